@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Finds or installs the programs that building and testing need. Sourced from the top of the checkout.
+
+LOCAL="${POINTSMAN_LOCAL:-$PWD/.local}"
+export POINTSMAN="${CARGO_TARGET_DIR:-$PWD/target}/debug/pointsman"
+mkdir -p "$LOCAL"
+
+say() { printf '==> %s\n' "$*" >&2; }
+fail() { printf 'error: %s\n' "$*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else have sudo && sudo "$@"; fi
+}
+
+apt_install() {
+  have apt-get || return 1
+  as_root apt-get install -y -qq "$@" >/dev/null 2>&1 ||
+    { as_root apt-get update -qq && as_root apt-get install -y -qq "$@" >/dev/null; }
+}
+
+# from_conda PROGRAM PACKAGE: puts PROGRAM on the PATH, from a folder of its own under $LOCAL.
+from_conda() {
+  local prefix="$LOCAL/$1" manager
+  for manager in micromamba mamba conda; do
+    if [ ! -x "$prefix/bin/$1" ] && have "$manager"; then
+      say "Installing $1 from conda-forge into $prefix, with $manager"
+      rm -rf "$prefix"
+      "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >/dev/null || true
+    fi
+  done
+  [ -x "$prefix/bin/$1" ] && export PATH="$PATH:$prefix/bin"
+}
+
+need_protoc() {
+  [ -n "${PROTOC:-}" ] && return
+  # LanceDB's build also needs protoc's own .proto files, which Debian packages apart.
+  has_protoc() { have protoc && protoc -o /dev/null google/protobuf/empty.proto 2>/dev/null; }
+  has_protoc && return
+  if [ ! -x "$LOCAL/protoc/bin/protoc" ]; then
+    say "protoc is missing, and LanceDB needs it to build. Installing it"
+    apt_install protobuf-compiler libprotobuf-dev ||
+      { have dnf && as_root dnf install -y protobuf-compiler protobuf-devel; } ||
+      { have pacman && as_root pacman -S --noconfirm protobuf; } ||
+      { have brew && brew install protobuf; } || true
+    has_protoc && return
+  fi
+  from_conda protoc libprotobuf || fail "cannot install protoc. Install it with its include files, then try again"
+  export PROTOC="$LOCAL/protoc/bin/protoc"
+}
+
+need_toolchain() {
+  have cargo || fail "Rust is missing. Install it from https://rustup.rs, then try again"
+  need_protoc
+  [ -x "$POINTSMAN" ] || say "The first build takes about 20 minutes on 2 cores"
+}

@@ -1,0 +1,19 @@
+//! `pointsman check`.
+
+use super::output::{complain, print};
+use crate::{
+    config::Location,
+    error::{Fault, counted},
+};
+
+pub fn run(location: &Location) -> Result<(), Fault> {
+    let config = location.load().0?;
+    config.warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
+    let utterances = config.routes.iter().map(|route| route.utterances.len()).sum();
+    let counts = [
+        counted(config.routes.len(), "route"),
+        counted(utterances, "utterance"),
+        counted(config.backends.len(), "backend"),
+    ];
+    print(&format!("{} is valid: {}.", location.path.display(), counts.join(", ")))
+}

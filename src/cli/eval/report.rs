@@ -1,0 +1,142 @@
+//! The figures of an evaluation.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, ser::SerializeStruct};
+
+use super::{Outcome, fit::Fit};
+use crate::{config::Config, routing::rounded};
+
+const SHOWN: usize = 10;
+const CALIBRATION_BINS: usize = 10;
+
+#[derive(Clone, Copy, Default)]
+pub struct Share {
+    pub right: usize,
+    pub cases: usize,
+}
+
+impl Share {
+    pub fn of(results: impl IntoIterator<Item = bool>) -> Self {
+        results.into_iter().fold(Self::default(), Self::with)
+    }
+
+    fn with(self, is_right: bool) -> Self {
+        Self { right: self.right + usize::from(is_right), cases: self.cases + 1 }
+    }
+
+    pub fn accuracy(self) -> Option<f64> {
+        (self.cases > 0).then(|| self.right as f64 / self.cases as f64)
+    }
+}
+
+impl Serialize for Share {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Share", 3)?;
+        fields.serialize_field("right", &self.right)?;
+        fields.serialize_field("cases", &self.cases)?;
+        fields.serialize_field("accuracy", &self.accuracy())?;
+        fields.end()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub overall: Share,
+    /// Cases that belong to a route other than the default.
+    pub in_scope: Share,
+    /// Of those, how often the best local candidate was right, accepted or not.
+    pub best_candidate: Share,
+    pub out_of_scope: Share,
+    /// The expected calibration error of `confidence`, over ten bins.
+    pub calibration_error: f64,
+    pub stages: BTreeMap<String, Share>,
+    pub tags: BTreeMap<String, Share>,
+    pub routes: BTreeMap<String, Share>,
+    pub confusions: Vec<Confusion>,
+    /// The wrong decisions that were made with the most confidence.
+    pub misses: Vec<Miss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fit: Option<Fit>,
+}
+
+#[derive(Serialize)]
+pub struct Confusion {
+    pub expected: String,
+    pub got: String,
+    pub cases: usize,
+}
+
+#[derive(Serialize)]
+pub struct Miss {
+    pub text: String,
+    pub expected: String,
+    pub got: String,
+    pub stage: &'static str,
+    pub confidence: f64,
+}
+
+impl Report {
+    pub fn new(config: &Config, outcomes: &[Outcome]) -> Self {
+        let (outside, inside): (Vec<&Outcome>, Vec<&Outcome>) =
+            outcomes.iter().partition(|outcome| outcome.case.routes == [config.routing.default]);
+        let best = |outcome: &Outcome| outcome.best.map(|(route, _)| route).or(outcome.decision.route());
+        let mut wrong: Vec<&Outcome> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
+        wrong.sort_by(|a, b| b.decision.confidence.total_cmp(&a.decision.confidence));
+        let mut pairs: BTreeMap<_, usize> = BTreeMap::new();
+        wrong.iter().for_each(|outcome| *pairs.entry((&outcome.case.routes, &outcome.routes)).or_default() += 1);
+        let confusion = |((expected, got), cases): ((&Vec<_>, &Vec<_>), _)| Confusion {
+            expected: config.names_of(expected),
+            got: config.names_of(got),
+            cases,
+        };
+        let mut confusions: Vec<Confusion> = pairs.into_iter().map(confusion).collect();
+        confusions.sort_by_key(|confusion| std::cmp::Reverse(confusion.cases));
+        confusions.truncate(SHOWN);
+        let misses = wrong.iter().take(SHOWN).map(|outcome| Miss {
+            text: outcome.case.request.latest_user_text().into(),
+            expected: config.names_of(&outcome.case.routes),
+            got: config.names_of(&outcome.routes),
+            stage: outcome.decision.stage.name(),
+            confidence: rounded(outcome.decision.confidence),
+        });
+        Self {
+            overall: Share::of(outcomes.iter().map(Outcome::is_right)),
+            in_scope: Share::of(inside.iter().map(|outcome| outcome.is_right())),
+            best_candidate: Share::of(
+                inside.iter().map(|outcome| best(outcome).is_some_and(|best| outcome.case.routes.contains(&best))),
+            ),
+            out_of_scope: Share::of(outside.iter().map(|outcome| outcome.is_right())),
+            calibration_error: rounded(calibration_error(outcomes)),
+            stages: grouped(outcomes, |outcome| vec![outcome.decision.stage.name().into()]),
+            tags: grouped(outcomes, |outcome| outcome.case.tag.iter().cloned().collect()),
+            routes: grouped(outcomes, |outcome| {
+                outcome.case.routes.iter().map(|route| config.names_of(&[*route])).collect()
+            }),
+            confusions,
+            misses: misses.collect(),
+            fit: None,
+        }
+    }
+}
+
+fn grouped(outcomes: &[Outcome], groups: impl Fn(&Outcome) -> Vec<String>) -> BTreeMap<String, Share> {
+    let mut shares: BTreeMap<String, Share> = BTreeMap::new();
+    for outcome in outcomes {
+        for group in groups(outcome) {
+            let share = shares.entry(group).or_default();
+            *share = share.with(outcome.is_right());
+        }
+    }
+    shares
+}
+
+fn calibration_error(outcomes: &[Outcome]) -> f32 {
+    let mut gaps = [0.0; CALIBRATION_BINS];
+    for outcome in outcomes {
+        let confidence = outcome.decision.confidence;
+        gaps[((confidence * CALIBRATION_BINS as f32) as usize).min(CALIBRATION_BINS - 1)] +=
+            confidence - f32::from(outcome.is_right());
+    }
+    gaps.iter().map(|gap| gap.abs()).sum::<f32>() / outcomes.len().max(1) as f32
+}

@@ -1,0 +1,42 @@
+//! Writes for people and for pipes.
+
+use std::io::{ErrorKind, Write};
+
+use serde::Serialize;
+
+use crate::error::Fault;
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: &str) -> Result<(), Fault> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end_matches('\n')) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Fault(format!("cannot write the output: {error}"))),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<(), Fault> {
+    print(&serde_json::to_string_pretty(value).map_err(|error| Fault(error.to_string()))?)
+}
+
+pub fn complain(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// One line of at most `limit` characters, with nothing in it that a terminal would obey.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let mut letters = text.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let shown: String = letters.by_ref().take(limit).collect();
+    if letters.next().is_some() { shown + "…" } else { shown }
+}
+
+/// An indented table under a heading, or nothing if there are no rows.
+pub fn section(heading: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<String>> = rows.into_iter().collect();
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let lines = rows.iter().map(|row| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        format!("{}\n", cells.trim_end())
+    });
+    if rows.is_empty() { String::new() } else { format!("\n{heading}\n{}", lines.collect::<String>()) }
+}

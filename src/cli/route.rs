@@ -1,0 +1,72 @@
+//! `pointsman route`.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::output::{one_line, print, print_json, section};
+use crate::{
+    config::Location,
+    error::Fault,
+    gateway::Gateway,
+    openai::{ChatRequest, Message},
+    routing::{Explanation, Query},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The user's message
+    text: String,
+    /// Print the decision as `POST /v1/route` does
+    #[arg(long)]
+    json: bool,
+    /// The model name that the client sends
+    #[arg(long, default_value = "auto")]
+    model: String,
+    /// A header that the client sends
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    let parsed =
+        text.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?)));
+    parsed.ok_or("expected a header such as `x-team: dev`")
+}
+
+pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
+    let snapshot = Gateway::offline(location).await?.snapshot();
+    let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
+    request.fields.set("model", &options.model);
+    let query = Query { request: &request, headers: &HeaderMap::from_iter(options.headers) };
+    let decision = snapshot.router.decide(query).await?;
+    let explanation = snapshot.router.explain(&query, &decision);
+    if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
+}
+
+fn describe(decision: &Explanation) -> String {
+    const BAR: f64 = 20.0;
+    let backend = decision.backend.as_ref().map(|backend| format!("backend     {backend}\n")).unwrap_or_default();
+    let (route, stage, confidence, reason) =
+        (&decision.route, decision.stage, decision.confidence, one_line(&decision.reason, 400));
+    let candidates = decision.candidates.iter().take(5).map(|candidate| {
+        let bar = "█".repeat((candidate.confidence * BAR).round() as usize);
+        vec![candidate.route.to_string(), format!("{:.2}", candidate.confidence), bar]
+    });
+    let nearest = decision
+        .nearest
+        .iter()
+        .map(|near| vec![format!("{:.2}", near.similarity), near.route.to_string(), one_line(&near.text, 70)]);
+    let intents = decision
+        .intents
+        .iter()
+        .filter(|_| decision.intents.len() > 1)
+        .map(|part| vec![part.route.to_string(), one_line(&part.text, 80)]);
+    [
+        format!(
+            "route       {route}\n{backend}stage       {stage}\nconfidence  {confidence:.2}\nreason      {reason}\n"
+        ),
+        section("Intents", intents),
+        section("Candidates", candidates),
+        section("Nearest utterances", nearest),
+    ]
+    .concat()
+}

@@ -1,0 +1,89 @@
+//! `pointsman serve`.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use serde_json::json;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::Notify,
+};
+
+use super::output::{print, section};
+use crate::{
+    config::{Config, Location, Route},
+    error::{Fault, counted},
+    gateway::{Gateway, keep_current},
+    server::{self, Server},
+    telemetry::Metrics,
+};
+
+pub async fn run(location: Location) -> Result<(), Fault> {
+    let (config, sources) = location.load();
+    let (config, metrics) = (Arc::new(config?), Arc::new(Metrics::new()?));
+    // Bound first: a port in use is reported at once, and not after a download.
+    let (listener, address) = server::bind(config.server.listen)?;
+    let (server, reload) = (Arc::new(Server::new(metrics.clone())), Arc::new(Notify::new()));
+    obey_signals(server.clone(), reload.clone())
+        .map_err(|error| Fault(format!("cannot listen for signals: {error}")))?;
+    let serving = tokio::spawn(server::serve(server.clone(), listener));
+    tracing::info!(%address, "starting");
+    if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(config.clone(), metrics)).await {
+        let gateway = Arc::new(started?);
+        let _ = server.gateway.set(gateway.clone());
+        let _ = print(&welcome(&config, &location, address));
+        tokio::spawn(keep_current(gateway, location, sources, address, reload));
+    }
+    serving.await.map_err(|error| Fault(format!("the server failed: {error}")))
+}
+
+fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hang_up = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = hang_up.recv() => { reload.notify_one(); continue }
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => if server.stopping.is_cancelled() { std::process::exit(130) },
+            }
+            tracing::info!("stopping once open requests have ended. Ctrl-C again stops at once");
+            server.stopping.cancel();
+        }
+    });
+    Ok(())
+}
+
+fn welcome(config: &Config, location: &Location, mut address: SocketAddr) -> String {
+    const MAX_LISTED: usize = 20;
+    let listening = format!("Pointsman is listening on http://{address}/v1\n");
+    if address.ip().is_unspecified() {
+        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+    }
+    let row = |(id, route): (usize, &Route)| {
+        let matches = [
+            (route.guard, "guard".into()),
+            (!route.utterances.is_empty(), counted(route.utterances.len(), "utterance")),
+            (!route.rules.is_empty(), counted(route.rules.len(), "rule")),
+            (id == config.routing.default, "default".into()),
+        ];
+        let matches: Vec<String> = matches.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
+        vec![route.name.to_string(), format!("-> {}", route.action), matches.join(", ")]
+    };
+    let more = config
+        .routes
+        .len()
+        .checked_sub(MAX_LISTED)
+        .filter(|more| *more > 0)
+        .map(|more| vec![format!("and {more} more")]);
+    let heading = format!("Routes, from {} (edits apply as you save):", location.path.display());
+    let routes = section(&heading, config.routes.iter().enumerate().take(MAX_LISTED).map(row).chain(more));
+    // Plain enough to stand inside a shell's quotes.
+    let is_plain = |text: &&String| {
+        text.len() <= 60 && text.chars().all(|letter| letter.is_alphanumeric() || " ?,.".contains(letter))
+    };
+    let mut utterances = config.routes.iter().filter(|route| !route.guard).flat_map(|route| &route.utterances);
+    let body = json!({"model": "auto", "messages": [{"role": "user", "content": utterances.find(is_plain).map_or("Hello", String::as_str)}]});
+    format!(
+        "{listening}{routes}\nTry:\n  curl -i http://{address}/v1/chat/completions -H 'content-type: application/json' \\\n    -d '{body}'\n "
+    )
+}

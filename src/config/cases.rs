@@ -1,0 +1,65 @@
+//! Requests labelled with the routes that they should take.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{
+    Config, RouteId, Sources, did_you_mean,
+    records::{self, Record, fault_at},
+    utterances::ROUTE,
+};
+use crate::{
+    error::Fault,
+    openai::{ChatRequest, Message, to_json},
+};
+
+const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
+
+pub struct Case {
+    pub request: ChatRequest,
+    /// Sorted. Several means that all must be found among the intents.
+    pub routes: Vec<RouteId>,
+    pub tag: Option<String>,
+}
+
+pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Result<ChatRequest, String> {
+    match (text, messages) {
+        (Some(text), None) => Ok(ChatRequest::new(vec![Message::user(&text)])),
+        (None, Some(messages)) => {
+            ChatRequest::parse(&to_json(&json!({"messages": messages}))).map_err(|error| error.message)
+        }
+        _ => Err("a case needs either `text` or `messages`".into()),
+    }
+}
+
+pub fn read_cases(path: &Path, config: &Config) -> Result<Vec<Case>, Fault> {
+    let text = Sources::default().read(path)?;
+    let records = records::parse(path, &text, &[TEXT, &["messages"]].concat())?;
+    if records.is_empty() {
+        return Err(Fault(format!("{} holds no cases", path.display())));
+    }
+    records.iter().map(|record| case(record, config).map_err(|message| fault_at(path, record.line, message))).collect()
+}
+
+fn case(record: &Record, config: &Config) -> Result<Case, String> {
+    let request = request_from(record.text(TEXT)?, record.list("messages")?)?;
+    if record.field(ROUTE).or(record.field(&["routes"])).is_none() {
+        return Err("`route` is missing. Leave it null or empty for a case that belongs to the default route".into());
+    }
+    let names: Vec<String> = match record.list("routes")? {
+        Some(names) => names.iter().map(|name| name.as_str().map_or_else(|| name.to_string(), String::from)).collect(),
+        None => record.text(ROUTE)?.into_iter().collect(),
+    };
+    let unknown = |name: &str| {
+        format!("no route is named `{}`. {}", name.escape_debug(), did_you_mean(name, config.route_names()))
+    };
+    let routes = names.iter().map(|name| config.route_named(name).ok_or_else(|| unknown(name)));
+    let mut routes: Vec<RouteId> = routes.collect::<Result<_, _>>()?;
+    routes.sort_unstable();
+    routes.dedup();
+    if routes.is_empty() {
+        routes.push(config.routing.default);
+    }
+    Ok(Case { request, routes, tag: record.text(&["tag"])? })
+}

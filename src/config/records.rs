@@ -1,0 +1,152 @@
+//! Rows of a CSV or JSON Lines file, as people really save them.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::error::Fault;
+
+/// How many rows of titles and notes may stand above a CSV file's header.
+const MAX_ROWS_ABOVE_HEADER: usize = 20;
+/// The last stands for no delimiter at all: a single column whose commas nobody quoted.
+const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 0x1F];
+
+/// Field names are in lower case. A CSV cell is a string, and an empty one is null.
+pub struct Record {
+    pub line: usize,
+    fields: Map<String, Value>,
+}
+
+impl Record {
+    /// The first of these fields that the record has, even if it is null.
+    pub fn field(&self, names: &[&str]) -> Option<&Value> {
+        names.iter().find_map(|name| self.fields.get(*name))
+    }
+
+    /// A field as text, `None` if it is blank or missing.
+    pub fn text(&self, names: &[&str]) -> Result<Option<String>, String> {
+        match self.field(names) {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text.trim().to_string()).filter(|text| !text.is_empty())),
+            Some(Value::Array(_) | Value::Object(_)) => Err(format!("`{}` must be text", names[0])),
+            Some(other) => Ok(Some(other.to_string())),
+        }
+    }
+
+    /// A field as a list, which may be JSON inside a string, even twice over.
+    pub fn list(&self, name: &str) -> Result<Option<Vec<Value>>, String> {
+        let mut value = self.fields.get(name).cloned().unwrap_or_default();
+        loop {
+            value = match value {
+                Value::Null => return Ok(None),
+                Value::Array(items) => return Ok(Some(items)),
+                Value::String(json) => {
+                    serde_json::from_str(&json).map_err(|_| format!("`{name}` must be a JSON list"))?
+                }
+                _ => return Err(format!("`{name}` must be a list")),
+            }
+        }
+    }
+}
+
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub fn fault_at(path: &Path, line: usize, message: impl std::fmt::Display) -> Fault {
+    Fault(format!("{}:{line}: {message}", path.display()))
+}
+
+/// `main` lists the names that the file's main column may go by; the header is the row that has one.
+pub fn parse(path: &Path, text: &str, main: &[&str]) -> Result<Vec<Record>, Fault> {
+    let records = match extension(path).as_str() {
+        "csv" | "tsv" => csv_records(text, main),
+        "jsonl" | "ndjson" | "json" => json_records(text, main[0]),
+        _ if text.trim_start().starts_with('{') => json_records(text, main[0]),
+        _ => csv_records(text, main),
+    };
+    records.map_err(|(line, message)| fault_at(path, line, message))
+}
+
+type Problem = (usize, String);
+
+fn field_name(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+fn json_records(text: &str, main: &str) -> Result<Vec<Record>, Problem> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let mut records = Vec::new();
+    let (mut line, mut counted) = (1, 0);
+    while let Some(value) = values.next() {
+        let value = value.map_err(|error| (error.line(), format!("not valid JSON: {error}")))?;
+        line += text[counted..values.byte_offset()].matches('\n').count();
+        counted = values.byte_offset();
+        for item in if let Value::Array(items) = value { items } else { vec![value] } {
+            let fields = match item {
+                Value::Object(fields) => fields.into_iter().map(|(name, value)| (field_name(&name), value)).collect(),
+                Value::String(_) => Map::from_iter([(main.to_string(), item)]),
+                _ => return Err((line, format!("expected an object such as {{\"{main}\": \"…\"}}"))),
+            };
+            records.push(Record { line, fields });
+        }
+    }
+    Ok(records)
+}
+
+fn csv_records(text: &str, main: &[&str]) -> Result<Vec<Record>, Problem> {
+    // A quote that is never closed swallows the rest of the file, and this mark with it.
+    let marked = format!("{text}\n\0");
+    let mut first_problem = None;
+    for delimiter in DELIMITERS {
+        match split(&marked, delimiter, main) {
+            Ok(Some(records)) => return Ok(records),
+            Ok(None) => {}
+            Err(problem) => first_problem = first_problem.or(Some(problem)),
+        }
+    }
+    Err(first_problem.unwrap_or_else(|| (1, format!("no header row names a `{}` column. Add one", main[0]))))
+}
+
+/// `None` if this delimiter does not bring out a header.
+fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<Record>>, Problem> {
+    let mut format = csv::ReaderBuilder::new();
+    format.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All);
+    let mut rows = format.from_reader(marked.as_bytes()).into_records().map_while(Result::ok);
+    let names = |row: csv::StringRecord| row.iter().map(field_name).collect::<Vec<_>>();
+    let is_header = |names: &Vec<String>| names.iter().any(|name| main.contains(&name.as_str()));
+    let Some(header) = rows.by_ref().take(MAX_ROWS_ABOVE_HEADER).map(names).find(is_header) else { return Ok(None) };
+    if let Some((_, name)) =
+        header.iter().enumerate().find(|(at, name)| !name.is_empty() && header[..*at].contains(name))
+    {
+        return Err((1, format!("two columns are named `{name}`")));
+    }
+    let mut records = Vec::new();
+    for row in rows {
+        let line = row.position().map_or(1, |position| {
+            let blank_lines = marked.bytes().skip(position.byte() as usize).take_while(|byte| *byte == b'\n');
+            position.line() as usize + blank_lines.count()
+        });
+        if row.as_slice() == "\0" {
+            break;
+        }
+        if row.as_slice().contains('\0') {
+            return Err((line, "a quote is never closed".into()));
+        }
+        if row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+            return Err((
+                line,
+                "this row has more cells than the header. Put quotes around text that holds the delimiter".into(),
+            ));
+        }
+        if row.as_slice().is_empty() || row.iter().map(field_name).eq(header.iter().cloned()) {
+            continue;
+        }
+        let cell = |at: usize| row.get(at).filter(|cell| !cell.is_empty()).map_or(Value::Null, Value::from);
+        records.push(Record {
+            line,
+            fields: header.iter().enumerate().map(|(at, name)| (name.clone(), cell(at))).collect(),
+        });
+    }
+    Ok(Some(records))
+}

@@ -1,0 +1,117 @@
+//! Turns names into references and text into values. This is the only place that builds a `Config`.
+//!
+//! After an error it carries on with a stand-in value, to find the other errors. Such a config is never used.
+
+mod backends;
+mod routes;
+mod rules;
+mod settings;
+pub(super) mod values;
+
+use std::{path::PathBuf, sync::Arc};
+
+use indexmap::IndexMap;
+
+use super::{
+    Backend, Config, Location, Sources,
+    diagnostics::{Diagnostics, Place, did_you_mean},
+    file::{self, File},
+};
+
+struct Resolver<'a, 'b> {
+    location: &'a Location,
+    sources: &'a mut Sources,
+    diagnostics: &'a mut Diagnostics<'b>,
+    /// `None` for one that is defined but has errors.
+    backends: IndexMap<String, Option<Arc<Backend>>>,
+    prompts: IndexMap<String, String>,
+    route_names: Vec<String>,
+}
+
+pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnostics: &mut Diagnostics) -> Config {
+    let route_names = file.routes.iter().map(routes::name_of).collect();
+    let mut resolver =
+        Resolver { location, sources, diagnostics, backends: IndexMap::new(), prompts: IndexMap::new(), route_names };
+    for (name, backend) in file.backends {
+        let backend = resolver.backend(&name, backend);
+        resolver.backends.insert(name, backend.map(Arc::new));
+    }
+    for (name, prompt) in file.prompts {
+        let text = resolver.prompt(&name, prompt);
+        resolver.prompts.insert(name, text);
+    }
+    let routing = resolver.routing(file.routing);
+    Config {
+        server: resolver.server(file.server),
+        store: resolver.store(file.store),
+        encoder: resolver.encoder(file.encoder),
+        routes: resolver.routes(file.routes, routing.default),
+        tests: resolver.tests(file.tests),
+        backends: resolver.backends.into_values().flatten().collect(),
+        routing,
+        warnings: Vec::new(),
+    }
+}
+
+impl Resolver<'_, '_> {
+    fn error(&mut self, place: Place, message: impl Into<String>) {
+        self.diagnostics.error(place, message);
+    }
+
+    fn accept<T>(&mut self, place: Place, result: Result<T, impl ToString>) -> Option<T> {
+        result.map_err(|message| self.error(place, message.to_string())).ok()
+    }
+
+    /// An optional value, parsed, or else its default.
+    fn parsed<T>(&mut self, place: Place, text: Option<String>, parse: fn(&str) -> Result<T, String>, default: T) -> T {
+        text.and_then(|text| self.accept(place, parse(text.trim()))).unwrap_or(default)
+    }
+
+    fn path(&self, named: &str) -> PathBuf {
+        self.location.path.parent().unwrap_or(&self.location.path).join(named)
+    }
+
+    fn read(&mut self, place: Place, named: &str) -> Option<String> {
+        let path = self.path(named);
+        let text = self.sources.read(&path);
+        self.accept(place, text)
+    }
+
+    fn prompt(&mut self, name: &str, prompt: file::Prompt) -> String {
+        let place = Place::top("prompts").key(name);
+        let text = match prompt {
+            file::Prompt::Text(text) => Some(text),
+            file::Prompt::File(named) => self.read(place.key("file"), &named.file),
+        };
+        if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
+            self.error(place, "the prompt is empty");
+        }
+        text.unwrap_or_default().trim_end().into()
+    }
+
+    fn backend_named(&mut self, place: Place, name: &str) -> Option<Arc<Backend>> {
+        let found = look_up("backend", name, self.backends.keys()).map(|index| self.backends[index].clone());
+        self.accept(place, found)?
+    }
+
+    fn prompt_named(&mut self, place: Place, name: &str) -> Option<String> {
+        let found = match look_up("prompt", name, self.prompts.keys()) {
+            Err(_) if name.contains(' ') => {
+                Err("this must be a name. Put the text under `prompts`, and name it here".into())
+            }
+            found => found.map(|index| self.prompts[index].clone()),
+        };
+        self.accept(place, found)
+    }
+
+    fn route_named(&mut self, place: Place, name: &str) -> Option<usize> {
+        let found = look_up("route", name, self.route_names.iter());
+        self.accept(place, found)
+    }
+}
+
+fn look_up<'a>(kind: &str, name: &str, names: impl Iterator<Item = &'a String> + Clone) -> Result<usize, String> {
+    names.clone().position(|known| known == name).ok_or_else(|| {
+        format!("no {kind} is named `{}`. {}", name.escape_debug(), did_you_mean(name, names.map(String::as_str)))
+    })
+}

@@ -1,0 +1,158 @@
+//! `routes`.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value};
+
+use super::{Place, Resolver, did_you_mean, file, values};
+use crate::config::{
+    Action, Model, Route, RouteId,
+    file::OneOrMany,
+    presets::{PRESETS, Preset},
+    utterances,
+};
+
+const MAX_ROUTES: usize = 5_000;
+const MAX_UTTERANCES: usize = 100_000;
+
+pub fn name_of(route: &file::Route) -> String {
+    match (&route.name, &route.preset) {
+        (Some(name), _) | (None, Some(OneOrMany::One(name))) => name.clone(),
+        _ => String::new(),
+    }
+}
+
+impl Resolver<'_, '_> {
+    pub(super) fn routes(&mut self, listed: Vec<file::Route>, default: RouteId) -> Vec<Route> {
+        let place = Place::top("routes");
+        if !(1..=MAX_ROUTES).contains(&listed.len()) {
+            self.error(place, format!("list from 1 to {MAX_ROUTES} routes"));
+            return Vec::new();
+        }
+        let routes: Vec<Route> =
+            listed.into_iter().enumerate().map(|(id, route)| self.route(id, route, id == default)).collect();
+        let total: usize = routes.iter().map(|route| route.utterances.len()).sum();
+        if total > MAX_UTTERANCES {
+            self.error(place, format!("there are {total} utterances, and the limit is {MAX_UTTERANCES}"));
+        }
+        self.warn_of_shared_utterances(&routes);
+        routes
+    }
+
+    fn route(&mut self, id: RouteId, mut route: file::Route, is_default: bool) -> Route {
+        let place = Place::top("routes").item(id);
+        let name = self.route_names[id].clone();
+        if name.is_empty() {
+            self.error(place.clone(), "a route needs a `name`");
+        } else if self.route_names[..id].contains(&name) {
+            self.error(place.key("name"), format!("another route is already named `{name}`"));
+        } else {
+            self.accept(place.key("name"), values::name(&name));
+        }
+        let presets = self.presets(place.key("preset"), route.preset.take());
+        let mut utterances = self.utterances(&place, &name, &mut route);
+        utterances.extend(presets.iter().flat_map(|preset| preset.utterances()));
+        let description = route.description.take().or_else(|| presets.first().map(|preset| preset.description.into()));
+        let description = description.map(|text| text.trim().to_string()).filter(|text| !text.is_empty());
+        let rules = route.when.take().map(|when| self.rules(&place.key("when"), when)).unwrap_or_default();
+        // Beside a rule, or on the default route, a description is only a note.
+        if utterances.is_empty() && rules.is_empty() && !is_default {
+            utterances.extend(description.clone());
+        }
+        if route.guard && utterances.is_empty() && rules.is_empty() {
+            self.error(place.clone(), "a guard needs `utterances`, a `description` or `when` to match by");
+        }
+        if route.sticky && (route.guard || route.reply.is_some()) {
+            self.error(
+                place.key("sticky"),
+                "a guard or a fixed `reply` never keeps later turns, so it cannot be sticky",
+            );
+        }
+        Route {
+            name: name.into(),
+            description,
+            utterances: utterances.into_iter().collect(),
+            min_confidence: route.min_confidence,
+            rules,
+            guard: route.guard,
+            sticky: route.sticky,
+            action: self.action(&place, route).unwrap_or(Action::Reply(String::new())),
+        }
+    }
+
+    fn action(&mut self, place: &Place, route: file::Route) -> Option<Action> {
+        let prompt = route.prompt.as_ref().and_then(|name| self.prompt_named(place.key("prompt"), name));
+        let params = self.params(place.key("params"), route.params);
+        match (route.backend, route.reply) {
+            (Some(name), None) => {
+                let backend = self.backend_named(place.key("backend"), &name)?;
+                Some(Action::Forward(Model { backend, prompt, params }))
+            }
+            (None, Some(_)) if route.prompt.is_some() || !params.is_empty() => self
+                .accept(place.key("reply"), Err("a fixed `reply` calls no model, so it takes no `prompt` or `params`")),
+            (None, Some(reply)) => Some(Action::Reply(reply)),
+            (Some(_), Some(_)) => self.accept(place.key("reply"), Err("set `backend` or `reply`, not both")),
+            (None, None) => self.accept(place.clone(), Err("a route needs a `backend` or a `reply`")),
+        }
+    }
+
+    pub(super) fn params(&mut self, place: Place, params: Map<String, Value>) -> Map<String, Value> {
+        for key in ["messages", "stream", "stream_options"].into_iter().filter(|key| params.contains_key(*key)) {
+            self.error(place.key(key), "this field is the client's, and cannot be set");
+        }
+        if params.contains_key("model") {
+            self.error(place.key("model"), "set the model on the backend");
+        }
+        params
+    }
+
+    fn presets(&mut self, place: Place, names: Option<OneOrMany<String>>) -> Vec<&'static Preset> {
+        let find = |name: &str| {
+            let unknown =
+                || format!("unknown preset. {}", did_you_mean(name, PRESETS.iter().map(|preset| preset.name)));
+            PRESETS.iter().find(|preset| preset.name == name).ok_or_else(unknown)
+        };
+        names
+            .into_iter()
+            .flat_map(OneOrMany::into_vec)
+            .filter_map(|name| self.accept(place.clone(), find(&name)))
+            .collect()
+    }
+
+    fn utterances(&mut self, place: &Place, name: &str, route: &mut file::Route) -> IndexSet<String> {
+        if let Some(index) = route.utterances.iter().position(|text| text.trim().is_empty()) {
+            self.error(
+                place.key("utterances").item(index),
+                "an utterance is empty. One that starts with `#` needs quotes",
+            );
+        }
+        let mut all: IndexSet<String> = route.utterances.drain(..).map(|text| text.trim().into()).collect();
+        let place = place.key("utterances_file");
+        if let Some(file) = &route.utterances_file
+            && let Some(text) = self.read(place.clone(), file)
+        {
+            all.extend(self.accept(place, utterances::parse(&self.path(file), &text, name)).into_iter().flatten());
+        }
+        all
+    }
+
+    fn warn_of_shared_utterances(&mut self, routes: &[Route]) {
+        let mut owners: HashMap<String, RouteId> = HashMap::new();
+        for (id, route) in routes.iter().enumerate() {
+            let mut shared = route.utterances.iter().filter_map(|text| {
+                let owner = *owners.entry(text.to_lowercase()).or_insert(id);
+                (owner != id).then_some((text, owner))
+            });
+            if let Some((text, owner)) = shared.next() {
+                let more = match shared.count() {
+                    0 => String::new(),
+                    count => format!(", and so are {count} more"),
+                };
+                let message =
+                    format!("{text:?} is an utterance of both `{}` and `{}`{more}", routes[owner].name, route.name);
+                self.diagnostics.warn(Place::top("routes").item(id), message);
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! `when`.
+
+use globset::{Glob, GlobSet};
+use regex::Regex;
+
+use super::{Place, Resolver, file, values};
+use crate::config::{Rule, file::OneOrMany, rule::Keywords};
+
+impl Resolver<'_, '_> {
+    pub(super) fn rules(&mut self, place: &Place, when: OneOrMany<file::When>) -> Vec<Rule> {
+        match when {
+            OneOrMany::One(block) => vec![self.rule(place, block)],
+            OneOrMany::Many(blocks) => {
+                blocks.into_iter().enumerate().map(|(index, block)| self.rule(&place.item(index), block)).collect()
+            }
+        }
+    }
+
+    fn rule(&mut self, place: &Place, when: file::When) -> Rule {
+        let reads_text = when.keywords.is_some() || when.regex.is_some();
+        let flags = when.has_images.or(when.has_tools).is_some() || when.min_tokens.or(when.max_tokens).is_some();
+        if !(reads_text || flags || when.model.is_some() || !when.headers.is_empty()) {
+            self.error(place.clone(), "this block has no condition, so it would match every request");
+        } else if when.scope.is_some() && !reads_text {
+            self.error(place.key("scope"), "this applies only with `keywords` or `regex`");
+        }
+        if when.min_tokens.zip(when.max_tokens).is_some_and(|(least, most)| least > most) {
+            self.error(place.key("min_tokens"), "this is above `max_tokens`, so the block can never match");
+        }
+        let keywords = self.entries(place.key("keywords"), when.keywords).map(Keywords::new);
+        let patterns = self.entries(place.key("regex"), when.regex).unwrap_or_default();
+        let models = self.entries(place.key("model"), when.model).map(|globs| {
+            globs.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new)
+        });
+        let headers = when.headers.into_iter().filter_map(|(name, allowed)| {
+            let place = place.key("headers").key(&name);
+            Some((self.accept(place.clone(), values::header_name(&name))?, self.entries(place, Some(allowed))?))
+        });
+        Rule {
+            headers: headers.collect(),
+            keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), keywords)),
+            patterns: patterns.iter().filter_map(|pattern| self.accept(place.key("regex"), regex(pattern))).collect(),
+            scope: when.scope.unwrap_or_default(),
+            models: models.and_then(|models| self.accept(place.key("model"), models)),
+            has_images: when.has_images,
+            has_tools: when.has_tools,
+            min_tokens: when.min_tokens,
+            max_tokens: when.max_tokens,
+        }
+    }
+
+    fn entries(&mut self, place: Place, entries: Option<OneOrMany<String>>) -> Option<Vec<String>> {
+        let entries = entries?.into_vec();
+        let blank = entries.is_empty() || entries.iter().any(|entry| entry.trim().is_empty());
+        self.accept(place, if blank { Err("list at least one entry, and no empty one") } else { Ok(entries) })
+    }
+}
+
+fn regex(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        let explanation = error.to_string();
+        let cause = explanation.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("not a valid regular expression: {cause}")
+    })
+}

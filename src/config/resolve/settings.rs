@@ -1,0 +1,129 @@
+//! `server`, `store`, `encoder`, `routing` and `tests`.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use super::{Place, Resolver, file, values};
+use crate::config::{Case, Encoder, EncoderSource, Routing, Server, Store, cases};
+
+const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
+/// What coding agents wrap around the user's words.
+const DEFAULT_IGNORED_TAGS: [&str; 7] = [
+    "system-reminder",
+    "environment_details",
+    "environment_context",
+    "additional_data",
+    "user_info",
+    "ide_opened_file",
+    "ide_selection",
+];
+
+impl Resolver<'_, '_> {
+    pub(super) fn server(&mut self, server: file::Server) -> Server {
+        let place = Place::top("server");
+        let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
+        let configured = self.parsed(place.key("listen"), server.listen, values::address, default);
+        let listen = self.location.listen.unwrap_or(configured);
+        let max_body = self.parsed(place.key("max_body"), server.max_body, values::size, 32 << 20);
+        if max_body == 0 {
+            self.error(place.key("max_body"), "must be above zero");
+        }
+        let server = Server { listen, max_body, log_text: server.log_text, allow_anonymous: server.allow_anonymous };
+        self.accept(place.key("listen"), server.may_listen_on(listen));
+        server
+    }
+
+    pub(super) fn store(&mut self, store: file::Store) -> Store {
+        let place = Place::top("store");
+        let configured = match store.uri.as_deref().unwrap_or(".pointsman") {
+            uri if uri.contains("://") => uri.into(),
+            folder => self.path(folder).to_string_lossy().into_owned(),
+        };
+        let uri = self.location.store.clone().unwrap_or(configured);
+        if uri.contains("://") && !uri.starts_with("s3://") {
+            self.error(place.key("uri"), "the store must be a folder or s3://bucket/prefix");
+        }
+        let week = Duration::from_secs(7 * 24 * 3600);
+        Store { uri, keep_unused: self.parsed(place.key("keep_unused"), store.keep_unused, values::duration, week) }
+    }
+
+    pub(super) fn encoder(&mut self, encoder: file::Encoder) -> Encoder {
+        let place = Place::top("encoder");
+        if encoder.backend.is_some() && encoder.pooling.is_some() {
+            self.error(place.key("pooling"), "a backend does its own pooling");
+        }
+        if encoder.backend.is_none() && encoder.batch_size.is_some() {
+            self.error(place.key("batch_size"), "this applies only with `backend`");
+        }
+        let source = match (encoder.model, encoder.path, encoder.backend) {
+            (None, None, None) => None,
+            (Some(model), None, None) => self.accept(place.key("model"), hub_model(model)),
+            (None, Some(path), None) => Some(EncoderSource::Folder(self.path(&path))),
+            (None, None, Some(name)) => self.backend_named(place.key("backend"), &name).map(|backend| {
+                if backend.model.is_none() {
+                    self.error(place.key("backend"), format!("the backend `{name}` must name its embedding `model`"));
+                }
+                EncoderSource::Remote { backend, batch_size: encoder.batch_size.unwrap_or(32) }
+            }),
+            _ => self.accept(place, Err("set only one of `model`, `path` and `backend`")),
+        };
+        let source = source.unwrap_or_else(|| EncoderSource::Hub(DEFAULT_ENCODER.into()));
+        Encoder { source, pooling: encoder.pooling, query_prefix: encoder.query_prefix }
+    }
+
+    pub(super) fn routing(&mut self, routing: file::Routing) -> Routing {
+        let place = Place::top("routing");
+        if routing.default.is_none() && self.route_names.len() > 1 {
+            self.error(
+                place.key("default"),
+                "required with more than one route. Name the route for requests that match no other",
+            );
+        }
+        let default = routing.default.and_then(|name| self.route_named(place.key("default"), &name));
+        let tags = routing.ignore_tags.unwrap_or_else(|| DEFAULT_IGNORED_TAGS.map(String::from).into());
+        let bare = |tag: &String| tag.trim_matches(['<', '>', ' ']).to_string();
+        Routing {
+            default: default.unwrap_or(0),
+            allow_pinning: routing.allow_pinning.unwrap_or(true),
+            multi_intent: routing.multi_intent,
+            ignore_tags: tags.iter().map(bare).filter(|tag| !tag.is_empty()).collect(),
+            cache_size: self.parsed(place.key("cache_size"), routing.cache_size, values::size, 32 << 20),
+        }
+    }
+
+    pub(super) fn tests(&mut self, tests: Vec<file::Test>) -> Vec<Case> {
+        let cases = tests.into_iter().enumerate().filter_map(|(index, test)| {
+            let place = Place::top("tests").item(index);
+            let route = test.route.and_then(|name| self.route_named(place.key("route"), &name));
+            let request = self.accept(place, cases::request_from(test.text, test.messages))?;
+            Some(Case { request, routes: vec![route?], tag: None })
+        });
+        cases.collect()
+    }
+}
+
+impl Server {
+    pub fn may_listen_on(&self, address: SocketAddr) -> Result<(), String> {
+        if address.ip().to_canonical().is_loopback() || self.allow_anonymous {
+            return Ok(());
+        }
+        Err(format!(
+            "anyone who can reach {address} could use the backends. \
+             Listen on 127.0.0.1, or set `server.allow_anonymous: true` to accept that"
+        ))
+    }
+}
+
+/// A bare name is one of sentence-transformers' own, as it is in that library.
+fn hub_model(name: String) -> Result<EncoderSource, &'static str> {
+    let valid = |part: &str| {
+        part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    match name.split_once('/') {
+        Some((owner, model)) if valid(owner) && valid(model) => Ok(EncoderSource::Hub(name)),
+        None if valid(&name) => Ok(EncoderSource::Hub(format!("sentence-transformers/{name}"))),
+        _ => Err("expected a Hugging Face name such as owner/model. For a folder, use `path`"),
+    }
+}

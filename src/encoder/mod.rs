@@ -1,0 +1,108 @@
+//! Text to unit vectors, off the async threads. Never knows about routes.
+
+mod bert;
+mod files;
+mod local;
+mod onnx;
+mod recipe;
+mod remote;
+mod workers;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    config::{self, EncoderSource},
+    error::Fault,
+    telemetry::Metrics,
+    upstream::Upstream,
+};
+use files::ModelFiles;
+use local::LocalModel;
+use remote::Remote;
+use workers::{Priority, Workers};
+
+/// More than any supported model reads. It keeps the tokenizer's time flat.
+const MAX_TEXT_BYTES: usize = 4096;
+
+pub type Vector = Arc<[f32]>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum EncodeError {
+    #[error("the encoder has more work waiting than it can take")]
+    Overloaded,
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub struct Encoder {
+    /// Equal for two encoders only if they give the same vectors.
+    id: String,
+    query_prefix: String,
+    engine: Engine,
+}
+
+enum Engine {
+    Local(Workers),
+    Remote(Remote),
+}
+
+impl Encoder {
+    pub async fn load(
+        config: &config::Encoder,
+        upstream: &Arc<Upstream>,
+        metrics: &Arc<Metrics>,
+    ) -> Result<Self, Fault> {
+        let files = match &config.source {
+            EncoderSource::Hub(name) => ModelFiles::from_hub(name).await?,
+            EncoderSource::Folder(folder) => ModelFiles::in_folder(folder)?,
+            EncoderSource::Remote { backend, batch_size } => {
+                let remote = Remote::new(backend.clone(), *batch_size, upstream.clone(), metrics.clone());
+                let known = || recipe::known_query_prefix(backend.model.as_deref().unwrap_or_default()).into();
+                let query_prefix = config.query_prefix.clone().unwrap_or_else(known);
+                return Ok(Self { id: remote.id(), query_prefix, engine: Engine::Remote(remote) });
+            }
+        };
+        let pooling = config.pooling;
+        let loading = tokio::task::spawn_blocking(move || LocalModel::load(&files, pooling));
+        let model = loading.await.map_err(|error| Fault(format!("cannot load the encoder: {error}")))??;
+        let query_prefix = config.query_prefix.clone().unwrap_or_else(|| model.recipe.query_prefix.clone());
+        Ok(Self { id: model.id.clone(), query_prefix, engine: Engine::Local(Workers::start(model)?) })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What the model reads for a request or an utterance. Both sides of a match get the same prefix.
+    pub fn query(&self, text: &str) -> String {
+        format!("{}{}", self.query_prefix, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
+    }
+
+    /// For a request that is waiting. It goes ahead of all bulk work.
+    pub async fn embed(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {
+        match &self.engine {
+            Engine::Local(workers) => workers.embed(inputs, Priority::Live).await,
+            Engine::Remote(remote) => remote.embed(&inputs, true).await,
+        }
+    }
+
+    pub async fn embed_in_bulk(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {
+        match &self.engine {
+            Engine::Local(workers) => {
+                let each = stream::iter(inputs).map(|input| workers.embed(vec![input], Priority::Bulk));
+                each.buffered(64).try_concat().await
+            }
+            Engine::Remote(remote) => remote.embed(&inputs, false).await,
+        }
+    }
+}
+
+fn unit_vector(values: &[f32]) -> Result<Vector, EncodeError> {
+    let length = values.iter().map(|value| value * value).sum::<f32>().sqrt();
+    if !length.is_normal() {
+        return Err(EncodeError::Failed("the encoder gave a vector that is empty, zero or not finite".into()));
+    }
+    Ok(values.iter().map(|value| value / length).collect())
+}

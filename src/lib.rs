@@ -1,0 +1,19 @@
+//! Pointsman, a semantic routing gateway for OpenAI-compatible clients.
+//!
+//! The product is the `pointsman` command; see the README. A request flows one way:
+//! `server`, then `routing` to decide, then `answer` to act.
+
+mod answer;
+mod cli;
+mod config;
+mod encoder;
+mod error;
+mod gateway;
+mod openai;
+mod routing;
+mod server;
+mod store;
+mod telemetry;
+mod upstream;
+
+pub use cli::run;

@@ -1,0 +1,163 @@
+//! One message of a conversation, read without being rewritten.
+
+use std::{borrow::Cow, fmt};
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, de::Visitor};
+use serde_json::{json, value::RawValue};
+
+use super::{RawObject, json_array, to_json};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+    #[serde(alias = "function")]
+    Tool,
+    #[serde(other)]
+    Other,
+}
+
+impl Role {
+    pub fn instructs(self) -> bool {
+        matches!(self, Self::System | Self::Developer)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Message {
+    pub role: Role,
+    json: Bytes,
+    content: Bytes,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    role: Role,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Part<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+}
+
+impl Message {
+    /// The error completes the sentence "This message …".
+    pub fn parse(json: Bytes) -> Result<Self, &'static str> {
+        let envelope = serde_json::from_slice::<Envelope>(&json).ok().filter(|_| json.starts_with(b"{"));
+        let envelope = envelope.ok_or("must be an object with one `role` and at most one `content`")?;
+        let content = envelope.content.map(|raw| json.slice_ref(raw.get().as_bytes())).unwrap_or_default();
+        // Content that the gateway cannot read would slip past every rule and guard.
+        let readable = match content.first() {
+            None | Some(b'"') => true,
+            _ => serde_json::from_slice::<Vec<Part>>(&content).is_ok(),
+        };
+        if !readable && (envelope.role == Role::User || envelope.role.instructs()) {
+            return Err("has a `content` that is neither a string nor a list of parts");
+        }
+        Ok(Self { role: envelope.role, content, json })
+    }
+
+    pub fn system(text: &str) -> Self {
+        Self::written(Role::System, "system", text)
+    }
+
+    pub fn user(text: &str) -> Self {
+        Self::written(Role::User, "user", text)
+    }
+
+    fn written(role: Role, name: &str, text: &str) -> Self {
+        Self { role, json: to_json(&json!({"role": name, "content": text})), content: to_json(text) }
+    }
+
+    pub fn json(&self) -> &[u8] {
+        &self.json
+    }
+
+    /// The message's text. Several text parts are joined as paragraphs.
+    pub fn text(&self) -> Cow<'_, str> {
+        if self.content.starts_with(b"\"") {
+            return serde_json::from_slice(&self.content).map_or(Cow::Borrowed(""), |Text(text)| text);
+        }
+        let texts = self.parts().into_iter().filter_map(|part| Some(part.text?.0));
+        texts.reduce(|all, next| Cow::Owned(all.into_owned() + "\n\n" + &next)).unwrap_or_default()
+    }
+
+    pub fn has_images(&self) -> bool {
+        let is_image = |Text(kind): Text| matches!(&*kind, "image_url" | "input_image" | "image");
+        self.parts().into_iter().any(|part| part.kind.is_some_and(is_image))
+    }
+
+    fn parts(&self) -> Vec<Part<'_>> {
+        if !self.content.starts_with(b"[") {
+            return Vec::new();
+        }
+        serde_json::from_slice(&self.content).unwrap_or_default()
+    }
+
+    /// The same message under the `system` role, for backends that know no other.
+    pub fn as_system(&self) -> Self {
+        Self { role: Role::System, json: self.with("role", to_json("system")), content: self.content.clone() }
+    }
+
+    /// The same message with `text` in front. A list of parts stays a list.
+    pub fn prefixed(&self, text: &str) -> Self {
+        let content = match serde_json::from_slice::<Vec<&RawValue>>(&self.content) {
+            Ok(parts) => {
+                let first = to_json(&json!({"type": "text", "text": text}));
+                json_array([&first[..]].into_iter().chain(parts.iter().map(|part| part.get().as_bytes())))
+            }
+            Err(_) if self.content.len() <= 2 => to_json(text),
+            Err(_) => {
+                // Spliced inside the quotes, so that the client's own escapes survive.
+                let first = to_json(&format!("{text}\n\n"));
+                [&first[..first.len() - 1], &self.content[1..]].concat().into()
+            }
+        };
+        Self { role: self.role, json: self.with("content", content.clone()), content }
+    }
+
+    fn with(&self, key: &str, value: Bytes) -> Bytes {
+        let mut object = RawObject::parse(&self.json).unwrap_or_else(|_| {
+            let mut bare = RawObject::default();
+            bare.set("role", "system");
+            bare.set_raw("content", if self.content.is_empty() { to_json("") } else { self.content.clone() });
+            bare
+        });
+        object.set_raw(key, value);
+        object.to_bytes()
+    }
+}
+
+/// A JSON string that may hold half of a surrogate pair, as clients that cut an emoji send.
+struct Text<'a>(Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Lossy;
+        impl<'de> Visitor<'de> for Lossy {
+            type Value = Cow<'de, str>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("a string")
+            }
+
+            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
+                Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+            }
+
+            fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+                Ok(Cow::Owned(Lossy.visit_borrowed_bytes::<E>(bytes)?.into_owned()))
+            }
+        }
+        deserializer.deserialize_bytes(Lossy).map(Text)
+    }
+}

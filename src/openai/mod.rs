@@ -1,0 +1,15 @@
+//! OpenAI's wire format. Never knows about routes or the config.
+
+mod chunk;
+mod message;
+mod object;
+mod reply;
+mod request;
+mod sse;
+
+pub use chunk::{Progress, Summary, Usage};
+pub use message::{Message, Role};
+pub use object::{RawObject, json_array, to_json};
+pub use reply::{Completion, error_body, unix_time};
+pub use request::{ChatRequest, estimate_tokens};
+pub use sse::{DONE, Event, Framer, data_event};

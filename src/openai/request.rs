@@ -1,0 +1,132 @@
+//! A chat request: the few fields that the gateway reads, beside the rest as it arrived.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::StatusCode;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value, value::RawValue};
+
+use super::{Message, RawObject, Role, json_array};
+use crate::error::ApiError;
+
+const MAX_MESSAGES: usize = 10_000;
+
+#[derive(Debug, Clone)]
+pub struct ChatRequest {
+    /// Every field. Its `messages` is stale once `messages_edited` is set.
+    pub fields: RawObject,
+    messages: Vec<Message>,
+    messages_edited: bool,
+}
+
+#[derive(Deserialize)]
+struct StreamOptions {
+    include_usage: Option<bool>,
+}
+
+impl ChatRequest {
+    pub fn parse(body: &Bytes) -> Result<Self, ApiError> {
+        let body = body.slice(if body.starts_with(b"\xEF\xBB\xBF") { 3.. } else { 0.. });
+        let fields = RawObject::parse(&body).map_err(|error| {
+            // serde quotes the offending value in type errors, and that would be the user's text.
+            let is_object = body.trim_ascii_start().starts_with(b"{");
+            let cause = if is_object { error.to_string() } else { "it must be an object".into() };
+            ApiError::new(
+                StatusCode::BAD_REQUEST,
+                "invalid_json",
+                format!("The body is not a valid JSON request: {cause}."),
+            )
+        })?;
+        if fields.get("model").is_some_and(|model| !model.starts_with(b"\"")) {
+            return Err(ApiError::invalid("model", "`model` must be a string."));
+        }
+        if fields.get("stream").is_some() && fields.read::<bool>("stream").is_none() {
+            return Err(ApiError::invalid("stream", "`stream` must be true or false."));
+        }
+        let listed: Vec<&RawValue> = fields.read("messages").unwrap_or_default();
+        if listed.is_empty() || listed.len() > MAX_MESSAGES {
+            return Err(ApiError::invalid(
+                "messages",
+                format!("`messages` must be a list of 1 to {MAX_MESSAGES} messages."),
+            ));
+        }
+        let messages = listed.iter().enumerate().map(|(index, raw)| {
+            Message::parse(body.slice_ref(raw.get().as_bytes()))
+                .map_err(|why| ApiError::invalid("messages", format!("`messages[{index}]` {why}.")))
+        });
+        Ok(Self { messages: messages.collect::<Result<_, _>>()?, fields, messages_edited: false })
+    }
+
+    pub fn new(messages: Vec<Message>) -> Self {
+        Self { fields: RawObject::default(), messages, messages_edited: true }
+    }
+
+    pub fn model(&self) -> Option<String> {
+        self.fields.read("model")
+    }
+
+    pub fn streams(&self) -> bool {
+        self.fields.read("stream") == Some(true)
+    }
+
+    pub fn wants_usage_chunk(&self) -> bool {
+        self.fields.read::<StreamOptions>("stream_options").is_some_and(|options| options.include_usage == Some(true))
+    }
+
+    pub fn has_tools(&self) -> bool {
+        let filled = |key| self.fields.read::<Vec<IgnoredAny>>(key).is_some_and(|tools| !tools.is_empty());
+        filled("tools") || filled("functions")
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn messages_mut(&mut self) -> &mut Vec<Message> {
+        self.messages_edited = true;
+        &mut self.messages
+    }
+
+    pub fn latest_user_position(&self) -> Option<usize> {
+        self.messages.iter().rposition(|message| message.role == Role::User)
+    }
+
+    pub fn latest_user_text(&self) -> Cow<'_, str> {
+        self.latest_user_position().map(|position| self.messages[position].text()).unwrap_or_default()
+    }
+
+    /// Merges into the first system message, because many chat templates refuse a second one.
+    pub fn add_system_prompt(&mut self, prompt: &str) {
+        let messages = self.messages_mut();
+        match messages.iter_mut().find(|message| message.role.instructs()) {
+            Some(first) => *first = first.prefixed(prompt),
+            None => messages.insert(0, Message::system(prompt)),
+        }
+    }
+
+    pub fn set_params(&mut self, params: &Map<String, Value>) {
+        for (key, value) in params {
+            // One limit under two names: the client's must not outlive the route's.
+            match key.as_str() {
+                "max_tokens" => self.fields.remove("max_completion_tokens"),
+                "max_completion_tokens" => self.fields.remove("max_tokens"),
+                _ => None,
+            };
+            self.fields.set(key, value);
+        }
+    }
+
+    pub fn into_body(mut self) -> Bytes {
+        if self.messages_edited {
+            self.fields.set_raw("messages", json_array(self.messages.iter().map(Message::json)));
+        }
+        self.fields.to_bytes()
+    }
+}
+
+/// Four ASCII characters to a token, and one token for any other character.
+pub fn estimate_tokens(text: &str) -> usize {
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    ascii.div_ceil(4) + (text.chars().count() - ascii)
+}

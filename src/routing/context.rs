@@ -1,0 +1,154 @@
+//! The `context` stage: whether a message carries on from an earlier turn.
+//!
+//! Earlier turns are decided again from the request's own history, so every replica agrees.
+
+use std::sync::Arc;
+
+use super::{
+    Decider, Decision, Stage, Target,
+    scorer::{Scores, probability},
+    semantic::Reading,
+};
+use crate::{
+    config::{RouteId, Scope},
+    encoder::EncodeError,
+    openai::{Message, Role},
+};
+
+/// How many user turns back a conversation is followed.
+const LOOKBACK: usize = 64;
+/// By how much evidence a new topic must beat the conversation's route.
+const SWITCH_MARGIN: f32 = 4.0;
+/// The evidence that takes a conversation off a sticky route.
+const CLEAR: f32 = 2.0;
+/// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
+const FOLLOWS: f32 = 0.35;
+
+/// A route, and the confidence with which the conversation entered it.
+type Topic = (RouteId, f32);
+
+enum Turn {
+    /// A rule, or a match so clear that nothing before it matters.
+    Settled(Topic),
+    Open(Reading),
+}
+
+impl Decider<'_> {
+    /// `position` is that of the message that `reading` is of.
+    pub(super) async fn context(
+        &self,
+        position: usize,
+        reading: Option<&Reading>,
+    ) -> Result<Option<Decision>, EncodeError> {
+        if reading.is_some_and(|reading| self.is_decisive(reading)) {
+            return Ok(None);
+        }
+        let Some((route, confidence)) = self.topic_before(position).await? else { return Ok(None) };
+        let (name, sticky) = (&self.config.routes[route].name, self.config.routes[route].sticky);
+        let staying = match reading {
+            Some(reading) => self.staying(route, position, reading).await?,
+            // With no text to go by, only a sticky route keeps the turn.
+            None => sticky.then_some(1.0),
+        };
+        let reason = || {
+            if sticky {
+                format!("the conversation is on the sticky route `{name}`")
+            } else {
+                format!("follows an earlier turn on `{name}`")
+            }
+        };
+        Ok(staying.map(|staying| Decision::new(Target::Route(route), Stage::Context, confidence * staying, reason())))
+    }
+
+    async fn topic_before(&self, position: usize) -> Result<Option<Topic>, EncodeError> {
+        let messages = self.query.request.messages();
+        let earlier = (0..position).rev().filter(|earlier| messages[*earlier].role == Role::User).take(LOOKBACK);
+        let (mut topic, mut open) = (None, Vec::new());
+        for position in earlier {
+            match self.turn(&messages[position]).await? {
+                Some(Turn::Settled(settled)) if self.captures(settled.0) => {
+                    topic = Some(settled);
+                    break;
+                }
+                Some(Turn::Open(reading)) => open.push((position, reading)),
+                _ => {}
+            }
+        }
+        for (position, reading) in open.into_iter().rev() {
+            if let Some((route, _)) = topic
+                && self.staying(route, position, &reading).await?.is_some()
+            {
+                continue;
+            }
+            match reading.accepted {
+                true if self.captures(reading.best.route) => {
+                    topic = Some((reading.best.route, reading.best.confidence))
+                }
+                true => {}
+                false => topic = None,
+            }
+        }
+        Ok(topic)
+    }
+
+    async fn turn(&self, message: &Message) -> Result<Option<Turn>, EncodeError> {
+        let text = message.text();
+        // Other rules read the whole request, and have had their say about it.
+        let by_rule = self
+            .first_rule(&text, |id, _, rule| rule.reads_text() && rule.scope == Scope::Latest && self.query.allows(id));
+        if let Some((route, _)) = by_rule {
+            return Ok(Some(Turn::Settled((route, 1.0))));
+        }
+        Ok(self.reading(&text).await?.map(|reading| match self.is_decisive(&reading) {
+            true => Turn::Settled((reading.best.route, reading.best.confidence)),
+            false => Turn::Open(reading),
+        }))
+    }
+
+    /// The probability that the message stays on `route`, if it is to stay for the conversation's sake.
+    async fn staying(&self, route: RouteId, position: usize, reading: &Reading) -> Result<Option<f32>, EncodeError> {
+        let (best, fit, sticky) = (reading.best, reading.scores.fit(route), self.config.routes[route].sticky);
+        let lead = best.evidence - fit.map_or(-SWITCH_MARGIN / 2.0, |fit| fit.evidence);
+        let switches = lead > SWITCH_MARGIN && (!sticky || best.evidence > CLEAR);
+        if reading.accepted && (best.route == route || switches) {
+            return Ok(None);
+        }
+        if sticky {
+            return Ok(Some(1.0));
+        }
+        let stays = |likeness: f32| Some(likeness + reading.scores.follow_up - FOLLOWS).filter(|excess| *excess > 0.0);
+        let closeness = fit.map_or(0.0, |fit| fit.closeness);
+        let excess = match stays(closeness) {
+            Some(excess) => Some(excess),
+            None => self.said_before(position).await?.iter().find_map(|earlier| stays(reading.scores.cosine(earlier))),
+        };
+        Ok(excess.map(|excess| probability(1.0 + 8.0 * excess)))
+    }
+
+    /// The last two messages of the user and the assistant. Tool output is never scored.
+    async fn said_before(&self, position: usize) -> Result<Vec<Arc<Scores>>, EncodeError> {
+        let spoken = self.query.request.messages()[..position]
+            .iter()
+            .rev()
+            .filter(|message| matches!(message.role, Role::User | Role::Assistant));
+        let texts: Vec<_> = spoken.map(Message::text).filter(|text| !text.trim().is_empty()).take(2).collect();
+        let mut all = Vec::new();
+        for text in texts {
+            all.extend(self.reading(&text).await?.map(|reading| reading.scores));
+        }
+        Ok(all)
+    }
+
+    fn is_decisive(&self, reading: &Reading) -> bool {
+        let best = reading.best;
+        reading.accepted
+            && best.evidence > CLEAR
+            && best.evidence - reading.scores.rival_evidence(best.route) > SWITCH_MARGIN
+    }
+
+    /// A guard or a fixed reply ends nothing and starts nothing: the conversation goes on around it.
+    fn captures(&self, route: RouteId) -> bool {
+        let route = &self.config.routes[route];
+        !route.guard && !route.has_fixed_reply()
+    }
+}

@@ -1,0 +1,96 @@
+//! Where a request goes, and why.
+
+use std::sync::Arc;
+
+use super::scorer::Scores;
+use crate::config::{Backend, Config, RouteId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Guard,
+    Pin,
+    Continuation,
+    Rule,
+    Semantic,
+    Context,
+    Default,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guard => "guard",
+            Self::Pin => "pin",
+            Self::Continuation => "continuation",
+            Self::Rule => "rule",
+            Self::Semantic => "semantic",
+            Self::Context => "context",
+            Self::Default => "default",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Target {
+    Route(RouteId),
+    Backend(Arc<Backend>),
+}
+
+/// One of several requests in a message.
+#[derive(Clone)]
+pub struct Intent {
+    pub route: RouteId,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub struct Decision {
+    pub target: Target,
+    pub stage: Stage,
+    pub confidence: f32,
+    /// Never holds the user's text, so it can be logged.
+    pub reason: String,
+    /// Texts were scored, and the cache had them all.
+    pub cached: bool,
+    /// A stage failed, so this is not the decision that the config asks for.
+    pub degraded: bool,
+    /// The scores of the latest message, if it was scored.
+    pub scores: Option<Arc<Scores>>,
+    /// Empty unless the message holds several requests.
+    pub intents: Vec<Intent>,
+}
+
+impl Decision {
+    pub(super) fn new(target: Target, stage: Stage, confidence: f32, reason: impl Into<String>) -> Self {
+        Self {
+            target,
+            stage,
+            confidence,
+            reason: reason.into(),
+            cached: false,
+            degraded: false,
+            scores: None,
+            intents: Vec::new(),
+        }
+    }
+
+    pub fn route(&self) -> Option<RouteId> {
+        match self.target {
+            Target::Route(route) => Some(route),
+            Target::Backend(_) => None,
+        }
+    }
+
+    /// The route's name, or `backend/NAME` for a pinned backend.
+    pub fn label(&self, config: &Config) -> Arc<str> {
+        match &self.target {
+            Target::Route(route) => config.routes[*route].name.clone(),
+            Target::Backend(backend) => format!("backend/{}", backend.name).into(),
+        }
+    }
+}
+
+/// Three decimals, which is how every score is shown.
+pub fn rounded(score: f32) -> f64 {
+    (f64::from(score) * 1000.0).round() / 1000.0
+}

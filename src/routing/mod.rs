@@ -1,0 +1,183 @@
+//! From a request to a `Decision`, with one file for each stage. Never knows how answers are made.
+
+mod context;
+mod decision;
+mod explanation;
+mod guard;
+mod intents;
+mod pin;
+mod reader;
+mod rules;
+mod scorer;
+mod semantic;
+mod text;
+mod windows;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
+
+use http::HeaderMap;
+
+use crate::{
+    config::{Config, RouteId},
+    encoder::EncodeError,
+    error::ApiError,
+    openai::{ChatRequest, Role},
+    telemetry::Metrics,
+};
+pub use decision::{Decision, Intent, Stage, Target, rounded};
+pub use explanation::Explanation;
+pub use reader::Reader;
+use scorer::Scores;
+pub use scorer::{Example, Scorer};
+
+/// A request, with all that its decision may depend on.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub request: &'a ChatRequest,
+    pub headers: &'a HeaderMap,
+}
+
+impl Query<'_> {
+    pub fn allows(&self, _: RouteId) -> bool {
+        true
+    }
+}
+
+pub struct Router {
+    config: Arc<Config>,
+    /// `None` if no route has utterances.
+    reader: Option<Reader>,
+    metrics: Arc<Metrics>,
+    /// The routes that have rules.
+    ruled: Vec<RouteId>,
+    guards_by_meaning: bool,
+}
+
+impl Router {
+    pub fn new(config: Arc<Config>, reader: Option<Reader>, metrics: Arc<Metrics>) -> Self {
+        let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
+        let mut examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
+        let guards_by_meaning = examples.any(|example| config.routes[example.route].guard);
+        Self { config, reader, metrics, ruled, guards_by_meaning }
+    }
+
+    pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
+        let decider = Decider {
+            router: self,
+            config: &self.config,
+            query,
+            computed: AtomicBool::new(false),
+            prompt_tokens: OnceLock::new(),
+        };
+        let decision = decider.decide().await?;
+        Ok(Decision { cached: decision.scores.is_some() && !decider.computed.load(Ordering::Relaxed), ..decision })
+    }
+
+    /// The model names that a client can choose from.
+    pub fn models(&self) -> Vec<String> {
+        let routes = self.config.route_names().map(|name| format!("route/{name}"));
+        let backends = self
+            .config
+            .backends
+            .iter()
+            .filter(|backend| backend.expose)
+            .map(|backend| format!("backend/{}", backend.name));
+        ["auto".into()]
+            .into_iter()
+            .chain(routes.chain(backends).filter(|_| self.config.routing.allow_pinning))
+            .collect()
+    }
+
+    fn nearest<'a>(&'a self, scores: &'a Scores) -> impl Iterator<Item = (&'a Example, f32)> {
+        scores
+            .nearest
+            .iter()
+            .filter_map(|(example, cosine)| Some((self.reader.as_ref()?.scorer.examples.get(*example)?, *cosine)))
+    }
+}
+
+/// One decision in the making.
+struct Decider<'a> {
+    router: &'a Router,
+    config: &'a Config,
+    query: Query<'a>,
+    /// Something was not in the cache.
+    computed: AtomicBool,
+    prompt_tokens: OnceLock<usize>,
+}
+
+impl Decider<'_> {
+    async fn decide(&self) -> Result<Decision, ApiError> {
+        let request = self.query.request;
+        let latest = request.latest_user_text();
+        match self.guard(&latest).await {
+            Ok(None) => {}
+            Ok(Some(decision)) => return Ok(decision),
+            Err(error) => {
+                self.report(error)?;
+                return Err(ApiError::unavailable(
+                    "guard_unavailable",
+                    "The request cannot be checked against the gateway's guards now.",
+                ));
+            }
+        }
+        if let Some(decision) = self.pin()? {
+            return Ok(decision);
+        }
+        let decision = match self.rule(&latest) {
+            Some(decision) => decision,
+            None => match self.by_meaning(&latest).await {
+                Ok(decision) => decision,
+                Err(error) => {
+                    return self
+                        .report(error)
+                        .map(|()| Decision { degraded: true, ..self.default(0.0, "the encoder failed") });
+                }
+            },
+        };
+        if request.messages().last().is_some_and(|message| message.role == Role::Tool) {
+            let reason = format!("a tool result continues the last user turn: {}", decision.reason);
+            return Ok(Decision { stage: Stage::Continuation, reason, intents: Vec::new(), ..decision });
+        }
+        Ok(decision)
+    }
+
+    async fn by_meaning(&self, latest: &str) -> Result<Decision, EncodeError> {
+        let reading = self.reading(latest).await?;
+        let scores = reading.as_ref().map(|reading| reading.scores.clone());
+        if self.config.routing.multi_intent && reading.is_some() {
+            let (intents, readings): (Vec<_>, Vec<_>) = Box::pin(self.intents(latest)).await?.into_iter().unzip();
+            if let Some(first) = readings.first() {
+                return Ok(Decision { intents, scores, ..self.semantic(first) });
+            }
+        }
+        let position = self.query.request.latest_user_position().unwrap_or(0);
+        let has_history = self.query.request.messages()[..position].iter().any(|message| message.role == Role::User);
+        let by_context = if has_history { Box::pin(self.context(position, reading.as_ref())).await? } else { None };
+        let decision = by_context.unwrap_or_else(|| match &reading {
+            Some(reading) => self.semantic(reading),
+            None if self.router.reader.is_some() => self.default(1.0, "the latest user message has no text to match"),
+            None => self.default(1.0, "no rule matched, and no route has utterances"),
+        });
+        Ok(Decision { scores, ..decision })
+    }
+
+    fn default(&self, confidence: f32, reason: impl Into<String>) -> Decision {
+        Decision::new(Target::Route(self.config.routing.default), Stage::Default, confidence, reason)
+    }
+
+    /// Overload refuses the request. Any other failure is counted and logged, and the caller carries on.
+    fn report(&self, error: EncodeError) -> Result<(), ApiError> {
+        match error {
+            EncodeError::Overloaded => Err(ApiError::overloaded("requests waiting for the encoder")),
+            EncodeError::Failed(cause) => {
+                self.router.metrics.routing_failures.with_label_values(&["encoder"]).inc();
+                tracing::warn!(cause, "a request could not be matched by meaning");
+                Ok(())
+            }
+        }
+    }
+}

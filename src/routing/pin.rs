@@ -1,0 +1,32 @@
+//! The `pin` stage: the client names its route or backend.
+
+use http::StatusCode;
+
+use super::{Decider, Decision, Stage, Target};
+use crate::{config::did_you_mean, error::ApiError};
+
+impl Decider<'_> {
+    pub(super) fn pin(&self) -> Result<Option<Decision>, ApiError> {
+        let config = self.config;
+        let model = self.query.request.model().filter(|_| config.routing.allow_pinning).unwrap_or_default();
+        let target = match model.split_once('/') {
+            Some(("route", name)) => config.route_named(name).map(Target::Route),
+            Some(("backend", name)) => config
+                .backends
+                .iter()
+                .find(|backend| backend.expose && &*backend.name == name)
+                .cloned()
+                .map(Target::Backend),
+            _ => return Ok(None),
+        };
+        let target = target.ok_or_else(|| {
+            let models = self.router.models();
+            let message = format!(
+                "No such route or exposed backend. {}",
+                did_you_mean(&model, models.iter().map(String::as_str))
+            );
+            ApiError { param: Some("model"), ..ApiError::new(StatusCode::NOT_FOUND, "model_not_found", message) }
+        })?;
+        Ok(Some(Decision::new(target, Stage::Pin, 1.0, "pinned by the model name")))
+    }
+}

@@ -1,0 +1,70 @@
+//! Scores texts, and remembers the scores.
+//!
+//! The cache holds the one costly part of a decision, under the exact text that was scored. Rules, history
+//! and the caller's rights are applied afresh each time, so no entry can leak from one request into another.
+
+use std::sync::Arc;
+
+use moka::sync::Cache;
+
+use super::{
+    scorer::{Encoded, Scorer, Scores},
+    text::{exceeds, head},
+};
+use crate::encoder::{EncodeError, Encoder};
+
+/// The first words of a longer text are scored too, because they name the task and the rest its topic.
+const OPENING: usize = 6;
+/// What the cache spends on an entry besides the entry itself.
+const ENTRY_OVERHEAD: usize = 320;
+
+pub struct Reader {
+    pub scorer: Arc<Scorer>,
+    encoder: Arc<Encoder>,
+    cache: Cache<blake3::Hash, Arc<Scores>>,
+}
+
+impl Reader {
+    pub fn new(scorer: Arc<Scorer>, encoder: Arc<Encoder>, cache_size: usize) -> Self {
+        let weigh = |_: &blake3::Hash, scores: &Arc<Scores>| (scores.size() + ENTRY_OVERHEAD) as u32;
+        Self { scorer, encoder, cache: Cache::builder().max_capacity(cache_size as u64).weigher(weigh).build() }
+    }
+
+    /// The scores of each text, and whether all of them were remembered.
+    pub async fn read(&self, texts: &[&str]) -> Result<(Vec<Arc<Scores>>, bool), EncodeError> {
+        let keys: Vec<_> = texts.iter().map(|text| blake3::hash(text.as_bytes())).collect();
+        let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
+        let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
+        if !missing.is_empty() {
+            let fresh = Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect())).await?;
+            for (index, scores) in missing.iter().zip(fresh) {
+                self.cache.insert(keys[*index], all[*index].insert(Arc::new(scores)).clone());
+            }
+        }
+        Ok((all.into_iter().flatten().collect(), missing.is_empty()))
+    }
+
+    async fn score(&self, texts: Vec<String>) -> Result<Vec<Scores>, EncodeError> {
+        let scorer = self.scorer.clone();
+        let opening = |text: &String| {
+            (scorer.reads_openings() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING).to_string())
+        };
+        let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
+        let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(text));
+        let vectors = self.encoder.embed(inputs.collect()).await?;
+        if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
+            return Err(EncodeError::Failed(
+                "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
+            ));
+        }
+        let scoring = tokio::task::spawn_blocking(move || {
+            let mut opening_vectors = vectors[texts.len()..].iter();
+            let each = texts.iter().zip(&vectors).zip(&openings).map(|((text, vector), opening)| {
+                let opening = opening.as_ref().and_then(|opening| Some(Encoded(opening, opening_vectors.next()?)));
+                scorer.score(Encoded(text, vector), opening)
+            });
+            each.collect()
+        });
+        scoring.await.map_err(|_| EncodeError::Failed("the scorer crashed on this text".into()))
+    }
+}

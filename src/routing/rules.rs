@@ -1,0 +1,89 @@
+//! The `rule` stage: a route's `when` holds.
+
+use std::borrow::Cow;
+
+use super::{Decider, Decision, Stage, Target};
+use crate::{
+    config::{Route, RouteId, Rule, Scope},
+    openai::{Message, Role, estimate_tokens},
+};
+
+impl Decider<'_> {
+    pub(super) fn rule(&self, latest: &str) -> Option<Decision> {
+        let (route, reason) = self.first_rule(latest, |id, route, _| !route.guard && self.query.allows(id))?;
+        Some(Decision::new(Target::Route(route), Stage::Rule, 1.0, reason))
+    }
+
+    /// The first route, in file order, with a rule that is `eligible` and holds.
+    pub(super) fn first_rule(
+        &self,
+        latest: &str,
+        eligible: impl Fn(RouteId, &Route, &Rule) -> bool,
+    ) -> Option<(RouteId, String)> {
+        self.router.ruled.iter().find_map(|id| {
+            let route = &self.config.routes[*id];
+            let mut rules = route.rules.iter().filter(|rule| eligible(*id, route, rule));
+            Some((*id, format!("matched {}", rules.find_map(|rule| self.holds(rule, latest))?.join(" and "))))
+        })
+    }
+
+    /// The conditions that held, if all did. They are named in the config's words, never the request's.
+    fn holds(&self, rule: &Rule, latest: &str) -> Option<Vec<String>> {
+        let request = self.query.request;
+        let mut held = Vec::new();
+        let mut require = |holds: bool, condition: std::fmt::Arguments| holds.then(|| held.push(condition.to_string()));
+        if let Some(models) = &rule.models {
+            require(request.model().is_some_and(|model| models.is_match(model)), format_args!("the model name"))?;
+        }
+        for (name, allowed) in &rule.headers {
+            let mut values = self.query.headers.get_all(name).iter();
+            require(
+                values.any(|value| allowed.iter().any(|allowed| value == allowed)),
+                format_args!("the header {name}"),
+            )?;
+        }
+        if let Some(wanted) = rule.has_tools {
+            require(request.has_tools() == wanted, format_args!("has_tools: {wanted}"))?;
+        }
+        if let Some(wanted) = rule.has_images {
+            require(
+                request.messages().iter().any(Message::has_images) == wanted,
+                format_args!("has_images: {wanted}"),
+            )?;
+        }
+        if let Some(least) = rule.min_tokens {
+            require(self.prompt_tokens() >= least, format_args!("min_tokens: {least}"))?;
+        }
+        if let Some(most) = rule.max_tokens {
+            require(self.prompt_tokens() <= most, format_args!("max_tokens: {most}"))?;
+        }
+        if !rule.reads_text() {
+            return Some(held);
+        }
+        let texts = match rule.scope {
+            Scope::Latest => vec![Cow::Borrowed(latest)],
+            Scope::Conversation => self.texts(|role| matches!(role, Role::User | Role::Assistant)),
+            Scope::System => self.texts(Role::instructs),
+        };
+        if let Some(keywords) = &rule.keywords {
+            held.push(format!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
+        }
+        if !rule.patterns.is_empty() {
+            held.push(format!(
+                "the regex {}",
+                rule.patterns.iter().find(|pattern| texts.iter().any(|text| pattern.is_match(text)))?
+            ));
+        }
+        Some(held)
+    }
+
+    fn texts(&self, wanted: fn(Role) -> bool) -> Vec<Cow<'_, str>> {
+        self.query.request.messages().iter().filter(|message| wanted(message.role)).map(Message::text).collect()
+    }
+
+    fn prompt_tokens(&self) -> usize {
+        *self
+            .prompt_tokens
+            .get_or_init(|| self.query.request.messages().iter().map(|message| estimate_tokens(&message.text())).sum())
+    }
+}

@@ -1,0 +1,68 @@
+//! Kernel ridge regression over a set of examples: one output for each route among them.
+
+use rten_simd::SimdUnaryOp;
+use rten_vecmath::Exp;
+
+use super::{
+    cholesky,
+    matrix::{Rows, product},
+    wording::Wording,
+};
+
+/// How quickly likeness of meaning falls with the angle between two vectors.
+const SHARPNESS: f32 = 2.5;
+const WORDING_WEIGHT: f32 = 0.5;
+const RIDGE: f32 = 0.1;
+
+/// Texts with their vectors. One without a class belongs to no route.
+pub struct Sample<'a> {
+    pub texts: &'a [&'a str],
+    pub vectors: &'a Rows,
+    pub classes: &'a [Option<usize>],
+}
+
+pub struct Expert {
+    /// Positions in the sample.
+    members: Vec<usize>,
+    wording: Wording,
+    classes: Vec<usize>,
+    /// One row for each class, with a weight for each member.
+    weights: Rows,
+}
+
+impl Expert {
+    pub fn fit(sample: &Sample, members: Vec<usize>) -> Result<Self, String> {
+        let wording = Wording::new(members.iter().map(|member| sample.texts[*member]));
+        let mut classes: Vec<usize> = members.iter().filter_map(|member| sample.classes[*member]).collect();
+        classes.sort_unstable();
+        classes.dedup();
+        let vectors = Rows::collect(sample.vectors.width, members.iter().map(|member| sample.vectors.row(*member)));
+        let mut system = product(vectors.view(), vectors.view().transposed())?;
+        let mut targets = Rows::zeros(members.len(), classes.len());
+        for (row, member) in members.iter().enumerate() {
+            to_kernel(&mut system.row_mut(row)[..=row], &wording.similarities(sample.texts[*member]));
+            system.row_mut(row)[row] += RIDGE;
+            if let Some(column) = sample.classes[*member].and_then(|class| classes.binary_search(&class).ok()) {
+                targets.row_mut(row)[column] = 1.0;
+            }
+        }
+        let solved = cholesky::solve(system, targets)?;
+        let columns = (0..classes.len()).map(|column| solved.iter().map(|row| row[column]).collect::<Vec<_>>());
+        Ok(Self { weights: Rows::collect(members.len(), columns), members, wording, classes })
+    }
+
+    /// About 1 for the text's own class and 0 for the others. `cosines` are with the whole sample.
+    pub fn predict(&self, text: &str, cosines: &[f32], class_count: usize) -> Vec<f32> {
+        let mut kernel: Vec<f32> = self.members.iter().map(|member| cosines[*member]).collect();
+        to_kernel(&mut kernel, &self.wording.similarities(text));
+        let mut outputs = vec![0.0; class_count];
+        self.classes.iter().zip(self.weights.times(&kernel)).for_each(|(class, output)| outputs[*class] = output);
+        outputs
+    }
+}
+
+fn to_kernel(cosines: &mut [f32], wording: &[f32]) {
+    cosines.iter_mut().for_each(|value| *value = SHARPNESS * (*value - 1.0));
+    Exp {}.map_mut(cosines);
+    cosines.iter_mut().zip(wording).for_each(|(value, wording)| *value += WORDING_WEIGHT * wording);
+}

@@ -1,0 +1,117 @@
+//! Dense rows of numbers, and the few products that the scorer needs.
+
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
+use rten_simd::{Isa, SimdOp};
+use rten_tensor::{Matrix, prelude::*};
+
+#[derive(Clone, Default)]
+pub struct Rows {
+    pub width: usize,
+    pub values: Vec<f32>,
+}
+
+impl Rows {
+    pub fn zeros(count: usize, width: usize) -> Self {
+        Self { width, values: vec![0.0; count * width] }
+    }
+
+    pub fn collect<R: AsRef<[f32]>>(width: usize, rows: impl IntoIterator<Item = R>) -> Self {
+        let rows = rows.into_iter();
+        let mut values = Vec::with_capacity(rows.size_hint().0 * width);
+        rows.for_each(|row| values.extend_from_slice(row.as_ref()));
+        Self { width, values }
+    }
+
+    pub fn count(&self) -> usize {
+        self.values.len() / self.width.max(1)
+    }
+
+    pub fn row(&self, index: usize) -> &[f32] {
+        &self.values[index * self.width..][..self.width]
+    }
+
+    pub fn row_mut(&mut self, index: usize) -> &mut [f32] {
+        &mut self.values[index * self.width..][..self.width]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[f32]> {
+        self.values.chunks_exact(self.width.max(1))
+    }
+
+    pub fn view(&self) -> Matrix<'_> {
+        Matrix::from_data([self.count(), self.width], &self.values[..])
+    }
+
+    /// The dot product of each row with `vector`.
+    pub fn times(&self, vector: &[f32]) -> Vec<f32> {
+        Times { rows: self, vector }.dispatch()
+    }
+}
+
+struct Times<'a> {
+    rows: &'a Rows,
+    vector: &'a [f32],
+}
+
+impl SimdOp for Times<'_> {
+    type Output = Vec<f32>;
+
+    // Inlined into a caller that is compiled for the widest instructions that this CPU has.
+    #[inline(always)]
+    fn eval<I: Isa>(self, _: I) -> Vec<f32> {
+        let mut products = Vec::with_capacity(self.rows.count());
+        for row in self.rows.values.chunks_exact(self.rows.width.max(1)) {
+            products.push(dot(row, self.vector));
+        }
+        products
+    }
+}
+
+#[inline(always)]
+pub fn dot(left: &[f32], right: &[f32]) -> f32 {
+    // Separate sums let the compiler use vector instructions.
+    const LANES: usize = 16;
+    let ((left_blocks, left_rest), (right_blocks, right_rest)) =
+        (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (left, right) in left_blocks.iter().zip(right_blocks) {
+        for lane in 0..LANES {
+            sums[lane] += left[lane] * right[lane];
+        }
+    }
+    sums.iter().sum::<f32>() + left_rest.iter().zip(right_rest).map(|(left, right)| left * right).sum::<f32>()
+}
+
+pub fn normalised(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = dot(&vector, &vector).sqrt().max(1e-9);
+    vector.iter_mut().for_each(|value| *value /= length);
+    vector
+}
+
+pub fn sum<'a>(width: usize, rows: impl IntoIterator<Item = &'a [f32]>) -> Vec<f32> {
+    let mut total = vec![0.0; width];
+    for row in rows {
+        total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+    }
+    total
+}
+
+pub fn largest(values: impl IntoIterator<Item = f32>) -> f32 {
+    values.into_iter().fold(f32::NEG_INFINITY, f32::max)
+}
+
+/// `out += factor * left * right`.
+pub fn add_product(out: &mut [f32], factor: f32, left: Matrix, right: Matrix) -> Result<(), String> {
+    if left.is_empty() || right.is_empty() {
+        return Ok(());
+    }
+    let options = GemmOptions { alpha: factor, beta: 1.0, ..Default::default() };
+    let product =
+        GemmExecutor::<f32>::new().gemm(out, GemmInputA::Unpacked(left), GemmInputB::Unpacked(right), options);
+    product.map_err(|error| error.to_string())
+}
+
+pub fn product(left: Matrix, right: Matrix) -> Result<Rows, String> {
+    let mut out = Rows::zeros(left.size(0), right.size(1));
+    add_product(&mut out.values, 1.0, left, right).map(|()| out)
+}

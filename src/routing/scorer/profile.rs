@@ -1,0 +1,66 @@
+//! What each route's own utterances say about how close a real match will be.
+
+use super::matrix::{Rows, dot, normalised, sum};
+
+/// The mean cosine within a typical route, which stands in where there are too few utterances to tell.
+const TYPICAL_COHESION: f32 = 0.4;
+
+pub struct Profile {
+    /// The mean cosine between two of the route's requests.
+    cohesion: f32,
+    /// The cosine with the centroid that a new request of this route can expect.
+    pub expected: f32,
+    /// 0 for a route about one topic, 1 for one about a kind of task.
+    pub breadth: f32,
+}
+
+pub struct Profiles {
+    pub each: Vec<Profile>,
+    pub centroids: Rows,
+    /// The length of each route's mean vector.
+    lengths: Vec<f32>,
+}
+
+impl Profiles {
+    /// `members` lists each class's rows.
+    pub fn new(vectors: &Rows, members: &[Vec<usize>]) -> Self {
+        let sums: Vec<_> =
+            members.iter().map(|rows| sum(vectors.width, rows.iter().map(|row| vectors.row(*row)))).collect();
+        let measured = sums.iter().zip(members).map(|(sum, rows)| {
+            let count = rows.len() as f32;
+            (count, (dot(sum, sum) - count) / (count * (count - 1.0)).max(1.0))
+        });
+        let measured: Vec<(f32, f32)> = measured.collect();
+        let (total, weight) =
+            measured.iter().fold((TYPICAL_COHESION * 3.0, 3.0), |(total, weight), (count, cohesion)| {
+                let own = (count - 1.0).min(10.0);
+                (total + own * cohesion, weight + own)
+            });
+        let each = measured.iter().map(|(count, own)| {
+            let cohesion = ((own * (count - 1.0) + 2.0 * total / weight) / (count + 1.0)).clamp(0.02, 0.9);
+            Profile {
+                cohesion,
+                expected: cohesion * count / (count + count * (count - 1.0) * cohesion).sqrt(),
+                breadth: ((0.3 - cohesion) / 0.1).clamp(0.0, 1.0),
+            }
+        });
+        Self {
+            each: each.collect(),
+            lengths: sums.iter().zip(members).map(|(sum, rows)| dot(sum, sum).sqrt() / rows.len() as f32).collect(),
+            centroids: Rows::collect(vectors.width, sums.into_iter().map(normalised)),
+        }
+    }
+
+    /// Pairs of classes whose utterances are as close to each other's as to their own.
+    pub fn too_alike(&self) -> Vec<(usize, usize)> {
+        let partners = self.centroids.iter().enumerate().filter_map(|(class, centroid)| {
+            let is_alike = |(other, cosine): &(usize, f32)| {
+                let across = cosine * self.lengths[class] * self.lengths[*other];
+                *cosine > 0.75 && across >= 0.95 * (self.each[class].cohesion * self.each[*other].cohesion).sqrt()
+            };
+            let (other, _) = self.centroids.times(centroid).into_iter().enumerate().take(class).find(is_alike)?;
+            Some((other, class))
+        });
+        partners.collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! How alike two texts are in their wording: TF-IDF over words, pairs of words and pieces of words.
+
+use std::collections::HashMap;
+
+/// Wording past this says little about what is asked.
+const MAX_BYTES: usize = 2048;
+
+/// Each feature's texts and its weight in them, by rising text.
+type Postings = Vec<(u32, f32)>;
+
+pub struct Wording {
+    postings: HashMap<u64, Postings>,
+    count: usize,
+}
+
+impl Wording {
+    pub fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
+        let (mut postings, mut count) = (HashMap::<u64, Postings>::new(), 0);
+        for text in texts {
+            for (feature, weight) in features(text) {
+                postings.entry(feature).or_default().push((count as u32, weight));
+            }
+            count += 1;
+        }
+        // Summed in integers, so that the map's order cannot change the result.
+        let mut squares = vec![0_u64; count];
+        for list in postings.values_mut() {
+            list.shrink_to_fit();
+            let rarity = rarity(count, list.len());
+            for (text, weight) in list {
+                *weight *= rarity;
+                squares[*text as usize] += (*weight * *weight * 1024.0) as u64;
+            }
+        }
+        let lengths: Vec<f32> = squares.iter().map(|square| (*square as f32 / 1024.0).sqrt()).collect();
+        postings.values_mut().flatten().for_each(|(text, weight)| *weight /= lengths[*text as usize]);
+        Self { postings, count }
+    }
+
+    /// The cosine of `text` with each of the texts.
+    pub fn similarities(&self, text: &str) -> Vec<f32> {
+        let (mut similarities, mut square) = (vec![0.0; self.count], 0.0);
+        for (feature, weight) in features(text) {
+            let list = self.postings.get(&feature).map_or(&[][..], Vec::as_slice);
+            // Unknown features count towards the length: much new wording means little likeness.
+            let weight = weight * rarity(self.count, list.len());
+            square += weight * weight;
+            list.iter().for_each(|(other, theirs)| similarities[*other as usize] += weight * theirs);
+        }
+        let length = f32::sqrt(square).max(1e-9);
+        similarities.iter_mut().for_each(|similarity| *similarity /= length);
+        similarities
+    }
+}
+
+fn rarity(texts: usize, having: usize) -> f32 {
+    ((1 + texts) as f32 / (1 + having) as f32).ln() + 1.0
+}
+
+/// Hashed features, each with a weight that grows slowly with its count.
+fn features(text: &str) -> Vec<(u64, f32)> {
+    let mut all = Vec::new();
+    let mut previous = hash(0, &['^']);
+    for word in words(&text[..text.floor_char_boundary(MAX_BYTES)]) {
+        all.extend((2..=4).flat_map(|length| word.windows(length)).map(|piece| hash(1, piece)));
+        let whole = hash(2, &word);
+        all.extend([whole, hash(previous, &word)]);
+        previous = whole;
+    }
+    all.sort_unstable();
+    all.chunk_by(u64::eq).map(|run| (run[0], 1.0 + (run.len() as f32).ln())).collect()
+}
+
+/// Runs of letters, numbers as `0`, and single marks, each between two spaces.
+fn words(text: &str) -> impl Iterator<Item = Vec<char>> {
+    let mut letters = text.chars().flat_map(char::to_lowercase).peekable();
+    std::iter::from_fn(move || {
+        let first = letters.find(|letter| !letter.is_whitespace())?;
+        let mut word = vec![' ', first];
+        if first.is_numeric() {
+            while letters.next_if(|next| next.is_numeric()).is_some() {}
+            word[1] = '0';
+        } else if first.is_alphabetic() {
+            word.extend(std::iter::from_fn(|| letters.next_if(|next| next.is_alphabetic())));
+        }
+        word.push(' ');
+        Some(word)
+    })
+}
+
+fn hash(seed: u64, letters: &[char]) -> u64 {
+    let mix = |state: u64, value: u64| (state.rotate_left(23) ^ value).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    letters.iter().fold(mix(1, seed), |state, letter| mix(state, u64::from(*letter)))
+}

@@ -1,0 +1,36 @@
+//! The `format` table, whose highest `version` says how the rest of the store is laid out.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{RecordBatch, UInt32Array},
+    datatypes::{DataType, Field, Schema},
+};
+use futures::TryStreamExt;
+use lancedb::{Connection, query::ExecutableQuery};
+
+use super::{column, open_or_create};
+
+pub const VERSION: u32 = 1;
+const TABLE: &str = "format";
+
+/// `None` for a new store. Writes nothing.
+pub async fn read(database: &Connection) -> lancedb::Result<Option<u32>> {
+    let table = match database.open_table(TABLE).execute().await {
+        // A table whose creation was cut short has a folder and no version.
+        Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => return Ok(None),
+        table => table?,
+    };
+    let mut highest = None;
+    let mut batches = table.query().execute().await?;
+    while let Some(batch) = batches.try_next().await? {
+        highest = highest.max(column::<UInt32Array>(&batch, "version")?.iter().flatten().max());
+    }
+    Ok(highest)
+}
+
+pub async fn write(database: &Connection) -> lancedb::Result<()> {
+    let schema = Arc::new(Schema::new(vec![Field::new("version", DataType::UInt32, false)]));
+    let row = RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt32Array::from(vec![VERSION]))])?;
+    open_or_create(database, TABLE, schema).await?.add(row).execute().await.map(drop)
+}

@@ -1,0 +1,79 @@
+//! The LanceDB store. This is the only module that imports LanceDB and Arrow, and it never knows about HTTP.
+
+mod format;
+mod upkeep;
+mod vectors;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use arrow::{
+    array::{Array, RecordBatch},
+    datatypes::SchemaRef,
+};
+use lancedb::{Connection, ObjectStoreRegistry, Session, Table};
+
+use crate::error::Fault;
+pub use vectors::{Key, Vectors};
+
+/// LanceDB's own defaults are 6 GiB and 1 GiB.
+const INDEX_CACHE_SIZE: usize = 128 << 20;
+const METADATA_CACHE_SIZE: usize = 8 << 20;
+
+pub struct Store {
+    pub vectors: Vectors,
+}
+
+impl Store {
+    pub async fn open(uri: &str) -> Result<Self, Fault> {
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Fault(format!(
+                "cannot use the store {uri}: {cause}. Make it writable, or choose another with `store.uri` or `--store`"
+            ))
+        };
+        let folder =
+            (!uri.contains("://")).then(|| std::path::absolute(uri)).transpose().map_err(|error| unusable(&error))?;
+        folder.iter().try_for_each(std::fs::create_dir_all).map_err(|error| unusable(&error))?;
+        let session = Session::new(INDEX_CACHE_SIZE, METADATA_CACHE_SIZE, Arc::new(ObjectStoreRegistry::default()));
+        let connecting = lancedb::connect(folder.as_deref().and_then(Path::to_str).unwrap_or(uri))
+            .session(Arc::new(session))
+            // Otherwise the writes of other processes stay invisible.
+            .read_consistency_interval(Duration::ZERO);
+        let database = connecting.execute().await.map_err(|error| unusable(&error))?;
+        let version = format::read(&database).await.map_err(|error| unusable(&error))?;
+        if let Some(version) = version.filter(|version| *version > format::VERSION) {
+            return Err(Fault(format!(
+                "the store {uri} has format version {version}, and this Pointsman reads up to {}. It was left untouched. \
+                 Upgrade Pointsman, or choose another store",
+                format::VERSION
+            )));
+        }
+        folder.as_deref().map_or(Ok(()), probe).map_err(|error| unusable(&error))?;
+        if version.is_none() {
+            format::write(&database).await.map_err(|error| unusable(&error))?;
+        }
+        Ok(Self { vectors: Vectors::open(&database).await.map_err(|error| unusable(&error))? })
+    }
+}
+
+/// Finds a read-only folder now, and not at the first edit.
+fn probe(folder: &Path) -> std::io::Result<()> {
+    let path = folder.join(format!(".probe-{:x}", fastrand::u64(..)));
+    std::fs::write(&path, "").and_then(|()| std::fs::remove_file(&path))
+}
+
+async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef) -> lancedb::Result<Table> {
+    if let Ok(table) = database.open_table(name).execute().await {
+        return Ok(table);
+    }
+    match database.create_empty_table(name, schema).execute().await {
+        Ok(table) => Ok(table),
+        // Another process may have got there first.
+        Err(error) => database.open_table(name).execute().await.map_err(|_| error),
+    }
+}
+
+fn column<'a, T: Array + 'static>(batch: &'a RecordBatch, name: &str) -> lancedb::Result<&'a T> {
+    let column = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
+    column
+        .ok_or_else(|| lancedb::Error::Schema { message: format!("the column `{name}` is missing or of another type") })
+}

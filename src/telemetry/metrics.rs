@@ -1,0 +1,102 @@
+//! The Prometheus metrics. Label values come from the config or a fixed set, never from a client.
+
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder, core::Collector,
+};
+
+use crate::error::Fault;
+
+const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
+const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
+const CONFIDENCES: &[f64] = &[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95];
+
+pub struct Metrics {
+    registry: Registry,
+    pub(super) requests: IntCounterVec,
+    pub(super) decisions: IntCounterVec,
+    pub(super) routing_duration: HistogramVec,
+    pub(super) confidence: HistogramVec,
+    pub(super) request_duration: HistogramVec,
+    pub(super) first_token: HistogramVec,
+    pub(super) tokens: IntCounterVec,
+    pub(super) in_flight: IntGauge,
+    pub upstream_attempts: IntCounterVec,
+    pub routing_failures: IntCounterVec,
+    pub embedded: IntCounter,
+    reloads: IntCounterVec,
+    last_reload_successful: IntGauge,
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self, Fault> {
+        Self::register().map_err(|error| Fault(format!("cannot set up metrics: {error}")))
+    }
+
+    fn register() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let options = |name: &str, help: &str| Opts::new(name, help).namespace("pointsman");
+        let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(options(name, help), labels));
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(options(name, help)));
+        let histograms = |name, help, labels: &[&str], buckets: &[f64]| {
+            add(&registry, HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), labels))
+        };
+        let by_backend = &["route", "backend"];
+        let embedded = options("embedded_texts_total", "Texts embedded because the store did not hold them.");
+        let metrics = Self {
+            requests: counters("requests_total", "Chat requests, by how they ended.", &["route", "backend", "status"])?,
+            decisions: counters(
+                "routing_decisions_total",
+                "Decisions, by the stage that made them.",
+                &["route", "stage"],
+            )?,
+            routing_duration: histograms("routing_duration_seconds", "Time to decide.", &["stage"], ROUTING_SECONDS)?,
+            confidence: histograms("routing_confidence", "Confidence of decisions.", &["route"], CONFIDENCES)?,
+            request_duration: histograms(
+                "request_duration_seconds",
+                "Time to the end of the reply.",
+                by_backend,
+                REQUEST_SECONDS,
+            )?,
+            first_token: histograms(
+                "time_to_first_token_seconds",
+                "Time to a stream's first output.",
+                by_backend,
+                REQUEST_SECONDS,
+            )?,
+            tokens: counters("tokens_total", "Tokens that backends reported.", &["route", "backend", "kind"])?,
+            in_flight: gauge("requests_in_flight", "Chat requests that have not ended.")?,
+            upstream_attempts: counters("upstream_attempts_total", "Calls to backends.", &["backend", "outcome"])?,
+            routing_failures: counters("routing_failures_total", "Decisions in which a part failed.", &["part"])?,
+            embedded: add(&registry, IntCounter::with_opts(embedded))?,
+            reloads: counters("config_reloads_total", "Reloads of the config.", &["outcome"])?,
+            last_reload_successful: gauge(
+                "config_last_reload_successful",
+                "1 if the config on disk is the one in use.",
+            )?,
+            registry,
+        };
+        // A series must exist at zero for `increase()` to see its first step.
+        metrics.reloads.with_label_values(&["ok"]);
+        metrics.reloads.with_label_values(&["error"]);
+        metrics.routing_failures.with_label_values(&["encoder"]);
+        metrics.last_reload_successful.set(1);
+        Ok(metrics)
+    }
+
+    pub fn reloaded(&self, successful: bool) {
+        self.last_reload_successful.set(successful.into());
+        self.reloads.with_label_values(&[if successful { "ok" } else { "error" }]).inc();
+    }
+
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+fn add<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> prometheus::Result<T> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}

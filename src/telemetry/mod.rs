@@ -1,0 +1,11 @@
+//! Metrics, logs, and one record for each request.
+
+mod logs;
+mod metrics;
+mod progress;
+mod record;
+
+pub use logs::{Verbosity, start_logging};
+pub use metrics::Metrics;
+pub use progress::progress;
+pub use record::{Record, Routed, Trace};

@@ -1,0 +1,173 @@
+//! The account of one chat request. It is settled exactly once, when the response body is dropped.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use http::{HeaderValue, StatusCode};
+
+use super::Metrics;
+use crate::{error::ApiError, openai::Usage};
+
+/// nginx's code for a client that left before the reply was complete.
+const CLIENT_LEFT: &str = "499";
+const NONE: &str = "none";
+
+/// What the work on a request reports as it goes.
+pub struct Trace {
+    pub id: HeaderValue,
+    pub metrics: Arc<Metrics>,
+    events: Mutex<Events>,
+}
+
+#[derive(Default)]
+struct Events {
+    backend: Option<Arc<str>>,
+    first_token: Option<Instant>,
+    usage: Vec<(Arc<str>, Usage)>,
+    status: Option<StatusCode>,
+    error: Option<String>,
+    cause: Option<String>,
+}
+
+impl Trace {
+    pub fn new(id: HeaderValue, metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self { id, metrics, events: Mutex::default() })
+    }
+
+    /// For calls that no client asked for.
+    pub fn internal(metrics: Arc<Metrics>) -> Arc<Self> {
+        Self::new(Self::fresh_id(), metrics)
+    }
+
+    pub fn fresh_id() -> HeaderValue {
+        HeaderValue::try_from(format!("req_{:032x}", fastrand::u128(..))).unwrap_or(HeaderValue::from_static("req"))
+    }
+
+    pub fn answering_with(&self, backend: &Arc<str>) {
+        self.events().backend = Some(backend.clone());
+    }
+
+    pub fn backend(&self) -> Option<Arc<str>> {
+        self.events().backend.clone()
+    }
+
+    pub fn output_began(&self) {
+        self.events().first_token.get_or_insert_with(Instant::now);
+    }
+
+    pub fn used(&self, backend: &Arc<str>, usage: Usage) {
+        self.events().usage.push((backend.clone(), usage));
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.events().total_usage()
+    }
+
+    /// A low-level reason, for the operator's log and not for the client.
+    pub fn caused_by(&self, cause: String) {
+        self.events().cause = Some(cause);
+    }
+
+    pub fn succeeded(&self) {
+        self.events().status.get_or_insert(StatusCode::OK);
+    }
+
+    pub fn failed(&self, error: &ApiError) {
+        let mut events = self.events();
+        (events.status, events.error) = (Some(error.status), Some(error.message.clone()));
+    }
+
+    fn events(&self) -> MutexGuard<'_, Events> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Events {
+    fn total_usage(&self) -> Usage {
+        self.usage.iter().fold(Usage::default(), |total, (_, usage)| total.plus(*usage))
+    }
+}
+
+/// A decision, as it is counted and logged.
+pub struct Routed {
+    pub route: Arc<str>,
+    pub stage: &'static str,
+    pub confidence: f64,
+    pub reason: String,
+    pub cached: bool,
+    pub took: Duration,
+}
+
+pub struct Record {
+    pub trace: Arc<Trace>,
+    /// Set only with `log_text`.
+    pub text: Option<String>,
+    routed: Option<Routed>,
+    started: Instant,
+}
+
+impl Record {
+    pub fn start(trace: Arc<Trace>) -> Self {
+        trace.metrics.in_flight.inc();
+        Self { trace, text: None, routed: None, started: Instant::now() }
+    }
+
+    pub fn decided(&mut self, routed: Routed) {
+        let metrics = &self.trace.metrics;
+        metrics.decisions.with_label_values(&[&routed.route, routed.stage]).inc();
+        metrics.routing_duration.with_label_values(&[routed.stage]).observe(routed.took.as_secs_f64());
+        metrics.confidence.with_label_values(&[&*routed.route]).observe(routed.confidence);
+        self.routed = Some(routed);
+    }
+
+    pub fn routed(&self) -> Option<&Routed> {
+        self.routed.as_ref()
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let (metrics, events, routed) = (&self.trace.metrics, self.trace.events(), self.routed.as_ref());
+        let route = routed.map_or(NONE, |routed| &routed.route);
+        let backend = events.backend.as_deref().unwrap_or(NONE);
+        let status = events.status.as_ref().map_or(CLIENT_LEFT, StatusCode::as_str);
+        let duration = self.started.elapsed();
+        let first_token = events.first_token.map(|instant| instant - self.started);
+        metrics.request_duration.with_label_values(&[route, backend]).observe(duration.as_secs_f64());
+        if let Some(first_token) = first_token {
+            metrics.first_token.with_label_values(&[route, backend]).observe(first_token.as_secs_f64());
+        }
+        for (backend, usage) in &events.usage {
+            metrics.tokens.with_label_values(&[route, backend, "prompt"]).inc_by(usage.prompt_tokens);
+            metrics.tokens.with_label_values(&[route, backend, "completion"]).inc_by(usage.completion_tokens);
+        }
+        metrics.requests.with_label_values(&[route, backend, status]).inc();
+        metrics.in_flight.dec();
+        let usage = (!events.usage.is_empty()).then(|| events.total_usage());
+        tracing::info!(
+            request_id = self.trace.id.to_str().ok(),
+            status = status.parse::<u16>().ok(),
+            route = routed.map(|routed| &*routed.route),
+            stage = routed.map(|routed| routed.stage),
+            confidence = routed.map(|routed| routed.confidence),
+            reason = routed.map(|routed| routed.reason.as_str()),
+            cached = routed.map(|routed| routed.cached),
+            backend = events.backend.as_deref(),
+            routing_ms = routed.map(|routed| milliseconds(routed.took)),
+            first_token_ms = first_token.map(milliseconds),
+            duration_ms = milliseconds(duration),
+            prompt_tokens = usage.map(|usage| usage.prompt_tokens),
+            completion_tokens = usage.map(|usage| usage.completion_tokens),
+            error = events.error.as_deref(),
+            cause = events.cause.as_deref(),
+            text = self.text.as_deref(),
+            "request"
+        );
+    }
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,155 @@
+//! One call to a backend: its time limits, its errors, and its line in the metrics.
+
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use http::StatusCode;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    config::Backend,
+    error::{ApiError, root_cause},
+    openai::Usage,
+    telemetry::Trace,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Ok,
+    Rejected,
+    RateLimited,
+    Unauthorized,
+    ServerError,
+    Unreachable,
+    Timeout,
+    Broken,
+    Cancelled,
+}
+
+impl Outcome {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Rejected => "rejected",
+            Self::RateLimited => "rate_limited",
+            Self::Unauthorized => "unauthorized",
+            Self::ServerError => "server_error",
+            Self::Unreachable => "unreachable",
+            Self::Timeout => "timeout",
+            Self::Broken => "broken",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+pub struct Attempt {
+    pub backend: Arc<Backend>,
+    pub trace: Arc<Trace>,
+    /// The latest count: some backends repeat a running total in every chunk.
+    pub usage: Option<Usage>,
+    /// `None` once the first byte of the body has come.
+    first_byte_deadline: Option<Instant>,
+    ended: bool,
+}
+
+impl Attempt {
+    pub fn new(backend: Arc<Backend>, trace: Arc<Trace>, first_byte_deadline: Instant) -> Self {
+        Self { backend, trace, usage: None, first_byte_deadline: Some(first_byte_deadline), ended: false }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.first_byte_deadline.unwrap_or_else(|| Instant::now() + self.backend.timeouts.idle)
+    }
+
+    /// Only the first outcome counts.
+    pub fn end(&mut self, outcome: Outcome) {
+        if !std::mem::replace(&mut self.ended, true) {
+            self.trace.metrics.upstream_attempts.with_label_values(&[&self.backend.name, outcome.label()]).inc();
+            if let Some(usage) = self.usage {
+                self.trace.used(&self.backend.name, usage);
+            }
+        }
+    }
+
+    /// The next bytes of the body, or the reason that there are none. The attempt is not ended.
+    pub async fn read(&mut self, response: &mut reqwest::Response) -> Result<Option<Bytes>, Interruption> {
+        let read = timeout_at(self.deadline(), response.chunk()).await.map_err(|_| Interruption::Timeout)?;
+        self.first_byte_deadline = None;
+        read.map_err(Interruption::Transport)
+    }
+
+    pub async fn read_whole(&mut self, mut response: reqwest::Response, limit: usize) -> Result<Bytes, ApiError> {
+        let mut body = BytesMut::new();
+        while let Some(bytes) = self.read(&mut response).await.map_err(|cause| self.interrupted(cause))? {
+            if body.len() + bytes.len() > limit {
+                return Err(self.unusable(&format!("more than {} MiB", limit >> 20)));
+            }
+            body.extend_from_slice(&bytes);
+        }
+        Ok(body.freeze())
+    }
+
+    pub fn interrupted(&mut self, cause: Interruption) -> ApiError {
+        match cause {
+            Interruption::Timeout => self.timed_out(),
+            Interruption::Transport(error) => self.transport(error),
+        }
+    }
+
+    pub fn timed_out(&mut self) -> ApiError {
+        self.end(Outcome::Timeout);
+        let (name, timeouts) = (&self.backend.name, self.backend.timeouts);
+        let (key, limit) = if self.first_byte_deadline.is_some() {
+            ("first_byte", timeouts.first_byte)
+        } else {
+            ("idle", timeouts.idle)
+        };
+        let limit = humantime::format_duration(limit);
+        let message =
+            format!("The backend `{name}` sent nothing for {limit}. The limit is `backends.{name}.timeouts.{key}`.");
+        ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message)
+    }
+
+    pub fn transport(&mut self, error: reqwest::Error) -> ApiError {
+        // Its text would show the URL, whose query may hold a key.
+        let error = error.without_url();
+        let cause = root_cause(&error);
+        let is_tls = cause.to_lowercase().contains("certificate");
+        self.trace.caused_by(cause);
+        if !error.is_connect() && !error.is_builder() {
+            return self.cut_off();
+        }
+        self.end(Outcome::Unreachable);
+        let name = &self.backend.name;
+        let fix = match is_tls {
+            true => "Its certificate is not trusted: add its authority to the system's root certificates".into(),
+            false => format!("Start it, or correct `backends.{name}.url`"),
+        };
+        ApiError::bad_gateway("backend_unreachable", format!("Cannot connect to the backend `{name}`. {fix}."))
+    }
+
+    pub fn cut_off(&mut self) -> ApiError {
+        self.end(Outcome::Broken);
+        let message = format!("The backend `{}` stopped before its answer was complete.", self.backend.name);
+        ApiError::bad_gateway("backend_interrupted", message)
+    }
+
+    pub fn unusable(&mut self, what: &str) -> ApiError {
+        self.end(Outcome::Broken);
+        ApiError::bad_gateway(
+            "backend_invalid_reply",
+            format!("The backend `{}` answered with {what}.", self.backend.name),
+        )
+    }
+}
+
+pub enum Interruption {
+    Timeout,
+    Transport(reqwest::Error),
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.end(Outcome::Cancelled);
+    }
+}

@@ -1,0 +1,55 @@
+//! HTTP clients, each with its pool of connections.
+
+use std::{
+    collections::HashMap,
+    sync::{PoisonError, RwLock},
+    time::Duration,
+};
+
+use reqwest::{Client, redirect};
+use url::{Host, Url};
+
+/// What reqwest can set only for a whole client.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Settings {
+    connect_timeout: Duration,
+    loopback: bool,
+    tls: bool,
+}
+
+#[derive(Default)]
+pub struct Clients(RwLock<HashMap<Settings, Client>>);
+
+impl Clients {
+    pub fn get(&self, url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
+        let loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let settings = Settings { connect_timeout, loopback, tls: url.scheme() == "https" };
+        if let Some(client) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&settings) {
+            return Ok(client.clone());
+        }
+        let client = build(settings)?;
+        Ok(self.0.write().unwrap_or_else(PoisonError::into_inner).entry(settings).or_insert(client).clone())
+    }
+}
+
+fn build(settings: Settings) -> reqwest::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("pointsman/", env!("CARGO_PKG_VERSION")))
+        // A redirect to another host would take `api-key` and the configured headers along.
+        .redirect(redirect::Policy::none())
+        .connect_timeout(settings.connect_timeout)
+        // Below the 5 s after which uvicorn and llama.cpp close an idle connection, so a request never races that.
+        .pool_idle_timeout(Duration::from_secs(if settings.tls { 50 } else { 4 }));
+    if settings.loopback {
+        builder = builder.no_proxy();
+    }
+    if !settings.tls {
+        // Plain HTTP then works on a system without root certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build()
+}

@@ -1,0 +1,115 @@
+//! A backend's stream, checked: it ends either complete or with an error, never in silence.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+
+use super::{
+    attempt::{Attempt, Interruption, Outcome},
+    refusal,
+};
+use crate::{
+    error::ApiError,
+    openai::{Event, Framer, Progress, Summary},
+};
+
+const MAX_EVENT_SIZE: usize = 16 << 20;
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+
+pub enum Item {
+    Event { event: Event, has_output: bool },
+    End,
+}
+
+pub struct Events {
+    response: reqwest::Response,
+    attempt: Attempt,
+    framer: Framer,
+    progress: Progress,
+    /// The gateway asked for the usage chunk, and the client did not.
+    hides_usage: bool,
+    closed: bool,
+    interruption: Option<Interruption>,
+}
+
+impl Events {
+    pub(super) fn new(response: reqwest::Response, attempt: Attempt, hides_usage: bool) -> Self {
+        let (framer, progress) = Default::default();
+        Self { response, attempt, framer, progress, hides_usage, closed: false, interruption: None }
+    }
+
+    pub async fn next(&mut self) -> Result<Item, ApiError> {
+        loop {
+            if let Some(item) = self.buffered() {
+                return item;
+            }
+            match self.attempt.read(&mut self.response).await {
+                Ok(Some(bytes)) => self.framer.push(bytes),
+                ended => (self.closed, self.interruption) = (true, ended.err()),
+            }
+        }
+    }
+
+    /// The next item, if it has already arrived.
+    pub fn buffered(&mut self) -> Option<Result<Item, ApiError>> {
+        while let Some(event) = self.framer.next_event().or_else(|| self.unterminated()) {
+            if let Some(item) = self.check(event).transpose() {
+                return Some(item);
+            }
+        }
+        if self.framer.pending() > MAX_EVENT_SIZE {
+            return Some(Err(self.attempt.unusable(&format!("an event of more than {} MiB", MAX_EVENT_SIZE >> 20))));
+        }
+        self.closed.then(|| match self.interruption.take() {
+            _ if self.progress.is_complete() => Ok(self.end()),
+            Some(cause) => Err(self.attempt.interrupted(cause)),
+            None => Err(self.attempt.cut_off()),
+        })
+    }
+
+    /// Reads what follows `[DONE]`, so that the connection can be used again.
+    pub async fn drain(&mut self) {
+        let rest = async { while let Ok(Some(_)) = self.response.chunk().await {} };
+        if !self.closed {
+            let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
+        }
+    }
+
+    /// A last event that lacks its empty line counts, unless it was cut short.
+    fn unterminated(&mut self) -> Option<Event> {
+        let is_whole = |data: &[u8]| is_done(data) || serde_json::from_slice::<IgnoredAny>(data).is_ok();
+        self.closed.then(|| self.framer.finish())?.filter(|event| event.data().is_some_and(|data| is_whole(&data)))
+    }
+
+    fn check(&mut self, event: Event) -> Result<Option<Item>, ApiError> {
+        let data = event.data().unwrap_or_default();
+        if is_done(&data) {
+            return Ok(Some(self.end()));
+        }
+        let mut has_output = false;
+        if let Some(chunk) = Summary::parse(&data) {
+            if chunk.is_error() {
+                return Err(refusal::within_success(&mut self.attempt, &data));
+            }
+            if let Some(usage) = chunk.usage() {
+                self.attempt.usage = Some(usage);
+                if self.hides_usage && !chunk.has_choices() {
+                    return Ok(None);
+                }
+            }
+            self.progress.note(&chunk);
+            has_output = chunk.has_output();
+        }
+        drop(data);
+        Ok(Some(Item::Event { event, has_output }))
+    }
+
+    fn end(&mut self) -> Item {
+        self.attempt.end(Outcome::Ok);
+        Item::End
+    }
+}
+
+fn is_done(data: &[u8]) -> bool {
+    data.trim_ascii() == b"[DONE]"
+}

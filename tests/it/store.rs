@@ -1,0 +1,88 @@
+//! LanceDB as the durable index of the config.
+
+use std::path::Path;
+
+use crate::support::*;
+
+fn config(extra: &str) -> String {
+    format!(
+        "routing: {{default: chat}}\nroutes:\n- {{name: chat, reply: c}}\n\
+         - {{name: weather, reply: w, utterances: [will it rain today, how warm is it outside]}}\n{extra}"
+    )
+}
+
+const PIZZA: &str = "- {name: pizza, reply: p, utterances: [order a large pizza]}";
+
+#[tokio::test]
+async fn only_new_utterances_are_embedded() {
+    let project = Project::new(&config(""));
+    assert!(project.serve().await.metric("embedded_texts_total", &[]).await >= 2.0);
+    let gateway = project.serve().await;
+    assert_eq!(gateway.metric("embedded_texts_total", &[]).await, 0.0);
+    assert!(gateway.edit("routes.yaml", config(PIZZA)).await);
+    assert_eq!(gateway.metric("embedded_texts_total", &[]).await, 1.0);
+    gateway.expect(ask("I would like to order a pizza"), "pizza/semantic").await;
+}
+
+#[tokio::test]
+async fn a_route_removed_while_stopped_is_gone() {
+    let project = Project::new(&config(PIZZA));
+    project.serve().await.expect(ask("order a large pizza"), "pizza/semantic").await;
+    project.save("routes.yaml", config(""));
+    let decision = project.serve().await.decide(ask("order a large pizza")).await;
+    assert_eq!(decision["route"], "chat");
+    assert_lacks(&decision["nearest"], &["pizza"]);
+}
+
+#[tokio::test]
+async fn commands_with_another_config_share_a_serving_store() {
+    let gateway = Gateway::start(&config("")).await;
+    gateway.project.write("other.yaml", config(PIZZA));
+    assert_eq!(gateway.project.run(&["route", "-c", "other.yaml", "--json", "order a pizza"]).json()["route"], "pizza");
+    gateway.expect(ask("order a pizza"), "chat/default").await;
+    assert!(gateway.edit("routes.yaml", config(PIZZA)).await);
+    let embedded = gateway.logged("embedding")[0]["count"].as_f64().unwrap();
+    assert_eq!(gateway.metric("embedded_texts_total", &[]).await, embedded, "the command's row is used");
+}
+
+#[test]
+fn an_unwritable_store_names_the_fix() {
+    let project = Project::new(&config(""));
+    project.write("file", "");
+    let message = project.run(&["serve", "--listen", "127.0.0.1:0", "--store", "file/store"]).failure();
+    assert_has(message, &["cannot use the store file/store", "--store"]);
+}
+
+/// The number of files under a folder, and their size.
+pub fn footprint(folder: &Path) -> (usize, u64) {
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .filter_map(|entry| entry.ok()?.metadata().ok())
+        .filter(|file| file.is_file());
+    files.fold((0, 0), |(count, size), file| (count + 1, size + file.len()))
+}
+
+#[tokio::test]
+async fn the_store_levels_off_over_hundreds_of_reloads() {
+    let edited = |version: usize| {
+        config(&format!("- {{name: n, reply: n, utterances: [number {version}]}}\nstore: {{keep_unused: 10s}}"))
+    };
+    let gateway = Gateway::start(&edited(0)).await;
+    let store = gateway.project.path(".pointsman");
+    let fresh_size = footprint(&store).1;
+    for version in 1..=200 {
+        assert!(gateway.edit("routes.yaml", edited(version)).await);
+    }
+    let (files, size) = footprint(&store);
+    let versions = footprint(&store.join("vectors.lance/_versions")).0;
+    assert!(
+        versions < 45 && files < 150 && size < 12 * fresh_size,
+        "{versions} versions, {files} files, {size} bytes from {fresh_size}"
+    );
+    assert_lacks(gateway.log(), &["cannot"]);
+    assert_eq!(
+        gateway.project.serve().await.metric("embedded_texts_total", &[]).await,
+        0.0,
+        "rows in use do not expire"
+    );
+}

@@ -1,0 +1,232 @@
+//! A scripted HTTP server that controls every byte and pause of its replies.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    task::{JoinHandle, JoinSet},
+};
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The path with its query.
+    pub target: String,
+    pub headers: HashMap<String, String>,
+    pub body: String,
+}
+
+impl Call {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    pub fn streams(&self) -> bool {
+        self.json()["stream"] == true
+    }
+
+    pub fn last_text(&self) -> String {
+        let body = self.json();
+        body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap_or_default().into()
+    }
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Head(u16, Vec<(&'static str, String)>),
+    Send(Vec<u8>),
+    Pause(Duration),
+    Wait(Gate),
+    /// Closes the connection in the middle of the reply.
+    Drop,
+    /// Sends nothing more, and counts the moment at which the gateway hangs up.
+    Hang,
+}
+
+pub type Script = Vec<Step>;
+
+/// Holds scripts back until it is opened.
+#[derive(Clone)]
+pub struct Gate(Arc<Semaphore>);
+
+impl Gate {
+    pub fn closed() -> Self {
+        Self(Arc::new(Semaphore::new(0)))
+    }
+
+    pub fn open(&self) {
+        self.0.close();
+    }
+}
+
+pub fn send(bytes: impl Into<Vec<u8>>) -> Step {
+    Step::Send(bytes.into())
+}
+
+pub fn head(status: u16, content_type: &str) -> Step {
+    Step::Head(status, vec![("content-type", content_type.into())])
+}
+
+pub fn event_stream() -> Step {
+    head(200, "text/event-stream")
+}
+
+pub fn event(data: impl ToString) -> Step {
+    send(format!("data: {}\n\n", data.to_string()))
+}
+
+pub fn chunk(delta: Value, finish_reason: Option<&str>) -> Value {
+    json!({"id": "c1", "object": "chat.completion.chunk", "created": 1, "model": "scripted",
+           "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+}
+
+pub fn delta(text: &str) -> Step {
+    event(chunk(json!({"content": text}), None))
+}
+
+pub fn finish() -> Step {
+    event(chunk(json!({}), Some("stop")))
+}
+
+pub fn usage() -> Value {
+    json!({"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10})
+}
+
+pub fn replies(status: u16, body: impl ToString) -> Script {
+    vec![head(status, "application/json"), send(body.to_string())]
+}
+
+pub fn completion(message: Value) -> Value {
+    json!({"id": "c1", "object": "chat.completion", "created": 1, "model": "scripted", "usage": usage(),
+           "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})
+}
+
+/// A model's answer, streamed word by word if the call asks for a stream.
+pub fn says(call: &Call, text: &str) -> Script {
+    if !call.streams() {
+        return replies(200, completion(json!({"role": "assistant", "content": text})));
+    }
+    let mut script = vec![event_stream(), event(chunk(json!({"role": "assistant", "content": ""}), None))];
+    script.extend(text.split_inclusive(' ').map(delta).chain([finish()]));
+    if call.json()["stream_options"]["include_usage"] == true {
+        script.push(event(json!({"id": "c1", "choices": [], "usage": usage()})));
+    }
+    script.push(event("[DONE]"));
+    script
+}
+
+struct Shared {
+    script: Box<dyn Fn(&Call) -> Script + Send + Sync>,
+    calls: Mutex<Vec<Call>>,
+    hang_ups: AtomicUsize,
+}
+
+/// Dropping it closes its port and all its connections.
+pub struct Backend {
+    pub origin: String,
+    pub url: String,
+    shared: Arc<Shared>,
+    task: JoinHandle<()>,
+}
+
+impl Backend {
+    pub async fn saying(text: &'static str) -> Self {
+        Self::start(move |call| says(call, text)).await
+    }
+
+    pub async fn playing(script: Script) -> Self {
+        Self::start(move |_| script.clone()).await
+    }
+
+    pub async fn start(script: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Self {
+        Self::at("127.0.0.1:0", Box::new(script)).await
+    }
+
+    pub async fn at(address: &str, script: Box<dyn Fn(&Call) -> Script + Send + Sync>) -> Self {
+        let listener = TcpListener::bind(address).await.unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let shared = Arc::new(Shared { script, calls: Mutex::default(), hang_ups: AtomicUsize::new(0) });
+        let served = shared.clone();
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                stream.set_nodelay(true).unwrap();
+                connections.spawn(serve(BufReader::new(stream), served.clone()));
+            }
+        });
+        Self { url: format!("{origin}/v1"), origin, shared, task }
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.shared.calls.lock().unwrap().clone()
+    }
+
+    pub fn last_call(&self) -> Call {
+        self.shared.calls.lock().unwrap().last().expect("the backend was never called").clone()
+    }
+
+    pub fn hang_ups(&self) -> usize {
+        self.shared.hang_ups.load(Ordering::SeqCst)
+    }
+}
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn serve(mut stream: BufReader<TcpStream>, shared: Arc<Shared>) -> Option<()> {
+    loop {
+        let call = read_call(&mut stream).await?;
+        shared.calls.lock().unwrap().push(call.clone());
+        for step in (shared.script)(&call) {
+            match step {
+                Step::Head(status, headers) => {
+                    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+                    stream
+                        .write_all(
+                            format!("HTTP/1.1 {status} X\r\n{headers}transfer-encoding: chunked\r\n\r\n").as_bytes(),
+                        )
+                        .await
+                        .ok()?;
+                }
+                Step::Send(bytes) if bytes.is_empty() => {}
+                Step::Send(bytes) => stream
+                    .write_all(&[format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat())
+                    .await
+                    .ok()?,
+                Step::Pause(time) => tokio::time::sleep(time).await,
+                Step::Wait(gate) => drop(gate.0.acquire().await),
+                Step::Drop => return None,
+                Step::Hang => {
+                    let _ = stream.read_u8().await;
+                    shared.hang_ups.fetch_add(1, Ordering::SeqCst);
+                    return None;
+                }
+            }
+        }
+        stream.write_all(b"0\r\n\r\n").await.ok()?;
+    }
+}
+
+async fn read_call(stream: &mut BufReader<TcpStream>) -> Option<Call> {
+    let mut text = String::new();
+    while !text.ends_with("\r\n\r\n") {
+        stream.read_line(&mut text).await.ok().filter(|length| *length > 0)?;
+    }
+    let headers = text.lines().filter_map(|line| line.split_once(": "));
+    let headers: HashMap<String, String> = headers.map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    stream.read_exact(&mut body).await.ok()?;
+    Some(Call { target: text.split(' ').nth(1)?.into(), headers, body: String::from_utf8_lossy(&body).into() })
+}

@@ -1,4 +1,4 @@
-.PHONY: run test lint accuracy schema
+.PHONY: run test lint schema
 
 run: ## Build, find or set up a model, and serve routes.yaml
 	@bash deploy/local/run.sh
@@ -9,8 +9,8 @@ test: ## Install what the tests need, and run them all
 lint: ## Formatters, linters and type checks
 	@bash tests/run.sh lint
 
-accuracy: ## Routing accuracy beside semantic-router: make accuracy SUITES=FOLDER
-	@bash tests/run.sh bench accuracy "$(SUITES)"
+bench-%: ## One benchmark of tests/bench, such as: make bench-accuracy SUITES=FOLDER
+	@bash tests/run.sh bench $* $(SUITES)
 
 schema: ## Regenerate the config's JSON Schema
 	cargo run --locked --quiet -- schema > deploy/routes.schema.json

@@ -67,7 +67,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
     let _logging =
         start_logging(if matches!(command, Command::Serve) { Verbosity::Server } else { Verbosity::Command })?;
     // Two providers are linked, and rustls will not choose between them.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let location = Location { path: config, listen, store };
     match command {
         Command::Init => init::run(&location.path),

@@ -97,7 +97,6 @@ pub struct Routing {
 
 pub struct Route {
     pub name: Arc<str>,
-    pub description: Option<String>,
     /// From every source, without repeats. The description stands in if there is no other way to match.
     pub utterances: Vec<String>,
     pub min_confidence: Option<f32>,

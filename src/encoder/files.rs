@@ -1,17 +1,11 @@
 //! Finds a model's files: in a folder, in the Hugging Face cache, or by downloading them there once.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
-use hf_hub::{
-    Cache,
-    api::tokio::{ApiBuilder, ApiError, ApiRepo},
-};
 use serde_json::Value;
 
-use crate::error::{Fault, root_cause};
+use super::hub::HubModel;
+use crate::error::Fault;
 
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const CONFIG: &str = "config.json";
@@ -23,8 +17,6 @@ const QUANTIZED: &str = "onnx/model_quantized.onnx";
 const SAFETENSORS: &str = "model.safetensors";
 /// Best first: the quantised model is the fastest, and no less accurate.
 const WEIGHTS: [&str; 5] = [QUANTIZED, "model_quantized.onnx", SAFETENSORS, "onnx/model.onnx", "model.onnx"];
-const SMALL_FILE_TIME: Duration = Duration::from_secs(120);
-const WEIGHTS_TIME: Duration = Duration::from_secs(3600);
 
 pub struct ModelFiles {
     pub name: String,
@@ -57,11 +49,8 @@ impl ModelFiles {
     }
 
     pub async fn from_hub(name: &str) -> Result<Self, Fault> {
-        let cache = cache()?;
-        let cached = || {
-            let tokenizer = cache.model(name.into()).get(TOKENIZER)?;
-            Some(Self { name: name.into(), ..Self::in_folder(tokenizer.parent()?).ok()? })
-        };
+        let model = HubModel::new(name)?;
+        let cached = || Some(Self { name: name.into(), ..Self::in_folder(&model.cached()?).ok()? });
         // Another program may have cached the weights without the files that say how to pool them.
         let is_whole = |files: &Self| files.weights.ends_with(QUANTIZED) || files.folder.join(MODULES).is_file();
         if let Some(files) = cached().filter(is_whole) {
@@ -69,9 +58,9 @@ impl ModelFiles {
         }
         let offline = std::env::var("HF_HUB_OFFLINE")
             .is_ok_and(|value| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on"));
-        let downloaded = if offline { Err("HF_HUB_OFFLINE is set".into()) } else { download(name, &cache).await };
+        let downloaded = if offline { Err("HF_HUB_OFFLINE is set".into()) } else { download(&model).await };
         cached().ok_or_else(|| {
-            let cause = downloaded.err().unwrap_or_else(|| "it has neither ONNX weights nor BERT safetensors".into());
+            let cause = downloaded.err().unwrap_or_else(|| "its files are incomplete".into());
             Fault(format!(
                 "cannot download the encoder {name}: {cause}. Check `encoder.model` and the connection to Hugging Face, \
                  or put the model's files in a folder and set `encoder.path`"
@@ -93,52 +82,16 @@ fn is_bert(folder: &Path) -> bool {
     read_json(&folder.join(CONFIG)).is_ok_and(|config| config["model_type"] == "bert")
 }
 
-/// The same folder that Hugging Face's own tools use.
-fn cache() -> Result<Cache, Fault> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let home = || variable("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
-    let folder = variable("HF_HUB_CACHE").or_else(|| Some(home()?.join("hub")));
-    folder.map(Cache::new).ok_or_else(|| Fault::new("there is no home folder to keep the encoder in. Set HF_HOME"))
-}
-
-async fn download(name: &str, cache: &Cache) -> Result<(), String> {
-    tracing::warn!("downloading the encoder {name} to {}. This happens once", cache.path().display());
-    let repository = |progress: bool| {
-        let mut builder = ApiBuilder::from_cache(cache.clone()).with_progress(progress);
-        if let Ok(endpoint) = std::env::var("HF_ENDPOINT") {
-            builder = builder.with_endpoint(endpoint.trim_end_matches('/').into());
-        }
-        if let Ok(token) = std::env::var("HF_TOKEN") {
-            builder = builder.with_token(Some(token));
-        }
-        builder.build().map(|api| api.model(name.into())).map_err(|error| root_cause(&error))
-    };
-    let (quiet, with_bar) = (repository(false)?, repository(true)?);
-    let tokenizer = fetch(&quiet, TOKENIZER, SMALL_FILE_TIME).await?;
-    let tokenizer = tokenizer.ok_or("no such model is published with a tokenizer.json, or it needs HF_TOKEN")?;
-    for file in [CONFIG, POOLING, SENTENCE_CONFIG, PROMPTS, MODULES] {
-        fetch(&quiet, file, SMALL_FILE_TIME).await?;
+async fn download(model: &HubModel) -> Result<(), String> {
+    let revision = model.latest(TOKENIZER).await?;
+    let revision = revision.ok_or("no such model is published with a tokenizer.json, or it needs HF_TOKEN")?;
+    for file in [TOKENIZER, CONFIG, POOLING, SENTENCE_CONFIG, PROMPTS, MODULES] {
+        revision.fetch(file).await?;
     }
-    // Last, so that cached weights mean that the rest is there too.
-    for file in WEIGHTS.iter().filter(|file| **file != SAFETENSORS || tokenizer.parent().is_some_and(is_bert)) {
-        if fetch(&with_bar, file, WEIGHTS_TIME).await?.is_some() {
-            break;
+    for file in WEIGHTS.iter().filter(|file| **file != SAFETENSORS || is_bert(&revision.folder)) {
+        if revision.fetch(file).await? {
+            return revision.make_current();
         }
     }
-    Ok(())
-}
-
-/// `None` if the model has no such file.
-async fn fetch(repository: &ApiRepo, file: &str, limit: Duration) -> Result<Option<PathBuf>, String> {
-    match tokio::time::timeout(limit, repository.get(file)).await.map_err(|_| format!("{file} timed out"))? {
-        Ok(path) => Ok(Some(path)),
-        Err(ApiError::RequestError(error))
-            if error.status().is_some_and(|status| matches!(status.as_u16(), 401 | 403 | 404)) =>
-        {
-            Ok(None)
-        }
-        Err(ApiError::RequestError(error)) => Err(root_cause(&error.without_url())),
-        Err(error) => Err(root_cause(&error)),
-    }
+    Err("it has neither ONNX weights nor BERT safetensors".into())
 }

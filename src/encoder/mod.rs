@@ -2,6 +2,7 @@
 
 mod bert;
 mod files;
+mod hub;
 mod local;
 mod onnx;
 mod recipe;

@@ -22,7 +22,7 @@ const SWITCH_MARGIN: f32 = 4.0;
 /// The evidence that takes a conversation off a sticky route.
 const CLEAR: f32 = 2.0;
 /// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
-const FOLLOWS: f32 = 0.35;
+const FOLLOWS: f32 = 0.33;
 
 /// A route, and the confidence with which the conversation entered it.
 type Topic = (RouteId, f32);

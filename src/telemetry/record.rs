@@ -61,10 +61,6 @@ impl Trace {
         self.events().usage.push((backend.clone(), usage));
     }
 
-    pub fn usage(&self) -> Usage {
-        self.events().total_usage()
-    }
-
     /// A low-level reason, for the operator's log and not for the client.
     pub fn caused_by(&self, cause: String) {
         self.events().cause = Some(cause);

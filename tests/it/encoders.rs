@@ -37,10 +37,10 @@ tests:
     assert_has(Project::new(&format!("{ASSISTANT}{tests}")).run(&["test"]).success(), &["7 tests passed"]);
 }
 
-/// Counts of hashed words, in reverse order of index. It takes 8 texts at most, and fails on the word "fail".
+/// Counts of hashed words, in reverse order of index. It takes 8 texts at most, and refuses one that ends in "fail".
 pub fn embeddings(call: &Call) -> Script {
     let inputs: Vec<String> = serde_json::from_value(call.json()["input"].clone()).unwrap();
-    if inputs.len() > 8 || inputs.iter().any(|input| input.contains("fail")) {
+    if inputs.len() > 8 || inputs.iter().any(|input| input.ends_with(" fail")) {
         return replies(400, json!({"error": {"message": "refused"}}));
     }
     let data = inputs.iter().enumerate().rev().map(|(index, input)| {

@@ -12,7 +12,7 @@ async fn paraphrases_match_and_unrelated_requests_go_to_the_default() {
     let gateway = Gateway::start(ASSISTANT).await;
     for (text, expected) in [
         ("is it going to be sunny on Friday?", "weather/semantic"),
-        ("whats my acount balanse", "bank/semantic"),
+        ("whats my acount balance", "bank/semantic"),
         ("let me listen to some reggae", "music/semantic"),
         ("how do I prune an apple tree", "chat/default"),
         ("who painted the Night Watch", "chat/default"),

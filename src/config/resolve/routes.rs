@@ -58,7 +58,7 @@ impl Resolver<'_, '_> {
         let rules = route.when.take().map(|when| self.rules(&place.key("when"), when)).unwrap_or_default();
         // Beside a rule, or on the default route, a description is only a note.
         if utterances.is_empty() && rules.is_empty() && !is_default {
-            utterances.extend(description.clone());
+            utterances.extend(description);
         }
         if route.guard && utterances.is_empty() && rules.is_empty() {
             self.error(place.clone(), "a guard needs `utterances`, a `description` or `when` to match by");
@@ -71,7 +71,6 @@ impl Resolver<'_, '_> {
         }
         Route {
             name: name.into(),
-            description,
             utterances: utterances.into_iter().collect(),
             min_confidence: route.min_confidence,
             rules,

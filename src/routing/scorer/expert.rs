@@ -1,4 +1,4 @@
-//! Kernel ridge regression over a set of examples: one output for each route among them.
+//! Kernel ridge regression over a set of examples: one output for each class among them.
 
 use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
@@ -14,11 +14,11 @@ const SHARPNESS: f32 = 2.5;
 const WORDING_WEIGHT: f32 = 0.5;
 const RIDGE: f32 = 0.1;
 
-/// Texts with their vectors. One without a class belongs to no route.
+/// Texts with their vectors and their classes.
 pub struct Sample<'a> {
     pub texts: &'a [&'a str],
     pub vectors: &'a Rows,
-    pub classes: &'a [Option<usize>],
+    pub classes: &'a [usize],
 }
 
 pub struct Expert {
@@ -33,7 +33,7 @@ pub struct Expert {
 impl Expert {
     pub fn fit(sample: &Sample, members: Vec<usize>) -> Result<Self, String> {
         let wording = Wording::new(members.iter().map(|member| sample.texts[*member]));
-        let mut classes: Vec<usize> = members.iter().filter_map(|member| sample.classes[*member]).collect();
+        let mut classes: Vec<usize> = members.iter().map(|member| sample.classes[*member]).collect();
         classes.sort_unstable();
         classes.dedup();
         let vectors = Rows::collect(sample.vectors.width, members.iter().map(|member| sample.vectors.row(*member)));
@@ -42,7 +42,7 @@ impl Expert {
         for (row, member) in members.iter().enumerate() {
             to_kernel(&mut system.row_mut(row)[..=row], &wording.similarities(sample.texts[*member]));
             system.row_mut(row)[row] += RIDGE;
-            if let Some(column) = sample.classes[*member].and_then(|class| classes.binary_search(&class).ok()) {
+            if let Ok(column) = classes.binary_search(&sample.classes[*member]) {
                 targets.row_mut(row)[column] = 1.0;
             }
         }

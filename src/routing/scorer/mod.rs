@@ -77,7 +77,7 @@ impl Scorer {
 
         let mut members: IndexMap<RouteId, Vec<usize>> = IndexMap::new();
         examples.iter().enumerate().for_each(|(row, example)| members.entry(example.route).or_default().push(row));
-        let mut classes: Vec<_> = examples.iter().map(|example| members.get_index_of(&example.route)).collect();
+        let mut classes: Vec<_> = examples.iter().filter_map(|example| members.get_index_of(&example.route)).collect();
         let (routes, members): (Vec<_>, Vec<_>) = members.into_iter().unzip();
         let profiles = Profiles::new(&vectors, &members);
 
@@ -86,7 +86,7 @@ impl Scorer {
         let mut texts: Vec<&str> = examples.iter().map(|example| example.text.as_str()).collect();
         for (text, vector) in unrelated.collect::<Vec<_>>() {
             texts.push(text);
-            classes.push(None);
+            classes.push(routes.len());
             vectors.values.extend_from_slice(vector);
         }
         let sample = Sample { texts: &texts, vectors: &vectors, classes: &classes };
@@ -117,16 +117,13 @@ impl Scorer {
         // More routes leave less room between them, so the same lead means more.
         let steepness = 10.0 + (self.routes.len() as f32).ln();
         let fits = self.profiles.each.iter().enumerate().map(|(class, profile)| {
-            let blend = |whole: &[f32], opening: &[f32]| {
-                whole[class] + OPENING_WEIGHT * profile.breadth * (opening[class] - whole[class])
-            };
-            let (output, closeness) =
-                (blend(&whole.outputs, &opening.outputs), blend(&whole.closeness, &opening.closeness));
+            let blend = |whole: f32, opening: f32| whole + OPENING_WEIGHT * profile.breadth * (opening - whole);
+            let output = |class: usize| blend(whole.outputs[class], opening.outputs[class]);
+            let closeness = blend(whole.closeness[class], opening.closeness[class]);
             scores::Fit {
                 route: self.routes[class],
-                rank: steepness * (output + CENTROID_WEIGHT * closeness),
-                // A logistic regression over configs of 6 to 150 routes, both narrow and broad.
-                evidence: 0.1 + 5.65 * output + 11.5 * closeness - 9.2 * profile.expected,
+                rank: steepness * (output(class) + CENTROID_WEIGHT * closeness),
+                evidence: profile.evidence(output(class), closeness, output(self.routes.len())),
                 closeness,
             }
         });
@@ -151,13 +148,14 @@ impl Scorer {
             }
         }
         let expert = &self.experts[nearest.first().map_or(0, |(example, _)| self.homes[*example])];
-        let outputs = expert.predict(text, &cosines, self.routes.len());
+        let outputs = expert.predict(text, &cosines, self.routes.len() + 1);
         Measures { outputs, closeness: self.profiles.centroids.times(&vector), vector, nearest }
     }
 }
 
 struct Measures {
     vector: Vec<f32>,
+    /// One for each route, and a last one for the background.
     outputs: Vec<f32>,
     closeness: Vec<f32>,
     nearest: Vec<(usize, f32)>,

@@ -6,12 +6,23 @@ use super::matrix::{Rows, dot, normalised, sum};
 const TYPICAL_COHESION: f32 = 0.4;
 
 pub struct Profile {
+    count: f32,
     /// The mean cosine between two of the route's requests.
     cohesion: f32,
     /// The cosine with the centroid that a new request of this route can expect.
     pub expected: f32,
     /// 0 for a route about one topic, 1 for one about a kind of task.
     pub breadth: f32,
+}
+
+impl Profile {
+    /// The log odds that a text belongs to the route and not to none, from the regression's outputs for the
+    /// route and for the background, and the cosine with the centroid.
+    pub fn evidence(&self, output: f32, closeness: f32, background: f32) -> f32 {
+        // A broad route with many utterances is a little like everything, so it must also beat the background.
+        let doubt = 12.0 * (self.count / 40.0).min(1.0) * (background - 0.3).max(0.0);
+        0.1 + 5.65 * output + 11.5 * closeness - 9.2 * self.expected + self.breadth * (0.75 - doubt)
+    }
 }
 
 pub struct Profiles {
@@ -39,6 +50,7 @@ impl Profiles {
         let each = measured.iter().map(|(count, own)| {
             let cohesion = ((own * (count - 1.0) + 2.0 * total / weight) / (count + 1.0)).clamp(0.02, 0.9);
             Profile {
+                count: *count,
                 cohesion,
                 expected: cohesion * count / (count + count * (count - 1.0) * cohesion).sqrt(),
                 breadth: ((0.3 - cohesion) / 0.1).clamp(0.0, 1.0),

@@ -50,7 +50,7 @@ impl Project {
         static DOWNLOAD: Once = Once::new();
         let fresh = || Self { folder: Arc::new(TempDir::new().unwrap()), environment: Vec::new() };
         DOWNLOAD.call_once(|| {
-            rustls::crypto::ring::default_provider().install_default().unwrap();
+            rustls::crypto::aws_lc_rs::default_provider().install_default().unwrap();
             let project = fresh();
             project.write("routes.yaml", "routes: [{name: a, utterances: [hello], reply: hi}]");
             project.run(&["route", "hello"]).success();

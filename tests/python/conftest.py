@@ -1,0 +1,90 @@
+"""The real binary, with the official client in front of it and a real Ollama behind it. Run by `make test`."""
+
+import json
+import os
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import openai
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+POINTSMAN = os.environ["POINTSMAN"]
+
+
+def eventually(holds, what, patience=120):
+    deadline = time.monotonic() + patience
+    while not (result := holds()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.05)
+    return result
+
+
+class Gateway:
+    def __init__(self, folder, config, environment, store=None):
+        folder.mkdir(exist_ok=True)
+        if isinstance(config, str):
+            (folder / "routes.yaml").write_text(config)
+            config = folder / "routes.yaml"
+        self.config, self.store = config, store or folder / "store"
+        self.log_file, banner = folder / "log", folder / "banner"
+        command = [POINTSMAN, "serve", "-c", config, "--store", self.store, "--listen", "127.0.0.1:0"]
+        with self.log_file.open("w") as log, banner.open("w") as out:
+            self.process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | environment)
+        self.banner = banner
+
+    def wait_until_ready(self):
+        eventually(lambda: "Try:" in self.banner.read_text() or self.process.poll() is not None, "it starts", 600)
+        assert self.process.poll() is None, self.log_file.read_text()
+        self.url = self.banner.read_text().split()[4]
+        self.origin = self.url.removesuffix("/v1")
+        self.client = openai.OpenAI(base_url=self.url, api_key="unused", max_retries=0)
+        return self
+
+    def fetch(self, path, body=None, headers=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.origin + path, data, headers or {})
+        with urllib.request.urlopen(request, timeout=120) as response:
+            return response.read().decode()
+
+    def decide(self, text):
+        return json.loads(self.fetch("/v1/route", {"messages": user(text)}))
+
+    def metric(self, name, *labels):
+        lines = self.fetch("/metrics").splitlines()
+        own = [line for line in lines if line.replace("{", " ").split()[0] == f"pointsman_{name}"]
+        return sum(float(line.split()[-1]) for line in own if all(label in line for label in labels))
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(60)
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    started = []
+
+    def start(config, store=None, **environment):
+        started.append(Gateway(tmp_path / f"gateway{len(started)}", config, environment, store))
+        return started[-1]
+
+    yield start
+    for gateway in started:
+        gateway.stop()
+
+
+@pytest.fixture
+def serve(launch):
+    return lambda *arguments, **environment: launch(*arguments, **environment).wait_until_ready()
+
+
+@pytest.fixture
+def ollama():
+    url, model = os.environ["OLLAMA_URL"], os.environ["OLLAMA_MODEL"]
+    return {"BACKEND_URL": f"{url}/v1", "BACKEND_MODEL": model, "BACKEND_FLAVOR": "ollama"}

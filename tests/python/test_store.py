@@ -1,0 +1,65 @@
+"""The store as LanceDB's own client sees it, and its vectors beside ONNX Runtime's."""
+
+import subprocess
+from pathlib import Path
+
+import lancedb
+import numpy as np
+import onnxruntime
+import pytest
+from conftest import POINTSMAN
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+ROUTES = f"routes: [{{preset: code, reply: x, utterances: ['Größe 日本語 🙂', '{'long text ' * 300}']}}]"
+
+
+def download(file):
+    return hf_hub_download(MODEL, file)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "reference"),
+    [
+        (lambda: "{}", "onnx/model_quantized.onnx"),
+        (lambda: f"{{path: {Path(download('tokenizer.json')).parent}}}", "onnx/model_quantized.onnx"),
+        (lambda: "{model: sentence-transformers/all-MiniLM-L6-v2}", "onnx/model.onnx"),
+    ],
+    ids=["default", "folder", "safetensors"],
+)
+def test_vectors_agree_with_onnx_runtime(serve, encoder, reference):
+    session = onnxruntime.InferenceSession(download(reference))
+    tokenizer = Tokenizer.from_file(download("tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(256)
+    gateway = serve(f"encoder: {encoder()}\n{ROUTES}")
+    rows = lancedb.connect(gateway.store).open_table("vectors").to_arrow().to_pylist()
+    assert len(rows) > 50
+    for row in rows:
+        ids = np.array([tokenizer.encode(row["text"]).ids])
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        expected = session.run(None, inputs)[0][0].mean(axis=0)
+        assert np.dot(row["vector"], expected) / np.linalg.norm(expected) >= 0.99, row["text"]
+
+
+def test_a_newer_store_is_refused_untouched(serve):
+    gateway = serve(ROUTES)
+    gateway.stop()
+    lancedb.connect(gateway.store).open_table("format").add([{"version": 99}])
+
+    def contents():
+        return {path: path.read_bytes() for path in gateway.store.rglob("*") if path.is_file()}
+
+    before = contents()
+    command = [POINTSMAN, "route", "hi", "-c", gateway.config, "--store", gateway.store]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, "format version 99" in result.stderr) == (1, True)
+    assert contents() == before
+
+
+def test_the_encoder_is_downloaded_once_into_the_standard_cache(serve, tmp_path):
+    cache = tmp_path / "hub"
+    assert "downloading" in serve(ROUTES, HF_HUB_CACHE=str(cache)).log_file.read_text()
+    assert "downloading" not in serve(ROUTES, HF_HUB_CACHE=str(cache)).log_file.read_text()
+    assert hf_hub_download(MODEL, "onnx/model_quantized.onnx", cache_dir=cache, local_files_only=True)

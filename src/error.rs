@@ -34,11 +34,29 @@ pub struct ApiError {
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// A backend's own error, which the client gets in place of `message`.
     pub relayed: Option<Bytes>,
+    pub retry: Retry,
+}
+
+/// Whether another backend might do better.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Retry {
+    No,
+    Elsewhere,
+    /// The backend may still be working on the request.
+    MayBeBilled,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), param: None, headers: Vec::new(), relayed: None }
+        Self {
+            status,
+            code,
+            message: message.into(),
+            param: None,
+            headers: Vec::new(),
+            relayed: None,
+            retry: Retry::No,
+        }
     }
 
     pub fn invalid(param: &'static str, message: impl Into<String>) -> Self {
@@ -51,6 +69,10 @@ impl ApiError {
 
     pub fn unavailable(code: &'static str, message: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, message).with_header("retry-after", "1")
+    }
+
+    pub fn retried(self, retry: Retry) -> Self {
+        Self { retry, ..self }
     }
 
     pub fn overloaded(what: &str) -> Self {

@@ -12,8 +12,10 @@ mod gateway;
 mod openai;
 mod routing;
 mod server;
+mod similarity;
 mod store;
 mod telemetry;
+mod tools;
 mod upstream;
 
 pub use cli::run;

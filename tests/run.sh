@@ -24,7 +24,9 @@ need_toolchain
 
 case "${1:-test}" in
   test | python)
-    need promtool prometheus
+    have promtool || from_debian promtool prometheus || fail "the tests need Prometheus and its promtool"
+    python_environment old-mcp tests/python/requirements-old-mcp.txt
+    export OLD_MCP_PYTHON="$LOCAL/old-mcp/bin/python"
     cargo build --locked
     if [ "${1:-test}" = test ]; then cargo test --locked; fi
     start_ollama || fail "the tests need Ollama. Install it, or install micromamba so that it can be fetched"

@@ -1,21 +1,28 @@
-//! From a `Decision` to a reply. Never knows about sockets.
+//! From a `Decision` to a reply, or to a preview of one. Never knows about sockets.
 
+mod job;
+mod preview;
 mod relay;
+mod tool_use;
+mod writer;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use serde_json::json;
 
 use crate::{
-    config::{Action, Backend, Config},
+    config::{Action, Backend, Config, Model, RouteId},
     error::ApiError,
-    openai::{ChatRequest, Completion, Usage, to_json},
-    routing::{Decision, Target},
+    openai::{ChatRequest, Completion},
+    routing::{Caller, Decision, Target},
+    store::Embedder,
     telemetry::Trace,
-    upstream::{Reply, Upstream},
+    tools::{Catalog, Connections},
+    upstream::{Link, Reply, Wait},
 };
+use job::Job;
+pub use preview::Preview;
 
 pub enum Answer {
     Whole(Bytes),
@@ -23,63 +30,93 @@ pub enum Answer {
     Stream(BoxStream<'static, Bytes>),
 }
 
-impl Answer {
-    fn written_stream(events: Bytes) -> Self {
-        Self::Stream(futures::stream::iter([events]).boxed())
-    }
+/// What one config's routes answer with.
+pub struct Answerer {
+    pub config: Arc<Config>,
+    link: Link,
+    embedder: Option<Arc<Embedder>>,
+    catalogs: HashMap<RouteId, Catalog>,
 }
 
-pub async fn answer(
-    config: &Config,
-    upstream: &Upstream,
-    decision: &Decision,
-    mut request: ChatRequest,
-    trace: &Arc<Trace>,
-) -> Result<Answer, ApiError> {
-    let route = match &decision.target {
-        Target::Backend(backend) => return forward(upstream, backend, request, trace).await,
-        Target::Route(route) => &config.routes[*route],
-    };
-    match &route.action {
-        Action::Reply(text) => {
-            trace.succeeded();
-            Ok(fixed(&route.name, text, &request))
-        }
-        Action::Forward(model) => {
-            model.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
-            request.set_params(&model.params);
-            forward(upstream, &model.backend, request, trace).await
-        }
+impl Answerer {
+    pub fn new(config: Arc<Config>, link: Link, embedder: Option<Arc<Embedder>>, connections: &Connections) -> Self {
+        let catalogs = config.routes.iter().enumerate().filter_map(|(id, route)| match &route.action {
+            Action::Tools(usage) => Some((id, Catalog::new(&usage.tools, connections))),
+            Action::Service(tool) => Some((id, Catalog::new(std::slice::from_ref(tool), connections))),
+            _ => None,
+        });
+        Self { catalogs: catalogs.collect(), config, link, embedder }
     }
-}
 
-async fn forward(
-    upstream: &Upstream,
-    backend: &Arc<Backend>,
-    request: ChatRequest,
-    trace: &Arc<Trace>,
-) -> Result<Answer, ApiError> {
-    let streams = request.streams();
-    trace.answering_with(&backend.name);
-    match upstream.chat(backend, request, trace).await? {
-        Reply::Stream(events) => Ok(Answer::Stream(relay::relay(events, trace.clone()))),
-        Reply::Whole(body) => {
-            trace.succeeded();
-            let restreamed = streams.then(|| Completion::restream(&body)).flatten();
-            Ok(restreamed.map_or(Answer::Whole(body), Answer::written_stream))
+    /// Lists and indexes the routes' tools, which the first request would otherwise wait for.
+    pub async fn prepare(self: Arc<Self>) {
+        for (id, catalog) in &self.catalogs {
+            if let Action::Tools(usage) = &self.config.routes[*id].action {
+                catalog.prepare(usage, self.embedder.as_deref()).await;
+            }
         }
     }
-}
 
-fn fixed(route: &str, text: &str, request: &ChatRequest) -> Answer {
-    let completion = Completion::new(format!("route/{route}"));
-    if !request.streams() {
-        return Answer::Whole(to_json(&completion.whole(
-            json!({"role": "assistant", "content": text}),
-            "stop",
-            Usage::default(),
-        )));
+    pub async fn answer(
+        self: &Arc<Self>,
+        decision: Decision,
+        request: ChatRequest,
+        caller: Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Answer, ApiError> {
+        let id = match &decision.target {
+            Target::Backend(backend) => {
+                return self.forward(std::slice::from_ref(backend), request, Wait::ForHeaders, trace).await;
+            }
+            Target::Route(id) => *id,
+        };
+        let route = &self.config.routes[id];
+        let job = |request| Job::new(self.clone(), request, caller, trace.clone());
+        let Action::Forward(model) = &route.action else { return Box::pin(job(request).carry_out(decision, id)).await };
+        let Some(rescue) = route.on_error else {
+            return self.forward_to(model, request, Wait::ForHeaders, trace).await;
+        };
+        match self.forward_to(model, request.clone(), Wait::ForOutput, trace).await {
+            Err(error) => Box::pin(job(request).rescue(rescue, error)).await,
+            answer => answer,
+        }
     }
-    let closing = completion.closing("stop", request.wants_usage_chunk().then(Usage::default));
-    Answer::written_stream([completion.opening(), completion.delta(json!({"content": text})), closing].concat().into())
+
+    async fn forward_to(
+        &self,
+        model: &Model,
+        mut request: ChatRequest,
+        wait: Wait,
+        trace: &Arc<Trace>,
+    ) -> Result<Answer, ApiError> {
+        model.apply_to(&mut request);
+        self.forward(&model.backends, request, wait, trace).await
+    }
+
+    /// Passes the backend's reply on as it is.
+    async fn forward(
+        &self,
+        backends: &[Arc<Backend>],
+        request: ChatRequest,
+        wait: Wait,
+        trace: &Arc<Trace>,
+    ) -> Result<Answer, ApiError> {
+        let request_for = |backend: &Arc<Backend>| {
+            trace.answering_with(&backend.name);
+            request.clone()
+        };
+        match self.link.chat(backends, request_for, wait, trace).await?.1 {
+            Reply::Stream(events) => Ok(Answer::Stream(relay::relay(events, trace.clone()))),
+            Reply::Whole(body) => {
+                trace.succeeded();
+                let restreamed = request.streams().then(|| Completion::restream(&body)).flatten();
+                Ok(restreamed
+                    .map_or(Answer::Whole(body), |events| Answer::Stream(futures::stream::iter([events]).boxed())))
+            }
+        }
+    }
+
+    fn catalog(&self, route: RouteId) -> Result<&Catalog, ApiError> {
+        self.catalogs.get(&route).ok_or_else(|| ApiError::bad_gateway("tools_unavailable", "The route has no tools."))
+    }
 }

@@ -4,11 +4,12 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::output::{one_line, print, print_json, section};
 use crate::{
+    answer::Preview,
     config::Location,
     error::Fault,
     gateway::Gateway,
     openai::{ChatRequest, Message},
-    routing::{Explanation, Query},
+    routing::{Caller, Query},
 };
 
 #[derive(clap::Args)]
@@ -36,13 +37,13 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let snapshot = Gateway::offline(location).await?.snapshot();
     let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
     request.fields.set("model", &options.model);
-    let query = Query { request: &request, headers: &HeaderMap::from_iter(options.headers) };
-    let decision = snapshot.router.decide(query).await?;
-    let explanation = snapshot.router.explain(&query, &decision);
+    let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None };
+    let explanation = snapshot.preview(Query { request: &request, caller: &caller }).await?;
     if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
 }
 
-fn describe(decision: &Explanation) -> String {
+fn describe(preview: &Preview) -> String {
+    let decision = &preview.decision;
     const BAR: f64 = 20.0;
     let backend = decision.backend.as_ref().map(|backend| format!("backend     {backend}\n")).unwrap_or_default();
     let (route, stage, confidence, reason) =
@@ -65,6 +66,7 @@ fn describe(decision: &Explanation) -> String {
             "route       {route}\n{backend}stage       {stage}\nconfidence  {confidence:.2}\nreason      {reason}\n"
         ),
         section("Intents", intents),
+        section("Tools offered", preview.tools.iter().flatten().map(|name| vec![name.clone()])),
         section("Candidates", candidates),
         section("Nearest utterances", nearest),
     ]

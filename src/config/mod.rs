@@ -11,7 +11,9 @@ mod resolved;
 mod rule;
 mod shape;
 mod sources;
+mod tool;
 mod utterances;
+mod worked;
 mod yaml;
 
 use std::{net::SocketAddr, path::PathBuf};
@@ -19,11 +21,13 @@ use std::{net::SocketAddr, path::PathBuf};
 pub use cases::{Case, read_cases};
 use diagnostics::Diagnostics;
 pub use diagnostics::did_you_mean;
-pub use file::{Flavor, LimitField, Pooling, Scope, schema};
+pub use file::{Failover, Flavor, LimitField, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;
 pub use sources::Sources;
+pub use tool::*;
+pub use worked::WorkedExample;
 
 use crate::error::Fault;
 

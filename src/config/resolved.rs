@@ -6,7 +6,8 @@ use http::HeaderMap;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Case, Flavor, LimitField, Pooling, Rule};
+use super::{Case, Failover, Flavor, LimitField, Pooling, Price, Rule, Tool, ToolCalling, ToolUse};
+use crate::openai::ChatRequest;
 
 /// A position in `Config::routes`.
 pub type RouteId = usize;
@@ -27,6 +28,15 @@ impl Config {
         self.routes.iter().position(|route| &*route.name == name)
     }
 
+    /// Whether anything is matched by meaning.
+    pub fn needs_encoder(&self) -> bool {
+        self.routes.iter().any(|route| match &route.action {
+            _ if !route.utterances.is_empty() => true,
+            Action::Tools(usage) => usage.max_tools.is_some() || !usage.examples.is_empty(),
+            _ => false,
+        })
+    }
+
     /// For a set of routes, as in `code + math`.
     pub fn names_of(&self, routes: &[RouteId]) -> String {
         routes.iter().map(|route| &*self.routes[*route].name).collect::<Vec<_>>().join(" + ")
@@ -42,6 +52,17 @@ pub struct Server {
     pub max_body: usize,
     pub log_text: bool,
     pub allow_anonymous: bool,
+    pub api_keys: Vec<Arc<ApiKey>>,
+}
+
+pub struct ApiKey {
+    pub name: Arc<str>,
+    /// Hashes are compared in constant time, and the key itself is not kept.
+    pub hash: blake3::Hash,
+    pub requests_per_minute: Option<u32>,
+    pub tokens_per_minute: Option<u32>,
+    /// Sorted.
+    pub routes: Option<Vec<RouteId>>,
 }
 
 pub struct Store {
@@ -67,7 +88,8 @@ pub enum EncoderSource {
 #[derive(PartialEq)]
 pub struct Backend {
     pub name: Arc<str>,
-    pub url: Url,
+    /// At least one.
+    pub replicas: Vec<Replica>,
     pub model: Option<String>,
     pub flavor: Flavor,
     /// The configured headers, with the key among them.
@@ -78,6 +100,18 @@ pub struct Backend {
     pub timeouts: Timeouts,
     pub stream_usage: Option<bool>,
     pub limit_field: Option<LimitField>,
+    pub tool_calling: ToolCalling,
+    pub context_window: Option<usize>,
+    pub vision: Option<bool>,
+    pub price: Option<Price>,
+}
+
+#[derive(PartialEq)]
+pub struct Replica {
+    /// The same across reloads, for as long as it is the same endpoint with the same credentials.
+    pub id: u64,
+    pub url: Url,
+    pub weight: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,6 +127,7 @@ pub struct Routing {
     pub multi_intent: bool,
     pub ignore_tags: Vec<String>,
     pub cache_size: usize,
+    pub failover: Failover,
 }
 
 pub struct Route {
@@ -104,6 +139,7 @@ pub struct Route {
     pub guard: bool,
     pub sticky: bool,
     pub action: Action,
+    pub on_error: Option<RouteId>,
 }
 
 impl Route {
@@ -113,8 +149,8 @@ impl Route {
 
     pub fn backend(&self) -> Option<&Arc<Backend>> {
         match &self.action {
-            Action::Reply(_) => None,
-            Action::Forward(model) => Some(&model.backend),
+            Action::Reply(_) | Action::Service(_) => None,
+            Action::Forward(model) | Action::Tools(ToolUse { model, .. }) => Some(model.backend()),
         }
     }
 }
@@ -122,13 +158,18 @@ impl Route {
 pub enum Action {
     Reply(String),
     Forward(Model),
+    Tools(ToolUse),
+    /// One tool, called with no model.
+    Service(Arc<Tool>),
 }
 
 impl std::fmt::Display for Action {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Reply(_) => out.write_str("a fixed reply"),
-            Self::Forward(model) => out.write_str(&model.backend.name),
+            Self::Forward(model) => out.write_str(&model.backend().name),
+            Self::Tools(usage) => write!(out, "{} with tools", usage.model.backend().name),
+            Self::Service(tool) => write!(out, "the tool {}", tool.name),
         }
     }
 }
@@ -136,7 +177,19 @@ impl std::fmt::Display for Action {
 /// A backend, and how a route asks it.
 #[derive(Clone)]
 pub struct Model {
-    pub backend: Arc<Backend>,
+    /// The backend, and then its fallbacks.
+    pub backends: Vec<Arc<Backend>>,
     pub prompt: Option<String>,
     pub params: Map<String, Value>,
+}
+
+impl Model {
+    pub fn backend(&self) -> &Arc<Backend> {
+        &self.backends[0]
+    }
+
+    pub fn apply_to(&self, request: &mut ChatRequest) {
+        self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
+        request.set_params(&self.params);
+    }
 }

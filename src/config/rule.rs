@@ -13,6 +13,7 @@ pub struct Rule {
     pub scope: Scope,
     pub models: Option<GlobSet>,
     pub headers: Vec<(HeaderName, Vec<String>)>,
+    pub keys: Option<Vec<String>>,
     pub has_images: Option<bool>,
     pub has_tools: Option<bool>,
     pub min_tokens: Option<usize>,

@@ -17,7 +17,7 @@ use crate::{
     config::{self, EncoderSource},
     error::Fault,
     telemetry::Metrics,
-    upstream::Upstream,
+    upstream::Link,
 };
 use files::ModelFiles;
 use local::LocalModel;
@@ -50,16 +50,12 @@ enum Engine {
 }
 
 impl Encoder {
-    pub async fn load(
-        config: &config::Encoder,
-        upstream: &Arc<Upstream>,
-        metrics: &Arc<Metrics>,
-    ) -> Result<Self, Fault> {
+    pub async fn load(config: &config::Encoder, link: &Link, metrics: &Arc<Metrics>) -> Result<Self, Fault> {
         let files = match &config.source {
             EncoderSource::Hub(name) => ModelFiles::from_hub(name).await?,
             EncoderSource::Folder(folder) => ModelFiles::in_folder(folder)?,
             EncoderSource::Remote { backend, batch_size } => {
-                let remote = Remote::new(backend.clone(), *batch_size, upstream.clone(), metrics.clone());
+                let remote = Remote::new(backend.clone(), *batch_size, link.clone(), metrics.clone());
                 let known = || recipe::known_query_prefix(backend.model.as_deref().unwrap_or_default()).into();
                 let query_prefix = config.query_prefix.clone().unwrap_or_else(known);
                 return Ok(Self { id: remote.id(), query_prefix, engine: Engine::Remote(remote) });

@@ -14,7 +14,7 @@ use crate::{
     config::Backend,
     openai::to_json,
     telemetry::{Metrics, Trace},
-    upstream::Upstream,
+    upstream::Link,
 };
 
 const MAX_LIVE_CALLS: usize = 1024;
@@ -24,7 +24,7 @@ const LIVE_TIME: Duration = Duration::from_secs(5);
 pub struct Remote {
     backend: Arc<Backend>,
     batch_size: usize,
-    upstream: Arc<Upstream>,
+    link: Link,
     metrics: Arc<Metrics>,
     live_calls: Semaphore,
     dimensions: OnceLock<usize>,
@@ -42,11 +42,11 @@ struct Embedding {
 }
 
 impl Remote {
-    pub fn new(backend: Arc<Backend>, batch_size: usize, upstream: Arc<Upstream>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(backend: Arc<Backend>, batch_size: usize, link: Link, metrics: Arc<Metrics>) -> Self {
         Self {
             backend,
             batch_size,
-            upstream,
+            link,
             metrics,
             live_calls: Semaphore::new(MAX_LIVE_CALLS),
             dimensions: OnceLock::new(),
@@ -55,7 +55,7 @@ impl Remote {
 
     /// Made from the config alone, so that a gateway with a filled store starts while the endpoint is down.
     pub fn id(&self) -> String {
-        let url = &self.backend.url;
+        let url = &self.backend.replicas[0].url;
         let identity = format!("{}{} {:?}", url.origin().ascii_serialization(), url.path(), self.backend.model);
         blake3::hash(identity.as_bytes()).to_hex()[..32].into()
     }
@@ -77,7 +77,7 @@ impl Remote {
 
     async fn call(&self, batch: &[String]) -> Result<Vec<Vector>, EncodeError> {
         let body = to_json(&json!({"model": self.backend.model, "input": batch}));
-        let reply = self.upstream.embeddings(&self.backend, body, &Trace::internal(self.metrics.clone())).await;
+        let reply = self.link.embeddings(&self.backend, body, &Trace::internal(self.metrics.clone())).await;
         let reply = reply.map_err(|error| EncodeError::Failed(format!("the encoder failed. {error}")))?;
         let Embeddings { mut data } =
             serde_json::from_slice(&reply).map_err(|_| self.failed("did not answer with embeddings"))?;

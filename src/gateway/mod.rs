@@ -1,6 +1,5 @@
 //! Builds a snapshot from a config, and swaps it for a new one when the config changes.
 
-mod embedding;
 mod snapshot;
 mod watch;
 
@@ -13,6 +12,7 @@ use crate::{
     error::Fault,
     store::Store,
     telemetry::Metrics,
+    tools::Connections,
     upstream::Upstream,
 };
 pub use snapshot::Snapshot;
@@ -22,7 +22,8 @@ pub use watch::keep_current;
 pub struct Services {
     pub upstream: Arc<Upstream>,
     pub metrics: Arc<Metrics>,
-    store: Store,
+    store: Arc<Store>,
+    mcp: Connections,
 }
 
 pub struct Gateway {
@@ -34,7 +35,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let services = Services { upstream: Arc::default(), metrics, store: Store::open(&config.store.uri).await? };
+        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(&config.store.uri).await?));
+        let services = Services { mcp: Connections::new(upstream.clone()), upstream, metrics, store };
         let snapshot = Snapshot::build(config.clone(), &services, None).await?;
         Ok(Self { services, current: ArcSwap::from_pointee(snapshot), started_with: config })
     }
@@ -64,13 +66,14 @@ impl Gateway {
 
     async fn rebuild(&self, config: Arc<Config>) -> Result<(), Fault> {
         let snapshot = Snapshot::build(config, &self.services, Some(&self.snapshot())).await?;
+        self.services.upstream.health.keep_only(&snapshot.config.backends);
         self.current.store(Arc::new(snapshot));
         Ok(())
     }
 
     async fn tidy_store(&self) {
         let snapshot = self.snapshot();
-        let in_use = snapshot.vectors.keys().copied().collect();
+        let in_use = snapshot.embedder.as_ref().map(|embedder| embedder.keys_in_use()).unwrap_or_default();
         if let Err(fault) = self.services.store.vectors.maintain(&in_use, snapshot.config.store.keep_unused).await {
             tracing::warn!("{fault}");
         }

@@ -2,25 +2,28 @@
 
 use std::sync::Arc;
 
-use super::{
-    Services,
-    embedding::{Embedder, Known},
-};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Services;
 use crate::{
+    answer::{Answerer, Preview},
     config::Config,
     encoder::Encoder,
-    error::Fault,
-    routing::{Example, Reader, Router, Scorer},
+    error::{ApiError, Fault},
+    routing::{Example, Query, Reader, Router, Scorer},
+    store::Embedder,
+    upstream::Link,
 };
 
 pub struct Snapshot {
     pub config: Arc<Config>,
     pub router: Router,
+    pub answerer: Arc<Answerer>,
     /// 1 at start-up, and one more for each reload.
     pub version: u64,
-    encoder: Option<Arc<Encoder>>,
+    pub(super) embedder: Option<Arc<Embedder>>,
     scorer: Option<Arc<Scorer>>,
-    pub(super) vectors: Known,
+    _preparing: AbortOnDropHandle<()>,
 }
 
 impl Snapshot {
@@ -30,6 +33,7 @@ impl Snapshot {
         previous: Option<&Self>,
     ) -> Result<Self, Fault> {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let link = Link { upstream: services.upstream.clone(), policy: config.routing.failover };
         let examples = config
             .routes
             .iter()
@@ -37,41 +41,43 @@ impl Snapshot {
             .flat_map(|(route, own)| own.utterances.iter().map(move |text| Example { text: text.clone(), route }));
         let examples: Vec<Example> = examples.collect();
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
-        let encoder = match same_encoder.and_then(|previous| previous.encoder.clone()) {
-            _ if examples.is_empty() => None,
-            Some(encoder) => Some(encoder),
-            None => Some(Arc::new(Encoder::load(&config.encoder, &services.upstream, &services.metrics).await?)),
+        let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
+        let encoder = match last_embedder {
+            _ if !config.needs_encoder() => None,
+            Some(embedder) => Some(embedder.encoder.clone()),
+            None => Some(Arc::new(Encoder::load(&config.encoder, &link, &services.metrics).await?)),
         };
-        let (mut scorer, mut vectors) = (None, Known::new());
-        if let Some(encoder) = &encoder {
-            let mut embedder = Embedder {
-                services,
-                encoder,
-                previous: previous.map(|previous| &previous.vectors),
-                used: Known::new(),
+        let embedder = encoder.clone().map(|encoder| {
+            Arc::new(Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder))
+        });
+        let mut scorer = None;
+        if let Some(embedder) = embedder.as_ref().filter(|_| !examples.is_empty()) {
+            let vectors = embedder.stored(Scorer::texts(&examples).collect()).await?;
+            scorer = match same_encoder.and_then(|previous| previous.scorer.clone()) {
+                Some(scorer) if scorer.examples == examples => Some(scorer),
+                _ => Some(fit(config.clone(), examples, vectors).await?),
             };
-            let embedded = embedder.vectors(Scorer::texts(&examples).collect()).await?;
-            let unchanged =
-                same_encoder.and_then(|previous| previous.scorer.clone()).filter(|scorer| scorer.examples == examples);
-            scorer = Some(match unchanged {
-                Some(scorer) => scorer,
-                None => fit(config.clone(), examples, embedded).await?,
-            });
-            vectors = embedder.used;
         }
         let reader = scorer
             .clone()
-            .zip(encoder.clone())
+            .zip(encoder)
             .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size));
-        let router = Router::new(config.clone(), reader, services.metrics.clone());
+        let answerer = Arc::new(Answerer::new(config.clone(), link, embedder.clone(), &services.mcp));
         Ok(Self {
-            config,
-            router,
+            router: Router::new(config.clone(), reader, services.metrics.clone()),
             version: previous.map_or(1, |previous| previous.version + 1),
-            encoder,
+            _preparing: AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare())),
+            config,
+            answerer,
+            embedder,
             scorer,
-            vectors,
         })
+    }
+
+    /// The decision, with all that can be said of it without answering.
+    pub async fn preview(&self, query: Query<'_>) -> Result<Preview, ApiError> {
+        let decision = self.router.decide(query).await?;
+        self.answerer.preview(&decision, self.router.explain(&query, &decision), query.request).await
     }
 }
 

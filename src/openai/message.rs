@@ -74,6 +74,10 @@ impl Message {
         Self::written(Role::User, "user", text)
     }
 
+    pub fn assistant(text: &str) -> Self {
+        Self::written(Role::Assistant, "assistant", text)
+    }
+
     fn written(role: Role, name: &str, text: &str) -> Self {
         Self { role, json: to_json(&json!({"role": name, "content": text})), content: to_json(text) }
     }

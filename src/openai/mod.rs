@@ -6,10 +6,12 @@ mod object;
 mod reply;
 mod request;
 mod sse;
+mod turn;
 
 pub use chunk::{Progress, Summary, Usage};
 pub use message::{Message, Role};
 pub use object::{RawObject, json_array, to_json};
 pub use reply::{Completion, error_body, unix_time};
-pub use request::{ChatRequest, estimate_tokens};
+pub use request::ChatRequest;
 pub use sse::{DONE, Event, Framer, data_event};
+pub use turn::{ToolCall, Turn, json_within};

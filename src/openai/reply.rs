@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{DONE, Usage, data_event, to_json};
 use crate::error::ApiError;
@@ -30,7 +30,7 @@ pub fn error_body(error: &ApiError) -> Bytes {
 pub struct Completion {
     id: String,
     created: u64,
-    model: String,
+    pub model: String,
 }
 
 impl Completion {
@@ -38,10 +38,11 @@ impl Completion {
         Self { id: format!("chatcmpl-{:032x}", fastrand::u128(..)), created: unix_time(), model: model.into() }
     }
 
-    pub fn whole(&self, message: Value, finish_reason: &str, usage: Usage) -> Value {
+    pub fn whole(&self, message: Value, finish_reason: &str, usage: Usage, extras: &Map<String, Value>) -> Value {
         let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason});
         let mut completion = self.envelope("chat.completion", json!([choice]));
         completion["usage"] = json!(usage);
+        extend(&mut completion, extras);
         completion
     }
 
@@ -54,13 +55,14 @@ impl Completion {
     }
 
     /// The finish chunk, the usage chunk if one is wanted, and `[DONE]`.
-    pub fn closing(&self, finish_reason: &str, usage: Option<Usage>) -> Bytes {
+    pub fn closing(&self, finish_reason: &str, usage: Option<Usage>, extras: &Map<String, Value>) -> Bytes {
         let mut chunks = vec![self.chunk(json!([{"index": 0, "delta": {}, "finish_reason": finish_reason}]))];
         if let Some(usage) = usage {
             let mut chunk = self.chunk(json!([]));
             chunk["usage"] = json!(usage);
             chunks.push(chunk);
         }
+        chunks.iter_mut().for_each(|chunk| extend(chunk, extras));
         let mut events: Vec<Bytes> = chunks.iter().map(|chunk| data_event(&to_json(chunk))).collect();
         events.push(Bytes::from_static(DONE));
         events.concat().into()
@@ -89,4 +91,8 @@ impl Completion {
     fn envelope(&self, object: &str, choices: Value) -> Value {
         json!({"id": self.id, "object": object, "created": self.created, "model": self.model, "choices": choices})
     }
+}
+
+fn extend(object: &mut Value, extras: &Map<String, Value>) {
+    extras.iter().for_each(|(key, value)| object[key] = value.clone());
 }

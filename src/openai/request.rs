@@ -62,6 +62,33 @@ impl ChatRequest {
         Self { fields: RawObject::default(), messages, messages_edited: true }
     }
 
+    /// Another request under the same model name, for backends that name no model of their own.
+    pub fn with_only(&self, messages: Vec<Message>) -> Self {
+        let mut request = Self::new(messages);
+        self.fields.get("model").into_iter().for_each(|model| request.fields.set_raw("model", model.clone()));
+        request
+    }
+
+    pub fn without_tools(mut self) -> Self {
+        for key in ["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"] {
+            self.fields.remove(key);
+        }
+        self
+    }
+
+    pub fn set_streaming(&mut self, streams: bool) {
+        if streams {
+            self.fields.set("stream", &true);
+        } else {
+            self.fields.remove("stream");
+            self.fields.remove("stream_options");
+        }
+    }
+
+    pub fn estimated_tokens(&self) -> usize {
+        self.messages.iter().map(|message| estimate_tokens(&message.text())).sum()
+    }
+
     pub fn model(&self) -> Option<String> {
         self.fields.read("model")
     }

@@ -1,5 +1,6 @@
 //! From a request to a `Decision`, with one file for each stage. Never knows how answers are made.
 
+mod caller;
 mod context;
 mod decision;
 mod explanation;
@@ -18,7 +19,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use http::HeaderMap;
+use http::StatusCode;
 
 use crate::{
     config::{Config, RouteId},
@@ -27,6 +28,7 @@ use crate::{
     openai::{ChatRequest, Role},
     telemetry::Metrics,
 };
+pub use caller::Caller;
 pub use decision::{Decision, Intent, Stage, Target, rounded};
 pub use explanation::Explanation;
 pub use reader::Reader;
@@ -37,12 +39,12 @@ pub use scorer::{Example, Scorer};
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     pub request: &'a ChatRequest,
-    pub headers: &'a HeaderMap,
+    pub caller: &'a Caller,
 }
 
 impl Query<'_> {
-    pub fn allows(&self, _: RouteId) -> bool {
-        true
+    pub fn allows(&self, route: RouteId) -> bool {
+        self.caller.allows(route)
     }
 }
 
@@ -73,18 +75,29 @@ impl Router {
             prompt_tokens: OnceLock::new(),
         };
         let decision = decider.decide().await?;
+        if decision.stage != Stage::Guard
+            && !decision.route().map_or(!query.caller.is_limited(), |route| query.allows(route))
+        {
+            let message = if decision.stage == Stage::Pin {
+                "This key may not use that model."
+            } else {
+                "None of this key's routes matches the request."
+            };
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "route_forbidden", message));
+        }
         Ok(Decision { cached: decision.scores.is_some() && !decider.computed.load(Ordering::Relaxed), ..decision })
     }
 
     /// The model names that a client can choose from.
-    pub fn models(&self) -> Vec<String> {
-        let routes = self.config.route_names().map(|name| format!("route/{name}"));
-        let backends = self
+    pub fn models(&self, caller: &Caller) -> Vec<String> {
+        let routes = self
             .config
-            .backends
-            .iter()
-            .filter(|backend| backend.expose)
-            .map(|backend| format!("backend/{}", backend.name));
+            .route_names()
+            .enumerate()
+            .filter(|(id, _)| caller.allows(*id))
+            .map(|(_, name)| format!("route/{name}"));
+        let backends = self.config.backends.iter().filter(|backend| backend.expose && !caller.is_limited());
+        let backends = backends.map(|backend| format!("backend/{}", backend.name));
         ["auto".into()]
             .into_iter()
             .chain(routes.chain(backends).filter(|_| self.config.routing.allow_pinning))

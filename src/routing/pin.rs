@@ -20,7 +20,7 @@ impl Decider<'_> {
             _ => return Ok(None),
         };
         let target = target.ok_or_else(|| {
-            let models = self.router.models();
+            let models = self.router.models(self.query.caller);
             let message = format!(
                 "No such route or exposed backend. {}",
                 did_you_mean(&model, models.iter().map(String::as_str))

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Decider, Decision, Stage, Target};
 use crate::{
     config::{Route, RouteId, Rule, Scope},
-    openai::{Message, Role, estimate_tokens},
+    openai::{Message, Role},
 };
 
 impl Decider<'_> {
@@ -36,10 +36,16 @@ impl Decider<'_> {
             require(request.model().is_some_and(|model| models.is_match(model)), format_args!("the model name"))?;
         }
         for (name, allowed) in &rule.headers {
-            let mut values = self.query.headers.get_all(name).iter();
+            let mut values = self.query.caller.headers.get_all(name).iter();
             require(
                 values.any(|value| allowed.iter().any(|allowed| value == allowed)),
                 format_args!("the header {name}"),
+            )?;
+        }
+        if let Some(keys) = &rule.keys {
+            require(
+                self.query.caller.key_name().is_some_and(|name| keys.iter().any(|key| key == name)),
+                format_args!("the client's key"),
             )?;
         }
         if let Some(wanted) = rule.has_tools {
@@ -82,8 +88,6 @@ impl Decider<'_> {
     }
 
     fn prompt_tokens(&self) -> usize {
-        *self
-            .prompt_tokens
-            .get_or_init(|| self.query.request.messages().iter().map(|message| estimate_tokens(&message.text())).sum())
+        *self.prompt_tokens.get_or_init(|| self.query.request.estimated_tokens())
     }
 }

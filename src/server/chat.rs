@@ -7,11 +7,11 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::{Request, Response, incoming, respond};
 use crate::{
-    answer::{Answer, answer},
+    answer::Answer,
     error::ApiError,
     gateway::Gateway,
     openai::ChatRequest,
-    routing::{Query, rounded},
+    routing::{Caller, Query, rounded},
     telemetry::{Record, Routed, Trace},
 };
 
@@ -41,7 +41,9 @@ async fn decide_and_answer(gateway: &Gateway, request: Request, record: &mut Rec
         record.text = Some(text[..text.floor_char_boundary(MAX_LOGGED_TEXT)].into());
     }
     let started = Instant::now();
-    let decision = snapshot.router.decide(Query { request: &request, headers: &head.headers }).await?;
+    let caller = Caller { headers: head.headers, key: None };
+    let decision = snapshot.router.decide(Query { request: &request, caller: &caller }).await?;
+    let answerer = snapshot.answerer.clone();
     // A slow backend must not keep an old scorer in memory.
     drop(snapshot);
     record.decided(Routed {
@@ -52,15 +54,15 @@ async fn decide_and_answer(gateway: &Gateway, request: Request, record: &mut Rec
         cached: decision.cached,
         took: started.elapsed(),
     });
-    answer(&config, &gateway.services.upstream, &decision, request, &record.trace).await
+    answerer.answer(decision, request, caller, &record.trace).await
 }
 
 pub async fn explain(gateway: &Gateway, request: Request) -> Result<Response, ApiError> {
     let (snapshot, (head, body)) = (gateway.snapshot(), request.into_parts());
     let request = ChatRequest::parse(&incoming::read(&head.headers, body, snapshot.config.server.max_body).await?)?;
-    let query = Query { request: &request, headers: &head.headers };
-    let decision = snapshot.router.decide(query).await?;
-    Ok(respond::json(&snapshot.router.explain(&query, &decision)))
+    Ok(respond::json(
+        &snapshot.preview(Query { request: &request, caller: &Caller { headers: head.headers, key: None } }).await?,
+    ))
 }
 
 /// The client's own id is kept if it is safe to log, so that one id follows a request through every hop.
@@ -89,6 +91,9 @@ fn describe(record: &Record, headers: &mut HeaderMap) {
         set("x-pointsman-route", &routed.route);
         set("x-pointsman-stage", routed.stage);
         set("x-pointsman-confidence", &format!("{:.3}", routed.confidence));
+    }
+    if let Some(route) = record.trace.rescuer() {
+        set("x-pointsman-on-error", &route);
     }
     if let Some(backend) = record.trace.backend() {
         set("x-pointsman-backend", &backend);

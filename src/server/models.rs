@@ -19,8 +19,10 @@ pub fn named_in(path: &str) -> Option<&str> {
 
 pub fn list(snapshot: &Snapshot, path: &str) -> Result<Response, ApiError> {
     let entry = |id: &String| json!({"id": id, "object": "model", "created": *CREATED, "owned_by": "pointsman"});
-    let (models, wanted) =
-        (snapshot.router.models(), percent_decode_str(named_in(path).unwrap_or_default()).decode_utf8_lossy());
+    let (models, wanted) = (
+        snapshot.router.models(&Default::default()),
+        percent_decode_str(named_in(path).unwrap_or_default()).decode_utf8_lossy(),
+    );
     if wanted.is_empty() {
         return Ok(respond::json(&json!({"object": "list", "data": models.iter().map(entry).collect::<Vec<_>>()})));
     }

@@ -1,5 +1,6 @@
 //! The LanceDB store. This is the only module that imports LanceDB and Arrow, and it never knows about HTTP.
 
+mod embedder;
 mod format;
 mod upkeep;
 mod vectors;
@@ -13,7 +14,8 @@ use arrow::{
 use lancedb::{Connection, ObjectStoreRegistry, Session, Table};
 
 use crate::error::Fault;
-pub use vectors::{Key, Vectors};
+pub use embedder::Embedder;
+use vectors::{Key, Vectors};
 
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
 const INDEX_CACHE_SIZE: usize = 128 << 20;

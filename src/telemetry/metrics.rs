@@ -1,7 +1,8 @@
 //! The Prometheus metrics. Label values come from the config or a fixed set, never from a client.
 
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder, core::Collector,
+    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+    core::Collector,
 };
 
 use crate::error::Fault;
@@ -21,6 +22,8 @@ pub struct Metrics {
     pub(super) tokens: IntCounterVec,
     pub(super) in_flight: IntGauge,
     pub upstream_attempts: IntCounterVec,
+    pub tool_calls: IntCounterVec,
+    pub(super) cost: CounterVec,
     pub routing_failures: IntCounterVec,
     pub embedded: IntCounter,
     reloads: IntCounterVec,
@@ -68,6 +71,15 @@ impl Metrics {
             tokens: counters("tokens_total", "Tokens that backends reported.", &["route", "backend", "kind"])?,
             in_flight: gauge("requests_in_flight", "Chat requests that have not ended.")?,
             upstream_attempts: counters("upstream_attempts_total", "Calls to backends.", &["backend", "outcome"])?,
+            tool_calls: counters(
+                "tool_calls_total",
+                "Calls to tools, by their name in the config.",
+                &["tool", "outcome"],
+            )?,
+            cost: add(
+                &registry,
+                CounterVec::new(options("cost_total", "Tokens times their backend's price."), by_backend),
+            )?,
             routing_failures: counters("routing_failures_total", "Decisions in which a part failed.", &["part"])?,
             embedded: add(&registry, IntCounter::with_opts(embedded))?,
             reloads: counters("config_reloads_total", "Reloads of the config.", &["outcome"])?,

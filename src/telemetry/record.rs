@@ -5,10 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::Metrics;
-use crate::{error::ApiError, openai::Usage};
+use crate::{config::Backend, error::ApiError, openai::Usage};
 
 /// nginx's code for a client that left before the reply was complete.
 const CLIENT_LEFT: &str = "499";
@@ -25,7 +25,9 @@ pub struct Trace {
 struct Events {
     backend: Option<Arc<str>>,
     first_token: Option<Instant>,
-    usage: Vec<(Arc<str>, Usage)>,
+    usage: Vec<(Arc<Backend>, Usage)>,
+    /// The route that answered for one that failed.
+    rescuer: Option<Arc<str>>,
     status: Option<StatusCode>,
     error: Option<String>,
     cause: Option<String>,
@@ -57,7 +59,27 @@ impl Trace {
         self.events().first_token.get_or_insert_with(Instant::now);
     }
 
-    pub fn used(&self, backend: &Arc<str>, usage: Usage) {
+    pub fn usage(&self) -> Usage {
+        self.events().total_usage()
+    }
+
+    pub fn rescued(&self, route: &Arc<str>, error: &ApiError) {
+        let mut events = self.events();
+        (events.rescuer, events.error, events.backend) = (Some(route.clone()), Some(error.message.clone()), None);
+    }
+
+    pub fn rescuer(&self) -> Option<Arc<str>> {
+        self.events().rescuer.clone()
+    }
+
+    /// What ties a call to a backend or a tool to this request.
+    pub fn outgoing_headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert("x-request-id", self.id.clone());
+        headers
+    }
+
+    pub fn used(&self, backend: &Arc<Backend>, usage: Usage) {
         self.events().usage.push((backend.clone(), usage));
     }
 
@@ -136,6 +158,12 @@ impl Drop for Record {
             metrics.first_token.with_label_values(&[route, backend]).observe(first_token.as_secs_f64());
         }
         for (backend, usage) in &events.usage {
+            if let Some(price) = backend.price {
+                let cost =
+                    (usage.prompt_tokens as f64 * price.input + usage.completion_tokens as f64 * price.output) / 1e6;
+                metrics.cost.with_label_values(&[route, &backend.name]).inc_by(cost);
+            }
+            let backend = &*backend.name;
             metrics.tokens.with_label_values(&[route, backend, "prompt"]).inc_by(usage.prompt_tokens);
             metrics.tokens.with_label_values(&[route, backend, "completion"]).inc_by(usage.completion_tokens);
         }
@@ -151,6 +179,7 @@ impl Drop for Record {
             reason = routed.map(|routed| routed.reason.as_str()),
             cached = routed.map(|routed| routed.cached),
             backend = events.backend.as_deref(),
+            on_error = events.rescuer.as_deref(),
             routing_ms = routed.map(|routed| milliseconds(routed.took)),
             first_token_ms = first_token.map(milliseconds),
             duration_ms = milliseconds(duration),

@@ -1,14 +1,15 @@
 //! One call to a backend: its time limits, its errors, and its line in the metrics.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
+use super::health::Health;
 use crate::{
     config::Backend,
-    error::{ApiError, root_cause},
+    error::{ApiError, Retry, root_cause},
     openai::Usage,
     telemetry::Trace,
 };
@@ -20,6 +21,8 @@ pub enum Outcome {
     RateLimited,
     Unauthorized,
     ServerError,
+    /// 502, 503 or 504: the server says that it is not working, whatever the request.
+    Unavailable,
     Unreachable,
     Timeout,
     Broken,
@@ -33,7 +36,7 @@ impl Outcome {
             Self::Rejected => "rejected",
             Self::RateLimited => "rate_limited",
             Self::Unauthorized => "unauthorized",
-            Self::ServerError => "server_error",
+            Self::ServerError | Self::Unavailable => "server_error",
             Self::Unreachable => "unreachable",
             Self::Timeout => "timeout",
             Self::Broken => "broken",
@@ -42,8 +45,19 @@ impl Outcome {
     }
 }
 
+/// One replica of a backend.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub backend: Arc<Backend>,
+    pub position: usize,
+    pub health: Arc<Health>,
+    /// The call is the gateway's own test of the replica.
+    pub is_probe: bool,
+}
+
 pub struct Attempt {
     pub backend: Arc<Backend>,
+    pub endpoint: Endpoint,
     pub trace: Arc<Trace>,
     /// The latest count: some backends repeat a running total in every chunk.
     pub usage: Option<Usage>,
@@ -53,8 +67,17 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(backend: Arc<Backend>, trace: Arc<Trace>, first_byte_deadline: Instant) -> Self {
-        Self { backend, trace, usage: None, first_byte_deadline: Some(first_byte_deadline), ended: false }
+    pub fn new(endpoint: &Endpoint, trace: Arc<Trace>) -> Self {
+        endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
+        let first_byte_deadline = Some(Instant::now() + endpoint.backend.timeouts.first_byte);
+        Self {
+            backend: endpoint.backend.clone(),
+            endpoint: endpoint.clone(),
+            trace,
+            usage: None,
+            first_byte_deadline,
+            ended: false,
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -63,11 +86,21 @@ impl Attempt {
 
     /// Only the first outcome counts.
     pub fn end(&mut self, outcome: Outcome) {
-        if !std::mem::replace(&mut self.ended, true) {
-            self.trace.metrics.upstream_attempts.with_label_values(&[&self.backend.name, outcome.label()]).inc();
-            if let Some(usage) = self.usage {
-                self.trace.used(&self.backend.name, usage);
+        if std::mem::replace(&mut self.ended, true) {
+            return;
+        }
+        let (backend, Endpoint { health, position, is_probe, .. }) = (&*self.backend.name, &self.endpoint);
+        health.in_flight.fetch_sub(1, Ordering::Relaxed);
+        match health.note(outcome, *is_probe) {
+            Some(true) => tracing::info!(backend, replica = position, "a backend is answering again"),
+            Some(false) => {
+                tracing::warn!(backend, replica = position, outcome = outcome.label(), "a backend keeps failing")
             }
+            None => {}
+        }
+        self.trace.metrics.upstream_attempts.with_label_values(&[backend, outcome.label()]).inc();
+        if let Some(usage) = self.usage {
+            self.trace.used(&self.backend, usage);
         }
     }
 
@@ -107,7 +140,7 @@ impl Attempt {
         let limit = humantime::format_duration(limit);
         let message =
             format!("The backend `{name}` sent nothing for {limit}. The limit is `backends.{name}.timeouts.{key}`.");
-        ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message)
+        ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message).retried(Retry::MayBeBilled)
     }
 
     pub fn transport(&mut self, error: reqwest::Error) -> ApiError {
@@ -126,12 +159,13 @@ impl Attempt {
             false => format!("Start it, or correct `backends.{name}.url`"),
         };
         ApiError::bad_gateway("backend_unreachable", format!("Cannot connect to the backend `{name}`. {fix}."))
+            .retried(Retry::Elsewhere)
     }
 
     pub fn cut_off(&mut self) -> ApiError {
         self.end(Outcome::Broken);
         let message = format!("The backend `{}` stopped before its answer was complete.", self.backend.name);
-        ApiError::bad_gateway("backend_interrupted", message)
+        ApiError::bad_gateway("backend_interrupted", message).retried(Retry::Elsewhere)
     }
 
     pub fn unusable(&mut self, what: &str) -> ApiError {
@@ -140,6 +174,7 @@ impl Attempt {
             "backend_invalid_reply",
             format!("The backend `{}` answered with {what}.", self.backend.name),
         )
+        .retried(Retry::Elsewhere)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A backend's stream, checked: it ends either complete or with an error, never in silence.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use serde::de::IgnoredAny;
 
@@ -28,6 +28,8 @@ pub struct Events {
     progress: Progress,
     /// The gateway asked for the usage chunk, and the client did not.
     hides_usage: bool,
+    /// Read ahead, while another backend could still have taken over.
+    held: VecDeque<Item>,
     closed: bool,
     interruption: Option<Interruption>,
 }
@@ -35,7 +37,31 @@ pub struct Events {
 impl Events {
     pub(super) fn new(response: reqwest::Response, attempt: Attempt, hides_usage: bool) -> Self {
         let (framer, progress) = Default::default();
-        Self { response, attempt, framer, progress, hides_usage, closed: false, interruption: None }
+        Self {
+            response,
+            attempt,
+            framer,
+            progress,
+            hides_usage,
+            held: VecDeque::new(),
+            closed: false,
+            interruption: None,
+        }
+    }
+
+    /// Reads ahead to the first output, or to the end.
+    pub(super) async fn await_output(&mut self) -> Result<(), ApiError> {
+        const MAX_HELD_BYTES: usize = 1 << 20;
+        let (mut held, mut size) = (VecDeque::new(), 0);
+        loop {
+            let item = self.next().await?;
+            size += if let Item::Event { event, has_output: false } = &item { event.0.len() } else { MAX_HELD_BYTES };
+            held.push_back(item);
+            if size >= MAX_HELD_BYTES {
+                self.held = held;
+                return Ok(());
+            }
+        }
     }
 
     pub async fn next(&mut self) -> Result<Item, ApiError> {
@@ -52,6 +78,9 @@ impl Events {
 
     /// The next item, if it has already arrived.
     pub fn buffered(&mut self) -> Option<Result<Item, ApiError>> {
+        if let Some(item) = self.held.pop_front() {
+            return Some(Ok(item));
+        }
         while let Some(event) = self.framer.next_event().or_else(|| self.unterminated()) {
             if let Some(item) = self.check(event).transpose() {
                 return Some(item);

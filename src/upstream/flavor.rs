@@ -69,13 +69,13 @@ fn rename(fields: &mut RawObject, from: &str, to: &str) {
 }
 
 fn is_openai_itself(backend: &Backend) -> bool {
-    backend.url.host_str().is_some_and(|host| host == "api.openai.com" || host.ends_with(".api.openai.com"))
+    backend.replicas[0].url.host_str().is_some_and(|host| host == "api.openai.com" || host.ends_with(".api.openai.com"))
 }
 
 /// API versions from before Azure had reasoning models.
 fn is_dated_azure(backend: &Backend) -> bool {
     backend.flavor == Flavor::Azure
-        && backend.url.query_pairs().any(|(name, version)| name == "api-version" && &*version < "2024-09")
+        && backend.replicas[0].url.query_pairs().any(|(name, version)| name == "api-version" && &*version < "2024-09")
 }
 
 /// OpenAI's reasoning models: the o series, and GPT from 5 on.

@@ -1,25 +1,30 @@
 //! Talks to backends. Never knows about routes.
 
 mod attempt;
+mod budget;
 mod clients;
 mod events;
+mod failover;
 mod flavor;
+mod health;
 mod refusal;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header};
-use tokio::time::{Instant, timeout_at};
+use http::{HeaderValue, header};
+use tokio::time::timeout_at;
 
-use attempt::{Attempt, Outcome};
+use attempt::{Attempt, Endpoint, Outcome};
+use budget::Budget;
 pub use clients::Clients;
 pub use events::{Events, Item};
+pub use failover::{Link, Wait};
+use health::Registry;
 
 use crate::{
-    config::Backend,
     error::ApiError,
-    openai::{ChatRequest, Summary},
+    openai::{ChatRequest, Summary, Turn},
     telemetry::Trace,
 };
 
@@ -31,27 +36,55 @@ pub enum Reply {
     Stream(Box<Events>),
 }
 
-/// Holds the connections, so it outlives reloads.
+impl Reply {
+    /// Takes the next piece into `turn`, and returns the text that it adds. `None` at the end.
+    pub async fn read_into(&mut self, turn: &mut Turn) -> Result<Option<String>, ApiError> {
+        let text = match self {
+            _ if turn.size > MAX_REPLY_SIZE => {
+                return Err(ApiError::bad_gateway("backend_invalid_reply", "A backend's reply is too long."));
+            }
+            Self::Whole(body) if body.is_empty() => None,
+            Self::Whole(body) => Some(turn.absorb(&std::mem::take(body))),
+            Self::Stream(events) => match events.next().await? {
+                Item::Event { event, .. } => Some(turn.absorb(&event.data().unwrap_or_default())),
+                Item::End => {
+                    events.drain().await;
+                    None
+                }
+            },
+        };
+        Ok(text.map(String::from))
+    }
+}
+
+/// Holds the connections and the backends' health, so it outlives reloads.
 #[derive(Default)]
 pub struct Upstream {
     pub clients: Clients,
+    pub health: Registry,
+    budget: Budget,
 }
 
 impl Upstream {
-    pub async fn chat(
+    async fn chat(
         &self,
-        backend: &Arc<Backend>,
+        endpoint: &Endpoint,
         request: ChatRequest,
+        awaits_output: bool,
         trace: &Arc<Trace>,
     ) -> Result<Reply, ApiError> {
         let streams = request.streams();
-        let (body, added_usage) = flavor::adapt(backend, request);
-        let (mut attempt, response) = self.post(backend, "chat/completions", body, trace).await?;
+        let (body, added_usage) = flavor::adapt(&endpoint.backend, request);
+        let (mut attempt, response) = self.post(endpoint, "chat/completions", body, trace).await?;
         let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let is_whole =
             content_type.is_some_and(|kind| kind.starts_with("application/json") || kind.starts_with("text/html"));
         if streams && !is_whole {
-            return Ok(Reply::Stream(Box::new(Events::new(response, attempt, added_usage))));
+            let mut events = Box::new(Events::new(response, attempt, added_usage));
+            if awaits_output {
+                events.await_output().await?;
+            }
+            return Ok(Reply::Stream(events));
         }
         let body = attempt.read_whole(response, MAX_REPLY_SIZE).await?;
         match Summary::parse(&body) {
@@ -65,8 +98,8 @@ impl Upstream {
         }
     }
 
-    pub async fn embeddings(&self, backend: &Arc<Backend>, body: Bytes, trace: &Arc<Trace>) -> Result<Bytes, ApiError> {
-        let (mut attempt, response) = self.post(backend, "embeddings", body, trace).await?;
+    async fn embeddings(&self, endpoint: &Endpoint, body: Bytes, trace: &Arc<Trace>) -> Result<Bytes, ApiError> {
+        let (mut attempt, response) = self.post(endpoint, "embeddings", body, trace).await?;
         let body = attempt.read_whole(response, MAX_REPLY_SIZE).await?;
         attempt.end(Outcome::Ok);
         Ok(body)
@@ -74,22 +107,23 @@ impl Upstream {
 
     async fn post(
         &self,
-        backend: &Arc<Backend>,
-        endpoint: &str,
+        endpoint: &Endpoint,
+        path: &str,
         body: Bytes,
         trace: &Arc<Trace>,
     ) -> Result<(Attempt, reqwest::Response), ApiError> {
-        let mut attempt = Attempt::new(backend.clone(), trace.clone(), Instant::now() + backend.timeouts.first_byte);
+        let mut attempt = Attempt::new(endpoint, trace.clone());
+        let (backend, url) = (&endpoint.backend, &endpoint.backend.replicas[endpoint.position].url);
         // Built from nothing, so that no header of the client's can reach a backend.
-        let mut headers = HeaderMap::with_capacity(4 + backend.headers.len());
+        let mut headers = trace.outgoing_headers();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A compressor may hold deltas back.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.insert("x-request-id", trace.id.clone());
         headers.extend(backend.headers.clone());
-        let client =
-            self.clients.get(&backend.url, backend.timeouts.connect).map_err(|error| attempt.transport(error))?;
-        let sending = client.post(flavor::endpoint(&backend.url, endpoint)).headers(headers).body(body).send();
+        let client = self.clients.get(url, backend.timeouts.connect).map_err(|error| attempt.transport(error))?;
+        let mut request = reqwest::Request::new(http::Method::POST, flavor::endpoint(url, path));
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
+        let sending = client.execute(request);
         match timeout_at(attempt.deadline(), sending).await {
             Ok(Ok(response)) if response.status().is_success() => Ok((attempt, response)),
             Ok(Ok(response)) => Err(refusal::read(&mut attempt, response).await),

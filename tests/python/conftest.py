@@ -9,8 +9,10 @@ from pathlib import Path
 
 import openai
 import pytest
+from scripted import Model
 
 CHECKOUT = Path(__file__).parents[2]
+EXAMPLES = CHECKOUT / "deploy/examples"
 POINTSMAN = os.environ["POINTSMAN"]
 
 
@@ -52,6 +54,13 @@ class Gateway:
     def decide(self, text):
         return json.loads(self.fetch("/v1/route", {"messages": user(text)}))
 
+    def say(self, text, **options):
+        messages = user(text) if isinstance(text, str) else text
+        reply = self.client.chat.completions.create(model=options.pop("model", "auto"), messages=messages, **options)
+        if options.get("stream"):
+            return "".join(choice.delta.content or "" for chunk in reply for choice in chunk.choices)
+        return reply.choices[0].message.content
+
     def metric(self, name, *labels):
         lines = self.fetch("/metrics").splitlines()
         own = [line for line in lines if line.replace("{", " ").split()[0] == f"pointsman_{name}"]
@@ -88,3 +97,34 @@ def serve(launch):
 def ollama():
     url, model = os.environ["OLLAMA_URL"], os.environ["OLLAMA_MODEL"]
     return {"BACKEND_URL": f"{url}/v1", "BACKEND_MODEL": model, "BACKEND_FLAVOR": "ollama"}
+
+
+@pytest.fixture
+def model():
+    started = []
+
+    def start(script):
+        started.append(Model(script))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.server.shutdown()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Runs a program until the test ends. Its output is in the process's `output` file."""
+    started = []
+
+    def start(*command, **options):
+        output = tmp_path / f"program{len(started)}"
+        with output.open("w") as out:
+            started.append(subprocess.Popen(list(map(str, command)), stdout=out, stderr=out, **options))
+        started[-1].output = output
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()

@@ -7,14 +7,13 @@ mod text;
 use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use http::HeaderMap;
 
 use super::output::{print, print_json};
 use crate::{
     config::{Case, Location, RouteId, read_cases},
     error::Fault,
     gateway::{Gateway, Snapshot},
-    routing::{Decision, Query},
+    routing::{Caller, Decision, Query},
     telemetry::progress,
 };
 
@@ -58,9 +57,9 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 }
 
 pub async fn decide_all<'a>(snapshot: &Snapshot, cases: &'a [Case]) -> Result<Vec<Outcome<'a>>, Fault> {
-    let (bar, headers) = (progress("deciding", cases.len()), HeaderMap::new());
+    let (bar, caller) = (progress("deciding", cases.len()), Caller::default());
     let decide = async |case: &'a Case| {
-        let mut decision = snapshot.router.decide(Query { request: &case.request, headers: &headers }).await?;
+        let mut decision = snapshot.router.decide(Query { request: &case.request, caller: &caller }).await?;
         if decision.degraded {
             return Err(Fault(format!("a case could not be decided: {}", decision.reason)));
         }

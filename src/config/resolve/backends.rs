@@ -1,15 +1,16 @@
 //! `backends`.
 
-use std::time::Duration;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use http::{HeaderMap, HeaderName, header};
 use indexmap::IndexMap;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{Backend, Flavor, Timeouts};
-
-/// Shorter values are not secrets, and blanking them out would garble a backend's messages.
-const MIN_SECRET_LENGTH: usize = 8;
+use crate::config::{Backend, Flavor, Replica, Timeouts};
 
 impl Resolver<'_, '_> {
     pub(super) fn backend(&mut self, name: &str, backend: file::Backend) -> Option<Backend> {
@@ -41,15 +42,12 @@ impl Resolver<'_, '_> {
             first_byte: timeout("first_byte", backend.timeouts.first_byte, 120),
             idle: timeout("idle", backend.timeouts.idle, 120),
         };
-        let Some(url) = backend.url else { return self.accept(place, Err("a backend needs a `url`")) };
-        let url = self.accept(place.key("url"), values::http_url(&url))?;
-        secrets.extend(url.password().map(String::from));
-        secrets.extend(url.query_pairs().filter(|(name, _)| name != "api-version").map(|(_, value)| value.into()));
-        secrets.extend(secrets.clone().iter().filter_map(|secret| secret.strip_prefix("Bearer ")).map(String::from));
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_LENGTH);
+        let identity = (name, &backend.model, &secrets);
+        let replicas = self.replicas(&place, backend.url, backend.urls, identity)?;
+        let secrets = values::secrets(secrets, replicas.iter().map(|replica| &replica.url));
         Some(Backend {
             name: name.into(),
-            url,
+            replicas,
             model: backend.model.filter(|model| !model.is_empty()),
             flavor,
             headers,
@@ -58,7 +56,71 @@ impl Resolver<'_, '_> {
             timeouts,
             stream_usage: backend.stream_usage,
             limit_field: backend.limit_field,
+            tool_calling: backend.tool_calling.unwrap_or_default(),
+            context_window: backend.context_window,
+            vision: backend.vision,
+            price: backend.price,
         })
+    }
+
+    fn replicas(
+        &mut self,
+        place: &Place,
+        url: Option<String>,
+        urls: Vec<file::Replica>,
+        identity: impl Hash,
+    ) -> Option<Vec<Replica>> {
+        let listed: Vec<(Place, file::Replica)> = match (url, urls.is_empty()) {
+            (Some(url), true) => vec![(place.key("url"), file::Replica::Url(url))],
+            (None, false) => {
+                urls.into_iter().enumerate().map(|(index, replica)| (place.key("urls").item(index), replica)).collect()
+            }
+            _ => return self.accept(place.clone(), Err("a backend needs a `url`, or else `urls`")),
+        };
+        let replicas = listed.into_iter().map(|(place, replica)| {
+            let (url, weight) = match replica {
+                file::Replica::Url(url) => (url, 1),
+                file::Replica::Weighted(replica) => (replica.url, replica.weight.unwrap_or(1)),
+            };
+            let mut hasher = DefaultHasher::new();
+            (&identity, &url).hash(&mut hasher);
+            Some(Replica { id: hasher.finish(), url: self.accept(place, values::http_url(&url))?, weight })
+        });
+        replicas.collect::<Vec<_>>().into_iter().collect()
+    }
+
+    pub(super) fn check_fallbacks(&mut self) {
+        for (name, fallbacks) in self.fallbacks.clone() {
+            for fallback in fallbacks {
+                self.backend_named(Place::top("backends").key(&name).key("fallback"), &fallback);
+            }
+        }
+    }
+
+    /// A backend followed by its fallbacks, or by those that `replaced` names.
+    pub(super) fn chain(
+        &mut self,
+        place: Place,
+        name: &str,
+        replaced: Option<(Place, &[String])>,
+    ) -> Option<Vec<Arc<Backend>>> {
+        let fallbacks: Vec<Arc<Backend>> = match replaced {
+            Some((place, names)) => names.iter().filter_map(|name| self.backend_named(place.clone(), name)).collect(),
+            None => self
+                .fallbacks
+                .get(name)
+                .into_iter()
+                .flatten()
+                .filter_map(|name| self.backends.get(name)?.clone())
+                .collect(),
+        };
+        let mut chain = vec![self.backend_named(place, name)?];
+        for fallback in fallbacks {
+            if chain.iter().all(|listed| listed.name != fallback.name) {
+                chain.push(fallback);
+            }
+        }
+        Some(chain)
     }
 
     pub(super) fn headers(&mut self, place: &Place, listed: &IndexMap<String, String>) -> HeaderMap {

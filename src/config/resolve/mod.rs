@@ -2,10 +2,13 @@
 //!
 //! After an error it carries on with a stand-in value, to find the other errors. Such a config is never used.
 
+mod actions;
 mod backends;
 mod routes;
 mod rules;
+mod server;
 mod settings;
+mod tools;
 pub(super) mod values;
 
 use std::{path::PathBuf, sync::Arc};
@@ -13,7 +16,7 @@ use std::{path::PathBuf, sync::Arc};
 use indexmap::IndexMap;
 
 use super::{
-    Backend, Config, Location, Sources,
+    Backend, Config, Location, Sources, Tool,
     diagnostics::{Diagnostics, Place, did_you_mean},
     file::{self, File},
 };
@@ -25,20 +28,31 @@ struct Resolver<'a, 'b> {
     /// `None` for one that is defined but has errors.
     backends: IndexMap<String, Option<Arc<Backend>>>,
     prompts: IndexMap<String, String>,
+    fallbacks: IndexMap<String, Vec<String>>,
+    tools: IndexMap<String, Option<Arc<Tool>>>,
     route_names: Vec<String>,
+    key_names: Vec<String>,
 }
 
 pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnostics: &mut Diagnostics) -> Config {
     let route_names = file.routes.iter().map(routes::name_of).collect();
+    let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
+    let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
+    let (backends, prompts, tools) = Default::default();
     let mut resolver =
-        Resolver { location, sources, diagnostics, backends: IndexMap::new(), prompts: IndexMap::new(), route_names };
+        Resolver { location, sources, diagnostics, backends, prompts, fallbacks, tools, route_names, key_names };
     for (name, backend) in file.backends {
         let backend = resolver.backend(&name, backend);
         resolver.backends.insert(name, backend.map(Arc::new));
     }
+    resolver.check_fallbacks();
     for (name, prompt) in file.prompts {
         let text = resolver.prompt(&name, prompt);
         resolver.prompts.insert(name, text);
+    }
+    for (name, tool) in file.tools {
+        let tool = resolver.tool(&name, tool);
+        resolver.tools.insert(name, tool.map(Arc::new));
     }
     let routing = resolver.routing(file.routing);
     Config {

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value};
 
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::config::{
-    Action, Model, Route, RouteId,
+    Action, Route, RouteId,
     file::OneOrMany,
     presets::{PRESETS, Preset},
     utterances,
@@ -69,7 +68,12 @@ impl Resolver<'_, '_> {
                 "a guard or a fixed `reply` never keeps later turns, so it cannot be sticky",
             );
         }
+        let on_error = route.on_error.take().and_then(|name| self.route_named(place.key("on_error"), &name));
+        if on_error == Some(id) {
+            self.error(place.key("on_error"), "name another route");
+        }
         Route {
+            on_error,
             name: name.into(),
             utterances: utterances.into_iter().collect(),
             min_confidence: route.min_confidence,
@@ -78,32 +82,6 @@ impl Resolver<'_, '_> {
             sticky: route.sticky,
             action: self.action(&place, route).unwrap_or(Action::Reply(String::new())),
         }
-    }
-
-    fn action(&mut self, place: &Place, route: file::Route) -> Option<Action> {
-        let prompt = route.prompt.as_ref().and_then(|name| self.prompt_named(place.key("prompt"), name));
-        let params = self.params(place.key("params"), route.params);
-        match (route.backend, route.reply) {
-            (Some(name), None) => {
-                let backend = self.backend_named(place.key("backend"), &name)?;
-                Some(Action::Forward(Model { backend, prompt, params }))
-            }
-            (None, Some(_)) if route.prompt.is_some() || !params.is_empty() => self
-                .accept(place.key("reply"), Err("a fixed `reply` calls no model, so it takes no `prompt` or `params`")),
-            (None, Some(reply)) => Some(Action::Reply(reply)),
-            (Some(_), Some(_)) => self.accept(place.key("reply"), Err("set `backend` or `reply`, not both")),
-            (None, None) => self.accept(place.clone(), Err("a route needs a `backend` or a `reply`")),
-        }
-    }
-
-    pub(super) fn params(&mut self, place: Place, params: Map<String, Value>) -> Map<String, Value> {
-        for key in ["messages", "stream", "stream_options"].into_iter().filter(|key| params.contains_key(*key)) {
-            self.error(place.key(key), "this field is the client's, and cannot be set");
-        }
-        if params.contains_key("model") {
-            self.error(place.key("model"), "set the model on the backend");
-        }
-        params
     }
 
     fn presets(&mut self, place: Place, names: Option<OneOrMany<String>>) -> Vec<&'static Preset> {

@@ -3,7 +3,7 @@
 use globset::{Glob, GlobSet};
 use regex::Regex;
 
-use super::{Place, Resolver, file, values};
+use super::{Place, Resolver, file, look_up, values};
 use crate::config::{Rule, file::OneOrMany, rule::Keywords};
 
 impl Resolver<'_, '_> {
@@ -19,7 +19,7 @@ impl Resolver<'_, '_> {
     fn rule(&mut self, place: &Place, when: file::When) -> Rule {
         let reads_text = when.keywords.is_some() || when.regex.is_some();
         let flags = when.has_images.or(when.has_tools).is_some() || when.min_tokens.or(when.max_tokens).is_some();
-        if !(reads_text || flags || when.model.is_some() || !when.headers.is_empty()) {
+        if !(reads_text || flags || when.model.is_some() || when.key.is_some() || !when.headers.is_empty()) {
             self.error(place.clone(), "this block has no condition, so it would match every request");
         } else if when.scope.is_some() && !reads_text {
             self.error(place.key("scope"), "this applies only with `keywords` or `regex`");
@@ -32,12 +32,18 @@ impl Resolver<'_, '_> {
         let models = self.entries(place.key("model"), when.model).map(|globs| {
             globs.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new)
         });
+        let keys = self.entries(place.key("key"), when.key);
+        for name in keys.iter().flatten() {
+            let found = look_up("key", name, self.key_names.iter());
+            self.accept(place.key("key"), found);
+        }
         let headers = when.headers.into_iter().filter_map(|(name, allowed)| {
             let place = place.key("headers").key(&name);
             Some((self.accept(place.clone(), values::header_name(&name))?, self.entries(place, Some(allowed))?))
         });
         Rule {
             headers: headers.collect(),
+            keys,
             keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), keywords)),
             patterns: patterns.iter().filter_map(|pattern| self.accept(place.key("regex"), regex(pattern))).collect(),
             scope: when.scope.unwrap_or_default(),

@@ -1,12 +1,9 @@
-//! `server`, `store`, `encoder`, `routing` and `tests`.
+//! `store`, `encoder`, `routing` and `tests`.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    time::Duration,
-};
+use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{Case, Encoder, EncoderSource, Routing, Server, Store, cases};
+use crate::config::{Case, Encoder, EncoderSource, Routing, Store, cases};
 
 const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
 /// What coding agents wrap around the user's words.
@@ -21,20 +18,6 @@ const DEFAULT_IGNORED_TAGS: [&str; 7] = [
 ];
 
 impl Resolver<'_, '_> {
-    pub(super) fn server(&mut self, server: file::Server) -> Server {
-        let place = Place::top("server");
-        let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
-        let configured = self.parsed(place.key("listen"), server.listen, values::address, default);
-        let listen = self.location.listen.unwrap_or(configured);
-        let max_body = self.parsed(place.key("max_body"), server.max_body, values::size, 32 << 20);
-        if max_body == 0 {
-            self.error(place.key("max_body"), "must be above zero");
-        }
-        let server = Server { listen, max_body, log_text: server.log_text, allow_anonymous: server.allow_anonymous };
-        self.accept(place.key("listen"), server.may_listen_on(listen));
-        server
-    }
-
     pub(super) fn store(&mut self, store: file::Store) -> Store {
         let place = Place::top("store");
         let configured = match store.uri.as_deref().unwrap_or(".pointsman") {
@@ -88,6 +71,7 @@ impl Resolver<'_, '_> {
             default: default.unwrap_or(0),
             allow_pinning: routing.allow_pinning.unwrap_or(true),
             multi_intent: routing.multi_intent,
+            failover: routing.failover,
             ignore_tags: tags.iter().map(bare).filter(|tag| !tag.is_empty()).collect(),
             cache_size: self.parsed(place.key("cache_size"), routing.cache_size, values::size, 32 << 20),
         }
@@ -101,18 +85,6 @@ impl Resolver<'_, '_> {
             Some(Case { request, routes: vec![route?], tag: None })
         });
         cases.collect()
-    }
-}
-
-impl Server {
-    pub fn may_listen_on(&self, address: SocketAddr) -> Result<(), String> {
-        if address.ip().to_canonical().is_loopback() || self.allow_anonymous {
-            return Ok(());
-        }
-        Err(format!(
-            "anyone who can reach {address} could use the backends. \
-             Listen on 127.0.0.1, or set `server.allow_anonymous: true` to accept that"
-        ))
     }
 }
 

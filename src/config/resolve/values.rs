@@ -39,6 +39,9 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn http_url(text: &str) -> Result<Url, String> {
     match Url::parse(text.trim()) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+            Err("put credentials in `api_key` or `headers`, and not in the URL".into())
+        }
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
             Err("the URL must start with http:// or https://".into())
@@ -61,4 +64,16 @@ pub fn secret_header(text: &str) -> Result<HeaderValue, &'static str> {
     let mut value = HeaderValue::from_str(text.trim()).map_err(|_| "a header's value must be one line of text")?;
     value.set_sensitive(true);
     Ok(value)
+}
+
+/// What must be blanked out if a server quotes it: keys, headers' values, and the secret parts of URLs.
+pub fn secrets<'a>(values: impl IntoIterator<Item = String>, urls: impl IntoIterator<Item = &'a Url>) -> Vec<String> {
+    /// Shorter values are not secrets, and blanking them out would garble a server's messages.
+    const MIN_LENGTH: usize = 8;
+    let mut secrets: Vec<String> = values.into_iter().map(|value| value.trim_start_matches("Bearer ").into()).collect();
+    for url in urls {
+        secrets.extend(url.query_pairs().filter(|(name, _)| name != "api-version").map(|(_, value)| value.into()));
+    }
+    secrets.retain(|secret| secret.len() >= MIN_LENGTH);
+    secrets
 }

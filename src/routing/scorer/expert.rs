@@ -3,10 +3,10 @@
 use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
 
-use super::{
-    cholesky,
+use super::cholesky;
+use crate::similarity::{
+    Wording,
     matrix::{Rows, product},
-    wording::Wording,
 };
 
 /// How quickly likeness of meaning falls with the angle between two vectors.

@@ -3,17 +3,15 @@
 mod cells;
 mod cholesky;
 mod expert;
-mod matrix;
 mod profile;
 mod scores;
-mod wording;
 
 use indexmap::IndexMap;
 use rten::ThreadPool;
 
+use crate::similarity::matrix::{Rows, largest, normalised, sum};
 use crate::{config::RouteId, encoder::Vector};
 use expert::{Expert, Sample};
-use matrix::{Rows, largest, normalised, sum};
 use profile::Profiles;
 pub use scores::{Candidate, Scores, probability};
 

@@ -1,6 +1,6 @@
 //! What each route's own utterances say about how close a real match will be.
 
-use super::matrix::{Rows, dot, normalised, sum};
+use crate::similarity::matrix::{Rows, dot, normalised, sum};
 
 /// The mean cosine within a typical route, which stands in where there are too few utterances to tell.
 const TYPICAL_COHESION: f32 = 0.4;

@@ -1,7 +1,7 @@
 //! How one text fits each route.
 
-use super::matrix::{dot, largest};
 use crate::config::RouteId;
+use crate::similarity::matrix::{dot, largest};
 
 #[derive(Clone, Copy)]
 pub struct Fit {

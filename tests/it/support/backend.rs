@@ -34,6 +34,12 @@ impl Call {
         self.json()["stream"] == true
     }
 
+    pub fn tool_results(&self) -> Vec<String> {
+        let body = self.json();
+        let results = body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+        results.map(|message| message["content"].as_str().unwrap().into()).collect()
+    }
+
     pub fn last_text(&self) -> String {
         let body = self.json();
         body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap_or_default().into()
@@ -229,4 +235,27 @@ async fn read_call(stream: &mut BufReader<TcpStream>) -> Option<Call> {
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     stream.read_exact(&mut body).await.ok()?;
     Some(Call { target: text.split(' ').nth(1)?.into(), headers, body: String::from_utf8_lossy(&body).into() })
+}
+
+/// A model's tool calls, streamed if the call asks for a stream. Its finish reason is `stop`, as some servers' is.
+pub fn calls_tools(call: &Call, calls: &[(&str, Value)]) -> Script {
+    let listed = calls.iter().enumerate().map(|(index, (name, arguments))| {
+        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+        json!({"index": index, "id": format!("id{index}"), "type": "function", "function": {"name": name, "arguments": arguments}})
+    });
+    let message = json!({"role": "assistant", "tool_calls": listed.collect::<Vec<_>>()});
+    match call.streams() {
+        true => {
+            vec![event_stream(), event(chunk(message, Some("stop"))), event(json!({"choices": [], "usage": usage()}))]
+        }
+        false => replies(200, completion(message)),
+    }
+}
+
+/// Makes these calls, and then says their results, joined by `|`.
+pub fn calls_then_reports(calls: Vec<(&'static str, Value)>) -> impl Fn(&Call) -> Script {
+    move |call| match call.tool_results() {
+        results if results.is_empty() => calls_tools(call, &calls),
+        results => says(call, &results.join("|")),
+    }
 }

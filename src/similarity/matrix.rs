@@ -1,4 +1,4 @@
-//! Dense rows of numbers, and the few products that the scorer needs.
+//! Dense rows of numbers, and the few products that are needed of them.
 
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
 use rten_simd::{Isa, SimdOp};

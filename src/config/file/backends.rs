@@ -1,0 +1,107 @@
+//! `backends`, as it is written.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Backend {
+    /// The base URL, usually ending in /v1.
+    pub url: Option<String>,
+    /// Replicas, in place of `url`.
+    pub urls: Vec<Replica>,
+    /// The model to ask for. Omitted: the client's model name goes through.
+    pub model: Option<String>,
+    /// Which server this is. Default: openai.
+    pub flavor: Option<Flavor>,
+    /// The backend's key.
+    pub api_key: Option<String>,
+    /// A file that holds the backend's key.
+    pub api_key_file: Option<String>,
+    /// Sent with every request.
+    pub headers: IndexMap<String, String>,
+    /// Lists this backend as the model `backend/NAME`, and lets clients pin it.
+    pub expose: bool,
+    pub timeouts: Timeouts,
+    /// Asks for token counts on every stream. Default: true where the server is known to accept that.
+    pub stream_usage: Option<bool>,
+    /// The name under which the backend takes the limit on output tokens. Default: by flavor.
+    pub limit_field: Option<LimitField>,
+    /// `json` is for models that cannot call tools. Default: native.
+    pub tool_calling: Option<ToolCalling>,
+    /// The backends to try, in order, when this one fails. Their own fallbacks are not followed.
+    pub fallback: Vec<String>,
+    /// In tokens. A longer prompt is not sent here. Omitted: not checked.
+    #[schemars(range(min = 1))]
+    pub context_window: Option<usize>,
+    /// If false, a conversation with an image is not sent here.
+    pub vision: Option<bool>,
+    pub price: Option<Price>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Replica {
+    Url(String),
+    Weighted(WeightedReplica),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["url"]))]
+pub struct WeightedReplica {
+    pub url: String,
+    /// Its share of the requests, relative to the others'. Default: 1.
+    #[schemars(range(min = 1))]
+    pub weight: Option<u32>,
+}
+
+/// The price of a million tokens.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Price {
+    #[schemars(range(min = 0))]
+    pub input: f64,
+    #[schemars(range(min = 0))]
+    pub output: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolCalling {
+    #[default]
+    Native,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Flavor {
+    #[default]
+    OpenAi,
+    Azure,
+    Ollama,
+    #[serde(rename = "llama.cpp")]
+    LlamaCpp,
+    Vllm,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitField {
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// Durations such as 500ms, 5s or 2m.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    /// To open a connection. Default: 5s.
+    pub connect: Option<String>,
+    /// From sending the request to the first byte of the answer. Default: 120s.
+    pub first_byte: Option<String>,
+    /// Between two reads of the answer. Default: 120s.
+    pub idle: Option<String>,
+}

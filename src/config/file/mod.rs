@@ -1,0 +1,78 @@
+//! `routes.yaml` as it is written. The doc comments become the help that editors show.
+
+mod backends;
+mod routes;
+mod settings;
+mod tools;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use backends::*;
+pub use routes::*;
+pub use settings::*;
+pub use tools::*;
+
+pub fn schema() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<File>().to_value()
+}
+
+/// Routes, and the models and services behind them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "Pointsman routes.yaml", extend("required" = ["routes"]))]
+pub struct File {
+    /// The version of this file's format.
+    #[schemars(range(min = 1, max = 1))]
+    pub version: Option<u32>,
+    pub server: Server,
+    pub store: Store,
+    pub encoder: Encoder,
+    /// OpenAI-compatible endpoints, by name.
+    pub backends: IndexMap<String, Backend>,
+    /// System prompts, by name.
+    pub prompts: IndexMap<String, Prompt>,
+    /// Services, agents and MCP servers that routes can call, by name.
+    pub tools: IndexMap<String, Tool>,
+    pub routing: Routing,
+    /// The places that a request can go.
+    pub routes: Vec<Route>,
+    /// Cases for `pointsman test`.
+    #[schemars(extend("x-literal" = true))]
+    pub tests: Vec<Test>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Prompt {
+    #[schemars(extend("x-literal" = true))]
+    Text(String),
+    File(PromptFile),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["file"]))]
+pub struct PromptFile {
+    /// A text file that holds the prompt.
+    pub file: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum OneOrMany<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+impl<T> OneOrMany<T> {
+    pub fn into_vec(self) -> Vec<T> {
+        match self {
+            Self::Many(many) => many,
+            Self::One(one) => vec![one],
+        }
+    }
+}

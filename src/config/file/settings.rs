@@ -1,0 +1,71 @@
+//! `server`, `store` and `encoder`, as they are written.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// How the gateway listens.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// Address and port. Default: 127.0.0.1:8080. A change needs a restart.
+    pub listen: Option<String>,
+    /// The largest request body. Default: 32MiB.
+    pub max_body: Option<String>,
+    /// Lets the log hold the text of users' messages.
+    pub log_text: bool,
+    /// Must be true to listen beyond loopback with no `api_keys`.
+    pub allow_anonymous: bool,
+    /// The keys that clients must present.
+    pub api_keys: Vec<ApiKey>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "key"]))]
+pub struct ApiKey {
+    /// Shown in the log. Two entries of one name share their limits, as they do during a rotation.
+    pub name: String,
+    pub key: String,
+    #[schemars(range(min = 1))]
+    pub requests_per_minute: Option<u32>,
+    #[schemars(range(min = 1))]
+    pub tokens_per_minute: Option<u32>,
+    /// The only routes that it may use. Default: all.
+    pub routes: Option<Vec<String>>,
+}
+
+/// The LanceDB store that keeps vectors between restarts.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    /// A folder, or s3://bucket/prefix. Default: .pointsman. A change needs a restart.
+    pub uri: Option<String>,
+    /// How long a vector that no gateway uses is kept. Default: 7d.
+    pub keep_unused: Option<String>,
+}
+
+/// What turns text into vectors. Set at most one of `model`, `path` and `backend`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Encoder {
+    /// A model on Hugging Face. Default: Xenova/all-MiniLM-L6-v2.
+    pub model: Option<String>,
+    /// A folder that holds a model.
+    pub path: Option<String>,
+    /// A backend whose /embeddings endpoint is used.
+    pub backend: Option<String>,
+    /// Overrides the pooling that the model declares.
+    pub pooling: Option<Pooling>,
+    /// Overrides the text that the model expects in front of a request or an utterance.
+    pub query_prefix: Option<String>,
+    /// How many texts one call to `backend` may hold. Default: 32.
+    #[schemars(range(min = 1, max = 2048))]
+    pub batch_size: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Pooling {
+    Mean,
+    Cls,
+}

@@ -1,0 +1,70 @@
+//! Tools, and the routes that use them, as they are resolved.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use http::{HeaderMap, HeaderName, Method};
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::{Model, ToolMode, WorkedExample};
+
+pub struct Tool {
+    pub name: Arc<str>,
+    pub description: String,
+    pub parameters: Option<Map<String, Value>>,
+    pub kind: ToolKind,
+    pub bindings: Vec<(String, Binding)>,
+    pub timeout: Duration,
+    pub max_result: usize,
+}
+
+pub enum ToolKind {
+    /// Only a schema. The client runs it.
+    Client,
+    Http(HttpTool),
+    Agent(Model),
+    Mcp {
+        server: McpServer,
+        only: Option<Vec<String>>,
+    },
+}
+
+pub struct HttpTool {
+    pub url: Url,
+    /// The path's segments, percent-encoded except for their `{name}` places.
+    pub segments: Vec<String>,
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub secrets: Vec<String>,
+}
+
+/// The names inside `{…}` in a path's segment.
+pub fn places(segment: &str) -> impl Iterator<Item = &str> {
+    segment.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+}
+
+/// Equal for two tools only if one connection can serve both.
+#[derive(Clone, PartialEq)]
+pub enum McpServer {
+    Child { command: Vec<String>, environment: Vec<(String, String)>, folder: PathBuf },
+    Remote { url: Url, headers: HeaderMap },
+}
+
+pub enum Binding {
+    Header(HeaderName),
+    User,
+    Metadata(String),
+    KeyName,
+}
+
+/// How a route's model uses tools.
+pub struct ToolUse {
+    pub model: Model,
+    pub tools: Vec<Arc<Tool>>,
+    pub mode: ToolMode,
+    pub max_rounds: usize,
+    /// Set if the answer is written by a call of its own.
+    pub writer: Option<Model>,
+    pub max_tools: Option<usize>,
+    pub examples: Vec<WorkedExample>,
+}

@@ -1,0 +1,28 @@
+//! Who is asking.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+
+use crate::config::{ApiKey, RouteId};
+
+#[derive(Clone, Default)]
+pub struct Caller {
+    pub headers: HeaderMap,
+    pub key: Option<Arc<ApiKey>>,
+}
+
+impl Caller {
+    pub fn allows(&self, route: RouteId) -> bool {
+        self.key.as_ref().and_then(|key| key.routes.as_ref()).is_none_or(|routes| routes.binary_search(&route).is_ok())
+    }
+
+    /// Whether its key lists the routes that it may use.
+    pub fn is_limited(&self) -> bool {
+        self.key.as_ref().is_some_and(|key| key.routes.is_some())
+    }
+
+    pub fn key_name(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &*key.name)
+    }
+}

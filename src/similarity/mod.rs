@@ -1,0 +1,14 @@
+//! How alike texts are, by their vectors and by their wording. Never knows what the texts are for.
+
+pub mod matrix;
+mod wording;
+
+pub use wording::Wording;
+
+/// The positions of the `count` highest scores, highest first.
+pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..scores.len()).collect();
+    order.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+    order.truncate(count);
+    order
+}

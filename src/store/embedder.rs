@@ -1,0 +1,86 @@
+//! Gets each text's vector from the cheapest place: memory, the store, or the encoder.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use super::{Key, Store};
+use crate::{
+    encoder::{EncodeError, Encoder, Vector},
+    error::Fault,
+    telemetry::{Metrics, progress},
+};
+
+/// Stored after each batch, so that an interrupted start keeps its work.
+const BATCH: usize = 1024;
+
+type Known = HashMap<Key, Vector>;
+
+/// One for each snapshot.
+pub struct Embedder {
+    pub encoder: Arc<Encoder>,
+    store: Arc<Store>,
+    metrics: Arc<Metrics>,
+    /// The last snapshot's vectors.
+    inherited: Known,
+    used: Mutex<Known>,
+}
+
+impl Embedder {
+    pub fn new(encoder: Arc<Encoder>, store: Arc<Store>, metrics: Arc<Metrics>, previous: Option<&Self>) -> Self {
+        let inherited = previous.map(|previous| previous.used().clone()).unwrap_or_default();
+        Self { encoder, store, metrics, inherited, used: Mutex::default() }
+    }
+
+    /// For a request that is waiting. Its text is not stored.
+    pub async fn live(&self, texts: &[&str]) -> Result<Vec<Vector>, EncodeError> {
+        self.encoder.embed(texts.iter().map(|text| self.encoder.query(text)).collect()).await
+    }
+
+    pub async fn stored(&self, texts: Vec<&str>) -> Result<Vec<Vector>, Fault> {
+        let (id, store) = (self.encoder.id(), &self.store.vectors);
+        let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
+        let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used().get(key).cloned());
+        let mut known: Known = keys.iter().filter_map(|key| Some((*key, remembered(key)?))).collect();
+        let mut wanted: HashSet<Key> = keys.iter().copied().filter(|key| !known.contains_key(key)).collect();
+        let stored = tolerated(store.find(id, &wanted).await);
+        let is_store_up = stored.is_some();
+        known.extend(stored.into_iter().flatten());
+        let is_new = |(_, key): &(&&str, &Key)| !known.contains_key(key) && wanted.remove(key);
+        let missing: Vec<String> =
+            texts.iter().zip(&keys).filter(is_new).map(|(text, _)| self.encoder.query(text)).collect();
+        let bar = progress("embedding", missing.len());
+        for batch in missing.chunks(BATCH) {
+            let mut vectors = Vec::with_capacity(batch.len());
+            for inputs in batch.chunks(128) {
+                vectors.extend(
+                    self.encoder.embed_in_bulk(inputs.to_vec()).await.map_err(|error| Fault(error.to_string()))?,
+                );
+                bar.inc(inputs.len() as u64);
+            }
+            self.metrics.embedded.inc_by(batch.len() as u64);
+            if is_store_up {
+                tolerated(store.add(id, batch, &vectors).await);
+            }
+            known.extend(batch.iter().map(|input| Key::new(id, input)).zip(vectors));
+        }
+        bar.finish_and_clear();
+        let vectors: Option<Vec<Vector>> = keys.iter().map(|key| known.get(key).cloned()).collect();
+        self.used().extend(known);
+        vectors.ok_or_else(|| Fault::new("the encoder gave fewer vectors than it was given texts"))
+    }
+
+    pub fn keys_in_use(&self) -> HashSet<Key> {
+        self.used().keys().copied().collect()
+    }
+
+    fn used(&self) -> MutexGuard<'_, Known> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// These rows are only an index of the config, so the gateway carries on without them.
+fn tolerated<T>(result: Result<T, Fault>) -> Option<T> {
+    result.inspect_err(|fault| tracing::warn!("{fault}")).ok()
+}

@@ -1,0 +1,118 @@
+//! A route's tools, kept up to date with what its MCP servers list.
+
+use std::{collections::HashSet, sync::Arc};
+
+use tokio::sync::Mutex;
+
+use super::{
+    Connections, Function,
+    mcp::{Listing, Server},
+    selection::Index,
+};
+use crate::{
+    config::{Tool, ToolKind},
+    error::ApiError,
+};
+
+const MAX_NAME: usize = 64;
+
+struct Source {
+    tool: Arc<Tool>,
+    server: Option<Arc<Server>>,
+}
+
+pub struct Catalog {
+    sources: Vec<Source>,
+    latest: Mutex<Option<Arc<Shelf>>>,
+}
+
+/// The tools at one moment.
+pub(super) struct Shelf {
+    listings: Vec<Option<Listing>>,
+    pub functions: Vec<Arc<Function>>,
+    pub index: tokio::sync::OnceCell<Index>,
+}
+
+impl Catalog {
+    pub fn new(tools: &[Arc<Tool>], connections: &Connections) -> Self {
+        let source = |tool: &Arc<Tool>| match &tool.kind {
+            ToolKind::Mcp { server, .. } => {
+                Source { tool: tool.clone(), server: Some(connections.to(&tool.name, server)) }
+            }
+            _ => Source { tool: tool.clone(), server: None },
+        };
+        Self { sources: tools.iter().map(source).collect(), latest: Mutex::default() }
+    }
+
+    /// For a tool that is called with no model.
+    pub async fn only_function(&self) -> Result<Arc<Function>, ApiError> {
+        self.shelf().await?.functions.first().cloned().ok_or_else(|| self.unavailable())
+    }
+
+    pub(super) async fn shelf(&self) -> Result<Arc<Shelf>, ApiError> {
+        let listing = async |source: &Source| source.server.as_ref()?.listing().await;
+        let mut listings = Vec::new();
+        for source in &self.sources {
+            listings.push(listing(source).await);
+        }
+        let mut latest = self.latest.lock().await;
+        let addresses = |listings: &[Option<Listing>]| {
+            listings.iter().map(|one| one.as_ref().map(|one| Arc::as_ptr(one).addr())).collect::<Vec<_>>()
+        };
+        let current = latest.take().filter(|shelf| addresses(&shelf.listings) == addresses(&listings));
+        let shelf = latest.insert(current.unwrap_or_else(|| Arc::new(self.stock(listings))));
+        if shelf.functions.is_empty() { Err(self.unavailable()) } else { Ok(shelf.clone()) }
+    }
+
+    fn stock(&self, listings: Vec<Option<Listing>>) -> Shelf {
+        let mut functions = Vec::new();
+        for (Source { tool, server }, listing) in self.sources.iter().zip(&listings) {
+            let ToolKind::Mcp { only, .. } = &tool.kind else {
+                functions.push(Function::new(
+                    tool.clone(),
+                    None,
+                    &tool.name,
+                    &tool.description,
+                    tool.parameters.as_ref(),
+                ));
+                continue;
+            };
+            let Some(listing) = listing else { continue };
+            for name in only.iter().flatten().filter(|name| listing.iter().all(|listed| listed.name != **name)) {
+                tracing::warn!("`tools.{}.only` names `{name}`, which the server does not list", tool.name);
+            }
+            let wanted = listing
+                .iter()
+                .filter(|listed| only.as_ref().is_none_or(|only| only.iter().any(|name| listed.name == *name)));
+            functions.extend(wanted.map(|listed| {
+                let description = listed.description.as_deref().unwrap_or(&tool.description);
+                Function::new(tool.clone(), server.clone(), &listed.name, description, Some(&listed.input_schema))
+            }));
+        }
+        let mut taken = HashSet::new();
+        for function in &mut functions {
+            let (own, server) = (&function.own_name, &function.tool.name);
+            let hashed = (0_u32..).map(|attempt| {
+                let hash = blake3::hash(format!("{server}/{own}/{attempt}").as_bytes());
+                format!("{}_{}", acceptable(own).chars().take(MAX_NAME - 9).collect::<String>(), &hash.to_hex()[..8])
+            });
+            let mut names = [acceptable(own), acceptable(&format!("{server}_{own}"))].into_iter().chain(hashed);
+            function.name = names
+                .find(|name| (1..=MAX_NAME).contains(&name.len()) && taken.insert(name.clone()))
+                .unwrap_or_default();
+        }
+        Shelf { listings, functions: functions.into_iter().map(Arc::new).collect(), index: Default::default() }
+    }
+
+    fn unavailable(&self) -> ApiError {
+        let names: Vec<&str> = self.sources.iter().map(|source| &*source.tool.name).collect();
+        ApiError::bad_gateway(
+            "tools_unavailable",
+            format!("The MCP server `{}` is down, or lists none of the route's tools.", names.join("`, `")),
+        )
+    }
+}
+
+fn acceptable(name: &str) -> String {
+    name.chars().map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' }).collect()
+}

@@ -1,0 +1,143 @@
+//! Lists and calls HTTP, agent and MCP tools. Never knows about routing.
+
+mod agent;
+mod catalog;
+mod function;
+mod http;
+mod mcp;
+mod selection;
+
+use std::sync::Arc;
+
+use ::http::HeaderMap;
+use serde_json::{Map, Value};
+
+use crate::{
+    config::{Binding, ToolKind},
+    openai::ChatRequest,
+    telemetry::Trace,
+    upstream::Link,
+};
+pub use agent::agent_request;
+pub use catalog::Catalog;
+pub use function::Function;
+pub use mcp::Connections;
+pub use selection::Offer;
+
+pub type Arguments = Map<String, Value>;
+
+/// What a call may draw on.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// As the client sent it.
+    pub request: &'a ChatRequest,
+    pub headers: &'a HeaderMap,
+    pub key_name: Option<&'a str>,
+    pub link: &'a Link,
+    pub trace: &'a Arc<Trace>,
+}
+
+pub struct Failure {
+    pub outcome: &'static str,
+    /// The gateway's own words, which are safe to log.
+    pub summary: String,
+    /// The tool's own words, for the model alone.
+    pub detail: String,
+}
+
+impl Failure {
+    fn new(outcome: &'static str, summary: impl Into<String>) -> Self {
+        Self { outcome, summary: summary.into(), detail: String::new() }
+    }
+
+    fn too_large(limit: usize) -> Self {
+        Self::new("too_large", format!("its result is larger than the limit of {limit} bytes (`max_result`)"))
+    }
+
+    fn saying(self, detail: &str) -> Self {
+        const MAX_DETAIL: usize = 2000;
+        Self { detail: detail[..detail.floor_char_boundary(MAX_DETAIL)].trim().into(), ..self }
+    }
+
+    pub fn for_model(&self) -> String {
+        format!("Error: the tool failed: {}. {}", self.summary, self.detail).trim_end().into()
+    }
+}
+
+impl Function {
+    /// Calls the tool once. Whatever happens, it is not tried again.
+    pub async fn call(&self, arguments: Arguments, context: Context<'_>) -> Result<String, Failure> {
+        let tool = &self.tool;
+        let calling = async {
+            let arguments = self.bound(arguments, context)?;
+            let timed_out = |_| {
+                Failure::new(
+                    "timeout",
+                    format!("it did not answer within {}", humantime::format_duration(tool.timeout)),
+                )
+            };
+            let text = match (&tool.kind, &self.server) {
+                (ToolKind::Agent(model), _) => agent::call(model, context).await?,
+                (ToolKind::Http(service), _) => {
+                    tokio::time::timeout(tool.timeout, http::call(tool, service, arguments, context))
+                        .await
+                        .map_err(timed_out)??
+                }
+                (_, Some(server)) => tokio::time::timeout(tool.timeout, server.call(&self.own_name, arguments))
+                    .await
+                    .map_err(timed_out)??,
+                _ => return Err(Failure::new("error", "only the client can run it")),
+            };
+            if text.len() > tool.max_result { Err(Failure::too_large(tool.max_result)) } else { Ok(text) }
+        };
+        let result = calling.await;
+        self.count(result.as_ref().map_or_else(|failure| failure.outcome, |_| "ok"), context.trace);
+        if let Err(failure) = &result {
+            tracing::warn!(
+                request_id = context.trace.id.to_str().ok(),
+                tool = self.name,
+                "a tool failed: {}",
+                failure.summary
+            );
+        }
+        result
+    }
+
+    pub fn count(&self, outcome: &str, trace: &Trace) {
+        trace.metrics.tool_calls.with_label_values(&[&self.tool.name, outcome]).inc();
+    }
+
+    /// The arguments with the bound ones added, in place of any that the model made up.
+    pub fn bound(&self, mut arguments: Arguments, context: Context) -> Result<Arguments, Failure> {
+        for (name, binding, kind) in self.bindings() {
+            let field = |key| context.request.fields.read::<Value>(key);
+            let value = match binding {
+                // With two of one header, the one that a trusted proxy set cannot be told from the client's.
+                Binding::Header(header) => match context.headers.get_all(header).iter().collect::<Vec<_>>()[..] {
+                    [only] => str::from_utf8(only.as_bytes()).ok().map(Value::from),
+                    _ => None,
+                },
+                Binding::User => field("user"),
+                Binding::Metadata(key) => field("metadata").and_then(|metadata| metadata.get(key).cloned()),
+                Binding::KeyName => context.key_name.map(Value::from),
+            };
+            let value = value.filter(|value| {
+                value.is_number() || value.is_boolean() || value.as_str().is_some_and(|text| !text.is_empty())
+            });
+            let value =
+                value.ok_or_else(|| Failure::new("unbound", format!("the request does not supply its `{name}`")))?;
+            let as_number = value
+                .as_str()
+                .filter(|_| matches!(kind, Some("integer" | "number")))
+                .and_then(|text| text.parse().ok());
+            arguments.retain(|other, _| !other.eq_ignore_ascii_case(name));
+            arguments.insert(name.into(), as_number.map_or(value, Value::Number));
+        }
+        Ok(arguments)
+    }
+}
+
+/// A model's or a tool's text with each secret blanked out.
+fn hidden(text: String, secrets: &[String]) -> String {
+    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}

@@ -14,10 +14,17 @@ backends:
 prompts:
   programmer: You are a careful programmer. Give working code first, then a short explanation.
 
+knowledge:
+  manual: {paths: [README.md, docs/]}   # Markdown, text, HTML, PDF and DOCX
+
 routing:
   default: chat                 # for whatever matches no other route
 
 routes:
+  - name: chat
+    when: {regex: "^### Task:"} # Open WebUI's own requests for titles and tags
+    backend: main
+
   - name: code
     preset: code                # built-in examples of this kind of request
     when: {keywords: [traceback, segfault]}   # a rule wins outright
@@ -30,6 +37,16 @@ routes:
     backend: main
     params: {temperature: 0.9}
 
+  - name: pointsman
+    when: {keywords: [pointsman, routes.yaml]}
+    utterances:
+      - how do I add a route to this gateway?
+      - which metrics does the gateway export?
+      - how do I set a fallback backend?
+      - why did my request go to the wrong route?
+    backend: main
+    knowledge: {source: manual, top_k: 4}     # answers from the passages that it finds
+
   - name: hours
     utterances:                 # a handful of your own examples is enough
       - when are you open?
@@ -38,12 +55,9 @@ routes:
       - what time do you close today?
     reply: We are open from 9 to 5, Monday to Friday.
 
-  - name: chat
-    when: {regex: "^### Task:"} # Open WebUI's own requests for titles and tags
-    backend: main
-
 tests:                          # run them with `pointsman test`
   - {text: "Write a Python function that reverses a string", route: code}
   - {text: "Write a short poem about the sea", route: writing}
   - {text: "Until when are you open tonight?", route: hours}
+  - {text: "How do I give a route a fallback backend?", route: pointsman}
   - {text: "What is the capital of Peru?", route: chat}

@@ -25,6 +25,10 @@ need_toolchain
 case "${1:-test}" in
   test | python)
     have promtool || from_debian promtool prometheus || fail "the tests need Prometheus and its promtool"
+    need weed seaweedfs
+    need valkey-server valkey-server
+    need docker-compose docker-compose
+    have systemd-analyze || from_debian systemd-analyze systemd || fail "the tests need systemd-analyze"
     python_environment old-mcp tests/python/requirements-old-mcp.txt
     export OLD_MCP_PYTHON="$LOCAL/old-mcp/bin/python"
     cargo build --locked

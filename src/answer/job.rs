@@ -1,8 +1,11 @@
 //! One request whose reply the gateway composes: what its steps share, and what happens when a route fails.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use http::StatusCode;
@@ -10,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Answerer,
+    steps::recommend,
     writer::{Writer, compose},
 };
 use crate::{
@@ -44,11 +48,25 @@ impl Job {
         Self { answerer, original, caller, trace, tool_started: AtomicBool::new(false) }
     }
 
-    pub async fn carry_out(self, _decision: Decision, route: RouteId) -> Result<Answer, ApiError> {
+    pub async fn carry_out(self, decision: Decision, route: RouteId) -> Result<Answer, ApiError> {
         self.compose(route, move |job, mut writer| async move {
-            let rescue = job.answerer.config.routes[route].on_error;
-            job.run_or(route, rescue, &job.original, &mut writer).await.map_err(|error| job.last_word(error))?;
-            Ok(writer)
+            let (plan, mut request) = (decision.plan(), job.original.clone());
+            let fallback = plan.and_then(|plan| plan.fallback);
+            let result = match (&decision.question, &decision.intents[..]) {
+                (Some(question), _) => {
+                    writer.text(question).await;
+                    Ok(())
+                }
+                (None, []) => {
+                    plan.iter()
+                        .flat_map(|plan| &plan.steps)
+                        .filter(|step| step.route == route)
+                        .for_each(|step| recommend(&mut request, step));
+                    job.run_or(route, job.rescue_for(route, fallback), &request, &mut writer).await
+                }
+                (None, steps) => job.run_steps(steps, fallback, &mut writer).await,
+            };
+            result.map(|()| writer).map_err(|error| job.last_word(error))
         })
         .await
     }
@@ -73,7 +91,14 @@ impl Job {
         F: Future<Output = Result<Writer, ApiError>> + Send + 'static,
     {
         let (model, job) = (format!("route/{}", self.answerer.config.routes[route].name), Arc::new(self));
-        compose(&job.original, model, &job.trace, |writer| work(job.clone(), writer)).await
+        // The headers say which path was taken, so they wait longer for that to be known.
+        let first_wait =
+            Duration::from_secs(if matches!(job.answerer.config.routes[route].action, Action::Knowledge(_)) {
+                45
+            } else {
+                5
+            });
+        compose(&job.original, model, first_wait, &job.trace, |writer| work(job.clone(), writer)).await
     }
 
     /// A client's own retry would run the tools again.
@@ -88,12 +113,15 @@ impl Job {
         request: &ChatRequest,
         writer: &mut Writer,
     ) -> Result<(), ApiError> {
+        let start = writer.written().len();
         let Err(error) = self.run(route, request, Tools::Allowed, writer).await else { return Ok(()) };
         let tools = if self.tool_started.load(Ordering::Relaxed) { Tools::Withheld } else { Tools::Allowed };
         let can_answer = |rescue: &RouteId| {
             tools == Tools::Allowed || !matches!(self.answerer.config.routes[*rescue].action, Action::Service(_))
         };
-        match rescue.filter(|rescue| !writer.has_begun() && can_answer(rescue) && self.hands_over(*rescue, &error)) {
+        match rescue
+            .filter(|rescue| writer.written().len() == start && can_answer(rescue) && self.hands_over(*rescue, &error))
+        {
             Some(rescue) => self.run(rescue, request, tools, writer).await,
             None => Err(error),
         }
@@ -119,7 +147,15 @@ impl Job {
         tools: Tools,
         writer: &mut Writer,
     ) -> Result<(), ApiError> {
-        match &self.answerer.config.routes[id].action {
+        let route = &self.answerer.config.routes[id];
+        if !route.guard && !self.caller.allows(id) {
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "route_forbidden",
+                "This key may not use the route that was chosen.",
+            ));
+        }
+        match &route.action {
             Action::Reply(text) => {
                 writer.text(text).await;
                 Ok(())
@@ -129,6 +165,7 @@ impl Job {
                 self.write_with(&usage.model, request.clone().without_tools(), writer).await
             }
             Action::Tools(usage) => Box::pin(self.use_tools(id, usage, request, writer)).await,
+            Action::Knowledge(usage) => Box::pin(self.answer_from_documents(id, usage, request, writer)).await,
             Action::Service(tool) => Box::pin(self.call_service(id, tool, request, writer)).await,
         }
     }
@@ -202,7 +239,14 @@ impl Job {
 
     pub fn context(&self) -> Context<'_> {
         let (headers, key_name) = (&self.caller.headers, self.caller.key_name());
-        Context { request: &self.original, headers, key_name, link: &self.answerer.link, trace: &self.trace }
+        Context {
+            request: &self.original,
+            headers,
+            key_name,
+            link: &self.answerer.link,
+            documents: self,
+            trace: &self.trace,
+        }
     }
 }
 

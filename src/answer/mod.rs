@@ -1,26 +1,30 @@
 //! From a `Decision` to a reply, or to a preview of one. Never knows about sockets.
 
+mod grounded;
 mod job;
 mod preview;
 mod relay;
+mod steps;
 mod tool_use;
 mod writer;
 
 use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
-use futures::{StreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 
 use crate::{
-    config::{Action, Backend, Config, Model, RouteId},
+    config::{Action, Backend, Config, Knowledge, Model, RouteId},
     error::ApiError,
+    knowledge::{Base, Library},
     openai::{ChatRequest, Completion},
-    routing::{Caller, Decision, Target},
+    routing::{Ahead, Caller, Decision, Target},
     store::Embedder,
     telemetry::Trace,
     tools::{Catalog, Connections},
     upstream::{Link, Reply, Wait},
 };
+use grounded::Source;
 use job::Job;
 pub use preview::Preview;
 
@@ -33,19 +37,44 @@ pub enum Answer {
 /// What one config's routes answer with.
 pub struct Answerer {
     pub config: Arc<Config>,
-    link: Link,
+    pub link: Link,
     embedder: Option<Arc<Embedder>>,
     catalogs: HashMap<RouteId, Catalog>,
+    sources: HashMap<Arc<str>, Source>,
 }
 
 impl Answerer {
-    pub fn new(config: Arc<Config>, link: Link, embedder: Option<Arc<Embedder>>, connections: &Connections) -> Self {
+    pub fn new(
+        config: Arc<Config>,
+        link: Link,
+        embedder: Option<Arc<Embedder>>,
+        connections: &Connections,
+        library: &Library,
+    ) -> Self {
         let catalogs = config.routes.iter().enumerate().filter_map(|(id, route)| match &route.action {
             Action::Tools(usage) => Some((id, Catalog::new(&usage.tools, connections))),
             Action::Service(tool) => Some((id, Catalog::new(std::slice::from_ref(tool), connections))),
             _ => None,
         });
-        Self { catalogs: catalogs.collect(), config, link, embedder }
+        let mut sources = HashMap::new();
+        for knowledge in config.routes.iter().flat_map(|route| route.action.knowledge()) {
+            sources.entry(knowledge.name.clone()).or_insert_with(|| Source {
+                base: embedder
+                    .as_ref()
+                    .filter(|_| !knowledge.roots.is_empty())
+                    .map(|embedder| library.open(knowledge, &embedder.encoder)),
+                retriever: knowledge
+                    .retriever
+                    .as_ref()
+                    .map(|tool| Catalog::new(std::slice::from_ref(tool), connections)),
+            });
+        }
+        Self { catalogs: catalogs.collect(), sources, config, link, embedder }
+    }
+
+    /// The knowledge bases that have documents of their own.
+    pub fn bases(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<Base>)> {
+        self.sources.iter().filter_map(|(name, source)| Some((name, source.base.as_ref()?)))
     }
 
     /// Lists and indexes the routes' tools, which the first request would otherwise wait for.
@@ -72,10 +101,13 @@ impl Answerer {
         };
         let route = &self.config.routes[id];
         let job = |request| Job::new(self.clone(), request, caller, trace.clone());
-        let Action::Forward(model) = &route.action else { return Box::pin(job(request).carry_out(decision, id)).await };
-        let Some(rescue) = route.on_error else {
-            return self.forward_to(model, request, Wait::ForHeaders, trace).await;
+        let model = match &route.action {
+            Action::Forward(model) if decision.intents.is_empty() && decision.question.is_none() => model,
+            _ => return Box::pin(job(request).carry_out(decision, id)).await,
         };
+        let rescue =
+            decision.plan().and_then(|plan| plan.fallback).filter(|fallback| *fallback != id).or(route.on_error);
+        let Some(rescue) = rescue else { return self.forward_to(model, request, Wait::ForHeaders, trace).await };
         match self.forward_to(model, request.clone(), Wait::ForOutput, trace).await {
             Err(error) => Box::pin(job(request).rescue(rescue, error)).await,
             answer => answer,
@@ -116,7 +148,26 @@ impl Answerer {
         }
     }
 
+    fn source(&self, knowledge: &Knowledge) -> Result<&Source, ApiError> {
+        self.sources
+            .get(&knowledge.name)
+            .ok_or_else(|| ApiError::bad_gateway("knowledge_unavailable", "The route has no documents."))
+    }
+
     fn catalog(&self, route: RouteId) -> Result<&Catalog, ApiError> {
         self.catalogs.get(&route).ok_or_else(|| ApiError::bad_gateway("tools_unavailable", "The route has no tools."))
+    }
+}
+
+impl Ahead for Answerer {
+    /// Embeds what tools and passages would be found by.
+    fn prepare_for<'a>(&'a self, request: &'a ChatRequest) -> BoxFuture<'a, ()> {
+        let embedder =
+            self.embedder.as_ref().filter(|_| self.config.routes.iter().any(|route| route.action.searches()));
+        let embedding = async move {
+            let questions = [request.last_questions(), grounded::wordings(request)].concat();
+            embedder?.live(&questions.iter().map(String::as_str).collect::<Vec<_>>()).await.ok()
+        };
+        embedding.map(drop).boxed()
     }
 }

@@ -1,13 +1,17 @@
 //! What a route would work with, without running it.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use super::Answerer;
+use super::{Answerer, grounded::wordings, job::Job};
 use crate::{
     config::Action,
     error::ApiError,
+    knowledge::Passage,
     openai::ChatRequest,
-    routing::{Decision, Explanation},
+    routing::{Caller, Decision, Explanation},
+    telemetry::Trace,
 };
 
 #[derive(Serialize)]
@@ -16,16 +20,20 @@ pub struct Preview {
     pub decision: Explanation,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passages: Option<Vec<Passage>>,
 }
 
 impl Answerer {
     pub async fn preview(
-        &self,
+        self: &Arc<Self>,
         decision: &Decision,
         explanation: Explanation,
         request: &ChatRequest,
+        caller: &Caller,
+        trace: &Arc<Trace>,
     ) -> Result<Preview, ApiError> {
-        let mut preview = Preview { decision: explanation, tools: None };
+        let mut preview = Preview { decision: explanation, tools: None, passages: None };
         let Some(id) = decision.route() else { return Ok(preview) };
         match &self.config.routes[id].action {
             Action::Tools(usage) => {
@@ -36,6 +44,11 @@ impl Answerer {
                 );
             }
             Action::Service(tool) => preview.tools = Some(vec![tool.name.to_string()]),
+            // A retriever is a tool, and a preview runs none.
+            Action::Knowledge(usage) if usage.source.retriever.is_none() => {
+                let job = Job::new(self.clone(), request.clone(), caller.clone(), trace.clone());
+                preview.passages = job.retrieve(&usage.source, wordings(request), usage.top_k).await.ok();
+            }
             _ => {}
         }
         Ok(preview)

@@ -28,6 +28,8 @@ pub struct Writer {
     whole: Turn,
     has_begun: bool,
     owes_break: bool,
+    /// Paragraphs that go out only if something follows them.
+    pending: String,
     pub finish_reason: Option<String>,
     /// Top-level fields for the reply, or for a stream's last chunks.
     pub extras: Map<String, Value>,
@@ -37,6 +39,7 @@ pub struct Writer {
 pub async fn compose<F>(
     request: &ChatRequest,
     model: String,
+    first_wait: Duration,
     trace: &Arc<Trace>,
     work: impl FnOnce(Writer) -> F,
 ) -> Result<Answer, ApiError>
@@ -52,6 +55,7 @@ where
         whole: Turn::default(),
         has_begun: false,
         owes_break: false,
+        pending: String::new(),
         finish_reason: None,
         extras: Map::new(),
     });
@@ -60,7 +64,7 @@ where
     }
     let working = async move { drop(sender.clone().send(work.await.map(Writer::finish)).await) };
     let mut items = stream::select(events, working.into_stream().filter_map(async |()| None)).boxed();
-    let first = match timeout(HEARTBEAT, items.next()).await {
+    let first = match timeout(first_wait, items.next()).await {
         Ok(item) => item.transpose()?,
         Err(_) => Some(heartbeat()),
     };
@@ -83,9 +87,8 @@ impl Writer {
         self.events.is_some()
     }
 
-    /// Whether the reply holds anything yet.
-    pub fn has_begun(&self) -> bool {
-        self.has_begun
+    pub fn written(&self) -> &str {
+        &self.whole.content
     }
 
     /// Names the reply after the model that writes it.
@@ -99,11 +102,27 @@ impl Writer {
         if text.is_empty() {
             return;
         }
-        let text = if std::mem::take(&mut self.owes_break) { format!("\n\n{text}") } else { text.into() };
-        if !self.streams() {
-            self.whole.content += &text;
-        }
+        let gap = if std::mem::take(&mut self.owes_break) { "\n\n" } else { "" };
+        let text = format!("{gap}{}{text}", std::mem::take(&mut self.pending));
+        self.whole.content += &text;
         self.send(json!({"content": text})).await;
+    }
+
+    /// A paragraph that is held back, so that a reply with nothing else in it can still become an error.
+    pub fn before_next(&mut self, paragraph: &str) {
+        self.pending += &format!("{paragraph}\n\n");
+    }
+
+    pub async fn flush(&mut self) {
+        let pending = std::mem::take(&mut self.pending);
+        self.text(pending.trim_end()).await;
+    }
+
+    /// Adds to a top-level list, which an earlier step may have begun.
+    pub fn add_to_list(&mut self, name: &str, items: impl Iterator<Item = Value>) {
+        if let Value::Array(list) = self.extras.entry(name).or_insert(json!([])) {
+            list.extend(items);
+        }
     }
 
     /// Whatever comes next begins a new paragraph.

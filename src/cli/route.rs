@@ -9,7 +9,7 @@ use crate::{
     error::Fault,
     gateway::Gateway,
     openai::{ChatRequest, Message},
-    routing::{Caller, Query},
+    routing::Caller,
 };
 
 #[derive(clap::Args)]
@@ -34,11 +34,12 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
-    let snapshot = Gateway::offline(location).await?.snapshot();
+    let gateway = Gateway::offline(location).await?;
+    gateway.await_documents().await?;
     let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
     request.fields.set("model", &options.model);
     let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None };
-    let explanation = snapshot.preview(Query { request: &request, caller: &caller }).await?;
+    let explanation = gateway.snapshot().preview(&request, &caller, &gateway.trace()).await?;
     if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
 }
 
@@ -61,12 +62,31 @@ fn describe(preview: &Preview) -> String {
         .iter()
         .filter(|_| decision.intents.len() > 1)
         .map(|part| vec![part.route.to_string(), one_line(&part.text, 80)]);
+    let plan = decision.plan.iter().flat_map(|plan| {
+        let steps = plan.steps.iter().map(|step| vec![format!("step: {}", step.route), one_line(&step.request, 80)]);
+        let fallback = plan.fallback.iter().map(|route| vec!["fallback".into(), route.to_string()]);
+        [vec!["goal".into(), one_line(&plan.goal, 200)]].into_iter().chain(steps).chain(fallback)
+    });
     [
         format!(
             "route       {route}\n{backend}stage       {stage}\nconfidence  {confidence:.2}\nreason      {reason}\n"
         ),
+        section("The judge's reasoning", decision.reasoning.iter().map(|reasoning| vec![one_line(reasoning, 400)])),
+        section(
+            "Question",
+            decision.question.iter().flat_map(|question| question.lines()).map(|line| vec![line.into()]),
+        ),
+        section("Plan", plan),
         section("Intents", intents),
         section("Tools offered", preview.tools.iter().flatten().map(|name| vec![name.clone()])),
+        section(
+            "Passages",
+            preview
+                .passages
+                .iter()
+                .flatten()
+                .map(|passage| vec![one_line(&passage.source, 40), one_line(&passage.text, 70)]),
+        ),
         section("Candidates", candidates),
         section("Nearest utterances", nearest),
     ]

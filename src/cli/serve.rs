@@ -13,8 +13,8 @@ use crate::{
     config::{Config, Location, Route},
     error::{Fault, counted},
     gateway::{Gateway, keep_current},
-    server::{self, Server},
-    telemetry::Metrics,
+    server::{self, Port, Server},
+    telemetry::{Metrics, start_tracing},
 };
 
 pub async fn run(location: Location) -> Result<(), Fault> {
@@ -22,18 +22,30 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let (config, metrics) = (Arc::new(config?), Arc::new(Metrics::new()?));
     // Bound first: a port in use is reported at once, and not after a download.
     let (listener, address) = server::bind(config.server.listen)?;
-    let (server, reload) = (Arc::new(Server::new(metrics.clone())), Arc::new(Notify::new()));
+    let admin = config
+        .server
+        .admin_listen
+        .map(server::bind)
+        .transpose()
+        .map_err(|fault| Fault(fault.0.replace("`--listen` or `server.listen`", "`server.admin_listen`")))?;
+    let admin_address = admin.as_ref().map(|(_, address)| *address);
+    let mut listeners = vec![(listener, if admin.is_some() { Port::Clients } else { Port::Both })];
+    listeners.extend(admin.map(|(listener, _)| (listener, Port::Admin)));
+    let (bound, traces) = ([address].into_iter().chain(admin_address).collect::<Vec<_>>(), start_tracing()?);
+    let (server, reload) = (Arc::new(Server::new(config.clone(), metrics.clone(), &bound)), Arc::new(Notify::new()));
     obey_signals(server.clone(), reload.clone())
         .map_err(|error| Fault(format!("cannot listen for signals: {error}")))?;
-    let serving = tokio::spawn(server::serve(server.clone(), listener));
-    tracing::info!(%address, "starting");
+    let serving = tokio::spawn(server::serve(server.clone(), listeners));
+    tracing::info!(%address, admin_address = admin_address.map(|address| address.to_string()), "starting");
     if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(config.clone(), metrics)).await {
         let gateway = Arc::new(started?);
         let _ = server.gateway.set(gateway.clone());
         let _ = print(&welcome(&config, &location, address));
         tokio::spawn(keep_current(gateway, location, sources, address, reload));
     }
-    serving.await.map_err(|error| Fault(format!("the server failed: {error}")))
+    let served = serving.await.map_err(|error| Fault(format!("the server failed: {error}")));
+    let _ = tokio::task::spawn_blocking(|| traces.map(|traces| traces.shutdown())).await;
+    served
 }
 
 fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()> {
@@ -55,7 +67,9 @@ fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()>
 
 fn welcome(config: &Config, location: &Location, mut address: SocketAddr) -> String {
     const MAX_LISTED: usize = 20;
-    let listening = format!("Pointsman is listening on http://{address}/v1\n");
+    let scheme = if config.server.tls.is_some() { "https" } else { "http" };
+    let key = if config.server.api_keys.is_empty() { "" } else { " -H \"authorization: Bearer $KEY\"" };
+    let listening = format!("Pointsman is listening on {scheme}://{address}/v1\n");
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }
@@ -84,6 +98,6 @@ fn welcome(config: &Config, location: &Location, mut address: SocketAddr) -> Str
     let mut utterances = config.routes.iter().filter(|route| !route.guard).flat_map(|route| &route.utterances);
     let body = json!({"model": "auto", "messages": [{"role": "user", "content": utterances.find(is_plain).map_or("Hello", String::as_str)}]});
     format!(
-        "{listening}{routes}\nTry:\n  curl -i http://{address}/v1/chat/completions -H 'content-type: application/json' \\\n    -d '{body}'\n "
+        "{listening}{routes}\nTry:\n  curl -i {scheme}://{address}/v1/chat/completions{key} -H 'content-type: application/json' \\\n    -d '{body}'\n "
     )
 }

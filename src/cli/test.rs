@@ -11,13 +11,14 @@ use crate::{
 };
 
 pub async fn run(location: &Location) -> Result<(), Fault> {
-    let snapshot = Gateway::offline(location).await?.snapshot();
+    let gateway = Gateway::offline(location).await?;
+    let snapshot = gateway.snapshot();
     let config = &snapshot.config;
     if config.tests.is_empty() {
         let example = "tests: [{text: \"why does my loop never end?\", route: code}]";
         return Err(Fault(format!("{} has no tests. Add some, such as: {example}", location.path.display())));
     }
-    let outcomes = decide_all(&snapshot, &config.tests).await?;
+    let outcomes = decide_all(&gateway, &config.tests).await?;
     let failures: Vec<&Outcome> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
     for failure in &failures {
         let (text, expected, decision) =

@@ -1,4 +1,4 @@
-//! Requests labelled with the routes that they should take.
+//! Requests labelled with the routes that they should take, or with the answers that they should get.
 
 use std::path::Path;
 
@@ -15,6 +15,21 @@ use crate::{
 };
 
 const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
+
+const REFERENCE: &[&str] = &["reference", "reference_answer", "expected_answer", "ground_truth", "answer"];
+
+pub enum Cases {
+    Routes(Vec<Case>),
+    Answers(Vec<Question>),
+}
+
+pub struct Question {
+    pub request: ChatRequest,
+    pub reference: String,
+    pub category: Option<String>,
+    /// `rag` or `long_context`.
+    pub path: Option<String>,
+}
 
 pub struct Case {
     pub request: ChatRequest,
@@ -33,13 +48,32 @@ pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Resul
     }
 }
 
-pub fn read_cases(path: &Path, config: &Config) -> Result<Vec<Case>, Fault> {
+pub fn read_cases(path: &Path, config: &Config) -> Result<Cases, Fault> {
     let text = Sources::default().read(path)?;
     let records = records::parse(path, &text, &[TEXT, &["messages"]].concat())?;
     if records.is_empty() {
         return Err(Fault(format!("{} holds no cases", path.display())));
     }
-    records.iter().map(|record| case(record, config).map_err(|message| fault_at(path, record.line, message))).collect()
+    let at = |record: &Record, message| fault_at(path, record.line, message);
+    if records.iter().any(|record| record.text(REFERENCE) != Ok(None)) {
+        let questions = records.iter().map(|record| question(record).map_err(|message| at(record, message)));
+        return questions.collect::<Result<_, _>>().map(Cases::Answers);
+    }
+    let cases = records.iter().map(|record| case(record, config).map_err(|message| at(record, message)));
+    cases.collect::<Result<_, _>>().map(Cases::Routes)
+}
+
+fn question(record: &Record) -> Result<Question, String> {
+    let path = record.text(&["expected_path", "path"])?.map(|path| path.to_lowercase().replace([' ', '-'], "_"));
+    if path.as_deref().is_some_and(|path| !matches!(path, "rag" | "long_context")) {
+        return Err("`expected_path` must be rag or long_context".into());
+    }
+    Ok(Question {
+        request: request_from(record.text(TEXT)?, record.list("messages")?)?,
+        reference: record.text(REFERENCE)?.ok_or("`reference` is missing, and other cases have one")?,
+        category: record.text(&["category", "tag"])?,
+        path,
+    })
 }
 
 fn case(record: &Record, config: &Config) -> Result<Case, String> {

@@ -4,11 +4,15 @@ mod cases;
 mod diagnostics;
 mod env;
 mod file;
+mod knowledge;
 mod presets;
+#[cfg(test)]
+mod properties;
 mod records;
 mod resolve;
 mod resolved;
 mod rule;
+mod server;
 mod shape;
 mod sources;
 mod tool;
@@ -18,14 +22,16 @@ mod yaml;
 
 use std::{net::SocketAddr, path::PathBuf};
 
-pub use cases::{Case, read_cases};
+pub use cases::{Case, Cases, Question, read_cases};
 use diagnostics::Diagnostics;
 pub use diagnostics::did_you_mean;
-pub use file::{Failover, Flavor, LimitField, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
+pub use file::{Failover, Flavor, Gate, LimitField, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
+pub use knowledge::*;
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;
-pub use sources::Sources;
+pub use server::*;
+pub use sources::{Sources, decode_text, read_bounded};
 pub use tool::*;
 pub use worked::WorkedExample;
 

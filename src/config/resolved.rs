@@ -1,12 +1,15 @@
 //! A config in which every name is known to exist and every value has been parsed.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderMap;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Case, Failover, Flavor, LimitField, Pooling, Price, Rule, Tool, ToolCalling, ToolUse};
+use super::{
+    Case, Failover, Flavor, Grounding, Knowledge, LimitField, Pooling, Price, Rule, Server, Tool, ToolCalling,
+    ToolKind, ToolUse,
+};
 use crate::openai::ChatRequest;
 
 /// A position in `Config::routes`.
@@ -30,11 +33,7 @@ impl Config {
 
     /// Whether anything is matched by meaning.
     pub fn needs_encoder(&self) -> bool {
-        self.routes.iter().any(|route| match &route.action {
-            _ if !route.utterances.is_empty() => true,
-            Action::Tools(usage) => usage.max_tools.is_some() || !usage.examples.is_empty(),
-            _ => false,
-        })
+        self.routes.iter().any(|route| !route.utterances.is_empty() || route.action.searches())
     }
 
     /// For a set of routes, as in `code + math`.
@@ -47,24 +46,6 @@ impl Config {
     }
 }
 
-pub struct Server {
-    pub listen: SocketAddr,
-    pub max_body: usize,
-    pub log_text: bool,
-    pub allow_anonymous: bool,
-    pub api_keys: Vec<Arc<ApiKey>>,
-}
-
-pub struct ApiKey {
-    pub name: Arc<str>,
-    /// Hashes are compared in constant time, and the key itself is not kept.
-    pub hash: blake3::Hash,
-    pub requests_per_minute: Option<u32>,
-    pub tokens_per_minute: Option<u32>,
-    /// Sorted.
-    pub routes: Option<Vec<RouteId>>,
-}
-
 pub struct Store {
     pub uri: String,
     pub keep_unused: Duration,
@@ -75,6 +56,7 @@ pub struct Encoder {
     pub source: EncoderSource,
     pub pooling: Option<Pooling>,
     pub query_prefix: Option<String>,
+    pub passage_prefix: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -128,10 +110,24 @@ pub struct Routing {
     pub ignore_tags: Vec<String>,
     pub cache_size: usize,
     pub failover: Failover,
+    pub judge: Option<Judge>,
+}
+
+pub struct Judge {
+    pub model: Model,
+    /// Infinite for `when: always`.
+    pub unsure_below: f32,
+    pub examples: usize,
+    pub history: usize,
+    pub clarify_below: f32,
+    pub min_confidence: f32,
+    pub plan: bool,
+    pub timeout: Duration,
 }
 
 pub struct Route {
     pub name: Arc<str>,
+    pub description: Option<String>,
     /// From every source, without repeats. The description stands in if there is no other way to match.
     pub utterances: Vec<String>,
     pub min_confidence: Option<f32>,
@@ -143,6 +139,14 @@ pub struct Route {
 }
 
 impl Route {
+    pub fn tools(&self) -> &[Arc<Tool>] {
+        match &self.action {
+            Action::Tools(usage) => &usage.tools,
+            Action::Service(tool) => std::slice::from_ref(tool),
+            _ => &[],
+        }
+    }
+
     pub fn has_fixed_reply(&self) -> bool {
         matches!(self.action, Action::Reply(_))
     }
@@ -150,6 +154,7 @@ impl Route {
     pub fn backend(&self) -> Option<&Arc<Backend>> {
         match &self.action {
             Action::Reply(_) | Action::Service(_) => None,
+            Action::Knowledge(grounding) => grounding.model.as_ref().map(Model::backend),
             Action::Forward(model) | Action::Tools(ToolUse { model, .. }) => Some(model.backend()),
         }
     }
@@ -161,6 +166,32 @@ pub enum Action {
     Tools(ToolUse),
     /// One tool, called with no model.
     Service(Arc<Tool>),
+    Knowledge(Box<Grounding>),
+}
+
+impl Action {
+    /// Whether it looks things up by the meaning of a request.
+    pub fn searches(&self) -> bool {
+        match self {
+            Self::Tools(usage) if usage.max_tools.is_some() || !usage.examples.is_empty() => true,
+            _ => self.knowledge().iter().any(|source| !source.roots.is_empty()),
+        }
+    }
+
+    /// The knowledge bases that it reads. One may be listed more than once.
+    pub fn knowledge(&self) -> Vec<&Arc<Knowledge>> {
+        match self {
+            Self::Knowledge(grounding) => vec![&grounding.source],
+            Self::Tools(usage) => {
+                let sources = usage.tools.iter().filter_map(|tool| match &tool.kind {
+                    ToolKind::Knowledge(source, _) => Some(source),
+                    _ => None,
+                });
+                sources.collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl std::fmt::Display for Action {
@@ -169,6 +200,10 @@ impl std::fmt::Display for Action {
             Self::Reply(_) => out.write_str("a fixed reply"),
             Self::Forward(model) => out.write_str(&model.backend().name),
             Self::Tools(usage) => write!(out, "{} with tools", usage.model.backend().name),
+            Self::Knowledge(grounding) => match &grounding.model {
+                Some(model) => write!(out, "{} with {}", model.backend().name, grounding.source.name),
+                None => write!(out, "passages of {}", grounding.source.name),
+            },
             Self::Service(tool) => write!(out, "the tool {}", tool.name),
         }
     }

@@ -22,15 +22,8 @@ impl Sources {
         }
         let name = path.display();
         let bytes = bytes.map_err(|error| Fault(format!("cannot read {name}: {error}")))?;
-        // A byte order mark, if there is one, chooses between UTF-8 and UTF-16.
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        match text.find('\0').or_else(|| text.find('\u{FFFD}').filter(|_| malformed)) {
-            None => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-            Some(offset) => {
-                let line = text[..offset].matches('\n').count() + 1;
-                Err(Fault(format!("{name}:{line}: this is not UTF-8 text. Save the file as UTF-8")))
-            }
-        }
+        decode_text(&bytes)
+            .map_err(|line| Fault(format!("{name}:{line}: this is not UTF-8 text. Save the file as UTF-8")))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -43,7 +36,17 @@ impl Sources {
     }
 }
 
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+/// The text with plain line ends, or the line at which it stops being text.
+pub fn decode_text(bytes: &[u8]) -> Result<String, usize> {
+    // A byte order mark, if there is one, chooses between UTF-8 and UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.find('\0').or_else(|| text.find('\u{FFFD}').filter(|_| malformed)) {
+        None => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+        Some(offset) => Err(text[..offset].matches('\n').count() + 1),
+    }
+}
+
+pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_SIZE {

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, Method};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Model, ToolMode, WorkedExample};
+use super::{Knowledge, Lookup, Model, ToolMode, WorkedExample};
 
 pub struct Tool {
     pub name: Arc<str>,
@@ -23,6 +23,7 @@ pub enum ToolKind {
     Client,
     Http(HttpTool),
     Agent(Model),
+    Knowledge(Arc<Knowledge>, Lookup),
     Mcp {
         server: McpServer,
         only: Option<Vec<String>>,

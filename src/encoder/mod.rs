@@ -41,6 +41,9 @@ pub struct Encoder {
     /// Equal for two encoders only if they give the same vectors.
     id: String,
     query_prefix: String,
+    passage_prefix: String,
+    /// The most that it reads of a text.
+    pub max_tokens: usize,
     engine: Engine,
 }
 
@@ -56,16 +59,23 @@ impl Encoder {
             EncoderSource::Folder(folder) => ModelFiles::in_folder(folder)?,
             EncoderSource::Remote { backend, batch_size } => {
                 let remote = Remote::new(backend.clone(), *batch_size, link.clone(), metrics.clone());
-                let known = || recipe::known_query_prefix(backend.model.as_deref().unwrap_or_default()).into();
-                let query_prefix = config.query_prefix.clone().unwrap_or_else(known);
-                return Ok(Self { id: remote.id(), query_prefix, engine: Engine::Remote(remote) });
+                let (query, passage) = recipe::known_prefixes(backend.model.as_deref().unwrap_or_default());
+                return Ok(Self {
+                    id: remote.id(),
+                    query_prefix: config.query_prefix.as_deref().unwrap_or(query).into(),
+                    passage_prefix: config.passage_prefix.as_deref().unwrap_or(passage).into(),
+                    max_tokens: recipe::MAX_TOKENS as usize,
+                    engine: Engine::Remote(remote),
+                });
             }
         };
         let pooling = config.pooling;
         let loading = tokio::task::spawn_blocking(move || LocalModel::load(&files, pooling));
         let model = loading.await.map_err(|error| Fault(format!("cannot load the encoder: {error}")))??;
         let query_prefix = config.query_prefix.clone().unwrap_or_else(|| model.recipe.query_prefix.clone());
-        Ok(Self { id: model.id.clone(), query_prefix, engine: Engine::Local(Workers::start(model)?) })
+        let passage_prefix = config.passage_prefix.clone().unwrap_or_else(|| model.recipe.passage_prefix.clone());
+        let (id, max_tokens) = (model.id.clone(), model.recipe.max_tokens);
+        Ok(Self { id, query_prefix, passage_prefix, max_tokens, engine: Engine::Local(Workers::start(model)?) })
     }
 
     pub fn id(&self) -> &str {
@@ -75,6 +85,11 @@ impl Encoder {
     /// What the model reads for a request or an utterance. Both sides of a match get the same prefix.
     pub fn query(&self, text: &str) -> String {
         format!("{}{}", self.query_prefix, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
+    }
+
+    /// What the model reads for a piece of a document.
+    pub fn passage(&self, text: &str) -> String {
+        format!("{}{}", self.passage_prefix, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
     }
 
     /// For a request that is waiting. It goes ahead of all bulk work.

@@ -4,11 +4,12 @@ use super::files::{CONFIG, MODULES, ModelFiles, POOLING, PROMPTS, SENTENCE_CONFI
 use crate::config::Pooling;
 
 /// Time grows with tokens, and these models were trained on shorter texts than this.
-const MAX_TOKENS: u64 = 256;
+pub const MAX_TOKENS: u64 = 256;
 
 pub struct Recipe {
     pub pooling: Pooling,
     pub query_prefix: String,
+    pub passage_prefix: String,
     pub max_tokens: usize,
 }
 
@@ -34,26 +35,28 @@ impl Recipe {
             None => Pooling::Mean,
         };
         let prompts = files.json(PROMPTS)?;
-        let prefix = prompts["prompts"]["query"].as_str().filter(|prefix| !prefix.is_empty());
+        let prefix = |kind: &str| prompts["prompts"][kind].as_str().filter(|prefix| !prefix.is_empty());
+        let (query, passage) = known_prefixes(&name);
         let limits =
             [files.json(SENTENCE_CONFIG)?["max_seq_length"].as_u64(), config["max_position_embeddings"].as_u64()];
         Ok(Self {
             pooling,
-            query_prefix: prefix.unwrap_or(known_query_prefix(&name)).into(),
+            query_prefix: prefix("query").unwrap_or(query).into(),
+            passage_prefix: prefix("passage").or(prefix("document")).unwrap_or(passage).into(),
             max_tokens: limits.into_iter().flatten().fold(MAX_TOKENS, u64::min).max(8) as usize,
         })
     }
 }
 
-/// Families that need a prefix and say so only in their model cards.
-pub fn known_query_prefix(model: &str) -> &'static str {
+/// Families that need prefixes, for a query and for a passage, and say so only in their model cards.
+pub fn known_prefixes(model: &str) -> (&'static str, &'static str) {
     let model = model.to_lowercase();
     let has_word = |word: &str| model.split(|c: char| !c.is_alphanumeric()).any(|part| part == word);
     if has_word("e5") {
-        "query: "
+        ("query: ", "passage: ")
     } else if has_word("nomic") {
-        "search_query: "
+        ("search_query: ", "search_document: ")
     } else {
-        ""
+        ("", "")
     }
 }

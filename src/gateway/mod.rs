@@ -1,17 +1,19 @@
 //! Builds a snapshot from a config, and swaps it for a new one when the config changes.
 
 mod snapshot;
+mod status;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 
 use crate::{
     config::{Config, Location},
     error::Fault,
+    knowledge::Library,
     store::Store,
-    telemetry::Metrics,
+    telemetry::{Metrics, Trace},
     tools::Connections,
     upstream::Upstream,
 };
@@ -24,6 +26,7 @@ pub struct Services {
     pub metrics: Arc<Metrics>,
     store: Arc<Store>,
     mcp: Connections,
+    library: Library,
 }
 
 pub struct Gateway {
@@ -31,14 +34,26 @@ pub struct Gateway {
     current: ArcSwap<Snapshot>,
     /// The config at start-up, whose address and store are the ones in use.
     started_with: Arc<Config>,
+    last_reload: ArcSwapOption<status::Reload>,
 }
 
 impl Gateway {
     pub async fn start(config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
         let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(&config.store.uri).await?));
-        let services = Services { mcp: Connections::new(upstream.clone()), upstream, metrics, store };
+        let services = Services {
+            mcp: Connections::new(upstream.clone()),
+            library: Library::new(store.clone(), metrics.clone()),
+            upstream,
+            metrics,
+            store,
+        };
         let snapshot = Snapshot::build(config.clone(), &services, None).await?;
-        Ok(Self { services, current: ArcSwap::from_pointee(snapshot), started_with: config })
+        Ok(Self {
+            services,
+            current: ArcSwap::from_pointee(snapshot),
+            started_with: config,
+            last_reload: ArcSwapOption::empty(),
+        })
     }
 
     /// For a command that serves nothing.
@@ -46,15 +61,36 @@ impl Gateway {
         Self::start(Arc::new(location.load().0?), Arc::new(Metrics::new()?)).await
     }
 
+    /// Waits until the documents have been read, however long that takes.
+    pub async fn await_documents(&self) -> Result<(), Fault> {
+        for (_, base) in self.snapshot().answerer.bases() {
+            base.settled().await;
+            base.status().error.map_or(Ok(()), |error| Err(Fault(error)))?;
+        }
+        Ok(())
+    }
+
     /// A request keeps the snapshot that it began with.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.current.load_full()
     }
 
+    /// For work that is not a chat request.
+    pub fn trace(&self) -> Arc<Trace> {
+        Trace::internal(self.services.metrics.clone())
+    }
+
     /// Checks a new config against what cannot change while the gateway runs.
     fn admit(&self, config: &Config, bound: SocketAddr) -> Result<(), Fault> {
         config.server.may_listen_on(bound).map_err(Fault)?;
+        let server = &config.server;
+        if server.api_keys.is_empty() && !server.allow_anonymous && !self.snapshot().config.server.api_keys.is_empty() {
+            return Err(Fault::new(
+                "it removes the last client key. Set `server.allow_anonymous: true` if that is meant",
+            ));
+        }
         let changes = [
+            ("server.admin_listen", server.admin_listen != self.started_with.server.admin_listen),
             ("server.listen", config.server.listen != self.started_with.server.listen),
             ("store.uri", config.store.uri != self.started_with.store.uri),
         ];
@@ -74,7 +110,11 @@ impl Gateway {
     async fn tidy_store(&self) {
         let snapshot = self.snapshot();
         let in_use = snapshot.embedder.as_ref().map(|embedder| embedder.keys_in_use()).unwrap_or_default();
-        if let Err(fault) = self.services.store.vectors.maintain(&in_use, snapshot.config.store.keep_unused).await {
+        let grace = snapshot.config.store.keep_unused;
+        drop(snapshot);
+        let outcomes =
+            [self.services.store.vectors.maintain(&in_use, grace).await, self.services.library.tidy(grace).await];
+        for fault in outcomes.into_iter().filter_map(Result::err) {
             tracing::warn!("{fault}");
         }
     }

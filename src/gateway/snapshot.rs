@@ -10,8 +10,10 @@ use crate::{
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
-    routing::{Example, Query, Reader, Router, Scorer},
+    openai::ChatRequest,
+    routing::{Caller, Decision, Example, Query, Reader, Router, Scorer},
     store::Embedder,
+    telemetry::Trace,
     upstream::Link,
 };
 
@@ -62,9 +64,10 @@ impl Snapshot {
             .clone()
             .zip(encoder)
             .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size));
-        let answerer = Arc::new(Answerer::new(config.clone(), link, embedder.clone(), &services.mcp));
+        let answerer =
+            Arc::new(Answerer::new(config.clone(), link.clone(), embedder.clone(), &services.mcp, &services.library));
         Ok(Self {
-            router: Router::new(config.clone(), reader, services.metrics.clone()),
+            router: Router::new(config.clone(), reader, link),
             version: previous.map_or(1, |previous| previous.version + 1),
             _preparing: AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare())),
             config,
@@ -74,10 +77,24 @@ impl Snapshot {
         })
     }
 
+    pub async fn decide(
+        &self,
+        request: &ChatRequest,
+        caller: &Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Decision, ApiError> {
+        self.router.decide(Query { request, caller, trace, ahead: Some(&*self.answerer) }).await
+    }
+
     /// The decision, with all that can be said of it without answering.
-    pub async fn preview(&self, query: Query<'_>) -> Result<Preview, ApiError> {
-        let decision = self.router.decide(query).await?;
-        self.answerer.preview(&decision, self.router.explain(&query, &decision), query.request).await
+    pub async fn preview(
+        &self,
+        request: &ChatRequest,
+        caller: &Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Preview, ApiError> {
+        let decision = self.decide(request, caller, trace).await?;
+        self.answerer.preview(&decision, self.router.explain(request, caller, &decision), request, caller, trace).await
     }
 }
 

@@ -12,10 +12,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::Gateway;
+use super::{Gateway, status::Reload};
 use crate::{
     config::{Location, Sources},
     error::Fault,
+    openai::unix_time,
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -85,6 +86,7 @@ fn report(gateway: &Gateway, outcome: Result<(), Fault>, took: Duration) {
         ),
     }
     gateway.services.metrics.reloaded(outcome.is_ok());
+    gateway.last_reload.store(Some(Arc::new(Reload { time: unix_time(), error: outcome.err().map(|fault| fault.0) })));
 }
 
 /// Whether the files differ from `loaded`, once they have stopped changing.

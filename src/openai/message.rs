@@ -3,10 +3,15 @@
 use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, de::Visitor};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, Visitor},
+};
 use serde_json::{json, value::RawValue};
 
 use super::{RawObject, json_array, to_json};
+
+const MAX_PARTS: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,7 +63,10 @@ impl Message {
         // Content that the gateway cannot read would slip past every rule and guard.
         let readable = match content.first() {
             None | Some(b'"') => true,
-            _ => serde_json::from_slice::<Vec<Part>>(&content).is_ok(),
+            _ => match serde_json::from_slice::<Vec<IgnoredAny>>(&content) {
+                Ok(parts) if parts.len() > MAX_PARTS => return Err("has more than 10000 parts"),
+                _ => serde_json::from_slice::<Vec<Part>>(&content).is_ok(),
+            },
         };
         if !readable && (envelope.role == Role::User || envelope.role.instructs()) {
             return Err("has a `content` that is neither a string nor a list of parts");
@@ -139,6 +147,19 @@ impl Message {
         object.set_raw(key, value);
         object.to_bytes()
     }
+}
+
+/// At most about `limit` bytes: the start and the end, which is where a request stands in a long text.
+pub fn abridged(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!(
+        "{} … {}",
+        &text[..text.floor_char_boundary(limit / 2)],
+        &text[text.ceil_char_boundary(text.len() - limit / 2)..]
+    )
+    .into()
 }
 
 /// A JSON string that may hold half of a surrogate pair, as clients that cut an emoji send.

@@ -4,10 +4,13 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::StatusCode;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, SeqAccess, Visitor},
+};
 use serde_json::{Map, Value, value::RawValue};
 
-use super::{Message, RawObject, Role, json_array};
+use super::{Message, RawObject, Role, abridged, depth, json_array};
 use crate::error::ApiError;
 
 const MAX_MESSAGES: usize = 10_000;
@@ -25,9 +28,40 @@ struct StreamOptions {
     include_usage: Option<bool>,
 }
 
+/// Reading stops at the limit, so that millions of tiny entries cost no memory.
+#[derive(Default)]
+struct Listed<'a>(Vec<&'a RawValue>);
+
+impl<'de> Deserialize<'de> for Listed<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Listed<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while self.0.len() <= MAX_MESSAGES
+            && let Some(item) = items.next_element()?
+        {
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+}
+
 impl ChatRequest {
     pub fn parse(body: &Bytes) -> Result<Self, ApiError> {
         let body = body.slice(if body.starts_with(b"\xEF\xBB\xBF") { 3.. } else { 0.. });
+        if depth::is_too_deep(&body) {
+            let message = format!("The body is nested more deeply than the limit of {} levels.", depth::MAX_DEPTH);
+            return Err(ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message));
+        }
         let fields = RawObject::parse(&body).map_err(|error| {
             // serde quotes the offending value in type errors, and that would be the user's text.
             let is_object = body.trim_ascii_start().starts_with(b"{");
@@ -44,7 +78,7 @@ impl ChatRequest {
         if fields.get("stream").is_some() && fields.read::<bool>("stream").is_none() {
             return Err(ApiError::invalid("stream", "`stream` must be true or false."));
         }
-        let listed: Vec<&RawValue> = fields.read("messages").unwrap_or_default();
+        let Listed(listed) = fields.read("messages").unwrap_or_default();
         if listed.is_empty() || listed.len() > MAX_MESSAGES {
             return Err(ApiError::invalid(
                 "messages",
@@ -106,6 +140,16 @@ impl ChatRequest {
         filled("tools") || filled("functions")
     }
 
+    pub fn is_formatted(&self) -> bool {
+        let format = self.fields.get("response_format").and_then(|format| RawObject::parse(format).ok());
+        format.is_some_and(|format| format.read::<String>("type").is_none_or(|kind| kind != "text"))
+    }
+
+    /// Whether any one plain text would do as the reply, such as a question or several answers joined.
+    pub fn takes_plain_text(&self) -> bool {
+        !self.is_formatted() && !self.has_tools() && self.fields.read::<u64>("n").is_none_or(|choices| choices <= 1)
+    }
+
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -121,6 +165,12 @@ impl ChatRequest {
 
     pub fn latest_user_text(&self) -> Cow<'_, str> {
         self.latest_user_position().map(|position| self.messages[position].text()).unwrap_or_default()
+    }
+
+    /// What to search by: the latest user message and the one before it, each cut short.
+    pub fn last_questions(&self) -> Vec<String> {
+        let asked = self.messages.iter().rev().filter(|message| message.role == Role::User);
+        asked.take(2).map(|message| abridged(&message.text(), 600).into()).collect()
     }
 
     /// Merges into the first system message, because many chat templates refuse a second one.

@@ -22,7 +22,7 @@ const SWITCH_MARGIN: f32 = 4.0;
 /// The evidence that takes a conversation off a sticky route.
 const CLEAR: f32 = 2.0;
 /// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
-const FOLLOWS: f32 = 0.33;
+pub const FOLLOWS: f32 = 0.33;
 
 /// A route, and the confidence with which the conversation entered it.
 type Topic = (RouteId, f32);
@@ -58,6 +58,19 @@ impl Decider<'_> {
             }
         };
         Ok(staying.map(|staying| Decision::new(Target::Route(route), Stage::Context, confidence * staying, reason())))
+    }
+
+    /// The routes that the previous user turns point to, for the judge's shortlist.
+    pub(super) async fn earlier_candidates(&self, position: usize) -> Vec<RouteId> {
+        let mut routes: Vec<RouteId> =
+            self.topic_before(position).await.ok().flatten().map(|(route, _)| route).into_iter().collect();
+        if let Some(previous) =
+            self.query.request.messages()[..position].iter().rfind(|message| message.role == Role::User)
+            && let Ok(Some(reading)) = self.reading(&previous.text()).await
+        {
+            routes.extend(reading.scores.candidates(|_| true).take(2).map(|candidate| candidate.route));
+        }
+        routes
     }
 
     async fn topic_before(&self, position: usize) -> Result<Option<Topic>, EncodeError> {

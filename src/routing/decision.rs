@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::scorer::Scores;
+use super::{
+    judge::{Plan, Verdict},
+    scorer::Scores,
+};
 use crate::config::{Backend, Config, RouteId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +16,8 @@ pub enum Stage {
     Rule,
     Semantic,
     Context,
+    Judge,
+    Clarify,
     Default,
 }
 
@@ -25,6 +30,8 @@ impl Stage {
             Self::Rule => "rule",
             Self::Semantic => "semantic",
             Self::Context => "context",
+            Self::Judge => "judge",
+            Self::Clarify => "clarify",
             Self::Default => "default",
         }
     }
@@ -41,6 +48,8 @@ pub enum Target {
 pub struct Intent {
     pub route: RouteId,
     pub text: String,
+    /// The route's tools that a plan recommends.
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -52,12 +61,17 @@ pub struct Decision {
     pub reason: String,
     /// Texts were scored, and the cache had them all.
     pub cached: bool,
-    /// A stage failed, so this is not the decision that the config asks for.
+    /// The encoder failed, so this is not the decision that the config asks for.
     pub degraded: bool,
     /// The scores of the latest message, if it was scored.
     pub scores: Option<Arc<Scores>>,
     /// Empty unless the message holds several requests.
     pub intents: Vec<Intent>,
+    /// It was put to the judge, whatever came of that.
+    pub was_judged: bool,
+    pub verdict: Option<Arc<Verdict>>,
+    /// What the user is asked, in place of an answer.
+    pub question: Option<String>,
 }
 
 impl Decision {
@@ -71,6 +85,9 @@ impl Decision {
             degraded: false,
             scores: None,
             intents: Vec::new(),
+            was_judged: false,
+            verdict: None,
+            question: None,
         }
     }
 
@@ -79,6 +96,11 @@ impl Decision {
             Target::Route(route) => Some(route),
             Target::Backend(_) => None,
         }
+    }
+
+    /// The judge's plan, if it is to be carried out.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.verdict.as_ref().filter(|_| self.stage == Stage::Judge)?.plan.as_ref()
     }
 
     /// The route's name, or `backend/NAME` for a pinned backend.

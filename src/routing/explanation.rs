@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Decision, Query, Router, Target, rounded};
+use super::{Caller, Decision, Router, Target, rounded};
+use crate::openai::ChatRequest;
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;
@@ -20,6 +21,28 @@ pub struct Explanation {
     pub candidates: Vec<Ranked>,
     pub nearest: Vec<Neighbour>,
     pub intents: Vec<Part>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct PlanView {
+    pub goal: String,
+    pub action: bool,
+    pub calculation: bool,
+    pub steps: Vec<Step>,
+    pub fallback: Option<Arc<str>>,
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    pub route: Arc<str>,
+    pub request: String,
+    pub tools: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -42,17 +65,34 @@ pub struct Part {
 }
 
 impl Router {
-    pub fn explain(&self, query: &Query, decision: &Decision) -> Explanation {
+    pub fn plan_of(&self, decision: &Decision) -> Option<PlanView> {
+        let (plan, name) = (decision.plan()?, |route: usize| self.config.routes[route].name.clone());
+        let steps = plan.steps.iter().map(|step| Step {
+            route: name(step.route),
+            request: step.text.clone(),
+            tools: step.tools.clone(),
+        });
+        let (action, calculation) = (plan.action, plan.calculation);
+        Some(PlanView {
+            goal: plan.goal.clone(),
+            action,
+            calculation,
+            steps: steps.collect(),
+            fallback: plan.fallback.map(name),
+        })
+    }
+
+    pub fn explain(&self, request: &ChatRequest, caller: &Caller, decision: &Decision) -> Explanation {
         let name = |route: usize| self.config.routes[route].name.clone();
         let route = decision.label(&self.config);
-        let candidates = decision.scores.iter().flat_map(|scores| scores.candidates(|route| query.allows(route)));
+        let candidates = decision.scores.iter().flat_map(|scores| scores.candidates(|route| caller.allows(route)));
         let candidates = candidates
             .map(|candidate| Ranked { route: name(candidate.route), confidence: rounded(candidate.confidence) });
         let nearest = decision
             .scores
             .iter()
             .flat_map(|scores| self.nearest(scores))
-            .filter(|(example, _)| query.allows(example.route));
+            .filter(|(example, _)| caller.allows(example.route));
         let nearest = nearest.map(|(example, cosine)| Neighbour {
             text: example.text.clone(),
             route: name(example.route),
@@ -64,7 +104,7 @@ impl Router {
             .map(|intent| Part { route: name(intent.route), text: intent.text.clone() })
             .collect();
         if intents.is_empty() {
-            intents.push(Part { route: route.clone(), text: query.request.latest_user_text().into() });
+            intents.push(Part { route: route.clone(), text: request.latest_user_text().into() });
         }
         let backend = match &decision.target {
             Target::Route(route) => self.config.routes[*route].backend(),
@@ -80,6 +120,9 @@ impl Router {
             candidates: candidates.take(SHOWN_CANDIDATES).collect(),
             nearest: nearest.take(SHOWN_NEAREST).collect(),
             intents,
+            reasoning: decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone()),
+            plan: self.plan_of(decision),
+            question: decision.question.clone(),
         }
     }
 }

@@ -1,10 +1,6 @@
 //! The `guard` stage, which comes before all others and never fails open.
 
-use super::{
-    Decider, Decision, Stage, Target,
-    text::{without_blocks, without_marks},
-    windows,
-};
+use super::{Decider, Decision, Stage, Target, text::without_marks, windows};
 use crate::encoder::EncodeError;
 
 impl Decider<'_> {
@@ -16,7 +12,7 @@ impl Decider<'_> {
             return Ok(None);
         }
         // Ignored blocks are read too: anyone can type their tags.
-        let stripped = without_blocks(latest, &self.config.routing.ignore_tags);
+        let stripped = self.without_ignored(latest);
         let untagged = without_marks(latest, &self.config.routing.ignore_tags);
         let mut windows =
             [windows::ends(stripped.trim()), windows::ends(untagged.trim()), windows::sentences(untagged.trim())]

@@ -4,11 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{
-    Decider, Intent,
-    semantic::Reading,
-    text::{exceeds, without_blocks},
-};
+use super::{Decider, Intent, semantic::Reading, text::exceeds};
 use crate::{config::RouteId, encoder::EncodeError};
 
 /// A longer message is prose or pasted text, whose sentences are not requests.
@@ -25,7 +21,7 @@ static JOINT: LazyLock<Option<Regex>> =
 impl Decider<'_> {
     /// The requests in order, each with its reading. Empty unless they go to at least two routes.
     pub(super) async fn intents(&self, message: &str) -> Result<Vec<(Intent, Reading)>, EncodeError> {
-        let text = without_blocks(message, &self.config.routing.ignore_tags);
+        let text = self.without_ignored(message);
         let text = text.trim();
         let clauses = if exceeds(text, MAX_WORDS) { Vec::new() } else { clauses(text) };
         if !(2..=MAX_CLAUSES).contains(&clauses.len()) {
@@ -47,7 +43,7 @@ impl Decider<'_> {
             let fewer = merged(parts.iter().cloned().zip(routes));
             if fewer.len() == parts.len() {
                 let intent = |(part, reading): (Range<usize>, Reading)| {
-                    (Intent { route: reading.best.route, text: text[part].into() }, reading)
+                    (Intent { route: reading.best.route, text: text[part].into(), tools: Vec::new() }, reading)
                 };
                 return Ok(parts.into_iter().zip(readings.into_iter().flatten()).map(intent).collect());
             }

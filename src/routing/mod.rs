@@ -6,6 +6,7 @@ mod decision;
 mod explanation;
 mod guard;
 mod intents;
+mod judge;
 mod pin;
 mod reader;
 mod rules;
@@ -14,23 +15,27 @@ mod semantic;
 mod text;
 mod windows;
 
+use std::borrow::Cow;
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
+use futures::future::BoxFuture;
 use http::StatusCode;
 
 use crate::{
-    config::{Config, RouteId},
+    config::{Action, Config, RouteId, ToolMode},
     encoder::EncodeError,
     error::ApiError,
     openai::{ChatRequest, Role},
-    telemetry::Metrics,
+    telemetry::Trace,
+    upstream::Link,
 };
 pub use caller::Caller;
 pub use decision::{Decision, Intent, Stage, Target, rounded};
 pub use explanation::Explanation;
+use judge::Court;
 pub use reader::Reader;
 use scorer::Scores;
 pub use scorer::{Example, Scorer};
@@ -40,6 +45,13 @@ pub use scorer::{Example, Scorer};
 pub struct Query<'a> {
     pub request: &'a ChatRequest,
     pub caller: &'a Caller,
+    pub trace: &'a Arc<Trace>,
+    pub ahead: Option<&'a dyn Ahead>,
+}
+
+/// Work that helps whichever route wins, and so can run while the judge thinks. It has no side effects.
+pub trait Ahead: Sync {
+    fn prepare_for<'a>(&'a self, request: &'a ChatRequest) -> BoxFuture<'a, ()>;
 }
 
 impl Query<'_> {
@@ -52,18 +64,18 @@ pub struct Router {
     config: Arc<Config>,
     /// `None` if no route has utterances.
     reader: Option<Reader>,
-    metrics: Arc<Metrics>,
+    court: Court,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
     guards_by_meaning: bool,
 }
 
 impl Router {
-    pub fn new(config: Arc<Config>, reader: Option<Reader>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(config: Arc<Config>, reader: Option<Reader>, link: Link) -> Self {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
         let mut examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
         let guards_by_meaning = examples.any(|example| config.routes[example.route].guard);
-        Self { config, reader, metrics, ruled, guards_by_meaning }
+        Self { court: Court::new(link, config.routing.cache_size), config, reader, ruled, guards_by_meaning }
     }
 
     pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
@@ -85,7 +97,10 @@ impl Router {
             };
             return Err(ApiError::new(StatusCode::FORBIDDEN, "route_forbidden", message));
         }
-        Ok(Decision { cached: decision.scores.is_some() && !decider.computed.load(Ordering::Relaxed), ..decision })
+        Ok(Decision {
+            cached: (decision.scores.is_some() || decision.was_judged) && !decider.computed.load(Ordering::Relaxed),
+            ..decision
+        })
     }
 
     /// The model names that a client can choose from.
@@ -140,20 +155,28 @@ impl Decider<'_> {
         if let Some(decision) = self.pin()? {
             return Ok(decision);
         }
-        let decision = match self.rule(&latest) {
+        let judge = self.config.routing.judge.as_ref();
+        let asked = judge.and_then(|_| judge::asked_before(request));
+        let (text, question) =
+            asked.as_ref().map_or((&*latest, None), |(joined, question)| (joined, Some(question.as_str())));
+        let decision = match self.rule(text) {
             Some(decision) => decision,
-            None => match self.by_meaning(&latest).await {
-                Ok(decision) => decision,
-                Err(error) => {
-                    return self
+            None => {
+                let local = match self.by_meaning(text).await {
+                    Ok(decision) => decision,
+                    Err(error) => self
                         .report(error)
-                        .map(|()| Decision { degraded: true, ..self.default(0.0, "the encoder failed") });
+                        .map(|()| Decision { degraded: true, ..self.default(0.0, "the encoder failed") })?,
+                };
+                match judge {
+                    Some(judge) => Box::pin(self.judge(judge, text, question, local)).await,
+                    None => local,
                 }
-            },
+            }
         };
-        if request.messages().last().is_some_and(|message| message.role == Role::Tool) {
+        if self.continues() {
             let reason = format!("a tool result continues the last user turn: {}", decision.reason);
-            return Ok(Decision { stage: Stage::Continuation, reason, intents: Vec::new(), ..decision });
+            return Ok(Decision { stage: Stage::Continuation, reason, ..decision });
         }
         Ok(decision)
     }
@@ -163,19 +186,43 @@ impl Decider<'_> {
         let scores = reading.as_ref().map(|reading| reading.scores.clone());
         if self.config.routing.multi_intent && reading.is_some() {
             let (intents, readings): (Vec<_>, Vec<_>) = Box::pin(self.intents(latest)).await?.into_iter().unzip();
-            if let Some(first) = readings.first() {
-                return Ok(Decision { intents, scores, ..self.semantic(first) });
+            if let Some(first) = readings.first().filter(|_| self.can_split(&intents)) {
+                let confidence = readings.iter().map(|reading| reading.best.confidence).fold(1.0, f32::min);
+                return Ok(Decision { intents, scores, confidence, ..self.semantic(first) });
             }
         }
         let position = self.query.request.latest_user_position().unwrap_or(0);
-        let has_history = self.query.request.messages()[..position].iter().any(|message| message.role == Role::User);
-        let by_context = if has_history { Box::pin(self.context(position, reading.as_ref())).await? } else { None };
+        let by_context =
+            if self.has_history() { Box::pin(self.context(position, reading.as_ref())).await? } else { None };
         let decision = by_context.unwrap_or_else(|| match &reading {
             Some(reading) => self.semantic(reading),
             None if self.router.reader.is_some() => self.default(1.0, "the latest user message has no text to match"),
+            None if self.config.routing.judge.is_some() => self.default(0.0, "no rule matched"),
             None => self.default(1.0, "no rule matched, and no route has utterances"),
         });
         Ok(Decision { scores, ..decision })
+    }
+
+    fn has_history(&self) -> bool {
+        self.query.request.messages().iter().filter(|message| message.role == Role::User).nth(1).is_some()
+    }
+
+    /// Whether the last message is a tool's result.
+    fn continues(&self) -> bool {
+        self.query.request.messages().last().is_some_and(|message| message.role == Role::Tool)
+    }
+
+    /// Whether the answers to these parts could be joined into one reply.
+    fn can_split(&self, parts: &[Intent]) -> bool {
+        let hands_calls_back = |part: &Intent| matches!(&self.config.routes[part.route].action, Action::Tools(usage) if usage.mode == ToolMode::Calls);
+        parts.len() <= judge::MAX_STEPS
+            && self.query.request.takes_plain_text()
+            && !self.continues()
+            && !parts.iter().any(hands_calls_back)
+    }
+
+    fn without_ignored<'t>(&self, message: &'t str) -> Cow<'t, str> {
+        text::without_blocks(message, &self.config.routing.ignore_tags)
     }
 
     fn default(&self, confidence: f32, reason: impl Into<String>) -> Decision {
@@ -187,7 +234,7 @@ impl Decider<'_> {
         match error {
             EncodeError::Overloaded => Err(ApiError::overloaded("requests waiting for the encoder")),
             EncodeError::Failed(cause) => {
-                self.router.metrics.routing_failures.with_label_values(&["encoder"]).inc();
+                self.query.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
                 tracing::warn!(cause, "a request could not be matched by meaning");
                 Ok(())
             }

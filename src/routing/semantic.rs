@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::Ordering};
 use super::{
     Decider, Decision, Stage, Target,
     scorer::{Candidate, Scores, probability},
-    text::{head, without_blocks},
+    text::head,
     windows,
 };
 use crate::{config::RouteId, encoder::EncodeError};
@@ -21,7 +21,7 @@ pub struct Reading {
 impl Decider<'_> {
     /// `None` if the message has no text, or no route can be matched by meaning.
     pub(super) async fn reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        let text = without_blocks(message, &self.config.routing.ignore_tags);
+        let text = self.without_ignored(message);
         if text.trim().is_empty() {
             return Ok(None);
         }

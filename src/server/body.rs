@@ -10,17 +10,27 @@ use bytes::Bytes;
 use futures::StreamExt;
 use http_body::{Frame, SizeHint};
 
+use super::{capacity::Share, rate::Advance};
 use crate::{answer::Answer, telemetry::Record};
 
 pub struct Body {
     /// Dropped first, which cancels a backend's call and counts its tokens in time for the record.
     content: Answer,
     pub record: Option<Record>,
+    pub permits: Permits,
+}
+
+/// What a request holds until its reply has ended.
+#[derive(Default)]
+pub struct Permits {
+    pub advance: Option<Box<Advance>>,
+    pub connection: Option<Share>,
+    pub request: Option<Share>,
 }
 
 impl From<Answer> for Body {
     fn from(content: Answer) -> Self {
-        Self { content, record: None }
+        Self { content, record: None, permits: Permits::default() }
     }
 }
 

@@ -1,68 +1,142 @@
 //! `POST /v1/chat/completions` and `POST /v1/route`.
 
-use std::time::Instant;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use http::{HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::{Request, Response, incoming, respond};
+use super::{Peer, Request, Response, access, body::Permits, incoming, respond, stopping};
 use crate::{
     answer::Answer,
     error::ApiError,
-    gateway::Gateway,
+    gateway::{Gateway, Snapshot},
     openai::ChatRequest,
-    routing::{Caller, Query, rounded},
-    telemetry::{Record, Routed, Trace},
+    routing::{Caller, rounded},
+    telemetry::{Record, Routed, Span, Trace},
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;
 const MAX_REQUEST_ID: usize = 128;
 
-pub async fn complete(gateway: &Gateway, request: Request) -> Response {
-    let mut record = Record::start(Trace::new(request_id(request.headers()), gateway.services.metrics.clone()));
-    let mut response = match decide_and_answer(gateway, request, &mut record).await {
-        Ok(answer) => respond::answer(answer),
-        Err(error) => {
-            record.trace.failed(&error);
-            respond::error(&error)
-        }
-    };
-    describe(&record, response.headers_mut());
-    response.body_mut().record = Some(record);
-    response
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    Client,
+    /// Already checked, and bound by no key's limits.
+    Admin,
 }
 
-async fn decide_and_answer(gateway: &Gateway, request: Request, record: &mut Record) -> Result<Answer, ApiError> {
-    let (snapshot, (head, body)) = (gateway.snapshot(), request.into_parts());
-    let config = snapshot.config.clone();
-    let request = ChatRequest::parse(&incoming::read(&head.headers, body, config.server.max_body).await?)?;
+/// A request that is to be served, with the snapshot that it will finish on.
+struct Admitted {
+    snapshot: Arc<Snapshot>,
+    request: ChatRequest,
+    caller: Caller,
+}
+
+impl Peer {
+    pub(super) async fn complete(&self, gateway: &Gateway, request: Request, asker: Asker) -> Response {
+        let span = Span::serving("POST /v1/chat/completions", request.headers());
+        let mut record =
+            Record::start(Trace::new(request_id(request.headers()), gateway.services.metrics.clone(), span));
+        let mut permits = Permits::default();
+        let answer = match self.admit(gateway, request, asker, &record.trace, &mut permits, &mut record.key).await {
+            Ok(admitted) => decide_and_answer(admitted, &mut record).await,
+            Err(error) => {
+                self.server.count_refusal(&error);
+                Err(error)
+            }
+        };
+        let mut response = answer.map(respond::answer).unwrap_or_else(|error| {
+            record.trace.failed(&error);
+            respond::error(&error)
+        });
+        describe(&record, response.headers_mut());
+        let body = response.body_mut();
+        (body.record, body.permits) = (Some(record), permits);
+        response
+    }
+
+    pub(super) async fn explain(
+        &self,
+        gateway: &Gateway,
+        request: Request,
+        asker: Asker,
+    ) -> Result<Response, ApiError> {
+        let (trace, mut permits) = (gateway.trace(), Permits::default());
+        let admitted = self.admit(gateway, request, asker, &trace, &mut permits, &mut None).await;
+        let Admitted { snapshot, request, caller } = admitted.inspect_err(|error| self.server.count_refusal(error))?;
+        let preview = snapshot.preview(&request, &caller, &trace).await;
+        // Only a judge's tokens count against the key.
+        trace.succeeded();
+        Ok(respond::json(&preview?))
+    }
+
+    /// The cheap checks come first, so that a stranger's body is never kept.
+    async fn admit(
+        &self,
+        gateway: &Gateway,
+        request: Request,
+        asker: Asker,
+        trace: &Arc<Trace>,
+        permits: &mut Permits,
+        key_name: &mut Option<Arc<str>>,
+    ) -> Result<Admitted, ApiError> {
+        let (server, snapshot, (head, body)) = (&*self.server, gateway.snapshot(), request.into_parts());
+        let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
+        let key = match asker {
+            _ if server.is_closed.load(Ordering::Relaxed) => Err(stopping()),
+            _ if server.requests.used() >= config.limits.requests => Err(full()),
+            Asker::Client => access::client(config, &head, server.is_local),
+            Asker::Admin => Ok(None),
+        };
+        let key = match key {
+            Ok(key) => key,
+            Err(error) => {
+                incoming::discard(&head.headers, body);
+                return Err(error);
+            }
+        };
+        *key_name = key.as_ref().map(|key| key.name.clone());
+        let body = incoming::read(&head.headers, body, config, &server.buffered).await?;
+        // Taken only now, so that slow senders hold no place.
+        permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
+        permits.connection = self.connection.answering.take(1, usize::MAX);
+        let request = ChatRequest::parse(&body)?;
+        if let Some(key) = &key {
+            permits.advance = server.limiter.admit(config, key, &request, trace).await?;
+        }
+        Ok(Admitted { snapshot, request, caller: Caller { headers: head.headers, key } })
+    }
+}
+
+async fn decide_and_answer(
+    Admitted { snapshot, request, caller }: Admitted,
+    record: &mut Record,
+) -> Result<Answer, ApiError> {
+    let (config, started) = (&snapshot.config, Instant::now());
     if config.server.log_text {
         let text = request.latest_user_text();
         record.text = Some(text[..text.floor_char_boundary(MAX_LOGGED_TEXT)].into());
     }
-    let started = Instant::now();
-    let caller = Caller { headers: head.headers, key: None };
-    let decision = snapshot.router.decide(Query { request: &request, caller: &caller }).await?;
-    let answerer = snapshot.answerer.clone();
-    // A slow backend must not keep an old scorer in memory.
-    drop(snapshot);
+    let decision = snapshot.decide(&request, &caller, &record.trace).await?;
+    if config.server.log_text {
+        record.reasoning = decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone());
+        record.plan = snapshot.router.plan_of(&decision).and_then(|plan| serde_json::to_string(&plan).ok());
+    }
     record.decided(Routed {
-        route: decision.label(&config),
+        route: decision.label(config),
         stage: decision.stage.name(),
         confidence: rounded(decision.confidence),
         reason: decision.reason.clone(),
         cached: decision.cached,
         took: started.elapsed(),
     });
+    let answerer = snapshot.answerer.clone();
+    // A slow backend must not keep an old scorer in memory.
+    drop(snapshot);
     answerer.answer(decision, request, caller, &record.trace).await
-}
-
-pub async fn explain(gateway: &Gateway, request: Request) -> Result<Response, ApiError> {
-    let (snapshot, (head, body)) = (gateway.snapshot(), request.into_parts());
-    let request = ChatRequest::parse(&incoming::read(&head.headers, body, snapshot.config.server.max_body).await?)?;
-    Ok(respond::json(
-        &snapshot.preview(Query { request: &request, caller: &Caller { headers: head.headers, key: None } }).await?,
-    ))
 }
 
 /// The client's own id is kept if it is safe to log, so that one id follows a request through every hop.
@@ -94,6 +168,9 @@ fn describe(record: &Record, headers: &mut HeaderMap) {
     }
     if let Some(route) = record.trace.rescuer() {
         set("x-pointsman-on-error", &route);
+    }
+    if let Some(grounded) = record.trace.grounding() {
+        set("x-pointsman-path", grounded.path);
     }
     if let Some(backend) = record.trace.backend() {
         set("x-pointsman-backend", &backend);

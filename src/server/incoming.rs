@@ -1,37 +1,61 @@
-//! Reads a request's body, within limits.
+//! Reads a request's body, within limits of size, memory and time.
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use futures::FutureExt;
 use http::{HeaderMap, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::error::ApiError;
+use super::capacity::{Counter, Share};
+use crate::{config::Server, error::ApiError};
 
-const BODY_TIME: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(5);
+const MIN_BYTES_A_SECOND: u64 = 16 << 10;
+/// A quarter of the memory for bodies is kept for those up to this size, so that large ones cannot crowd them out.
+const ORDINARY_SIZE: usize = 256 << 10;
 
-pub async fn read(headers: &HeaderMap, mut body: Incoming, limit: usize) -> Result<Bytes, ApiError> {
-    let result = match tokio::time::timeout(BODY_TIME, collect(headers, &mut body, limit)).await {
-        Ok(result) => result,
-        Err(_) => {
-            return Err(ApiError::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "body_timeout",
-                "The request's body took too long to arrive.",
-            ));
-        }
-    };
-    if result.is_err() && !headers.contains_key(header::EXPECT) {
-        // Most clients read no reply until they have sent everything, and would see only a reset.
-        tokio::spawn(tokio::time::timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+/// Counted for as long as any part of it is in use.
+struct Held {
+    bytes: Bytes,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub async fn read(
+    headers: &HeaderMap,
+    mut body: Incoming,
+    config: &Server,
+    buffered: &Counter,
+) -> Result<Bytes, ApiError> {
+    let result = collect(headers, &mut body, config, buffered).await;
+    if result.as_ref().is_err_and(|error| error.status != StatusCode::REQUEST_TIMEOUT) {
+        discard(headers, body);
     }
     result
 }
 
-async fn collect(headers: &HeaderMap, body: &mut Incoming, limit: usize) -> Result<Bytes, ApiError> {
+/// Most clients read no reply until they have sent everything, and would see only a reset.
+pub fn discard(headers: &HeaderMap, mut body: Incoming) {
+    if !headers.contains_key(header::EXPECT) && !body.is_end_stream() {
+        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+}
+
+async fn collect(
+    headers: &HeaderMap,
+    body: &mut Incoming,
+    config: &Server,
+    buffered: &Counter,
+) -> Result<Bytes, ApiError> {
     if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(ApiError::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -39,28 +63,56 @@ async fn collect(headers: &HeaderMap, body: &mut Incoming, limit: usize) -> Resu
             "Send the body without compression.",
         ));
     }
+    let (limit, memory) = (config.max_body, config.limits.buffered_bodies);
     let too_large = || {
         let message = format!("The request is larger than the limit of {limit} bytes, which `server.max_body` sets.");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
     };
+    let (room, full) = (
+        |size| if size > ORDINARY_SIZE { memory / 4 * 3 } else { memory },
+        || ApiError::overloaded("request bodies in memory"),
+    );
     let declared =
         usize::try_from(body.size_hint().lower()).ok().filter(|declared| *declared <= limit).ok_or_else(too_large)?;
-    let mut collected = BytesMut::new();
-    while let Some(frame) = body.frame().await {
+    // A small body is counted as it comes, so that merely announcing many of them takes no room.
+    let mut share =
+        buffered.take(if declared > ORDINARY_SIZE { declared } else { 0 }, room(declared)).ok_or_else(full)?;
+    let (mut collected, started) = (Vec::new(), Instant::now());
+    loop {
+        let frame = match body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let earned = Duration::from_secs(collected.len() as u64 / MIN_BYTES_A_SECOND);
+                let deadline =
+                    (started + earned).min(Instant::now() + config.limits.slow_client) + config.limits.slow_client;
+                let slow = |_| {
+                    ApiError::new(
+                        StatusCode::REQUEST_TIMEOUT,
+                        "body_timeout",
+                        "The request's body is arriving too slowly.",
+                    )
+                };
+                timeout_at(deadline, body.frame()).await.map_err(slow)?
+            }
+        };
+        let Some(frame) = frame else { return Ok(Bytes::from_owner(Held { bytes: collected.into(), _share: share })) };
         let frame = frame.map_err(|_| {
             ApiError::new(StatusCode::BAD_REQUEST, "incomplete_body", "The request's body was cut short.")
         })?;
         let Ok(bytes) = frame.into_data() else { continue };
-        if collected.len() + bytes.len() > limit {
+        let size = collected.len() + bytes.len();
+        if size > limit {
             return Err(too_large());
         }
-        if collected.is_empty() {
-            if body.is_end_stream() {
-                return Ok(bytes);
-            }
-            collected.reserve(declared);
+        if !share.grow_to(size, room(size)) {
+            return Err(full());
+        }
+        if collected.is_empty() && body.is_end_stream() {
+            return Ok(Bytes::from_owner(Held { bytes, _share: share }));
+        }
+        if collected.is_empty() && declared > ORDINARY_SIZE {
+            collected.reserve_exact(declared);
         }
         collected.extend_from_slice(&bytes);
     }
-    Ok(collected.freeze())
 }

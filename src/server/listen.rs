@@ -1,21 +1,42 @@
 //! Accepts connections, and lets open ones finish when the gateway stops.
 
-use std::{convert::Infallible, io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io::ErrorKind,
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{conn::auto, graceful::GracefulShutdown},
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
 };
-use tokio::net::{TcpListener, TcpSocket};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket, TcpStream},
+    time::{Instant, sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
 
-use super::Server;
-use crate::error::Fault;
+use super::{Peer, Port, Server};
+use crate::{
+    error::{ApiError, Fault},
+    openai::error_body,
+};
 
 const BACKLOG: u32 = 4096;
-/// Also how long an idle connection is kept: longer than the 60 s of common load balancers.
-const HEADER_TIME: Duration = Duration::from_secs(75);
-const DRAIN_TIME: Duration = Duration::from_secs(25);
+/// Longer than the 60 s for which common load balancers keep a connection.
+const IDLE_TIME: Duration = Duration::from_secs(75);
+const MAX_HEADER_BYTES: usize = 32 << 10;
+const MAX_HTTP2_STREAMS: u32 = 256;
+/// For replies that have ended and are still being written.
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 pub fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Fault> {
     let listen = || {
@@ -33,30 +54,113 @@ pub fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Fault> {
     })
 }
 
-/// Returns once the server is stopping and its connections have ended or run out of time.
-pub async fn serve(server: Arc<Server>, listener: TcpListener) {
-    let mut protocols = auto::Builder::new(TokioExecutor::new());
-    protocols.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
+/// Returns once the server is stopping and its requests have ended or run out of time.
+pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
+    // The usual soft limit of 1,024 files is about 500 streams.
+    let files =
+        rlimit::increase_nofile_limit(u64::MAX).map_or(usize::MAX, |files| files.try_into().unwrap_or(usize::MAX));
     let open = GracefulShutdown::new();
-    while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted {
+    let accepting = listeners.iter().map(|(listener, port)| accept(&server, listener, *port, &open, files / 5 * 2));
+    tokio::select! {
+        _ = futures::future::join_all(accepting.collect::<Vec<_>>()) => {}
+        () = drain(&server) => {}
+    }
+    drop(listeners);
+    let _ = timeout(FLUSH_TIME, open.shutdown()).await;
+}
+
+/// The ports stay open meanwhile, so that health checks get an answer.
+async fn drain(server: &Server) {
+    server.stopping.cancelled().await;
+    let config = server.config();
+    sleep(config.server.shutdown_delay).await;
+    server.is_closed.store(true, Ordering::Relaxed);
+    let deadline = Instant::now() + config.server.shutdown_timeout;
+    while server.requests.used() > 0 {
+        if Instant::now() > deadline {
+            return tracing::warn!(requests = server.requests.used(), "stopping with requests still open");
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// `most` leaves files for a backend's connection beside each client's, and some for the store.
+async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: &GracefulShutdown, most: usize) {
+    let connections = Arc::new(super::capacity::Connections::default());
+    loop {
+        let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
                 continue;
             }
         };
-        let _ = stream.set_nodelay(true);
-        let server = server.clone();
-        let service = service_fn(move |request| {
-            let server = server.clone();
-            async move { Ok::<_, Infallible>(server.handle(request).await) }
+        let config = server.config();
+        let (tls, slow_client) = (config.server.tls.clone(), config.server.limits.slow_client);
+        let Some((id, connection)) = connections.admit(config.server.limits.connections.min(most)) else {
+            server.metrics.refusals.with_label_values(&["overloaded"]).inc();
+            refuse(&stream, tls.is_none());
+            continue;
+        };
+        tune(&stream);
+        let (peer, watcher) =
+            (Arc::new(Peer { server: server.clone(), port, connection: connection.clone() }), open.watcher());
+        let serving = async move {
+            let Some(tls) = tls else { return speak(stream, peer, watcher).await };
+            let securing = async { speak(TlsAcceptor::from(tls).accept(stream).await.ok()?, peer, watcher).await };
+            Box::pin(securing).await
+        };
+        let connections = connections.clone();
+        tokio::spawn(async move {
+            let watching = tokio::spawn(serving);
+            let ending = watching.abort_handle();
+            let silent = async {
+                sleep(slow_client).await;
+                if connection.has_asked.load(Ordering::Relaxed) {
+                    std::future::pending().await
+                }
+            };
+            // The connection has a task of its own, so that these two are not polled with its every byte.
+            tokio::select! { _ = watching => {}, () = silent => {}, () = connection.evicted.notified() => {} }
+            ending.abort();
+            connections.closed(id);
         });
-        tokio::spawn(open.watch(protocols.serve_connection(TokioIo::new(stream), service).into_owned()));
     }
-    drop(listener);
-    if tokio::time::timeout(DRAIN_TIME, open.shutdown()).await.is_err() {
-        tracing::warn!("stopping with requests still open");
+}
+
+async fn speak(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Arc<Peer>,
+    watcher: Watcher,
+) -> Option<()> {
+    let mut protocols = auto::Builder::new(TokioExecutor::new());
+    protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
+    let mut http2 = protocols.http2();
+    http2.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIME).max_concurrent_streams(MAX_HTTP2_STREAMS);
+    // The window is what a connection can send before any limit on bodies sees it.
+    http2.max_header_list_size(MAX_HEADER_BYTES as u32).initial_connection_window_size(256 << 10);
+    let service = service_fn(move |request| {
+        let peer = peer.clone();
+        async move { Ok::<_, Infallible>(peer.handle(request).await) }
+    });
+    watcher.watch(protocols.serve_connection(TokioIo::new(stream), service)).await.ok()
+}
+
+fn tune(stream: &TcpStream) {
+    let socket = SockRef::from(stream);
+    let _ = (stream.set_nodelay(true), socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(IDLE_TIME)));
+    // Ends the connection of a client that has stopped reading its reply.
+    #[cfg(target_os = "linux")]
+    let _ = socket.set_tcp_user_timeout(Some(IDLE_TIME));
+}
+
+fn refuse(stream: &TcpStream, is_plain: bool) {
+    if is_plain {
+        let body = error_body(&ApiError::overloaded("connections"));
+        let head =
+            "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 1\r\nconnection: close";
+        let _ = SockRef::from(stream)
+            .send(&[format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat());
     }
 }

@@ -1,107 +1,164 @@
-//! Listens, dispatches and drains.
+//! Listens, authenticates, dispatches and drains.
 
+mod access;
+mod admin;
 mod body;
+mod capacity;
 mod chat;
+mod endpoint;
 mod incoming;
 mod listen;
 mod models;
+mod rate;
 mod respond;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode, header};
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use crate::{error::ApiError, gateway::Gateway, telemetry::Metrics};
+use crate::{
+    config::{Config, is_loopback},
+    error::ApiError,
+    gateway::Gateway,
+    routing::Caller,
+    telemetry::Metrics,
+};
+use capacity::{Connection, Counter};
+use endpoint::Endpoint;
 pub use listen::{bind, serve};
+use rate::Limiter;
 
 type Request = http::Request<hyper::body::Incoming>;
 type Response = http::Response<body::Body>;
 
 /// How long a request waits for a gateway that is still starting.
 const START_WAIT: Duration = Duration::from_secs(30);
-const SERVED: &str =
-    "POST /v1/chat/completions, POST /v1/route, GET /v1/models, GET /healthz, GET /readyz and GET /metrics";
+
+/// What one address serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Port {
+    Both,
+    Clients,
+    Admin,
+}
 
 pub struct Server {
     /// Empty while the encoder loads. Health checks are answered meanwhile.
     pub gateway: SetOnce<Arc<Gateway>>,
     pub stopping: CancellationToken,
+    /// Set a while after `stopping`. No request is taken from then on.
+    is_closed: AtomicBool,
+    first_config: Arc<Config>,
+    /// Whether the clients' address is on loopback, and whether every address is.
+    is_local: bool,
+    is_all_local: bool,
     metrics: Arc<Metrics>,
+    requests: Counter,
+    buffered: Counter,
+    limiter: Arc<Limiter>,
 }
 
-#[derive(Clone, Copy)]
-enum Endpoint {
-    Chat,
-    Route,
-    Models,
-    Health,
-    Readiness,
-    Metrics,
-}
-
-impl Endpoint {
-    fn at(path: &str) -> Option<(Self, Method)> {
-        Some(match path.trim_end_matches('/') {
-            "/v1/chat/completions" | "/chat/completions" => (Self::Chat, Method::POST),
-            "/v1/route" => (Self::Route, Method::POST),
-            "/healthz" => (Self::Health, Method::GET),
-            "/readyz" => (Self::Readiness, Method::GET),
-            "/metrics" => (Self::Metrics, Method::GET),
-            path => models::named_in(path).map(|_| (Self::Models, Method::GET))?,
-        })
-    }
+/// One connection's view of the server.
+struct Peer {
+    server: Arc<Server>,
+    port: Port,
+    connection: Arc<Connection>,
 }
 
 impl Server {
-    pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { gateway: SetOnce::new(), stopping: CancellationToken::new(), metrics }
+    /// `bound` holds the addresses in use, the clients' first.
+    pub fn new(config: Arc<Config>, metrics: Arc<Metrics>, bound: &[SocketAddr]) -> Self {
+        Self {
+            gateway: SetOnce::new(),
+            stopping: CancellationToken::new(),
+            is_closed: AtomicBool::new(false),
+            first_config: config,
+            is_local: bound.first().copied().is_some_and(is_loopback),
+            is_all_local: bound.iter().copied().all(is_loopback),
+            requests: Counter::default(),
+            buffered: Counter::default(),
+            limiter: Arc::new(Limiter::new(metrics.clone())),
+            metrics,
+        }
     }
 
-    async fn handle(&self, request: Request) -> Response {
-        self.dispatch(request).await.unwrap_or_else(|error| respond::error(&error))
-    }
-
-    async fn dispatch(&self, request: Request) -> Result<Response, ApiError> {
-        let Some((endpoint, method)) = Endpoint::at(request.uri().path()) else {
-            return Err(ApiError::new(
-                StatusCode::NOT_FOUND,
-                "not_found",
-                format!("Nothing is at this path. Pointsman serves {SERVED}."),
-            ));
-        };
-        if request.method() != method && !(request.method() == Method::HEAD && method == Method::GET) {
-            let error = ApiError::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method_not_allowed",
-                format!("This path takes {method}."),
-            );
-            return Err(error.with_header("allow", if method == Method::GET { "GET, HEAD" } else { "POST" }));
-        }
-        match endpoint {
-            Endpoint::Chat => Ok(chat::complete(self.ready().await?, request).await),
-            Endpoint::Route => Box::pin(chat::explain(self.ready().await?, request)).await,
-            Endpoint::Models => models::list(&self.ready().await?.snapshot(), request.uri().path()),
-            Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
-            Endpoint::Readiness if self.stopping.is_cancelled() => {
-                Err(ApiError::unavailable("stopping", "The gateway is stopping."))
-            }
-            Endpoint::Readiness => {
-                self.gateway.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
-            }
-            Endpoint::Metrics => Ok(respond::text(prometheus::TEXT_FORMAT, self.metrics.render())),
-        }
+    fn config(&self) -> Arc<Config> {
+        self.gateway.get().map_or_else(|| self.first_config.clone(), |gateway| gateway.snapshot().config.clone())
     }
 
     async fn ready(&self) -> Result<&Arc<Gateway>, ApiError> {
         match self.gateway.get() {
             Some(gateway) => Ok(gateway),
-            None => tokio::time::timeout(START_WAIT, self.gateway.wait()).await.map_err(|_| starting()),
+            None => Box::pin(tokio::time::timeout(START_WAIT, self.gateway.wait())).await.map_err(|_| starting()),
+        }
+    }
+
+    fn count_refusal(&self, error: &ApiError) {
+        self.metrics.refusals.with_label_values(&[error.code]).inc();
+    }
+}
+
+impl Peer {
+    async fn handle(&self, request: Request) -> Response {
+        self.connection.has_asked.store(true, Ordering::Relaxed);
+        let endpoint = Endpoint::at(request.uri().path(), self.port);
+        let is_from_page = request.headers().contains_key(header::ORIGIN)
+            && endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_for_clients());
+        let cors =
+            is_from_page.then(|| access::cors_headers(&self.server.config().server, request.headers())).flatten();
+        let mut response = match endpoint {
+            Ok(_) if cors.is_some() && request.method() == Method::OPTIONS => respond::empty(StatusCode::NO_CONTENT),
+            Ok(endpoint) => self.dispatch(endpoint, request).await.unwrap_or_else(|error| respond::error(&error)),
+            Err(error) => respond::error(&error),
+        };
+        if let Some(cors) = cors {
+            response.headers_mut().extend(*cors);
+        }
+        // Sends the client's next request through its load balancer again.
+        if self.server.stopping.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    async fn dispatch(&self, endpoint: Endpoint, request: Request) -> Result<Response, ApiError> {
+        let server = &*self.server;
+        endpoint.check_method(request.method())?;
+        match endpoint {
+            Endpoint::Chat => Ok(self.complete(server.ready().await?, request, chat::Asker::Client).await),
+            Endpoint::Route => Box::pin(self.explain(server.ready().await?, request, chat::Asker::Client)).await,
+            Endpoint::Models => {
+                let (snapshot, (head, _)) = (server.ready().await?.snapshot(), request.into_parts());
+                let key = access::client(&snapshot.config.server, &head, server.is_local)?;
+                models::list(&snapshot, &Caller { headers: head.headers, key }, head.uri.path())
+            }
+            Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,
+            Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
+            Endpoint::Readiness if server.stopping.is_cancelled() => Err(stopping()),
+            Endpoint::Readiness => {
+                server.gateway.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
+            }
+            Endpoint::Metrics => {
+                server.gateway.get().inspect(|gateway| gateway.measure());
+                Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render()))
+            }
         }
     }
 }
 
 fn starting() -> ApiError {
     ApiError::unavailable("starting", "The gateway is still loading its encoder and its routes.")
+}
+
+fn stopping() -> ApiError {
+    ApiError::unavailable("stopping", "The gateway is stopping.")
 }

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::{Response, respond};
-use crate::{config::did_you_mean, error::ApiError, gateway::Snapshot, openai::unix_time};
+use crate::{config::did_you_mean, error::ApiError, gateway::Snapshot, openai::unix_time, routing::Caller};
 
 static CREATED: LazyLock<u64> = LazyLock::new(unix_time);
 
@@ -17,12 +17,10 @@ pub fn named_in(path: &str) -> Option<&str> {
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
 
-pub fn list(snapshot: &Snapshot, path: &str) -> Result<Response, ApiError> {
+pub fn list(snapshot: &Snapshot, caller: &Caller, path: &str) -> Result<Response, ApiError> {
     let entry = |id: &String| json!({"id": id, "object": "model", "created": *CREATED, "owned_by": "pointsman"});
-    let (models, wanted) = (
-        snapshot.router.models(&Default::default()),
-        percent_decode_str(named_in(path).unwrap_or_default()).decode_utf8_lossy(),
-    );
+    let (models, wanted) =
+        (snapshot.router.models(caller), percent_decode_str(named_in(path).unwrap_or_default()).decode_utf8_lossy());
     if wanted.is_empty() {
         return Ok(respond::json(&json!({"object": "list", "data": models.iter().map(entry).collect::<Vec<_>>()})));
     }

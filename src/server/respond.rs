@@ -1,7 +1,7 @@
 //! Responses. This is the one place where an error becomes HTTP.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::Serialize;
 
 use super::Response;
@@ -27,6 +27,12 @@ pub fn answer(answer: Answer) -> Response {
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     // Otherwise an nginx in front would hold the deltas back.
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Answer::Whole(Bytes::new()).into());
+    *response.status_mut() = status;
     response
 }
 

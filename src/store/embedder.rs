@@ -25,17 +25,24 @@ pub struct Embedder {
     /// The last snapshot's vectors.
     inherited: Known,
     used: Mutex<Known>,
+    /// Requests' vectors, so that one that was made ahead of need, or for an earlier turn, is not made again.
+    recent: moka::future::Cache<Key, Vector>,
 }
 
 impl Embedder {
     pub fn new(encoder: Arc<Encoder>, store: Arc<Store>, metrics: Arc<Metrics>, previous: Option<&Self>) -> Self {
         let inherited = previous.map(|previous| previous.used().clone()).unwrap_or_default();
-        Self { encoder, store, metrics, inherited, used: Mutex::default() }
+        Self { encoder, store, metrics, inherited, used: Mutex::default(), recent: moka::future::Cache::new(1024) }
     }
 
     /// For a request that is waiting. Its text is not stored.
     pub async fn live(&self, texts: &[&str]) -> Result<Vec<Vector>, EncodeError> {
-        self.encoder.embed(texts.iter().map(|text| self.encoder.query(text)).collect()).await
+        let each = texts.iter().map(|text| self.encoder.query(text)).map(|input| async move {
+            let embedding =
+                async { self.encoder.embed(vec![input.clone()]).await?.pop().ok_or(EncodeError::Overloaded) };
+            self.recent.try_get_with(Key::new("", &input), embedding).await.map_err(Arc::unwrap_or_clone)
+        });
+        futures::future::try_join_all(each.collect::<Vec<_>>()).await
     }
 
     pub async fn stored(&self, texts: Vec<&str>) -> Result<Vec<Vector>, Fault> {

@@ -1,7 +1,10 @@
 //! The LanceDB store. This is the only module that imports LanceDB and Arrow, and it never knows about HTTP.
 
+mod chunks;
 mod embedder;
+mod expiry;
 mod format;
+mod key;
 mod upkeep;
 mod vectors;
 
@@ -14,8 +17,10 @@ use arrow::{
 use lancedb::{Connection, ObjectStoreRegistry, Session, Table};
 
 use crate::error::Fault;
+pub use chunks::{Chunks, Row};
 pub use embedder::Embedder;
-use vectors::{Key, Vectors};
+pub use key::Key;
+use vectors::Vectors;
 
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
 const INDEX_CACHE_SIZE: usize = 128 << 20;
@@ -23,6 +28,9 @@ const METADATA_CACHE_SIZE: usize = 8 << 20;
 
 pub struct Store {
     pub vectors: Vectors,
+    database: Connection,
+    /// Does not look for other processes' writes before each read, which would cost a search more than the search.
+    searching: Connection,
 }
 
 impl Store {
@@ -36,11 +44,16 @@ impl Store {
             (!uri.contains("://")).then(|| std::path::absolute(uri)).transpose().map_err(|error| unusable(&error))?;
         folder.iter().try_for_each(std::fs::create_dir_all).map_err(|error| unusable(&error))?;
         let session = Session::new(INDEX_CACHE_SIZE, METADATA_CACHE_SIZE, Arc::new(ObjectStoreRegistry::default()));
-        let connecting = lancedb::connect(folder.as_deref().and_then(Path::to_str).unwrap_or(uri))
-            .session(Arc::new(session))
-            // Otherwise the writes of other processes stay invisible.
-            .read_consistency_interval(Duration::ZERO);
-        let database = connecting.execute().await.map_err(|error| unusable(&error))?;
+        let session = Arc::new(session);
+        let connecting = || {
+            // The library's own patience would hold a reload up for minutes while a remote store is down.
+            let limits = [("client_max_retries", "2"), ("client_retry_timeout", "5"), ("connect_timeout", "3s")];
+            let connecting = lancedb::connect(folder.as_deref().and_then(Path::to_str).unwrap_or(uri));
+            connecting.session(session.clone()).storage_options(limits.into_iter().filter(|_| folder.is_none()))
+        };
+        // Otherwise the writes of other processes stay invisible.
+        let database =
+            connecting().read_consistency_interval(Duration::ZERO).execute().await.map_err(|error| unusable(&error))?;
         let version = format::read(&database).await.map_err(|error| unusable(&error))?;
         if let Some(version) = version.filter(|version| *version > format::VERSION) {
             return Err(Fault(format!(
@@ -53,8 +66,25 @@ impl Store {
         if version.is_none() {
             format::write(&database).await.map_err(|error| unusable(&error))?;
         }
-        Ok(Self { vectors: Vectors::open(&database).await.map_err(|error| unusable(&error))? })
+        let vectors = Vectors::open(&database).await.map_err(|error| unusable(&error))?;
+        Ok(Self { vectors, database, searching: connecting().execute().await.map_err(|error| unusable(&error))? })
     }
+
+    pub async fn chunks(&self, table: &str) -> Result<Option<Chunks>, Fault> {
+        Chunks::open(&self.searching, table).await.map_err(failed("read"))
+    }
+
+    pub async fn new_chunks(&self, table: &str, dimensions: usize) -> Result<Chunks, Fault> {
+        Chunks::create(&self.searching, table, dimensions).await.map_err(failed("write to"))
+    }
+}
+
+fn failed(action: &str) -> impl Fn(lancedb::Error) -> Fault {
+    move |error| Fault(format!("cannot {action} the store: {error}"))
+}
+
+fn now_ms() -> i64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
 /// Finds a read-only folder now, and not at the first edit.

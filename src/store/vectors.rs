@@ -20,28 +20,11 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
-use super::{column, open_or_create, upkeep};
+use super::{Key, column, failed, now_ms, open_or_create, upkeep};
 use crate::{encoder::Vector, error::Fault};
 
 /// Up to this many rows are asked for by key. For more, reading all of the encoder's rows is quicker.
 const MAX_LISTED_KEYS: usize = 64;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key(blake3::Hash);
-
-impl Key {
-    pub fn new(encoder: &str, input: &str) -> Self {
-        Self(blake3::Hasher::new().update(encoder.as_bytes()).update(b"\n").update(input.as_bytes()).finalize())
-    }
-
-    fn parse(stored: Option<&str>) -> Option<Self> {
-        blake3::Hash::from_hex(stored?).ok().map(Self)
-    }
-
-    fn stored(&self) -> String {
-        self.0.to_hex().to_string()
-    }
-}
 
 pub struct Vectors {
     table: Table,
@@ -55,14 +38,6 @@ fn schema() -> SchemaRef {
         Field::new_list("vector", Field::new_list_field(DataType::Float32, true), false),
         Field::new("used_at_ms", DataType::Int64, false),
     ]))
-}
-
-fn failed(action: &str) -> impl Fn(lancedb::Error) -> Fault {
-    move |error| Fault(format!("cannot {action} the store: {error}"))
-}
-
-fn now_ms() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
 impl Vectors {

@@ -1,11 +1,13 @@
 //! The Prometheus metrics. Label values come from the config or a fixed set, never from a client.
 
+use std::time::Duration;
+
 use prometheus::{
-    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
-    core::Collector,
+    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector,
 };
 
-use crate::error::Fault;
+use crate::{error::Fault, openai::Usage};
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
@@ -24,8 +26,17 @@ pub struct Metrics {
     pub upstream_attempts: IntCounterVec,
     pub tool_calls: IntCounterVec,
     pub(super) cost: CounterVec,
+    pub(super) knowledge_answers: IntCounterVec,
+    pub(super) tokens_saved: IntCounterVec,
+    pub retrieval_duration: HistogramVec,
+    pub judge_calls: IntCounterVec,
+    judge_duration: HistogramVec,
+    judge_tokens: IntCounterVec,
     pub routing_failures: IntCounterVec,
     pub embedded: IntCounter,
+    pub refusals: IntCounterVec,
+    pub backend_up: IntGaugeVec,
+    pub shared_limits_failures: IntCounter,
     reloads: IntCounterVec,
     last_reload_successful: IntGauge,
 }
@@ -80,8 +91,36 @@ impl Metrics {
                 &registry,
                 CounterVec::new(options("cost_total", "Tokens times their backend's price."), by_backend),
             )?,
+            knowledge_answers: counters("knowledge_answers_total", "Answers from documents.", &["route", "path"])?,
+            tokens_saved: counters(
+                "knowledge_tokens_saved_total",
+                "Estimated tokens that whole documents would have added.",
+                &["route"],
+            )?,
+            retrieval_duration: histograms(
+                "retrieval_duration_seconds",
+                "Time to find passages.",
+                &["route"],
+                ROUTING_SECONDS,
+            )?,
+            judge_calls: counters("judge_calls_total", "Requests put to the judge.", &["outcome"])?,
+            judge_duration: histograms("judge_duration_seconds", "Time that the judge took.", &[], REQUEST_SECONDS)?,
+            judge_tokens: counters("judge_tokens_total", "The judge's share of tokens_total.", &["kind"])?,
             routing_failures: counters("routing_failures_total", "Decisions in which a part failed.", &["part"])?,
             embedded: add(&registry, IntCounter::with_opts(embedded))?,
+            refusals: counters(
+                "refusals_total",
+                "Connections and requests that were turned away before routing.",
+                &["reason"],
+            )?,
+            backend_up: add(
+                &registry,
+                IntGaugeVec::new(options("backend_replicas_up", "Replicas that are not set aside."), &["backend"]),
+            )?,
+            shared_limits_failures: add(
+                &registry,
+                IntCounter::with_opts(options("shared_limits_failures_total", "Failed calls to Redis.")),
+            )?,
             reloads: counters("config_reloads_total", "Reloads of the config.", &["outcome"])?,
             last_reload_successful: gauge(
                 "config_last_reload_successful",
@@ -93,6 +132,7 @@ impl Metrics {
         metrics.reloads.with_label_values(&["ok"]);
         metrics.reloads.with_label_values(&["error"]);
         metrics.routing_failures.with_label_values(&["encoder"]);
+        metrics.routing_failures.with_label_values(&["judge"]);
         metrics.last_reload_successful.set(1);
         Ok(metrics)
     }
@@ -100,6 +140,13 @@ impl Metrics {
     pub fn reloaded(&self, successful: bool) {
         self.last_reload_successful.set(successful.into());
         self.reloads.with_label_values(&[if successful { "ok" } else { "error" }]).inc();
+    }
+
+    /// `before` and `after` are the request's usage around the call.
+    pub fn judged(&self, took: Duration, before: Usage, after: Usage) {
+        self.judge_duration.with_label_values::<&str>(&[]).observe(took.as_secs_f64());
+        self.judge_tokens.with_label_values(&["prompt"]).inc_by(after.prompt_tokens - before.prompt_tokens);
+        self.judge_tokens.with_label_values(&["completion"]).inc_by(after.completion_tokens - before.completion_tokens);
     }
 
     pub fn render(&self) -> String {

@@ -4,8 +4,10 @@ mod logs;
 mod metrics;
 mod progress;
 mod record;
+mod spans;
 
 pub use logs::{Verbosity, start_logging};
 pub use metrics::Metrics;
 pub use progress::progress;
-pub use record::{Record, Routed, Trace};
+pub use record::{Grounded, Record, Routed, Trace};
+pub use spans::{Span, start_tracing};

@@ -7,7 +7,7 @@ use std::{
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::Metrics;
+use super::{Metrics, Span};
 use crate::{config::Backend, error::ApiError, openai::Usage};
 
 /// nginx's code for a client that left before the reply was complete.
@@ -18,7 +18,18 @@ const NONE: &str = "none";
 pub struct Trace {
     pub id: HeaderValue,
     pub metrics: Arc<Metrics>,
+    pub span: Span,
     events: Mutex<Events>,
+}
+
+/// How a route answered from documents. Tokens are estimates of the documents' share of the prompts.
+#[derive(Clone)]
+pub struct Grounded {
+    pub route: Arc<str>,
+    pub path: &'static str,
+    pub tokens: usize,
+    /// What the long-context path alone would have sent. Zero for a route that has none.
+    pub whole_tokens: usize,
 }
 
 #[derive(Default)]
@@ -26,21 +37,24 @@ struct Events {
     backend: Option<Arc<str>>,
     first_token: Option<Instant>,
     usage: Vec<(Arc<Backend>, Usage)>,
+    /// An estimate of the output for which no backend gave a count.
+    unreported: u64,
     /// The route that answered for one that failed.
     rescuer: Option<Arc<str>>,
+    grounded: Option<Grounded>,
     status: Option<StatusCode>,
     error: Option<String>,
     cause: Option<String>,
 }
 
 impl Trace {
-    pub fn new(id: HeaderValue, metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self { id, metrics, events: Mutex::default() })
+    pub fn new(id: HeaderValue, metrics: Arc<Metrics>, span: Span) -> Arc<Self> {
+        Arc::new(Self { id, metrics, span, events: Mutex::default() })
     }
 
     /// For calls that no client asked for.
     pub fn internal(metrics: Arc<Metrics>) -> Arc<Self> {
-        Self::new(Self::fresh_id(), metrics)
+        Self::new(Self::fresh_id(), metrics, Span::default())
     }
 
     pub fn fresh_id() -> HeaderValue {
@@ -72,15 +86,39 @@ impl Trace {
         self.events().rescuer.clone()
     }
 
+    pub fn grounded(&self, grounded: Grounded) {
+        self.events().grounded = Some(grounded);
+    }
+
+    pub fn grounding(&self) -> Option<Grounded> {
+        self.events().grounded.clone()
+    }
+
     /// What ties a call to a backend or a tool to this request.
-    pub fn outgoing_headers(&self) -> HeaderMap {
+    pub fn outgoing_headers(&self, span: &Span) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(8);
         headers.insert("x-request-id", self.id.clone());
+        span.pass_on(&mut headers);
         headers
     }
 
     pub fn used(&self, backend: &Arc<Backend>, usage: Usage) {
         self.events().usage.push((backend.clone(), usage));
+    }
+
+    pub fn unreported(&self, tokens: u64) {
+        self.events().unreported += tokens;
+    }
+
+    /// What the request counts for against a limit. `prompt` is an estimate, for backends that report nothing.
+    pub fn tokens_spent(&self, prompt: u64) -> u64 {
+        let events = self.events();
+        // A client that leaves early has still had its prompt read.
+        let is_prompt_uncounted = events.unreported > 0 || (events.status.is_none() && events.usage.is_empty());
+        events
+            .total_usage()
+            .total_tokens
+            .saturating_add(events.unreported + if is_prompt_uncounted { prompt } else { 0 })
     }
 
     /// A low-level reason, for the operator's log and not for the client.
@@ -122,6 +160,11 @@ pub struct Record {
     pub trace: Arc<Trace>,
     /// Set only with `log_text`.
     pub text: Option<String>,
+    /// The judge's reasoning and plan, likewise.
+    pub reasoning: Option<String>,
+    pub plan: Option<String>,
+    /// The name of the client's key.
+    pub key: Option<Arc<str>>,
     routed: Option<Routed>,
     started: Instant,
 }
@@ -129,7 +172,7 @@ pub struct Record {
 impl Record {
     pub fn start(trace: Arc<Trace>) -> Self {
         trace.metrics.in_flight.inc();
-        Self { trace, text: None, routed: None, started: Instant::now() }
+        Self { trace, text: None, reasoning: None, plan: None, key: None, routed: None, started: Instant::now() }
     }
 
     pub fn decided(&mut self, routed: Routed) {
@@ -167,12 +210,28 @@ impl Drop for Record {
             metrics.tokens.with_label_values(&[route, backend, "prompt"]).inc_by(usage.prompt_tokens);
             metrics.tokens.with_label_values(&[route, backend, "completion"]).inc_by(usage.completion_tokens);
         }
+        if let Some(grounded) = events.grounded.as_ref().filter(|_| status == "200" && events.rescuer.is_none()) {
+            metrics.knowledge_answers.with_label_values(&[&grounded.route, grounded.path]).inc();
+            let saved = grounded.whole_tokens.saturating_sub(grounded.tokens);
+            metrics.tokens_saved.with_label_values(&[&*grounded.route]).inc_by(saved as u64);
+        }
         metrics.requests.with_label_values(&[route, backend, status]).inc();
         metrics.in_flight.dec();
         let usage = (!events.usage.is_empty()).then(|| events.total_usage());
+        let span = &self.trace.span;
+        span.set("http.response.status_code", || status.parse::<i64>().ok());
+        span.set("pointsman.request_id", || self.trace.id.to_str().ok().map(String::from));
+        span.set("pointsman.route", || routed.map(|routed| routed.route.clone()));
+        span.set("pointsman.stage", || routed.map(|routed| routed.stage));
+        span.set("pointsman.confidence", || routed.map(|routed| routed.confidence));
+        span.set("pointsman.backend", || events.backend.clone());
+        if status.starts_with('5') {
+            span.fail(status);
+        }
         tracing::info!(
             request_id = self.trace.id.to_str().ok(),
             status = status.parse::<u16>().ok(),
+            key = self.key.as_deref(),
             route = routed.map(|routed| &*routed.route),
             stage = routed.map(|routed| routed.stage),
             confidence = routed.map(|routed| routed.confidence),
@@ -180,6 +239,7 @@ impl Drop for Record {
             cached = routed.map(|routed| routed.cached),
             backend = events.backend.as_deref(),
             on_error = events.rescuer.as_deref(),
+            path = events.grounded.as_ref().map(|grounded| grounded.path),
             routing_ms = routed.map(|routed| milliseconds(routed.took)),
             first_token_ms = first_token.map(milliseconds),
             duration_ms = milliseconds(duration),
@@ -188,6 +248,8 @@ impl Drop for Record {
             error = events.error.as_deref(),
             cause = events.cause.as_deref(),
             text = self.text.as_deref(),
+            reasoning = self.reasoning.as_deref(),
+            plan = self.plan.as_deref(),
             "request"
         );
     }

@@ -11,6 +11,7 @@ use super::{Arguments, Context, Failure, hidden};
 use crate::{
     config::{HttpTool, Tool, places},
     error::root_cause,
+    telemetry::Span,
 };
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -22,6 +23,7 @@ pub async fn call(
     service: &HttpTool,
     mut arguments: Arguments,
     context: Context<'_>,
+    span: &Span,
 ) -> Result<String, Failure> {
     let unreachable = |error: reqwest::Error| {
         let summary = if error.is_connect() { "its service cannot be reached" } else { "its service broke off" };
@@ -36,7 +38,7 @@ pub async fn call(
     }
     let client = context.link.upstream.clients.get(&url, CONNECT_TIME).map_err(unreachable)?;
     for _ in 0..=MAX_REDIRECTS {
-        let mut request = client.request(method.clone(), url.clone()).headers(context.trace.outgoing_headers());
+        let mut request = client.request(method.clone(), url.clone()).headers(context.trace.outgoing_headers(span));
         if let Some(body) = &body {
             request = request.json(body);
         }

@@ -10,10 +10,12 @@ mod selection;
 use std::sync::Arc;
 
 use ::http::HeaderMap;
+use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
 use crate::{
-    config::{Binding, ToolKind},
+    config::{Binding, Knowledge, Lookup, ToolKind},
+    error::ApiError,
     openai::ChatRequest,
     telemetry::Trace,
     upstream::Link,
@@ -26,6 +28,16 @@ pub use selection::Offer;
 
 pub type Arguments = Map<String, Value>;
 
+/// Serves the tools that stand for a knowledge base.
+pub trait Documents: Sync {
+    fn look_up<'a>(
+        &'a self,
+        knowledge: &'a Knowledge,
+        lookup: Lookup,
+        arguments: Arguments,
+    ) -> BoxFuture<'a, Result<Value, ApiError>>;
+}
+
 /// What a call may draw on.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -34,6 +46,7 @@ pub struct Context<'a> {
     pub headers: &'a HeaderMap,
     pub key_name: Option<&'a str>,
     pub link: &'a Link,
+    pub documents: &'a dyn Documents,
     pub trace: &'a Arc<Trace>,
 }
 
@@ -68,6 +81,9 @@ impl Function {
     /// Calls the tool once. Whatever happens, it is not tried again.
     pub async fn call(&self, arguments: Arguments, context: Context<'_>) -> Result<String, Failure> {
         let tool = &self.tool;
+        let span = context.trace.span.working(|| format!("execute_tool {}", self.name));
+        span.set("gen_ai.operation.name", || Some("execute_tool"));
+        span.set("gen_ai.tool.name", || Some(self.name.clone()));
         let calling = async {
             let arguments = self.bound(arguments, context)?;
             let timed_out = |_| {
@@ -78,8 +94,12 @@ impl Function {
             };
             let text = match (&tool.kind, &self.server) {
                 (ToolKind::Agent(model), _) => agent::call(model, context).await?,
+                (ToolKind::Knowledge(knowledge, lookup), _) => {
+                    let found = context.documents.look_up(knowledge, *lookup, arguments).await;
+                    found.map_err(|error| Failure::new("error", error.message.trim_end_matches('.')))?.to_string()
+                }
                 (ToolKind::Http(service), _) => {
-                    tokio::time::timeout(tool.timeout, http::call(tool, service, arguments, context))
+                    tokio::time::timeout(tool.timeout, http::call(tool, service, arguments, context, &span))
                         .await
                         .map_err(timed_out)??
                 }
@@ -93,6 +113,7 @@ impl Function {
         let result = calling.await;
         self.count(result.as_ref().map_or_else(|failure| failure.outcome, |_| "ok"), context.trace);
         if let Err(failure) = &result {
+            span.fail(failure.outcome);
             tracing::warn!(
                 request_id = context.trace.id.to_str().ok(),
                 tool = self.name,

@@ -7,7 +7,7 @@ use crate::{
     config::{ToolUse, WorkedExample},
     encoder::{EncodeError, Vector},
     error::{ApiError, Fault},
-    openai::{ChatRequest, Role},
+    openai::ChatRequest,
     similarity::{Wording, best, matrix::Rows},
     store::Embedder,
 };
@@ -15,7 +15,6 @@ use crate::{
 const SHOWN_EXAMPLES: usize = 3;
 /// The weight of the user's previous message, which a follow-up leans on.
 const EARLIER_WEIGHT: f32 = 0.7;
-const MAX_QUERY_BYTES: usize = 600;
 
 pub struct Offer<'a> {
     pub functions: Vec<Arc<Function>>,
@@ -53,9 +52,7 @@ impl Catalog {
         let Some(embedder) = embedder.filter(|_| limit.is_some() || !usage.examples.is_empty()) else {
             return Ok(offer);
         };
-        let said = request.messages().iter().rev().filter(|message| message.role == Role::User);
-        let said: Vec<String> =
-            said.take(if limit.is_some() { 2 } else { 1 }).map(|message| ends(&message.text())).collect();
+        let said = request.last_questions();
         let said: Vec<&str> = said.iter().map(String::as_str).collect();
         let failed = |cause: String| {
             ApiError::unavailable("encoder_failed", format!("The route's tools cannot be chosen: {cause}."))
@@ -149,13 +146,4 @@ fn named<'a>(functions: &'a [Arc<Function>], name: &str) -> Option<&'a Arc<Funct
 
 fn missing<'a>(example: &'a WorkedExample, functions: &[Arc<Function>]) -> impl Iterator<Item = &'a str> {
     example.calls.iter().map(|(name, _)| name.as_str()).filter(|name| named(functions, name).is_none())
-}
-
-/// A request stands at the start or the end of a long message.
-fn ends(text: &str) -> String {
-    if text.len() <= MAX_QUERY_BYTES {
-        return text.into();
-    }
-    let half = MAX_QUERY_BYTES / 2;
-    format!("{} … {}", &text[..text.floor_char_boundary(half)], &text[text.ceil_char_boundary(text.len() - half)..])
 }

@@ -8,10 +8,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::health::Health;
 use crate::{
-    config::Backend,
+    config::{Backend, Flavor},
     error::{ApiError, Retry, root_cause},
     openai::Usage,
-    telemetry::Trace,
+    telemetry::{Span, Trace},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,13 +61,27 @@ pub struct Attempt {
     pub trace: Arc<Trace>,
     /// The latest count: some backends repeat a running total in every chunk.
     pub usage: Option<Usage>,
+    /// An estimate of the output, for a backend that counts none.
+    pub output_tokens: u64,
+    pub span: Span,
     /// `None` once the first byte of the body has come.
     first_byte_deadline: Option<Instant>,
     ended: bool,
 }
 
 impl Attempt {
-    pub fn new(endpoint: &Endpoint, trace: Arc<Trace>) -> Self {
+    pub fn new(endpoint: &Endpoint, operation: &'static str, trace: Arc<Trace>) -> Self {
+        let backend = &endpoint.backend;
+        let span = trace
+            .span
+            .calling(|| format!("{operation} {}", backend.model.as_deref().unwrap_or_default()).trim_end().into());
+        span.set("gen_ai.operation.name", || Some(operation));
+        span.set("gen_ai.provider.name", || {
+            Some(if backend.flavor == Flavor::Azure { "azure.ai.openai" } else { "openai" })
+        });
+        span.set("gen_ai.request.model", || backend.model.clone());
+        span.set("server.address", || backend.replicas[endpoint.position].url.host_str().map(String::from));
+        span.set("pointsman.backend", || Some(backend.name.clone()));
         endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
         let first_byte_deadline = Some(Instant::now() + endpoint.backend.timeouts.first_byte);
         Self {
@@ -75,6 +89,8 @@ impl Attempt {
             endpoint: endpoint.clone(),
             trace,
             usage: None,
+            output_tokens: 0,
+            span,
             first_byte_deadline,
             ended: false,
         }
@@ -99,8 +115,15 @@ impl Attempt {
             None => {}
         }
         self.trace.metrics.upstream_attempts.with_label_values(&[backend, outcome.label()]).inc();
-        if let Some(usage) = self.usage {
-            self.trace.used(&self.backend, usage);
+        match self.usage {
+            Some(usage) => self.trace.used(&self.backend, usage),
+            None => self.trace.unreported(self.output_tokens),
+        }
+        let span = std::mem::take(&mut self.span);
+        span.set("gen_ai.usage.input_tokens", || self.usage.map(|usage| usage.prompt_tokens as i64));
+        span.set("gen_ai.usage.output_tokens", || self.usage.map(|usage| usage.completion_tokens as i64));
+        if outcome != Outcome::Ok {
+            span.fail(outcome.label());
         }
     }
 

@@ -128,6 +128,7 @@ impl Events {
             }
             self.progress.note(&chunk);
             has_output = chunk.has_output();
+            self.attempt.output_tokens += u64::from(has_output);
         }
         drop(data);
         Ok(Some(Item::Event { event, has_output }))

@@ -21,6 +21,7 @@ pub use clients::Clients;
 pub use events::{Events, Item};
 pub use failover::{Link, Wait};
 use health::Registry;
+pub use health::Standing;
 
 use crate::{
     error::ApiError,
@@ -89,7 +90,7 @@ impl Upstream {
         let body = attempt.read_whole(response, MAX_REPLY_SIZE).await?;
         match Summary::parse(&body) {
             Some(summary) if summary.has_choices() => {
-                attempt.usage = summary.usage();
+                (attempt.usage, attempt.output_tokens) = (summary.usage(), body.len() as u64 / 5);
                 attempt.end(Outcome::Ok);
                 Ok(Reply::Whole(body))
             }
@@ -108,14 +109,14 @@ impl Upstream {
     async fn post(
         &self,
         endpoint: &Endpoint,
-        path: &str,
+        path: &'static str,
         body: Bytes,
         trace: &Arc<Trace>,
     ) -> Result<(Attempt, reqwest::Response), ApiError> {
-        let mut attempt = Attempt::new(endpoint, trace.clone());
+        let mut attempt = Attempt::new(endpoint, path.trim_end_matches("/completions"), trace.clone());
         let (backend, url) = (&endpoint.backend, &endpoint.backend.replicas[endpoint.position].url);
         // Built from nothing, so that no header of the client's can reach a backend.
-        let mut headers = trace.outgoing_headers();
+        let mut headers = trace.outgoing_headers(&attempt.span);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A compressor may hold deltas back.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));

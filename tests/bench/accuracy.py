@@ -58,10 +58,14 @@ def main(suites: Path) -> None:
             peers[name] = [peer_results(folder) for folder in folders]
         print_row(name, measure, percentages(list(map(shares, reports[name])), keys), percentages(peers[name], keys))
     tasks = [route["name"] for route in read_config(suites / "tasks")["routes"] if "utterances" in route]
-    print_row("tasks", "presets instead", percentages([with_presets(tasks, suites / "tasks/cases.jsonl")], ["in_scope"]), "")
+    print_row(
+        "tasks", "presets instead", percentages([with_presets(tasks, suites / "tasks/cases.jsonl")], ["in_scope"]), ""
+    )
     unrelated = [{"text": case["text"], "route": None} for case in read_lines(suites / "clinc150/cases.jsonl")[::5]]
     rejected = with_presets(["code", "writing"], write_lines("unrelated.jsonl", unrelated))
-    print_row("clinc150", "left alone by the presets `code` and `writing`", percentages([rejected], ["out_of_scope"]), "")
+    print_row(
+        "clinc150", "left alone by the presets `code` and `writing`", percentages([rejected], ["out_of_scope"]), ""
+    )
     for name in ("clinc150", "few-routes"):
         errors = [report["calibration_error"] for report in reports[name]]
         print_row(name, "calibration error (a fraction)", f"{sum(errors) / len(errors):.3f}", "")

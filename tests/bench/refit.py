@@ -6,7 +6,18 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import Gateway, Json, megabytes, print_header, print_row, read_config, read_lines, serving, wait_until, write_config
+from harness import (
+    Gateway,
+    Json,
+    megabytes,
+    print_header,
+    print_row,
+    read_config,
+    read_lines,
+    serving,
+    wait_until,
+    write_config,
+)
 
 OPENINGS = ["", "please ", "hey, ", "quick one: ", "ok so ", "hello, ", "um ", "assistant, ", "one more: ", "now "]
 

@@ -14,8 +14,13 @@ def main(suite: Path) -> None:
     with serving(write_config(config | {"routes": [route | {"max_tools": len(tools)}]})) as gateway:
         offered_as = dict(zip(tools, gateway.decide("all of them")["tools"], strict=True))
     with serving(write_config(config)) as gateway:
-        found = [offered_as[case["tool"]] in gateway.decide(case["text"])["tools"] for case in read_lines(suite / "cases.jsonl")]
-    print(f"The right tool of {len(tools)} is among the ten offered for {100 * sum(found) / len(found):.1f}% of requests.")
+        found = [
+            offered_as[case["tool"]] in gateway.decide(case["text"])["tools"]
+            for case in read_lines(suite / "cases.jsonl")
+        ]
+    print(
+        f"The right tool of {len(tools)} is among the ten offered for {100 * sum(found) / len(found):.1f}% of requests."
+    )
 
 
 if __name__ == "__main__":

@@ -2,15 +2,22 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod access;
 mod backends;
 mod commands;
 mod config;
 mod conversations;
+mod documents;
 mod encoders;
 mod evaluation;
 mod failover;
+mod faults;
+mod grounding;
+mod judge;
+mod lifecycle;
 mod meaning;
 mod observability;
+mod overload;
 mod reload;
 mod requests;
 mod rules;

@@ -27,7 +27,13 @@ async def call_tool(_context, params):
     if params.name == "hang":
         await anyio.sleep_forever()
     identity = {"pid": os.getpid(), "environment": list(os.environ), "arguments": params.arguments}
-    text = "x" * 100_000_000 if params.name == "flood" else json.dumps(identity) if params.name == "whoami" else params.name
+    text = (
+        "x" * 100_000_000
+        if params.name == "flood"
+        else json.dumps(identity)
+        if params.name == "whoami"
+        else params.name
+    )
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=params.name == "refuse")
 
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 import urllib.request
 from pathlib import Path
 
-import openai
 import pytest
 from scripted import Model
+
+import openai
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "deploy/examples"
@@ -69,6 +71,17 @@ class Gateway:
     def stop(self):
         self.process.terminate()
         self.process.wait(60)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def user(text):

@@ -7,7 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 def calls(*pairs):
     functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in pairs]
-    return {"tool_calls": [{"id": f"c{n}", "index": n, "type": "function", "function": f} for n, f in enumerate(functions)]}
+    return {
+        "tool_calls": [{"id": f"c{n}", "index": n, "type": "function", "function": f} for n, f in enumerate(functions)]
+    }
 
 
 def results(request):

@@ -62,7 +62,11 @@ def test_every_page_of_tools_is_offered_under_acceptable_names(awkward):
     names = awkward.decide("hi")["tools"]
     assert len(set(names)) == 8 and all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)
     assert [awkward.run(name) for name in names[:3]] == ["files.read", "files_read", "x" * 80]
-    assert awkward.chat.requests[0]["tools"][0]["function"]["parameters"] == {"type": "object", "properties": {}, "x-kept": True}
+    assert awkward.chat.requests[0]["tools"][0]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {},
+        "x-kept": True,
+    }
 
 
 def test_failures_are_shown_to_the_model_and_a_dead_server_is_restarted(awkward):

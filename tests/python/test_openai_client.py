@@ -4,9 +4,10 @@ import re
 import subprocess
 import sys
 
-import openai
 import pytest
 from conftest import CHECKOUT, user
+
+import openai
 
 
 @pytest.fixture

@@ -67,6 +67,8 @@ pub fn suggest(config: &Config, outcomes: &[Outcome]) -> Fit {
 /// The best candidate, for a case whose decision hung on that route's threshold.
 fn contested(outcome: &Outcome) -> Option<(RouteId, f32)> {
     outcome.best.filter(|_| {
-        matches!(outcome.decision.stage, Stage::Semantic | Stage::Default) && outcome.decision.intents.is_empty()
+        matches!(outcome.decision.stage, Stage::Semantic | Stage::Default)
+            && outcome.decision.intents.is_empty()
+            && !outcome.decision.was_judged
     })
 }

@@ -1,6 +1,8 @@
 //! `pointsman eval`.
 
+mod answers;
 mod fit;
+mod grading;
 mod report;
 mod text;
 
@@ -10,10 +12,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::output::{print, print_json};
 use crate::{
-    config::{Case, Location, RouteId, read_cases},
+    config::{Case, Cases, Location, RouteId, read_cases},
     error::Fault,
-    gateway::{Gateway, Snapshot},
-    routing::{Caller, Decision, Query},
+    gateway::Gateway,
+    routing::{Caller, Decision},
     telemetry::progress,
 };
 
@@ -21,7 +23,7 @@ const CONCURRENCY: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// CSV or JSON Lines, with `text` or `messages`, `route` or `routes`, and an optional `tag`
+    /// CSV or JSON Lines, with `text` or `messages`, and either `route` or a `reference` answer
     cases: PathBuf,
     /// Print the report as JSON
     #[arg(long)]
@@ -29,6 +31,12 @@ pub struct Options {
     /// Suggest thresholds from half of the cases, and score them on the other half
     #[arg(long)]
     fit: bool,
+    /// For cases with reference answers: where the CSV goes
+    #[arg(short, long, value_name = "FILE", default_value = "answers.csv")]
+    output: PathBuf,
+    /// For cases with reference answers: the backend that scores them [default: that of `routing.judge`]
+    #[arg(long, value_name = "BACKEND")]
+    judge: Option<String>,
 }
 
 pub struct Outcome<'a> {
@@ -48,18 +56,26 @@ impl Outcome<'_> {
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     // Read first, so that a bad file is reported before the encoder loads.
-    let cases = read_cases(&options.cases, &location.load().0?)?;
-    let snapshot = Gateway::offline(location).await?.snapshot();
-    let outcomes = decide_all(&snapshot, &cases).await?;
+    let cases = match read_cases(&options.cases, &location.load().0?)? {
+        Cases::Answers(questions) => return answers::run(location, &questions, &options).await,
+        Cases::Routes(_) if options.judge.is_some() => {
+            return Err(Fault::new("`--judge` needs cases with a `reference` answer"));
+        }
+        Cases::Routes(cases) => cases,
+    };
+    let gateway = Gateway::offline(location).await?;
+    let snapshot = gateway.snapshot();
+    let outcomes = decide_all(&gateway, &cases).await?;
     let mut report = report::Report::new(&snapshot.config, &outcomes);
     report.fit = options.fit.then(|| fit::suggest(&snapshot.config, &outcomes));
     if options.json { print_json(&report) } else { print(&text::render(&report)) }
 }
 
-pub async fn decide_all<'a>(snapshot: &Snapshot, cases: &'a [Case]) -> Result<Vec<Outcome<'a>>, Fault> {
+pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<Outcome<'a>>, Fault> {
     let (bar, caller) = (progress("deciding", cases.len()), Caller::default());
+    let snapshot = gateway.snapshot();
     let decide = async |case: &'a Case| {
-        let mut decision = snapshot.router.decide(Query { request: &case.request, caller: &caller }).await?;
+        let mut decision = snapshot.decide(&case.request, &caller, &gateway.trace()).await?;
         if decision.degraded {
             return Err(Fault(format!("a case could not be decided: {}", decision.reason)));
         }

@@ -48,6 +48,8 @@ pub struct Report {
     /// Of those, how often the best local candidate was right, accepted or not.
     pub best_candidate: Share,
     pub out_of_scope: Share,
+    /// Cases that were put to the judge.
+    pub judged: Share,
     /// The expected calibration error of `confidence`, over ten bins.
     pub calibration_error: f64,
     pub stages: BTreeMap<String, Share>,
@@ -107,6 +109,7 @@ impl Report {
                 inside.iter().map(|outcome| best(outcome).is_some_and(|best| outcome.case.routes.contains(&best))),
             ),
             out_of_scope: Share::of(outside.iter().map(|outcome| outcome.is_right())),
+            judged: Share::of(outcomes.iter().filter(|outcome| outcome.decision.was_judged).map(Outcome::is_right)),
             calibration_error: rounded(calibration_error(outcomes)),
             stages: grouped(outcomes, |outcome| vec![outcome.decision.stage.name().into()]),
             tags: grouped(outcomes, |outcome| outcome.case.tag.iter().cloned().collect()),

@@ -11,6 +11,7 @@ pub fn render(report: &Report) -> String {
         ("in scope, routed right", report.in_scope),
         ("in scope, best candidate right", report.best_candidate),
         ("out of scope, sent to the default", report.out_of_scope),
+        ("put to the judge, routed right", report.judged),
     ];
     let summary = summary.into_iter().filter(|(_, share)| share.cases > 0).map(|(name, share)| row(name, share));
     let confusions = report
@@ -56,7 +57,7 @@ pub fn render(report: &Report) -> String {
     sections.concat().trim_start().into()
 }
 
-fn row(name: &str, share: Share) -> Vec<String> {
+pub fn row(name: &str, share: Share) -> Vec<String> {
     let percent = share.accuracy().map_or("-".into(), |accuracy| format!("{:5.1}%", accuracy * 100.0));
     vec![one_line(name, 60), percent, format!("{} of {}", share.right, share.cases)]
 }

@@ -1,6 +1,8 @@
 //! `routes.yaml` as it is written. The doc comments become the help that editors show.
 
 mod backends;
+mod judge;
+mod knowledge;
 mod routes;
 mod settings;
 mod tools;
@@ -11,6 +13,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use backends::*;
+pub use judge::*;
+pub use knowledge::*;
 pub use routes::*;
 pub use settings::*;
 pub use tools::*;
@@ -37,6 +41,8 @@ pub struct File {
     pub prompts: IndexMap<String, Prompt>,
     /// Services, agents and MCP servers that routes can call, by name.
     pub tools: IndexMap<String, Tool>,
+    /// Sets of documents that routes can answer from, by name.
+    pub knowledge: IndexMap<String, Knowledge>,
     pub routing: Routing,
     /// The places that a request can go.
     pub routes: Vec<Route>,

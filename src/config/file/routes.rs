@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{OneOrMany, ToolMode};
+use super::{Grounding, Judge, OneOrMany, ToolMode};
 
 /// How requests are decided.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -22,6 +22,7 @@ pub struct Routing {
     /// Memory for the scores of recent messages. Default: 32MiB. 0 turns the cache off.
     pub cache_size: Option<String>,
     pub failover: Failover,
+    pub judge: Option<Judge>,
 }
 
 /// Limits on trying other replicas and fallbacks.
@@ -83,7 +84,7 @@ pub struct Route {
     pub fallback: Option<Vec<String>>,
     /// The route that answers if this one fails.
     pub on_error: Option<String>,
-    /// Names from `tools`. With no backend, the one tool is called with the user's message.
+    /// Names from `tools` or `knowledge`. With no backend, the one tool is called with the user's message.
     pub tools: Vec<String>,
     /// The model's answer from the results (default), the results as they are, or the calls for the client to run.
     pub tool_mode: Option<ToolMode>,
@@ -99,6 +100,7 @@ pub struct Route {
     pub max_tools: Option<usize>,
     /// Past messages with their tool calls, as .csv or .jsonl. The model is shown the three nearest.
     pub examples_file: Option<String>,
+    pub knowledge: Option<Grounding>,
 }
 
 /// Every condition must hold. In a list, any entry is enough.

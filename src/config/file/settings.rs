@@ -17,6 +17,55 @@ pub struct Server {
     pub allow_anonymous: bool,
     /// The keys that clients must present.
     pub api_keys: Vec<ApiKey>,
+    /// The bearer token for /admin and the console.
+    pub admin_key: Option<String>,
+    /// Moves /metrics, /admin and /ui to a second address. A change needs a restart.
+    pub admin_listen: Option<String>,
+    /// The web pages that may call the gateway, such as https://chat.example.com, or "*".
+    pub cors_origins: Vec<String>,
+    /// Host names that a keyless gateway on loopback answers to, besides localhost.
+    pub allowed_hosts: Vec<String>,
+    /// A redis:// URL, through which replicas share the keys' rate limits.
+    pub shared_limits: Option<String>,
+    pub limits: Limits,
+    pub shutdown: Shutdown,
+    pub tls: Option<Tls>,
+}
+
+/// Past these, the gateway sheds load.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Open connections. Default: 10000.
+    #[schemars(range(min = 1))]
+    pub connections: Option<usize>,
+    /// Requests in flight. Default: 4096.
+    #[schemars(range(min = 1))]
+    pub requests: Option<usize>,
+    /// All the request bodies in memory together. Default: 256MiB, or twice `max_body` if that is more.
+    pub buffered_bodies: Option<String>,
+    /// How long a client may take to begin its request, and then to begin its body. Default: 10s.
+    pub slow_client: Option<String>,
+}
+
+/// What happens on SIGTERM.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Shutdown {
+    /// How long new requests are still served, while a load balancer notices. Default: none.
+    pub delay: Option<String>,
+    /// How long open requests then have to finish. Default: 25s.
+    pub timeout: Option<String>,
+}
+
+/// PEM files, which are reloaded when they change.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["cert", "key"]))]
+pub struct Tls {
+    /// The certificate, followed by its chain.
+    pub cert: String,
+    pub key: String,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -58,6 +107,8 @@ pub struct Encoder {
     pub pooling: Option<Pooling>,
     /// Overrides the text that the model expects in front of a request or an utterance.
     pub query_prefix: Option<String>,
+    /// Overrides the text that the model expects in front of a document's passage.
+    pub passage_prefix: Option<String>,
     /// How many texts one call to `backend` may hold. Default: 32.
     #[schemars(range(min = 1, max = 2048))]
     pub batch_size: Option<usize>,

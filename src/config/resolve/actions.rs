@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Place, Resolver, file, look_up};
+use super::{Place, Resolver, file, knowledge::lookups, look_up};
 use crate::config::{Action, Model, Tool, ToolKind, ToolMode, ToolUse, WorkedExample, worked};
 
 impl Resolver<'_, '_> {
@@ -12,18 +12,31 @@ impl Resolver<'_, '_> {
         self.refuse_idle_keys(place, &route);
         let prompt = route.prompt.as_ref().and_then(|name| self.prompt_named(place.key("prompt"), name));
         let params = self.params(place.key("params"), std::mem::take(&mut route.params));
-        let tools: Vec<_> = route.tools.iter().map(|name| self.tool_named(place.key("tools"), name)).collect();
+        let tools = route.tools.iter().flat_map(|name| match self.knowledge.get(name) {
+            Some(source) => lookups(source).into_iter().map(Some).collect(),
+            None => vec![self.tool_named(place.key("tools"), name)],
+        });
+        let tools: Vec<_> = tools.collect();
         let model = match (&route.backend, route.reply.take()) {
             (Some(name), None) => {
                 let fallback = route.fallback.as_deref().map(|names| (place.key("fallback"), names));
                 Some(Model { backends: self.chain(place.key("backend"), name, fallback)?, prompt, params })
             }
-            (None, Some(reply)) if tools.is_empty() => return Some(Action::Reply(reply)),
+            (None, Some(reply)) if tools.is_empty() && route.knowledge.is_none() => return Some(Action::Reply(reply)),
             (_, Some(_)) => {
-                return self.accept(place.key("reply"), Err("a fixed `reply` takes no `backend` or `tools`"));
+                return self
+                    .accept(place.key("reply"), Err("a fixed `reply` takes no `backend`, `tools` or `knowledge`"));
             }
             (None, None) => None,
         };
+        if let Some(grounding) = route.knowledge.take() {
+            if !tools.is_empty() {
+                self.error(place.key("knowledge"), "beside other tools, name the knowledge base in `tools`");
+            }
+            return self
+                .grounding(&place.key("knowledge"), grounding, model)
+                .map(|grounding| Action::Knowledge(grounding.into()));
+        }
         match (model, tools.into_iter().collect::<Option<Vec<_>>>()?) {
             (Some(model), tools) if tools.is_empty() => Some(Action::Forward(model)),
             (Some(model), tools) => Some(Action::Tools(self.tool_use(place, route, model, tools))),
@@ -115,7 +128,7 @@ impl Resolver<'_, '_> {
 
 fn service(tools: &[Arc<Tool>]) -> Result<Action, &'static str> {
     match tools {
-        [] => Err("a route needs a `backend` or a `reply`, or one tool to call"),
+        [] => Err("a route needs a `backend` or a `reply`, `knowledge`, or one tool to call"),
         [tool] => tool.is_single().map(|()| Action::Service(tool.clone())),
         _ => Err("a route with several tools needs a `backend` to choose among them"),
     }
@@ -126,6 +139,7 @@ impl Tool {
     pub(super) fn is_single(&self) -> Result<(), &'static str> {
         match &self.kind {
             ToolKind::Client => Err("the tool has no `http`, `agent` or `mcp` to call"),
+            ToolKind::Knowledge(..) => Err("to return passages with no model, write `knowledge: {source: NAME}`"),
             ToolKind::Mcp { only, .. } if only.as_ref().is_none_or(|only| only.len() != 1) => {
                 Err("with no model to choose, the MCP server's `only` must name exactly one tool")
             }

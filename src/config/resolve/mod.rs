@@ -4,6 +4,8 @@
 
 mod actions;
 mod backends;
+mod judge;
+mod knowledge;
 mod routes;
 mod rules;
 mod server;
@@ -16,7 +18,7 @@ use std::{path::PathBuf, sync::Arc};
 use indexmap::IndexMap;
 
 use super::{
-    Backend, Config, Location, Sources, Tool,
+    Backend, Config, Knowledge, Location, Sources, Tool,
     diagnostics::{Diagnostics, Place, did_you_mean},
     file::{self, File},
 };
@@ -30,6 +32,7 @@ struct Resolver<'a, 'b> {
     prompts: IndexMap<String, String>,
     fallbacks: IndexMap<String, Vec<String>>,
     tools: IndexMap<String, Option<Arc<Tool>>>,
+    knowledge: IndexMap<String, Arc<Knowledge>>,
     route_names: Vec<String>,
     key_names: Vec<String>,
 }
@@ -38,9 +41,19 @@ pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnosti
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
     let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
-    let (backends, prompts, tools) = Default::default();
-    let mut resolver =
-        Resolver { location, sources, diagnostics, backends, prompts, fallbacks, tools, route_names, key_names };
+    let (backends, prompts, tools, knowledge) = Default::default();
+    let mut resolver = Resolver {
+        location,
+        sources,
+        diagnostics,
+        backends,
+        prompts,
+        fallbacks,
+        tools,
+        knowledge,
+        route_names,
+        key_names,
+    };
     for (name, backend) in file.backends {
         let backend = resolver.backend(&name, backend);
         resolver.backends.insert(name, backend.map(Arc::new));
@@ -53,6 +66,10 @@ pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnosti
     for (name, tool) in file.tools {
         let tool = resolver.tool(&name, tool);
         resolver.tools.insert(name, tool.map(Arc::new));
+    }
+    for (name, knowledge) in file.knowledge {
+        let knowledge = resolver.knowledge(&name, knowledge);
+        resolver.knowledge.insert(name, Arc::new(knowledge));
     }
     let routing = resolver.routing(file.routing);
     Config {

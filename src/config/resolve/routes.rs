@@ -57,7 +57,7 @@ impl Resolver<'_, '_> {
         let rules = route.when.take().map(|when| self.rules(&place.key("when"), when)).unwrap_or_default();
         // Beside a rule, or on the default route, a description is only a note.
         if utterances.is_empty() && rules.is_empty() && !is_default {
-            utterances.extend(description);
+            utterances.extend(description.clone());
         }
         if route.guard && utterances.is_empty() && rules.is_empty() {
             self.error(place.clone(), "a guard needs `utterances`, a `description` or `when` to match by");
@@ -74,6 +74,7 @@ impl Resolver<'_, '_> {
         }
         Route {
             on_error,
+            description,
             name: name.into(),
             utterances: utterances.into_iter().collect(),
             min_confidence: route.min_confidence,

@@ -3,10 +3,14 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use url::Url;
+
 use super::{Place, Resolver, file, values};
-use crate::config::{ApiKey, Server};
+use crate::config::{ApiKey, Limits, Server};
 
 impl Resolver<'_, '_> {
     pub(super) fn server(&mut self, server: file::Server) -> Server {
@@ -18,15 +22,90 @@ impl Resolver<'_, '_> {
         if max_body == 0 {
             self.error(place.key("max_body"), "must be above zero");
         }
+        let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys);
+        let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), hashed(&key)));
+        if let Some(key) = api_keys.iter().find(|key| Some(key.hash) == admin_key) {
+            self.error(place.key("admin_key"), format!("the client `{}` has the same key", key.name));
+        }
+        let shutdown = place.key("shutdown");
         let server = Server {
             listen,
+            admin_listen: server
+                .admin_listen
+                .and_then(|text| self.accept(place.key("admin_listen"), values::address(text.trim()))),
             max_body,
             log_text: server.log_text,
             allow_anonymous: server.allow_anonymous,
-            api_keys: self.api_keys(&place.key("api_keys"), server.api_keys),
+            api_keys,
+            admin_key,
+            cors_origins: server
+                .cors_origins
+                .iter()
+                .filter_map(|text| self.accept(place.key("cors_origins"), origin(text)))
+                .collect(),
+            allowed_hosts: server
+                .allowed_hosts
+                .iter()
+                .filter_map(|text| self.accept(place.key("allowed_hosts"), host(text)))
+                .collect(),
+            shared_limits: server
+                .shared_limits
+                .filter(|url| !url.is_empty())
+                .and_then(|url| self.accept(place.key("shared_limits"), redis_url(url))),
+            limits: self.limits(&place.key("limits"), server.limits, max_body),
+            shutdown_delay: self.parsed(shutdown.key("delay"), server.shutdown.delay, values::duration, Duration::ZERO),
+            shutdown_timeout: self.parsed(
+                shutdown.key("timeout"),
+                server.shutdown.timeout,
+                values::duration,
+                Duration::from_secs(25),
+            ),
+            tls: server.tls.and_then(|tls| self.tls(&place.key("tls"), &tls)),
         };
         self.accept(place.key("listen"), server.may_listen_on(listen));
         server
+    }
+
+    fn limits(&mut self, place: &Place, limits: file::Limits, max_body: usize) -> Limits {
+        let buffered_bodies = self.parsed(
+            place.key("buffered_bodies"),
+            limits.buffered_bodies,
+            values::size,
+            (max_body * 2).max(256 << 20),
+        );
+        if buffered_bodies < max_body * 2 {
+            self.error(place.key("buffered_bodies"), "must be at least twice `max_body`");
+        }
+        Limits {
+            connections: limits.connections.unwrap_or(10_000),
+            requests: limits.requests.unwrap_or(4096),
+            buffered_bodies,
+            slow_client: self.parsed(
+                place.key("slow_client"),
+                limits.slow_client,
+                values::duration,
+                Duration::from_secs(10),
+            ),
+        }
+    }
+
+    fn tls(&mut self, place: &Place, tls: &file::Tls) -> Option<Arc<rustls::ServerConfig>> {
+        let (chain, key) = (self.read(place.key("cert"), &tls.cert), self.read(place.key("key"), &tls.key));
+        let chain = CertificateDer::pem_slice_iter(chain?.as_bytes())
+            .collect::<Result<Vec<_>, _>>()
+            .ok()
+            .filter(|chain| !chain.is_empty());
+        let chain = self.accept(place.key("cert"), chain.ok_or("the file holds no PEM certificate"));
+        let key = PrivateKeyDer::from_pem_slice(key?.as_bytes())
+            .map_err(|_| "the file holds no PEM private key without a passphrase");
+        let key = self.accept(place.key("key"), key)?;
+        let (chain, provider) = (chain?, Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let built = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        let mut config = self
+            .accept(place.clone(), built.map_err(|error| format!("the key does not suit the certificate: {error}")))?;
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Some(Arc::new(config))
     }
 
     fn api_keys(&mut self, place: &Place, listed: Vec<file::ApiKey>) -> Vec<Arc<ApiKey>> {
@@ -57,14 +136,24 @@ fn hashed(key: &str) -> Result<blake3::Hash, &'static str> {
     is_usable.then(|| blake3::hash(key.as_bytes())).ok_or("a key is one word of ASCII, and not empty")
 }
 
-impl Server {
-    pub fn may_listen_on(&self, address: SocketAddr) -> Result<(), String> {
-        if address.ip().to_canonical().is_loopback() || self.allow_anonymous || !self.api_keys.is_empty() {
-            return Ok(());
+fn origin(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_end_matches('/').to_lowercase();
+    match Url::parse(&text) {
+        _ if text == "*" => Ok(text),
+        Ok(url) if url.has_host() && matches!(url.path(), "" | "/") && url.query().is_none() => {
+            Ok(if url.origin().is_tuple() { url.origin().ascii_serialization() } else { text })
         }
-        Err(format!(
-            "anyone who can reach {address} could use the backends. \
-             Add `server.api_keys`, listen on 127.0.0.1, or set `server.allow_anonymous: true` to accept that"
-        ))
+        _ => Err("expected an origin with no path, such as https://chat.example.com"),
     }
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let authority =
+        text.trim().parse::<http::uri::Authority>().map_err(|_| "expected a host name, such as llm.example.com")?;
+    Ok(authority.host().to_lowercase())
+}
+
+fn redis_url(text: String) -> Result<String, &'static str> {
+    let is_usable = redis::Client::open(text.as_str()).is_ok();
+    is_usable.then_some(text).ok_or("expected redis://[:PASSWORD@]HOST[:PORT][/DATABASE]. TLS is not supported")
 }

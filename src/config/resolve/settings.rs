@@ -53,7 +53,12 @@ impl Resolver<'_, '_> {
             _ => self.accept(place, Err("set only one of `model`, `path` and `backend`")),
         };
         let source = source.unwrap_or_else(|| EncoderSource::Hub(DEFAULT_ENCODER.into()));
-        Encoder { source, pooling: encoder.pooling, query_prefix: encoder.query_prefix }
+        Encoder {
+            source,
+            pooling: encoder.pooling,
+            query_prefix: encoder.query_prefix,
+            passage_prefix: encoder.passage_prefix,
+        }
     }
 
     pub(super) fn routing(&mut self, routing: file::Routing) -> Routing {
@@ -72,6 +77,7 @@ impl Resolver<'_, '_> {
             allow_pinning: routing.allow_pinning.unwrap_or(true),
             multi_intent: routing.multi_intent,
             failover: routing.failover,
+            judge: routing.judge.and_then(|judge| self.judge(judge)),
             ignore_tags: tags.iter().map(bare).filter(|tag| !tag.is_empty()).collect(),
             cache_size: self.parsed(place.key("cache_size"), routing.cache_size, values::size, 32 << 20),
         }

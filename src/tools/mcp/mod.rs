@@ -57,6 +57,16 @@ impl Connections {
         Self { upstream, servers: Mutex::default() }
     }
 
+    /// Each server's name, whether it is connected, and how many tools it lists.
+    pub fn status(&self) -> Vec<(Arc<str>, bool, usize)> {
+        let servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let each = servers.iter().filter_map(Weak::upgrade).map(|server| {
+            let state = server.state.borrow();
+            (server.name.clone(), state.peer.is_some(), state.listing.as_ref().map_or(0, |listing| listing.len()))
+        });
+        each.collect()
+    }
+
     pub(super) fn to(&self, name: &Arc<str>, config: &McpServer) -> Arc<Server> {
         let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
         servers.retain(|server| server.strong_count() > 0);

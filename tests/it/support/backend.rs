@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
+    net::{TcpSocket, TcpStream},
     sync::Semaphore,
     task::{JoinHandle, JoinSet},
 };
@@ -141,7 +141,17 @@ pub struct Backend {
     pub origin: String,
     pub url: String,
     shared: Arc<Shared>,
-    task: JoinHandle<()>,
+    task: Option<JoinHandle<()>>,
+    /// Never listens. It keeps the port from other tests while the backend is down.
+    port: TcpSocket,
+}
+
+fn bound(address: std::net::SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(address.port() != 0).unwrap();
+    socket.bind(address).unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket
 }
 
 impl Backend {
@@ -154,22 +164,34 @@ impl Backend {
     }
 
     pub async fn start(script: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Self {
-        Self::at("127.0.0.1:0", Box::new(script)).await
+        let shared =
+            Arc::new(Shared { script: Box::new(script), calls: Mutex::default(), hang_ups: AtomicUsize::new(0) });
+        let port = bound("127.0.0.1:0".parse().unwrap());
+        let origin = format!("http://{}", port.local_addr().unwrap());
+        let mut backend = Self { url: format!("{origin}/v1"), origin, port, shared, task: None };
+        backend.revive();
+        backend
     }
 
-    pub async fn at(address: &str, script: Box<dyn Fn(&Call) -> Script + Send + Sync>) -> Self {
-        let listener = TcpListener::bind(address).await.unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
-        let shared = Arc::new(Shared { script, calls: Mutex::default(), hang_ups: AtomicUsize::new(0) });
-        let served = shared.clone();
-        let task = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
-                stream.set_nodelay(true).unwrap();
-                connections.spawn(serve(BufReader::new(stream), served.clone()));
-            }
+    /// Closes its connections, and refuses new ones.
+    pub async fn kill(&mut self) {
+        let task = self.task.take().unwrap();
+        task.abort();
+        let _ = task.await;
+    }
+
+    pub fn revive(&mut self) {
+        self.task.get_or_insert_with(|| {
+            let (listener, shared) =
+                (bound(self.port.local_addr().unwrap()).listen(1024).unwrap(), self.shared.clone());
+            tokio::spawn(async move {
+                let mut connections = JoinSet::new();
+                while let Ok((stream, _)) = listener.accept().await {
+                    stream.set_nodelay(true).unwrap();
+                    connections.spawn(serve(BufReader::new(stream), shared.clone()));
+                }
+            })
         });
-        Self { url: format!("{origin}/v1"), origin, shared, task }
     }
 
     pub fn calls(&self) -> Vec<Call> {
@@ -187,7 +209,7 @@ impl Backend {
 
 impl Drop for Backend {
     fn drop(&mut self) {
-        self.task.abort();
+        self.task.iter().for_each(JoinHandle::abort);
     }
 }
 

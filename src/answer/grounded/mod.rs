@@ -1,0 +1,152 @@
+//! Answers from documents: from a few passages if they are enough, and else from whole documents.
+//!
+//! The method is Self-Route (Li et al. 2024, arXiv 2407.16833).
+
+mod long_context;
+mod lookups;
+mod prompts;
+mod refusal;
+mod retrieval;
+
+use serde_json::json;
+
+use super::{job::Job, writer::Writer};
+use crate::{
+    config::{Gate, Grounding, Model, RouteId},
+    error::ApiError,
+    knowledge::Passage,
+    openai::{ChatRequest, Message, Role, Turn, abridged, estimate_tokens, json_within},
+    telemetry::Grounded,
+};
+use refusal::Filter;
+pub use retrieval::{Source, wordings};
+
+impl Job {
+    pub async fn answer_from_documents(
+        &self,
+        id: RouteId,
+        usage: &Grounding,
+        request: &ChatRequest,
+        writer: &mut Writer,
+    ) -> Result<(), ApiError> {
+        let route = &self.answerer.config.routes[id].name;
+        let timer = self.trace.metrics.retrieval_duration.with_label_values(&[&**route]).start_timer();
+        let passages = self.retrieve(&usage.source, wordings(request), usage.top_k).await?;
+        drop(timer);
+        let quoted = prompts::passages(&passages);
+        let mut report = Grounded { route: route.clone(), path: "rag", tokens: 0, whole_tokens: 0 };
+        let Some(model) = &usage.model else {
+            self.trace.grounded(report);
+            writer.text(&prompts::plain(&passages)).await;
+            writer.cite(&passages);
+            return Ok(());
+        };
+        let grounded = |gated: bool| {
+            let mut request = request.clone();
+            request.add_system_prompt(&prompts::for_passages(usage, gated, &quoted));
+            request
+        };
+        let Some(long_model) = &usage.long_context else {
+            report.tokens = estimate_tokens(&quoted);
+            self.trace.grounded(report);
+            self.write_with(model, grounded(false), writer).await?;
+            writer.cite(&passages);
+            return Ok(());
+        };
+        let corpus = self.answerer.source(&usage.source)?.corpus().await?;
+        let room = long_context::room(usage, long_model, request);
+        report.whole_tokens =
+            corpus.documents.iter().map(|document| long_context::cost(document)).sum::<usize>().min(room);
+        // A reply that must be JSON could not be the refusal.
+        let gate = if usage.gate == Gate::Answer && request.is_formatted() { Gate::Evaluate } else { usage.gate };
+        let is_worth_trying = !passages.is_empty()
+            && match gate {
+                Gate::Score => passages.iter().any(|passage| passage.score >= Some(usage.min_score.into())),
+                Gate::Evaluate => {
+                    report.tokens += estimate_tokens(&quoted);
+                    self.evaluate(usage, model, request, &quoted).await
+                }
+                Gate::Answer | Gate::Off => true,
+            };
+        if is_worth_trying {
+            report.tokens += estimate_tokens(&quoted);
+            self.trace.grounded(report.clone());
+            let is_answered = match gate {
+                Gate::Answer => self.answer_unless_refused(model, grounded(true), writer).await?,
+                _ => self.write_with(model, grounded(false), writer).await.map(|()| true)?,
+            };
+            if is_answered {
+                writer.cite(&passages);
+                return Ok(());
+            }
+        }
+        let chosen = self.choose_documents(usage, &corpus, request, room).await?;
+        self.trace.grounded(Grounded { path: "long_context", tokens: report.tokens + chosen.tokens, ..report });
+        let mut request = request.clone();
+        request.add_system_prompt(&prompts::for_documents(usage, &chosen.quoted));
+        self.write_with(long_model, request, writer).await?;
+        chosen.report(writer);
+        Ok(())
+    }
+
+    /// Whether the passages are enough. If the model cannot say, the surer path is taken.
+    async fn evaluate(&self, usage: &Grounding, model: &Model, request: &ChatRequest, quoted: &str) -> bool {
+        let spoken = request.messages().iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
+        let mut recent: Vec<String> =
+            spoken.rev().take(3).map(|message| abridged(&message.text(), 2000).into()).collect();
+        recent.reverse();
+        let data = json!({"question": recent.pop(), "earlier_messages": recent}).to_string();
+        let mut asking =
+            request.with_only(vec![Message::system(&prompts::for_evaluation(usage, quoted)), Message::user(&data)]);
+        let schema = json!({"type": "object", "properties": {"sufficient": {"type": "boolean"}}, "required": ["sufficient"], "additionalProperties": false});
+        asking.fields.set(
+            "response_format",
+            &json!({"type": "json_schema", "json_schema": {"name": "evaluation", "strict": true, "schema": schema}}),
+        );
+        let model = Model { backends: model.backends.clone(), prompt: None, params: Default::default() };
+        match self.answerer.link.ask(&model, asking, &self.trace).await {
+            Ok(turn) => json_within(&turn.content).is_some_and(|verdict| verdict["sufficient"] == true),
+            Err(error) => {
+                self.trace.caused_by(format!("the passages could not be evaluated: {error}"));
+                false
+            }
+        }
+    }
+
+    /// Returns false if the model declares the passages insufficient, which the client never sees.
+    async fn answer_unless_refused(
+        &self,
+        model: &Model,
+        mut request: ChatRequest,
+        writer: &mut Writer,
+    ) -> Result<bool, ApiError> {
+        /// A refusal is read to its end for the sake of its token counts, unless it runs on.
+        const MAX_PIECES_AFTER_REFUSAL: usize = 32;
+        model.apply_to(&mut request);
+        request.set_streaming(writer.streams());
+        let (_, mut reply) = self.call(&model.backends, |_| request.clone()).await?;
+        let (mut turn, mut filter) = (Turn::default(), Filter::default());
+        while let Some(text) = reply.read_into(&mut turn).await? {
+            let Some(safe) = filter.pass(&text) else {
+                for _ in 0..MAX_PIECES_AFTER_REFUSAL {
+                    let Ok(Some(_)) = reply.read_into(&mut turn).await else { break };
+                }
+                writer.end_paragraph();
+                return Ok(false);
+            };
+            writer.written_by(turn.model.as_deref());
+            writer.text(&safe).await;
+        }
+        let Some(rest) = filter.finish(!turn.calls.is_empty()) else { return Ok(false) };
+        writer.text(&rest).await;
+        writer.finish_reason = turn.finish_reason;
+        writer.tool_calls(turn.calls).await;
+        Ok(true)
+    }
+}
+
+impl Writer {
+    fn cite(&mut self, passages: &[Passage]) {
+        self.add_to_list("sources", passages.iter().map(|passage| json!(passage)));
+    }
+}

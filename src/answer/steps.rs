@@ -1,0 +1,78 @@
+//! Several requests in one message: each goes to its route in turn, and the client gets one reply.
+
+use super::{job::Job, writer::Writer};
+use crate::{
+    config::RouteId,
+    error::ApiError,
+    openai::{ChatRequest, Message, abridged},
+    routing::Intent,
+};
+
+impl Job {
+    /// Fails only if every step does.
+    pub async fn run_steps(
+        &self,
+        steps: &[Intent],
+        fallback: Option<RouteId>,
+        writer: &mut Writer,
+    ) -> Result<(), ApiError> {
+        let mut conversation = self.before_steps(steps);
+        let (mut failure, mut any_answered) = (None, false);
+        for step in steps {
+            let mut request = conversation.clone();
+            request.messages_mut().push(Message::user(&step.text));
+            recommend(&mut request, step);
+            let (start, rescue) = (writer.written().len(), self.rescue_for(step.route, fallback));
+            match self.run_or(step.route, rescue, &request, writer).await {
+                Ok(()) => {
+                    any_answered = true;
+                    conversation
+                        .messages_mut()
+                        .extend([Message::user(&step.text), Message::assistant(writer.written()[start..].trim())]);
+                }
+                Err(error) => {
+                    self.trace.caused_by(format!("a step failed: {error}"));
+                    writer.before_next(&format!("I could not answer this part: \"{}\"", abridged(&step.text, 200)));
+                    failure = failure.or(Some(error));
+                }
+            }
+            writer.end_paragraph();
+        }
+        match failure {
+            Some(error) if !any_answered => Err(error),
+            _ => {
+                writer.flush().await;
+                Ok(())
+            }
+        }
+    }
+
+    /// The plan's fallback, and else the route's own.
+    pub fn rescue_for(&self, route: RouteId, fallback: Option<RouteId>) -> Option<RouteId> {
+        fallback.filter(|fallback| *fallback != route).or(self.answerer.config.routes[route].on_error)
+    }
+
+    /// The history. The message itself stays in it only if it holds more than its parts do, such as a pasted text.
+    fn before_steps(&self, steps: &[Intent]) -> ChatRequest {
+        const JOINING_BYTES: usize = 40;
+        let (mut conversation, position) = (self.original.clone(), self.original.latest_user_position().unwrap_or(0));
+        let (message, in_steps) = (
+            &self.original.messages()[position],
+            steps.iter().map(|step| step.text.len() + JOINING_BYTES).sum::<usize>(),
+        );
+        conversation.messages_mut().truncate(position);
+        if message.has_images() || message.text().len() > in_steps {
+            conversation
+                .messages_mut()
+                .extend([message.clone(), Message::assistant("I will take this one part at a time.")]);
+        }
+        conversation
+    }
+}
+
+/// The names are the config's own, so they are safe in a system prompt.
+pub fn recommend(request: &mut ChatRequest, step: &Intent) {
+    if !step.tools.is_empty() {
+        request.add_system_prompt(&format!("These tools are likely to help: {}.", step.tools.join(", ")));
+    }
+}

@@ -1,0 +1,96 @@
+//! Cuts a document at its headings, and then at paragraphs and sentences, into pieces that the encoder reads whole.
+
+use std::{ops::Range, path::Path, sync::Arc};
+
+use text_splitter::{ChunkCapacity, ChunkConfig, ChunkSizer, TextSplitter};
+
+use super::formats::Parsed;
+
+const MAX_HEADING_BYTES: usize = 120;
+/// The splitter is given this much at a time, because its time grows faster than its input.
+const WINDOW_BYTES: usize = 16 << 10;
+
+/// Errs on the high side of a word-piece tokenizer, at a small part of its cost.
+struct Tokens;
+
+impl ChunkSizer for Tokens {
+    fn size(&self, text: &str) -> usize {
+        let mut run = 0;
+        let begins_token = |letter: &char| {
+            run = if letter.is_ascii_alphabetic() { run + 1 } else { 0 };
+            if run > 0 { run % 7 == 1 } else { !letter.is_whitespace() }
+        };
+        // Spaces are no tokens, but a chunk's bytes must be bounded too.
+        text.chars().filter(begins_token).count().max(text.len() / 12)
+    }
+}
+
+/// Each chunk's headings and its place in the text.
+pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<(Arc<str>, Range<usize>)> {
+    let name = Path::new(source).file_stem().unwrap_or_default().to_string_lossy().replace(['_', '-'], " ");
+    let (mut chunks, mut trail, mut start) = (Vec::new(), vec![(1, name.as_str())], 0);
+    for next in document.headings.iter().map(Some).chain([None]) {
+        let titles = trail.iter().map(|(_, title)| *title).collect::<Vec<_>>().join(" > ");
+        let heading: Arc<str> =
+            titles[titles.ceil_char_boundary(titles.len().saturating_sub(MAX_HEADING_BYTES))..].into();
+        let room = (max_tokens * 7 / 8).saturating_sub(Tokens.size(&heading)).max(max_tokens / 2).max(4);
+        let end = next.map_or(document.text.len(), |next| next.range.start).max(start);
+        let pieces = pieces(&document.text, start..end, room);
+        chunks.extend(pieces.iter().map(|range| (heading.clone(), range.clone())));
+        let Some(next) = next else { break };
+        trail.retain(|(level, _)| *level < next.level);
+        trail.push((next.level, &next.title));
+        start = next.range.end.max(start);
+    }
+    // A document of headings alone is still worth finding.
+    if chunks.is_empty() {
+        let heading: Arc<str> = name.into();
+        chunks.extend(
+            pieces(&document.text, 0..document.text.len(), max_tokens.max(8) / 2)
+                .into_iter()
+                .map(|range| (heading.clone(), range)),
+        );
+    }
+    chunks
+}
+
+fn pieces(text: &str, section: Range<usize>, room: usize) -> Vec<Range<usize>> {
+    // A paragraph of half the room stands alone, so that an edit elsewhere leaves its chunk as it is.
+    let capacity = ChunkCapacity::new(room / 2).with_max(room).unwrap_or(ChunkCapacity::new(room));
+    let splitter = TextSplitter::new(ChunkConfig::new(capacity).with_sizer(Tokens));
+    let (mut pieces, mut start) = (Vec::new(), section.start);
+    while start < section.end {
+        let end = text.floor_char_boundary(section.end.min(start + WINDOW_BYTES));
+        let found = splitter
+            .chunk_indices(&text[start..end])
+            .map(|(offset, piece)| start + offset..start + offset + piece.len());
+        let mut found: Vec<Range<usize>> = found.collect();
+        // The window may have cut its last piece short.
+        let cut_short = if end < section.end && found.len() > 1 { found.pop() } else { None };
+        start = cut_short.map_or(end, |piece| piece.start);
+        pieces.extend(found.into_iter().filter(|piece| text[piece.clone()].contains(char::is_alphanumeric)));
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_word_is_in_one_chunk_that_fits() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let gaps = [" ", " ", " ", " ", ". ", "\n", "\n\n", "。"];
+        let mut text: String =
+            (0..20_000).map(|number| format!("w{number}{}", gaps[random.usize(..gaps.len())])).collect();
+        text += &"日".repeat(20_000);
+        let document = Parsed { text, headings: Vec::new() };
+        let chunks = split("a.txt", &document, 128);
+        let letters = |text: &str| text.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>();
+        assert!(
+            chunks.iter().map(|(_, range)| letters(&document.text[range.clone()])).collect::<String>()
+                == letters(&document.text)
+        );
+        assert!(chunks.iter().all(|(_, range)| Tokens.size(&document.text[range.clone()]) <= 112));
+    }
+}

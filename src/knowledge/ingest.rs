@@ -1,0 +1,157 @@
+//! Keeps a knowledge base's table in step with its files.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{sync::watch, task::spawn_blocking};
+
+use super::{
+    Corpus, Document, Skipped, State, Status,
+    corpus::Chunk,
+    files::{self, File, Listing},
+    formats,
+};
+use crate::{
+    config::Root,
+    encoder::Encoder,
+    error::Fault,
+    store::{Chunks, Row, Store},
+    telemetry::{Metrics, progress},
+};
+
+const POLL: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(10);
+/// Rows are stored this often, which is all the work that a kill can cost.
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+const REPORT_EVERY: Duration = Duration::from_secs(30);
+const BATCH: usize = 64;
+
+pub struct Ingestion {
+    pub name: Arc<str>,
+    pub encoder: Arc<Encoder>,
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    pub(super) state: watch::Sender<State>,
+}
+
+/// Each source's file, and what came of reading it.
+type Read = HashMap<Arc<str>, (Option<File>, Result<Arc<Document>, String>)>;
+
+impl Ingestion {
+    /// Runs until dropped. Files are polled, which also works where there are no events.
+    pub async fn keep_up(self, mut roots: watch::Receiver<Arc<[Root]>>) {
+        let (mut taken_in, mut read) = (None::<Listing>, Read::new());
+        loop {
+            let (started, wanted) = (Instant::now(), roots.borrow_and_update().clone());
+            let Ok(listing) = spawn_blocking(move || files::list(&wanted)).await else { return };
+            // A large tree is looked at less often, so that looking never takes more than a twentieth of a core.
+            let mut pause = POLL.max(started.elapsed() * 20);
+            if taken_in.as_ref() != Some(&listing) {
+                match self.take_in(&listing, &mut read).await {
+                    Ok(()) => taken_in = Some(listing),
+                    Err(fault) => {
+                        tracing::warn!(knowledge = &*self.name, "documents cannot be indexed now: {fault}");
+                        self.state.send_modify(|state| state.status.error = Some(fault.0));
+                        (taken_in, pause) = (None, RETRY);
+                    }
+                }
+            }
+            if tokio::time::timeout(pause, roots.changed()).await.is_ok() {
+                taken_in = None;
+            }
+        }
+    }
+
+    async fn take_in(&self, listing: &Listing, read: &mut Read) -> Result<(), Fault> {
+        read.retain(|source, (file, _)| listing.get(source).is_some_and(|now| now.as_ref().ok() == file.as_ref()));
+        let (mut documents, mut skipped) = (Vec::new(), Vec::new());
+        for (source, file) in listing {
+            if !read.contains_key(source) {
+                let document = self.read(source, file).await;
+                if let Err(reason) = &document {
+                    tracing::warn!(knowledge = &*self.name, source = &**source, "a document is skipped: {reason}");
+                }
+                read.insert(source.clone(), (file.clone().ok(), document));
+            }
+            match &read[source].1 {
+                Ok(document) => documents.push(document.clone()),
+                Err(reason) => skipped.push(Skipped { source: source.to_string(), reason: reason.clone() }),
+            }
+        }
+        let chunks = self.store_missing(&documents).await?;
+        if let Some(chunks) = &chunks
+            && chunks.index().await.is_err()
+        {
+            // Another gateway may have been building the same index.
+            chunks.keys().await?;
+            chunks.index().await?;
+        }
+        let corpus = Corpus::new(documents, chunks);
+        let (documents, chunks) = (corpus.documents.len(), corpus.keys().len());
+        let status = Status { ready: true, documents, chunks, pending: 0, skipped, error: None };
+        self.state.send_replace(State { corpus: Some(Arc::new(corpus)), status });
+        tracing::info!(knowledge = &*self.name, documents, chunks, "documents are indexed");
+        Ok(())
+    }
+
+    async fn read(&self, source: &Arc<str>, file: &Result<File, String>) -> Result<Arc<Document>, String> {
+        let (source, path, encoder) = (source.clone(), file.clone()?.path, self.encoder.clone());
+        let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, formats::read(&path)?, &encoder))));
+        reading.await.unwrap_or_else(|_| Err("it is damaged, or uses a feature that cannot be read".into()))
+    }
+
+    async fn store_missing(&self, documents: &[Arc<Document>]) -> Result<Option<Chunks>, Fault> {
+        let name = Chunks::table_name(&self.name, self.encoder.id());
+        let mut table = self.store.chunks(&name).await?;
+        let mut known = match &table {
+            Some(table) => table.keys().await?,
+            None => Default::default(),
+        };
+        let mut missing: Vec<(&Document, &Chunk)> = Vec::new();
+        for document in documents {
+            missing.extend(
+                document.chunks.iter().filter(|chunk| known.insert(chunk.key)).map(|chunk| (&**document, chunk)),
+            );
+        }
+        let (bar, mut pending) = (progress("embedding documents", missing.len()), missing.len());
+        let (mut embedded, mut saved, mut reported) = (Vec::new(), Instant::now(), Instant::now());
+        for batch in missing.chunks(BATCH) {
+            self.state.send_modify(|state| state.status.pending = pending);
+            let texts: Vec<String> = batch.iter().map(|(document, chunk)| document.searchable(chunk)).collect();
+            let vectors =
+                self.encoder.embed_in_bulk(texts.iter().map(|text| self.encoder.passage(text)).collect()).await;
+            embedded.extend(batch.iter().zip(texts).zip(vectors.map_err(|error| Fault(error.to_string()))?));
+            self.metrics.embedded.inc_by(batch.len() as u64);
+            bar.inc(batch.len() as u64);
+            pending -= batch.len();
+            if pending == 0 || saved.elapsed() > SAVE_EVERY {
+                let mut rows = Vec::with_capacity(embedded.len());
+                for (((document, chunk), text), vector) in &embedded {
+                    rows.push(Row {
+                        key: chunk.key,
+                        source: &document.source,
+                        heading: &chunk.heading,
+                        text,
+                        vector: vector.clone(),
+                    });
+                }
+                let opened = match table.take() {
+                    Some(table) => table,
+                    None => self.store.new_chunks(&name, rows.first().map_or(1, |row| row.vector.len())).await?,
+                };
+                table.insert(opened).add(&rows).await?;
+                drop(rows);
+                (embedded, saved) = (Vec::new(), Instant::now());
+            }
+            if reported.elapsed() > REPORT_EVERY {
+                tracing::info!(knowledge = &*self.name, pending, "still embedding documents");
+                reported = Instant::now();
+            }
+        }
+        bar.finish_and_clear();
+        Ok(table)
+    }
+}

@@ -1,0 +1,143 @@
+//! Ingests and retrieves documents. Never knows about routing.
+
+mod chunking;
+mod corpus;
+mod files;
+mod formats;
+mod ingest;
+mod search;
+
+use std::{
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    config::{Knowledge, Root},
+    encoder::Encoder,
+    error::ApiError,
+    store::{Chunks, Store},
+    telemetry::Metrics,
+};
+pub use corpus::{Corpus, Document};
+use ingest::Ingestion;
+pub use search::Passage;
+
+/// How long a request waits for documents that are being read for the first time.
+const FIRST_WAIT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Default, Serialize)]
+pub struct Status {
+    pub ready: bool,
+    pub documents: usize,
+    pub chunks: usize,
+    /// Chunks that have yet to be embedded.
+    pub pending: usize,
+    pub skipped: Vec<Skipped>,
+    /// Why the last change has not been taken in.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Skipped {
+    pub source: String,
+    pub reason: String,
+}
+
+#[derive(Default)]
+struct State {
+    corpus: Option<Arc<Corpus>>,
+    status: Status,
+}
+
+/// A knowledge base. It keeps up with its files for as long as some snapshot uses it.
+pub struct Base {
+    name: Arc<str>,
+    encoder: Arc<Encoder>,
+    roots: watch::Sender<Arc<[Root]>>,
+    state: watch::Receiver<State>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// The bases in use. It outlives reloads, so that an edit does not start an ingestion again.
+pub struct Library {
+    store: Arc<Store>,
+    metrics: Arc<Metrics>,
+    bases: Mutex<Vec<Weak<Base>>>,
+}
+
+impl Library {
+    pub fn new(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
+        Self { store, metrics, bases: Mutex::default() }
+    }
+
+    pub fn open(&self, config: &Knowledge, encoder: &Arc<Encoder>) -> Arc<Base> {
+        let mut bases = self.bases.lock().unwrap_or_else(PoisonError::into_inner);
+        bases.retain(|base| base.strong_count() > 0);
+        let is_same = |base: &Arc<Base>| base.name == config.name && Arc::ptr_eq(&base.encoder, encoder);
+        if let Some(base) = bases.iter().filter_map(Weak::upgrade).find(is_same) {
+            base.roots.send_replace(config.roots.clone());
+            return base;
+        }
+        let (roots, (publish, state)) = (watch::Sender::new(config.roots.clone()), watch::channel(State::default()));
+        let (name, encoder) = (config.name.clone(), encoder.clone());
+        let (store, metrics) = (self.store.clone(), self.metrics.clone());
+        let ingestion = Ingestion { name: name.clone(), encoder: encoder.clone(), store, metrics, state: publish };
+        let task = AbortOnDropHandle::new(tokio::spawn(ingestion.keep_up(roots.subscribe())));
+        let base = Arc::new(Base { name, encoder, roots, state, _task: task });
+        bases.push(Arc::downgrade(&base));
+        base
+    }
+
+    /// Removes what no gateway has used for `grace`. Only `serve` does this.
+    pub async fn tidy(&self, grace: Duration) -> Result<(), crate::error::Fault> {
+        let bases: Vec<Arc<Base>> =
+            self.bases.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect();
+        for base in &bases {
+            let corpus = Some(base.state.borrow())
+                .filter(|state| state.status.pending == 0)
+                .and_then(|state| state.corpus.clone());
+            let Some((corpus, chunks)) = corpus.as_ref().and_then(|corpus| Some((corpus, corpus.chunks.as_ref()?)))
+            else {
+                continue;
+            };
+            let stored = chunks.keys().await?;
+            // Rows have gone, as they do if this gateway was cut off from the store for the whole grace period.
+            if corpus.keys().any(|key| !stored.contains(key)) {
+                base.roots.send_modify(|_| ());
+            }
+            self.store.expire_chunks(chunks, stored.into_iter().filter(|key| !corpus.holds(key)), grace).await?;
+            chunks.tidy().await?;
+        }
+        let tables: Vec<String> = bases.iter().map(|base| Chunks::table_name(&base.name, base.encoder.id())).collect();
+        self.store.expire_tables(&tables, grace).await
+    }
+}
+
+impl Base {
+    pub fn status(&self) -> Status {
+        self.state.borrow().status.clone()
+    }
+
+    /// Returns once the first ingestion has ended, well or badly.
+    pub async fn settled(&self) {
+        let _ = self.state.clone().wait_for(|state| state.corpus.is_some() || state.status.error.is_some()).await;
+    }
+
+    /// The documents as they were at the end of the last ingestion.
+    pub async fn corpus(&self) -> Result<Arc<Corpus>, ApiError> {
+        let _ = tokio::time::timeout(FIRST_WAIT, self.settled()).await;
+        let state = self.state.borrow();
+        state.corpus.clone().ok_or_else(|| {
+            let why = match state.status.error {
+                Some(_) => "could not be indexed. The gateway's log says why".into(),
+                None => format!("are still being indexed, with {} chunks to go", state.status.pending),
+            };
+            ApiError::unavailable("knowledge_unavailable", format!("The documents of `{}` {why}.", self.name))
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! The `judge` and `clarify` stages: a model decides what the local stages are unsure of.
+
+mod brief;
+mod clarify;
+mod court;
+mod verdict;
+
+use std::sync::Arc;
+
+use futures::future::{Either, select};
+
+use super::{Decider, Decision, Intent, Stage, Target, context::FOLLOWS};
+use crate::config::{Judge, RouteId};
+pub use clarify::asked_before;
+pub use court::Court;
+pub use verdict::{MAX_STEPS, Plan, Verdict};
+
+const MAX_SHORTLIST: usize = 10;
+
+impl Decider<'_> {
+    /// `question` is what the gateway asked back, if `text` ends with the user's answer to it.
+    pub(super) async fn judge(&self, judge: &Judge, text: &str, question: Option<&str>, local: Decision) -> Decision {
+        if text.trim().is_empty() || !(question.is_some() || self.is_unsure(judge, &local)) {
+            return local;
+        }
+        let shortlist = self.shortlist(&local, question).await;
+        let request = self.brief(judge, &shortlist, text, &local);
+        let mut hearing = Box::pin(self.router.court.hear(self.config, judge, request, &shortlist, self.query.trace));
+        let heard = match self.query.ahead {
+            None => hearing.await,
+            Some(ahead) => match select(&mut hearing, ahead.prepare_for(self.query.request)).await {
+                Either::Left((heard, _)) => heard,
+                Either::Right(((), hearing)) => hearing.await,
+            },
+        };
+        let decision = match heard {
+            Ok((verdict, is_fresh)) => {
+                self.computed.fetch_or(is_fresh, std::sync::atomic::Ordering::Relaxed);
+                self.follow(judge, verdict, &shortlist, question.is_none())
+            }
+            Err(why) => {
+                self.computed.store(true, std::sync::atomic::Ordering::Relaxed);
+                self.default(0.0, format!("the judge {why}"))
+            }
+        };
+        Decision { scores: local.scores, was_judged: true, ..decision }
+    }
+
+    fn is_unsure(&self, judge: &Judge, local: &Decision) -> bool {
+        // Only a plan could keep several intents apart.
+        if !local.intents.is_empty() && !judge.plan {
+            return false;
+        }
+        // The turn that this follows may have been the judge's, which the local stages cannot see.
+        let is_lost_follow_up = local.stage == Stage::Default
+            && self.has_history()
+            && local.scores.as_ref().is_some_and(|scores| scores.follow_up > FOLLOWS);
+        local.confidence < judge.unsure_below || is_lost_follow_up
+    }
+
+    /// The likeliest routes that the caller may use, best first, and the default last.
+    async fn shortlist(&self, local: &Decision, question: Option<&str>) -> Vec<RouteId> {
+        let (routes, default) = (&self.config.routes, self.config.routing.default);
+        let offered = question.into_iter().flat_map(|question| clarify::options_in(question, routes));
+        let position = self.query.request.latest_user_position().unwrap_or(0);
+        let earlier = self.earlier_candidates(position).await;
+        let scored = local
+            .scores
+            .iter()
+            .flat_map(|scores| scores.candidates(|route| self.query.allows(route)))
+            .map(|candidate| candidate.route)
+            .take(4 * MAX_SHORTLIST)
+            .collect::<Vec<_>>()
+            .into_iter();
+        // Nothing local can vouch for these, so a few places are theirs.
+        let described =
+            (0..routes.len()).filter(|id| routes[*id].utterances.is_empty() && routes[*id].description.is_some());
+        let first = offered.chain(local.route()).chain(local.intents.iter().map(|intent| intent.route)).chain(earlier);
+        let ranked = first
+            .chain(scored.clone().take(MAX_SHORTLIST / 2))
+            .chain(described.clone().take(3))
+            .chain(scored)
+            .chain(described);
+        let mut shortlist = indexmap::IndexSet::new();
+        for route in ranked.filter(|id| *id != default && !routes[*id].guard && self.query.allows(*id)) {
+            if shortlist.len() == MAX_SHORTLIST - 1 {
+                break;
+            }
+            shortlist.insert(route);
+        }
+        shortlist.into_iter().chain([default]).collect()
+    }
+
+    fn follow(&self, judge: &Judge, verdict: Arc<Verdict>, shortlist: &[RouteId], may_ask: bool) -> Decision {
+        let (request, confidence) = (self.query.request, verdict.confidence);
+        let judged = |stage, reason: &str| Decision {
+            verdict: Some(verdict.clone()),
+            ..Decision::new(Target::Route(verdict.route), stage, confidence, reason)
+        };
+        let can_ask = may_ask && confidence < judge.clarify_below && request.takes_plain_text() && !self.continues();
+        if let Some(question) = can_ask.then(|| clarify::question(self.config, verdict.route, shortlist)).flatten() {
+            return Decision {
+                question: Some(question),
+                ..judged(Stage::Clarify, "the judge is too unsure, so the user is asked back")
+            };
+        }
+        if confidence < judge.min_confidence {
+            let reason = format!(
+                "the judge's confidence in `{}` is under {}",
+                self.config.routes[verdict.route].name, judge.min_confidence
+            );
+            return Decision { verdict: Some(verdict), ..self.default(1.0 - confidence, reason) };
+        }
+        let steps: &[Intent] = verdict.plan.as_ref().map_or(&[], |plan| &plan.steps);
+        match steps {
+            [first, _, ..] if self.can_split(steps) => Decision {
+                target: Target::Route(first.route),
+                intents: steps.to_vec(),
+                ..judged(Stage::Judge, "the judge planned several steps")
+            },
+            _ => judged(Stage::Judge, "the judge chose it"),
+        }
+    }
+}

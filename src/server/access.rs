@@ -1,0 +1,106 @@
+//! Who may use what: client keys, the admin key, and web pages.
+
+use std::{net::IpAddr, sync::Arc};
+
+use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Authority};
+
+use crate::{
+    config::{ApiKey, Server},
+    error::ApiError,
+};
+
+const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
+    x-pointsman-path, x-pointsman-on-error, retry-after, retry-after-ms, x-should-retry";
+
+/// Azure's clients send their key as `api-key`.
+fn presented(headers: &HeaderMap) -> Option<blake3::Hash> {
+    let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")).map(|(_, key)| key);
+    Some(blake3::hash(bearer.or_else(|| Some(headers.get("api-key")?.as_bytes()))?.trim_ascii()))
+}
+
+fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message).with_header("www-authenticate", "Bearer")
+}
+
+/// The client's key, or `None` on a gateway that has no keys. `is_local` says that it listens on loopback.
+pub fn client(config: &Server, head: &Parts, is_local: bool) -> Result<Option<Arc<ApiKey>>, ApiError> {
+    if config.api_keys.is_empty() {
+        return refuse_foreign_pages(config, head, is_local, &config.cors_origins).map(|()| None);
+    }
+    let hash = presented(&head.headers).ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY`."))?;
+    // Every hash is compared, each in constant time.
+    let key = config.api_keys.iter().fold(None, |found, key| if key.hash == hash { Some(key) } else { found });
+    key.cloned().map(Some).ok_or_else(|| unauthorized("The key is not one of this gateway's."))
+}
+
+/// `is_local` says that every address of the gateway is on loopback.
+pub fn admin(config: &Server, head: &Parts, is_local: bool) -> Result<(), ApiError> {
+    match config.admin_key {
+        Some(hash) if presented(&head.headers) == Some(hash) => Ok(()),
+        Some(_) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
+        None if is_local && config.api_keys.is_empty() => refuse_foreign_pages(config, head, true, &[]),
+        None => Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "admin_disabled",
+            "Set `server.admin_key` to use /admin on this gateway.",
+        )),
+    }
+}
+
+/// With no key to ask for, any web page could reach the gateway through its visitor's browser, directly or by
+/// pointing its own host name at loopback.
+fn refuse_foreign_pages(config: &Server, head: &Parts, is_local: bool, origins: &[String]) -> Result<(), ApiError> {
+    let forbidden = |code, message: &str| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
+    let authority = head.uri.authority().map(|authority| authority.as_str().as_bytes());
+    let authority = authority.or_else(|| Some(head.headers.get(header::HOST)?.as_bytes()));
+    if is_local && authority.is_some_and(|authority| !is_own_host(config, authority)) {
+        return forbidden(
+            "host_forbidden",
+            "This gateway has no keys, and does not answer to that host name. List it in `server.allowed_hosts`.",
+        );
+    }
+    let Some(origin) = head.headers.get(header::ORIGIN) else { return Ok(()) };
+    let is_own = [&b"http://"[..], b"https://"]
+        .iter()
+        .any(|scheme| authority.is_some() && origin.as_bytes().strip_prefix(*scheme) == authority);
+    if is_own || is_listed(origins, origin) {
+        return Ok(());
+    }
+    forbidden(
+        "origin_forbidden",
+        "This gateway has no keys, and does not answer other sites' pages. List the origin in `server.cors_origins`.",
+    )
+}
+
+fn is_own_host(config: &Server, authority: &[u8]) -> bool {
+    if authority.strip_prefix(b"127.0.0.1:").is_some_and(|port| port.iter().all(u8::is_ascii_digit)) {
+        return true;
+    }
+    let Ok(authority) = Authority::try_from(authority) else { return false };
+    let host = authority.host().to_lowercase();
+    let is_loopback = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    is_loopback || host == "localhost" || host.ends_with(".localhost") || config.allowed_hosts.contains(&host)
+}
+
+fn is_listed(origins: &[String], origin: &HeaderValue) -> bool {
+    origins.iter().any(|listed| listed == "*" || origin == listed)
+}
+
+/// The headers that let a listed page read a reply, or ask ahead whether it may. `None` for anyone else.
+pub fn cors_headers(config: &Server, request: &HeaderMap) -> Option<Box<HeaderMap>> {
+    let origin = request.get(header::ORIGIN).filter(|origin| is_listed(&config.cors_origins, origin))?;
+    let mut headers = HeaderMap::from_iter([
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()),
+        (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED)),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST")),
+        (header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600")),
+        (header::VARY, HeaderValue::from_static("origin")),
+    ]);
+    headers.extend(
+        request
+            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+            .map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())),
+    );
+    Some(Box::new(headers))
+}

@@ -1,0 +1,125 @@
+//! Each key's requests and tokens per minute.
+//!
+//! An allowance is kept as the time at which it will be whole again. Spending moves that time forward, and is
+//! refused if it would then lie more than a minute ahead.
+
+mod shared;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+
+use http::{HeaderName, StatusCode};
+
+use crate::{
+    config::{ApiKey, Server},
+    error::ApiError,
+    openai::ChatRequest,
+    telemetry::{Metrics, Trace},
+};
+use shared::Shared;
+
+const MINUTE_MS: f64 = 60_000.0;
+
+/// Milliseconds' worth of the allowance of requests, and of that of tokens.
+type Costs = [f64; 2];
+
+pub struct Limiter {
+    started: Instant,
+    local: Mutex<HashMap<Arc<str>, Costs>>,
+    shared: Shared,
+}
+
+/// Tokens that were taken on an estimate. The true count replaces it when this is dropped.
+pub struct Advance {
+    limiter: Arc<Limiter>,
+    name: Arc<str>,
+    per_token: f64,
+    estimate: u64,
+    trace: Arc<Trace>,
+}
+
+impl Limiter {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self { started: Instant::now(), local: Mutex::default(), shared: Shared::new(metrics) }
+    }
+
+    pub async fn admit(
+        self: &Arc<Self>,
+        config: &Server,
+        key: &ApiKey,
+        request: &ChatRequest,
+        trace: &Arc<Trace>,
+    ) -> Result<Option<Box<Advance>>, ApiError> {
+        let [per_request, per_token] = [key.requests_per_minute, key.tokens_per_minute]
+            .map(|limit| limit.map_or(0.0, |limit| MINUTE_MS / f64::from(limit)));
+        if per_request + per_token == 0.0 {
+            return Ok(None);
+        }
+        let estimate = if per_token > 0.0 { request.estimated_tokens().max(1) as u64 } else { 0 };
+        let costs = [per_request, per_token * estimate as f64];
+        self.shared.point_at(config.shared_limits.as_deref());
+        let waits = match Box::pin(self.shared.spend(&key.name, costs, false)).await {
+            // Also counted here, so that an outage does not hand out a fresh allowance.
+            Some([0.0, 0.0]) => self.spend_locally(&key.name, costs, true),
+            Some(waits) => waits,
+            None => self.spend_locally(&key.name, costs, false),
+        };
+        match waits {
+            [0.0, 0.0] => Ok((estimate > 0).then(|| {
+                Box::new(Advance {
+                    limiter: self.clone(),
+                    name: key.name.clone(),
+                    per_token,
+                    estimate,
+                    trace: trace.clone(),
+                })
+            })),
+            [requests, tokens] if requests >= tokens => Err(exceeded(key.requests_per_minute, "requests", requests)),
+            [_, tokens] => Err(exceeded(key.tokens_per_minute, "tokens", tokens)),
+        }
+    }
+
+    /// How long each allowance must be waited for. Unless both are zero, nothing is spent. `shared.lua` is its twin.
+    fn spend_locally(&self, name: &Arc<str>, costs: Costs, is_forced: bool) -> Costs {
+        let now = self.started.elapsed().as_secs_f64() * 1000.0;
+        let mut local = self.local.lock().unwrap_or_else(PoisonError::into_inner);
+        let whole_at = local.entry(name.clone()).or_default();
+        let owed = whole_at.map(|time| (time - now).max(0.0));
+        // A request that is larger than the whole allowance passes once all of that is there.
+        let wait = |kind: usize| {
+            if is_forced || costs[kind] == 0.0 {
+                0.0
+            } else {
+                (owed[kind] + costs[kind].min(MINUTE_MS) - MINUTE_MS).floor().max(0.0)
+            }
+        };
+        let waits = [wait(0), wait(1)];
+        if waits == [0.0, 0.0] {
+            *whole_at = [0, 1].map(|kind| now + owed[kind] + costs[kind]);
+        }
+        waits
+    }
+}
+
+impl Drop for Advance {
+    fn drop(&mut self) {
+        let costs = [0.0, (self.trace.tokens_spent(self.estimate) as f64 - self.estimate as f64) * self.per_token];
+        self.limiter.spend_locally(&self.name, costs, true);
+        let (limiter, name) = (self.limiter.clone(), self.name.clone());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { limiter.shared.spend(&name, costs, true).await });
+        }
+    }
+}
+
+fn exceeded(limit: Option<u32>, what: &str, wait_ms: f64) -> ApiError {
+    let (milliseconds, seconds) = (wait_ms as u64 + 1, (wait_ms as u64 + 1).div_ceil(1000));
+    let message =
+        format!("This key is limited to {} {what} a minute. Try again in {seconds} s.", limit.unwrap_or_default());
+    let headers = [("retry-after", seconds), ("retry-after-ms", milliseconds)]
+        .map(|(name, value)| (HeaderName::from_static(name), value.into()));
+    ApiError { headers: headers.into(), ..ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message) }
+}

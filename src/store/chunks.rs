@@ -1,0 +1,202 @@
+//! One table for each knowledge base and encoder: documents' chunks, searched by vector and by full text.
+//!
+//! A row's key is a hash of what was embedded. Readers use only the keys of their own documents, so stale and
+//! doubled rows are harmless, and gateways with different documents can share the table.
+
+use std::{collections::HashSet, sync::Arc};
+
+use arrow::{
+    array::{FixedSizeListArray, Float32Array, RecordBatch, StringArray},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
+use futures::{TryStreamExt, future::BoxFuture};
+use lancedb::{
+    Connection, Table,
+    expr::{col, lit},
+    index::{
+        Index,
+        scalar::{FtsIndexBuilder, FullTextSearchQuery},
+        vector::IvfSqIndexBuilder,
+    },
+    query::{ExecutableQuery, QueryBase, Select},
+    table::{OptimizeAction, OptimizeOptions},
+};
+
+use super::{Key, column, failed, open_or_create, upkeep};
+use crate::{encoder::Vector, error::Fault};
+
+pub(super) const PREFIX: &str = "chunks_";
+/// Below this, comparing with every vector is as quick as an index.
+const MIN_INDEXED_ROWS: usize = 4000;
+const PARTITION_ROWS: usize = 1024;
+const PROBED_PARTITIONS: usize = 10;
+
+pub struct Row<'a> {
+    pub key: Key,
+    pub source: &'a str,
+    pub heading: &'a str,
+    pub text: &'a str,
+    pub vector: Vector,
+}
+
+#[derive(Clone)]
+pub struct Chunks {
+    pub(super) table: Table,
+}
+
+fn schema(dimensions: usize) -> SchemaRef {
+    let mut fields: Vec<Field> =
+        ["key", "source", "heading", "text"].map(|name| Field::new(name, DataType::Utf8, false)).into();
+    fields.push(Field::new_fixed_size_list(
+        "vector",
+        Field::new_list_field(DataType::Float32, true),
+        dimensions as i32,
+        false,
+    ));
+    Arc::new(Schema::new(fields))
+}
+
+impl Chunks {
+    pub fn table_name(base: &str, encoder: &str) -> String {
+        format!("{PREFIX}{}", &Key::new(encoder, base).stored()[..16])
+    }
+
+    /// `None` if nothing has been stored yet.
+    pub(super) async fn open(database: &Connection, name: &str) -> lancedb::Result<Option<Self>> {
+        match database.open_table(name).execute().await {
+            Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => Ok(None),
+            table => Ok(Some(Self { table: table? })),
+        }
+    }
+
+    pub(super) async fn create(database: &Connection, name: &str, dimensions: usize) -> lancedb::Result<Self> {
+        Ok(Self { table: open_or_create(database, name, schema(dimensions)).await? })
+    }
+
+    pub async fn keys(&self) -> Result<HashSet<Key>, Fault> {
+        let reading = async {
+            self.table.checkout_latest().await?;
+            let (mut batches, mut keys) =
+                (self.table.query().select(Select::columns(&["key"])).execute().await?, HashSet::new());
+            while let Some(batch) = batches.try_next().await? {
+                keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
+            }
+            Ok(keys)
+        };
+        reading.await.map_err(failed("read"))
+    }
+
+    /// All of the rows are stored, or none.
+    pub async fn add(&self, rows: &[Row<'_>]) -> Result<(), Fault> {
+        let adding = async {
+            let dimensions = rows.first().map_or(1, |row| row.vector.len());
+            let values = Float32Array::from_iter_values(rows.iter().flat_map(|row| row.vector.iter().copied()));
+            let item = Arc::new(Field::new_list_field(DataType::Float32, true));
+            let batch = RecordBatch::try_new(
+                schema(dimensions),
+                vec![
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.key.stored()))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.source))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.heading))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.text))),
+                    Arc::new(FixedSizeListArray::try_new(item, dimensions as i32, Arc::new(values), None)?),
+                ],
+            );
+            self.table.add(batch?).execute().await
+        };
+        adding.await.map(drop).map_err(failed("write to"))
+    }
+
+    pub(super) async fn delete(&self, keys: &[String]) -> lancedb::Result<()> {
+        for keys in keys.chunks(2000) {
+            self.table.delete(&col("key").in_list(keys.iter().map(lit).collect(), false)).await?;
+        }
+        Ok(())
+    }
+
+    /// Brings the indexes up to date. It writes nothing if they are.
+    pub async fn index(&self) -> Result<(), Fault> {
+        let indexing = async {
+            let (rows, existing) = (self.table.count_rows(None).await?, self.table.list_indices().await?);
+            let partitions = IvfSqIndexBuilder::default().num_partitions(rows.div_ceil(PARTITION_ROWS) as u32);
+            let vectors = Index::IvfSq(partitions.sample_rate(64).max_iterations(15));
+            let words = Index::FTS(FtsIndexBuilder::default().num_workers(1));
+            let mut is_behind = false;
+            for (name, index, least) in [("text", words, 1), ("vector", vectors, MIN_INDEXED_ROWS)] {
+                let unindexed = match existing.iter().find(|index| index.columns == [name]) {
+                    Some(index) => {
+                        self.table.index_stats(&index.name).await?.map_or(rows, |stats| stats.num_unindexed_rows)
+                    }
+                    None if rows < least => 0,
+                    None => rows,
+                };
+                match unindexed {
+                    0 => {}
+                    // Partitions that were drawn for far fewer rows would be large and slow.
+                    _ if unindexed * 3 > rows => {
+                        self.table.create_index(&[name], index).replace(true).execute().await?
+                    }
+                    _ => is_behind = true,
+                }
+            }
+            if is_behind {
+                self.table.optimize(OptimizeAction::Index(OptimizeOptions::merge(1))).await?;
+            }
+            Ok(())
+        };
+        indexing.await.map_err(failed("index"))
+    }
+
+    /// Joins small files and removes old versions.
+    pub async fn tidy(&self) -> Result<(), Fault> {
+        upkeep::tidy(&self.table).await.map_err(failed("tidy"))
+    }
+
+    /// The nearest rows with their cosines, best first.
+    pub async fn near(&self, vector: &[f32], limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
+        let search = || async {
+            let query = self.table.query().nearest_to(vector)?.column("vector").nprobes(PROBED_PARTITIONS)?;
+            let batches = query.limit(limit).select(Select::columns(&["key", "_distance"])).execute().await?;
+            // The squared distance of unit vectors.
+            ranked(batches.try_collect().await?, "_distance", |distance| 1.0 - distance / 2.0)
+        };
+        self.with_retry(search).await
+    }
+
+    /// The rows that best match these words, by BM25, best first.
+    pub async fn matching(&self, words: &str, limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
+        // Quotes would make it a search for one exact phrase.
+        let words = words.replace('"', " ");
+        let search = || async {
+            let query = self.table.query().full_text_search(FullTextSearchQuery::new(words.clone()));
+            let batches = query.limit(limit).select(Select::columns(&["key", "_score"])).execute().await?;
+            ranked(batches.try_collect().await?, "_score", |score| score)
+        };
+        self.with_retry(search).await
+    }
+
+    /// Another process may have pruned the version that this one is reading.
+    fn with_retry<'a, F>(&'a self, search: impl Fn() -> F + Send + 'a) -> BoxFuture<'a, Result<Vec<(Key, f32)>, Fault>>
+    where
+        F: Future<Output = lancedb::Result<Vec<(Key, f32)>>> + Send,
+    {
+        // Boxed, so that LanceDB's deep types stay out of every caller's future.
+        Box::pin(async move {
+            if let Ok(found) = search().await {
+                return Ok(found);
+            }
+            self.table.checkout_latest().await.map_err(failed("search"))?;
+            search().await.map_err(failed("search"))
+        })
+    }
+}
+
+fn ranked(batches: Vec<RecordBatch>, measure: &str, score: fn(f32) -> f32) -> lancedb::Result<Vec<(Key, f32)>> {
+    let mut found = Vec::new();
+    for batch in &batches {
+        let rows = column::<StringArray>(batch, "key")?.iter().zip(column::<Float32Array>(batch, measure)?.values());
+        found.extend(rows.filter_map(|(key, measured)| Some((Key::parse(key)?, score(*measured)))));
+    }
+    found.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+    Ok(found)
+}

@@ -1,0 +1,90 @@
+//! The `unused` table: chunks, and whole tables of chunks, that some gateway has found no use for.
+//!
+//! A gateway marks what it does not use, and clears the marks on what it does. What stays marked for the grace
+//! period is removed, so that gateways with different configs never take each other's rows.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use arrow::{
+    array::{Int64Array, RecordBatch, StringArray},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
+use futures::TryStreamExt;
+use lancedb::{
+    expr::{col, lit},
+    query::{ExecutableQuery, QueryBase},
+};
+
+use super::{Chunks, Key, Store, chunks::PREFIX, column, failed, now_ms, open_or_create, upkeep};
+use crate::error::Fault;
+
+/// The scope of the marks on whole tables.
+const TABLES: &str = "tables";
+
+fn schema() -> SchemaRef {
+    let text = |name| Field::new(name, DataType::Utf8, false);
+    Arc::new(Schema::new(vec![text("scope"), text("name"), Field::new("since_ms", DataType::Int64, false)]))
+}
+
+impl Store {
+    pub async fn expire_chunks(
+        &self,
+        chunks: &Chunks,
+        unused: impl Iterator<Item = Key>,
+        grace: Duration,
+    ) -> Result<(), Fault> {
+        let unused = unused.map(|key| key.stored()).collect();
+        let expiring = async { chunks.delete(&self.expired(chunks.table.name(), unused, grace).await?).await };
+        expiring.await.map_err(failed("tidy"))
+    }
+
+    pub async fn expire_tables(&self, in_use: &[String], grace: Duration) -> Result<(), Fault> {
+        let expiring = async {
+            let mut names = self.database.table_names().execute().await?;
+            if !names.iter().any(|name| name.starts_with(PREFIX)) {
+                return Ok(());
+            }
+            names.retain(|name| name.starts_with(PREFIX) && !in_use.contains(name));
+            for name in self.expired(TABLES, names.into_iter().collect(), grace).await? {
+                self.database.drop_table(&name, &[]).await?;
+                self.expired(&name, HashSet::new(), grace).await?;
+            }
+            Ok(())
+        };
+        expiring.await.map_err(failed("tidy"))
+    }
+
+    /// Makes `unused` the scope's marks, and returns those that have stood for `grace`.
+    async fn expired(&self, scope: &str, unused: HashSet<String>, grace: Duration) -> lancedb::Result<Vec<String>> {
+        let (table, now) = (open_or_create(&self.database, "unused", schema()).await?, now_ms());
+        let own = col("scope").eq(lit(scope));
+        let (mut batches, mut marks) = (table.query().only_if_expr(own.clone()).execute().await?, HashMap::new());
+        while let Some(batch) = batches.try_next().await? {
+            let rows = column::<StringArray>(&batch, "name")?
+                .iter()
+                .flatten()
+                .zip(column::<Int64Array>(&batch, "since_ms")?.values());
+            marks.extend(rows.map(|(name, since)| (name.to_string(), *since)));
+        }
+        let since = |name: &String| marks.get(name).copied().unwrap_or(now);
+        let (expired, waiting): (Vec<String>, Vec<String>) =
+            unused.into_iter().partition(|name| since(name) < now - grace.as_millis() as i64);
+        if waiting.len() != marks.len() || waiting.iter().any(|name| !marks.contains_key(name)) {
+            // A mark that is lost between these two writes only makes its row last longer.
+            table.delete(&own).await?;
+            let scopes = StringArray::from_iter_values(waiting.iter().map(|_| scope));
+            let (names, times) =
+                (StringArray::from_iter_values(&waiting), Int64Array::from_iter_values(waiting.iter().map(since)));
+            table
+                .add(RecordBatch::try_new(schema(), vec![Arc::new(scopes), Arc::new(names), Arc::new(times)])?)
+                .execute()
+                .await?;
+            upkeep::tidy(&table).await?;
+        }
+        Ok(expired)
+    }
+}

@@ -1,0 +1,133 @@
+//! OpenTelemetry traces, sent over OTLP/HTTP when the standard environment variables ask for that.
+
+use std::{borrow::Cow, sync::OnceLock, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue};
+use opentelemetry::{
+    Context, KeyValue, Value,
+    propagation::TextMapPropagator,
+    trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider},
+};
+use opentelemetry_http::{HeaderExtractor, HeaderInjector, HttpClient, HttpError};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::{
+    Resource,
+    propagation::TraceContextPropagator,
+    trace::{SdkTracer, SdkTracerProvider},
+};
+
+use crate::error::Fault;
+
+static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+
+/// The first of these `OTEL_` variables that is set.
+fn setting(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty()))
+}
+
+/// The provider must be shut down for the last spans to be sent.
+pub fn start_tracing() -> Result<Option<SdkTracerProvider>, Fault> {
+    let has_endpoint = setting(&["EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT"]).is_some();
+    let is_wanted = setting(&["TRACES_EXPORTER"]).map_or(has_endpoint, |exporters| exporters.contains("otlp"));
+    if !is_wanted || setting(&["SDK_DISABLED"]).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Ok(None);
+    }
+    let protocol = match setting(&["EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL"]).as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(_) => {
+            return Err(Fault::new(
+                "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or http/json. Collectors take both on port 4318",
+            ));
+        }
+    };
+    let unusable =
+        || Fault::new("cannot set up traces. Check OTEL_EXPORTER_OTLP_ENDPOINT and the other OTEL_ variables");
+    let client = reqwest::Client::builder().timeout(Duration::from_secs(10)).build().map_err(|_| unusable())?;
+    let sender = Sender { client, runtime: tokio::runtime::Handle::current() };
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .with_protocol(protocol)
+        .with_http_client(sender)
+        .build()
+        .map_err(|_| unusable())?;
+    let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+    if setting(&["SERVICE_NAME"]).is_none()
+        && !setting(&["RESOURCE_ATTRIBUTES"]).is_some_and(|all| all.contains("service.name="))
+    {
+        resource = resource.with_service_name("pointsman");
+    }
+    let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
+    let _ = TRACER.set(provider.tracer("pointsman"));
+    Ok(Some(provider))
+}
+
+/// The exporter has a thread of its own, on which reqwest cannot run.
+#[derive(Debug)]
+struct Sender {
+    client: reqwest::Client,
+    runtime: tokio::runtime::Handle,
+}
+
+#[async_trait::async_trait]
+impl HttpClient for Sender {
+    async fn send_bytes(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, HttpError> {
+        let (client, request) = (self.client.clone(), reqwest::Request::try_from(request)?);
+        let sending =
+            self.runtime.spawn(async move { client.execute(request).await?.error_for_status()?.bytes().await });
+        let reply = sending.await?.map_err(reqwest::Error::without_url);
+        Ok(http::Response::new(reply.inspect_err(|error| tracing::warn!("traces could not be sent: {error}"))?))
+    }
+}
+
+/// A span that ends when it is dropped. With traces off it only carries the client's context on, if there is one.
+#[derive(Default)]
+pub struct Span(Option<Box<Context>>);
+
+impl Span {
+    pub fn serving(name: &'static str, headers: &HeaderMap) -> Self {
+        let remote = headers
+            .contains_key("traceparent")
+            .then(|| TraceContextPropagator::new().extract(&HeaderExtractor(headers)));
+        Self(remote.map(Box::new)).begin(SpanKind::Server, || name.into())
+    }
+
+    pub fn calling(&self, name: impl FnOnce() -> String) -> Self {
+        self.begin(SpanKind::Client, || name().into())
+    }
+
+    pub fn working(&self, name: impl FnOnce() -> String) -> Self {
+        self.begin(SpanKind::Internal, || name().into())
+    }
+
+    fn begin(&self, kind: SpanKind, name: impl FnOnce() -> Cow<'static, str>) -> Self {
+        let Some(tracer) = TRACER.get() else { return Self(self.0.clone()) };
+        let parent = self.0.as_deref().cloned().unwrap_or_default();
+        Self(Some(Box::new(
+            parent.with_span(tracer.span_builder(name()).with_kind(kind).start_with_context(tracer, &parent)),
+        )))
+    }
+
+    /// `value` is called only if the span is recorded.
+    pub fn set<V: Into<Value>>(&self, key: &'static str, value: impl FnOnce() -> Option<V>) {
+        if let Some(span) = self.0.as_ref().map(|context| context.span()).filter(|span| span.is_recording()) {
+            span.set_attributes(value().map(|value| KeyValue::new(key, value)));
+        }
+    }
+
+    pub fn fail(&self, kind: &str) {
+        self.set("error.type", || Some(kind.to_string()));
+        self.0.iter().for_each(|context| context.span().set_status(Status::error("")));
+    }
+
+    /// Adds `traceparent` and `tracestate`.
+    pub fn pass_on(&self, headers: &mut HeaderMap) {
+        if let Some(context) = &self.0 {
+            TraceContextPropagator::new().inject_context(context, &mut HeaderInjector(headers));
+            if headers.get("tracestate").is_some_and(HeaderValue::is_empty) {
+                headers.remove("tracestate");
+            }
+        }
+    }
+}

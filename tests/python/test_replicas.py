@@ -1,0 +1,115 @@
+"""Several gateways on one real S3-compatible server and one real Valkey."""
+
+import signal
+import urllib.request
+
+import pytest
+from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
+
+import openai
+
+STORE = "s3://bucket/prefix"
+CONFIG = (CHECKOUT / "tests/it/support/assistant.yaml").read_text() + (
+    "  - {name: docs, when: {keywords: policy}, knowledge: {source: all}}\n"
+    f"knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}\n"
+)
+PIZZA = "routes:\n  - {name: pizza, reply: p, utterances: [order a large pizza]}\n"
+TEXTS = ["is it going to snow?", "pay my brother", "put on some jazz", "who wrote Hamlet?", "the hotel policy"]
+
+
+@pytest.fixture
+def s3(spawn, tmp_path):
+    (tmp_path / "s3").mkdir()
+    ports = {
+        f"{part}.{kind}": free_port() for part in ["master", "volume", "filer", "s3"] for kind in ["port", "port.grpc"]
+    }
+    options = [
+        "-s3",
+        "-s3.port.iceberg=0",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.minFreeSpace=1MiB",
+    ]
+    server = spawn(
+        "weed",
+        "server",
+        f"-dir={tmp_path}/s3",
+        *options,
+        *(f"-{name}={port}" for name, port in ports.items()),
+        cwd=tmp_path,
+    )
+    url = f"http://127.0.0.1:{ports['s3.port']}"
+
+    def takes_writes():
+        assert server.poll() is None, server.output.read_text()
+        try:
+            return urllib.request.urlopen(urllib.request.Request(f"{url}/bucket/probe", b"x", method="PUT"), timeout=10)
+        except OSError:
+            return False
+
+    eventually(takes_writes, "the S3 server takes writes")
+    server.environment = {
+        "AWS_ENDPOINT": url,
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": "any",
+    }
+    server.environment |= {"AWS_SECRET_ACCESS_KEY": "any", "AWS_SKIP_SIGNATURE": "true"}
+    return server
+
+
+def decisions(gateway):
+    eventually(lambda: "documents are indexed" in gateway.log_file.read_text(), "the documents are in")
+    return [{key: gateway.decide(text).get(key) for key in ["route", "confidence", "candidates"]} for text in TEXTS]
+
+
+def test_replicas_share_a_store_and_outlast_it(launch, serve, s3):
+    together = [
+        launch(config, STORE, **s3.environment) for config in [CONFIG, CONFIG, CONFIG.replace("routes:\n", PIZZA)]
+    ]
+    first, second, newer = (gateway.wait_until_ready() for gateway in together)
+    expected = decisions(first)
+    assert decisions(second) == expected
+    assert [decision["route"] for decision in expected] == ["weather", "bank", "music", "chat", "docs"]
+    assert (first.decide("order a pizza")["route"], newer.decide("order a pizza")["route"]) == ("chat", "pizza")
+    assert all("140 euros" in gateway.say("the hotel policy") for gateway in together)
+
+    for config in [CONFIG, newer.config]:
+        late = serve(config, STORE, **s3.environment)
+        assert len(decisions(late)) == len(TEXTS) and late.metric("embedded_texts_total") == 0
+
+    s3.kill()
+    assert first.decide("will it be windy on Monday?")["route"] == "weather"
+    first.config.write_text(CONFIG.replace("routes:\n", PIZZA))
+    eventually(lambda: first.decide("order a pizza")["route"] == "pizza", "an edit applies without the store")
+
+
+def test_one_limit_holds_across_replicas_and_falls_back_to_each(serve, spawn):
+    port = free_port()
+    valkey = spawn(
+        "valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--requirepass", "hunter2-secret"
+    )
+    eventually(lambda: is_open(port), "Valkey starts")
+    config = f"""
+server:
+  shared_limits: redis://:hunter2-secret@127.0.0.1:{port}
+  api_keys: [{{name: a, key: unused, requests_per_minute: 4}}, {{name: b, key: other, requests_per_minute: 2}}]
+routes: [{{name: a, reply: hi}}]
+"""
+    first, second = serve(config), serve(config)
+
+    def passes(gateway, key):
+        try:
+            return gateway.say("hi", extra_headers={"Authorization": f"Bearer {key}"}) == "hi"
+        except openai.RateLimitError:
+            return False
+
+    assert [passes(gateway, "unused") for gateway in [first, second] * 3] == [True] * 4 + [False] * 2
+    valkey.send_signal(signal.SIGSTOP)
+    assert [passes(gateway, "other") for gateway in [first, second] * 3] == [True] * 4 + [False] * 2
+    valkey.send_signal(signal.SIGCONT)
+    eventually(
+        lambda: [passes(first, "other")] and "shared again" in first.log_file.read_text(), "limits are shared again"
+    )
+    assert "hunter2" not in first.log_file.read_text()

@@ -104,7 +104,7 @@ async fn the_judge_is_shown_routes_examples_history_and_profile() {
     assert_eq!(rig.gateway.metric("judge_tokens_total", &[]).await, 10.0);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn hard_cases_go_to_the_judge() {
     let rig = assistant("unsure", ruling(verdict("calculator", 0.8))).await;
     let paraphrase = ask("where will twelve months of this leave my wallet");

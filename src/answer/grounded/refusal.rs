@@ -107,7 +107,7 @@ mod tests {
             "In",
             "25",
             "Insufficient funds incur a fee in",
-            "A claim with insufficient context is returned.",
+            "We return a claim with insufficient context.",
             "是二十五天。",
         ];
         for (answer, pieces) in answers.into_iter().flat_map(|answer| cuts(answer).map(move |pieces| (answer, pieces)))

@@ -1,4 +1,4 @@
-.PHONY: run test lint schema
+.PHONY: run test lint bench schema
 
 run: ## Build, find or set up a model, and serve routes.yaml
 	@bash deploy/local/run.sh
@@ -8,6 +8,8 @@ test: ## Install what the tests need, and run them all
 
 lint: ## Formatters, linters and type checks
 	@bash tests/run.sh lint
+
+bench: bench-overhead ## Speed and memory beside the peers: make bench SUITES=FOLDER
 
 bench-%: ## One benchmark of tests/bench, such as: make bench-accuracy SUITES=FOLDER
 	@bash tests/run.sh bench $* $(SUITES)

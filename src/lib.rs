@@ -13,6 +13,7 @@ mod encoder;
 mod error;
 mod gateway;
 mod knowledge;
+mod learning;
 mod openai;
 mod routing;
 mod server;

@@ -16,6 +16,17 @@ python_environment() {
   fi
 }
 
+node_environment() {
+  export NODE_FOLDER="$LOCAL/node-packages"
+  have npm || from_conda npm nodejs || fail "the tests need Node.js 20 or later"
+  if ! cmp -s tests/node/package.json "$NODE_FOLDER/installed.json"; then
+    say "Installing the Node packages of tests/node/package.json"
+    mkdir -p "$NODE_FOLDER" && cp tests/node/package.json "$NODE_FOLDER"
+    npm install --silent --prefix "$NODE_FOLDER"
+    cp tests/node/package.json "$NODE_FOLDER/installed.json"
+  fi
+}
+
 need() { have "$1" || from_conda "$1" "$2" || fail "the tests need $1. Install it, or install micromamba so that it can be fetched"; }
 
 python_environment python tests/python/requirements.txt
@@ -29,6 +40,8 @@ case "${1:-test}" in
     need valkey-server valkey-server
     need docker-compose docker-compose
     have systemd-analyze || from_debian systemd-analyze systemd || fail "the tests need systemd-analyze"
+    have chromium || apt_install --no-install-recommends chromium fonts-dejavu-core || fail "the tests need chromium on the PATH"
+    node_environment
     python_environment old-mcp tests/python/requirements-old-mcp.txt
     export OLD_MCP_PYTHON="$LOCAL/old-mcp/bin/python"
     cargo build --locked
@@ -43,11 +56,22 @@ case "${1:-test}" in
     ruff format --check --config tests/pyproject.toml .
     ruff check --config tests/pyproject.toml .
     mypy --config-file tests/pyproject.toml
+    node_environment
+    cp tests/node/eslint.config.mjs "$NODE_FOLDER"
+    "$NODE_FOLDER/node_modules/.bin/eslint" --config "$NODE_FOLDER/eslint.config.mjs" src/server/console tests/node
+    "$NODE_FOLDER/node_modules/.bin/tsc" --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 src/server/console/main.js
     shellcheck -x .ci/run tests/run.sh deploy/local/*.sh
     ;;
   bench)
+    [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    cargo build --locked
+    if [ "$2" = overhead ] || [ "$2" = soak ]; then
+      export PATH="$PATH:/usr/sbin"
+      { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
+    fi
+    if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
+    cargo build --locked --release
+    export POINTSMAN="${POINTSMAN/%debug\/pointsman/release/pointsman}" LITELLM="$LOCAL/litellm/bin/litellm"
     "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"
     ;;
   *) fail "unknown task: $1" ;;

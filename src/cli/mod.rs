@@ -2,6 +2,7 @@
 
 mod check;
 mod eval;
+mod examples;
 mod init;
 mod output;
 mod route;
@@ -48,6 +49,9 @@ enum Command {
     Test,
     /// Score the routing on labelled cases
     Eval(eval::Options),
+    /// Add, list, remove, export and suggest learned examples
+    #[command(subcommand)]
+    Examples(examples::Command),
     /// Print the config's JSON Schema, for editors
     Schema,
 }
@@ -75,6 +79,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Schema => output::print_json(&config::schema()),
         Command::Serve => block_on(serve::run(location)),
         Command::Route(options) => block_on(route::run(&location, options)),
+        Command::Examples(command) => block_on(examples::run(&location, command)),
         Command::Test => block_on(test::run(&location)),
         Command::Eval(options) => block_on(eval::run(&location, options)),
     }

@@ -38,8 +38,10 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     gateway.await_documents().await?;
     let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
     request.fields.set("model", &options.model);
-    let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None };
-    let explanation = gateway.snapshot().preview(&request, &caller, &gateway.trace()).await?;
+    let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None, is_admin: true };
+    let (snapshot, trace) = (gateway.snapshot(), gateway.trace());
+    let explanation =
+        snapshot.preview(&snapshot.decide(&request, &caller, &trace).await?, &request, &caller, &trace).await?;
     if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
 }
 

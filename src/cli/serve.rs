@@ -39,8 +39,8 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     tracing::info!(%address, admin_address = admin_address.map(|address| address.to_string()), "starting");
     if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(config.clone(), metrics)).await {
         let gateway = Arc::new(started?);
-        let _ = server.gateway.set(gateway.clone());
-        let _ = print(&welcome(&config, &location, address));
+        server.open(&gateway);
+        let _ = print(&welcome(&config, &location, address, admin_address.unwrap_or(address)));
         tokio::spawn(keep_current(gateway, location, sources, address, reload));
     }
     let served = serving.await.map_err(|error| Fault(format!("the server failed: {error}")));
@@ -65,11 +65,12 @@ fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()>
     Ok(())
 }
 
-fn welcome(config: &Config, location: &Location, mut address: SocketAddr) -> String {
+fn welcome(config: &Config, location: &Location, mut address: SocketAddr, console: SocketAddr) -> String {
     const MAX_LISTED: usize = 20;
     let scheme = if config.server.tls.is_some() { "https" } else { "http" };
     let key = if config.server.api_keys.is_empty() { "" } else { " -H \"authorization: Bearer $KEY\"" };
-    let listening = format!("Pointsman is listening on {scheme}://{address}/v1\n");
+    let listening =
+        format!("Pointsman is listening on {scheme}://{address}/v1\nIts console is at {scheme}://{console}/ui\n");
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }

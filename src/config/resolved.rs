@@ -122,6 +122,7 @@ pub struct Judge {
     pub clarify_below: f32,
     pub min_confidence: f32,
     pub plan: bool,
+    pub learn: bool,
     pub timeout: Duration,
 }
 

@@ -89,6 +89,15 @@ impl Bert {
         })
     }
 
+    pub fn sum_of_words(&self, tokens: &[u32]) -> Option<Vec<f32>> {
+        let mut sum = vec![0.0; self.shape.hidden_size];
+        for token in tokens {
+            let row = self.words.chunks_exact(sum.len()).nth(*token as usize)?;
+            sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        }
+        Some(sum)
+    }
+
     /// One row of hidden states for each token.
     pub fn run(&self, tokens: &[u32]) -> Result<Vec<f32>, String> {
         let (gemm, width) = (GemmExecutor::new(), self.shape.hidden_size);

@@ -60,6 +60,15 @@ impl LocalModel {
         Ok(Self { id: hasher.finalize().to_hex()[..32].into(), recipe, tokenizer, network })
     }
 
+    pub fn sketch(&self, text: &str) -> Option<Vector> {
+        let encoding = self.tokenizer.encode_fast(text, false).ok()?;
+        let sum = match &self.network {
+            Network::Onnx(onnx) => onnx.sum_of_words(encoding.get_ids()),
+            Network::Bert(bert) => bert.sum_of_words(encoding.get_ids()),
+        };
+        unit_vector(&sum?).ok()
+    }
+
     /// One text at a time: a quantised model scales over its whole batch, so neighbours would change a vector.
     pub fn embed(&self, input: &str, threads: &Arc<ThreadPool>) -> Result<Vector, EncodeError> {
         let failed = |cause: String| EncodeError::Failed(format!("the encoder failed: {cause}"));

@@ -37,6 +37,12 @@ pub enum EncodeError {
     Failed(String),
 }
 
+impl EncodeError {
+    fn crashed() -> Self {
+        Self::Failed("the encoder or the scorer crashed on this text".into())
+    }
+}
+
 pub struct Encoder {
     /// Equal for two encoders only if they give the same vectors.
     id: String,
@@ -98,6 +104,27 @@ impl Encoder {
             Engine::Local(workers) => workers.embed(inputs, Priority::Live).await,
             Engine::Remote(remote) => remote.embed(&inputs, true).await,
         }
+    }
+
+    /// The mean of the model's own vectors for the text's tokens. It takes microseconds, because no network runs.
+    /// `None` for a text with no tokens, or a model whose token vectors cannot be read.
+    pub fn sketch(&self, text: &str) -> Option<Vector> {
+        match &self.engine {
+            Engine::Local(workers) => workers.model.sketch(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]),
+            Engine::Remote(_) => None,
+        }
+    }
+
+    /// Runs a waiting request's arithmetic where its encoding runs, off the async threads.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, EncodeError> {
+        let result = match &self.engine {
+            Engine::Local(workers) => workers.run(vec![|_: &_| work()], Priority::Live).await?.pop(),
+            Engine::Remote(_) => tokio::task::spawn_blocking(work).await.ok(),
+        };
+        result.ok_or_else(EncodeError::crashed)
     }
 
     pub async fn embed_in_bulk(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use rten::{Model, ModelOptions, NodeId, RunOptions, ThreadPool};
-use rten_tensor::{NdTensor, prelude::*};
+use rten_tensor::{NdTensor, Tensor, prelude::*};
 
 pub struct Onnx {
     model: Model,
@@ -11,6 +11,8 @@ pub struct Onnx {
     /// Inputs that are the same for every token: the attention mask and the token type.
     constants: Vec<(NodeId, i32)>,
     states: NodeId,
+    /// The quantised vector of each token, and the value that stands for zero.
+    words: Option<(NdTensor<u8, 2>, f32)>,
 }
 
 impl Onnx {
@@ -22,7 +24,23 @@ impl Onnx {
         let constants =
             constants.into_iter().filter_map(|(name, value)| Some((model.find_node(name)?, value))).collect();
         let states = *model.output_ids().first().ok_or("it has no output")?;
-        Ok(Self { model, tokens, constants, states })
+        let words = || {
+            let [table, zero] = ["quantized", "zero_point"]
+                .map(|part| model.find_node(&format!("embeddings.word_embeddings.weight_{part}")));
+            let [table, zero] = model.run_n(Vec::new(), [table?, zero?], None).ok()?;
+            Some((NdTensor::try_from(table).ok()?, f32::from(*Tensor::<u8>::try_from(zero).ok()?.item()?)))
+        };
+        Ok(Self { words: words(), model, tokens, constants, states })
+    }
+
+    pub fn sum_of_words(&self, tokens: &[u32]) -> Option<Vec<f32>> {
+        let (table, zero) = self.words.as_ref()?;
+        let mut sum = vec![0.0; table.size(1)];
+        for token in tokens {
+            let row = table.data()?.chunks_exact(sum.len().max(1)).nth(*token as usize)?;
+            sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += f32::from(*value) - zero);
+        }
+        Some(sum)
     }
 
     /// One row of hidden states for each token.

@@ -22,10 +22,7 @@ pub enum Priority {
     Bulk,
 }
 
-struct Job {
-    input: String,
-    reply: oneshot::Sender<Result<Vector, EncodeError>>,
-}
+type Job = Box<dyn FnOnce(&Arc<ThreadPool>) + Send>;
 
 #[derive(Default)]
 struct Queues {
@@ -41,6 +38,7 @@ struct Shared {
 }
 
 pub struct Workers {
+    pub model: Arc<LocalModel>,
     shared: Arc<Shared>,
     capacity: usize,
 }
@@ -48,41 +46,53 @@ pub struct Workers {
 impl Workers {
     pub fn start(model: LocalModel) -> Result<Self, Fault> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let workers = Self { shared: Arc::default(), capacity: threads * MAX_WAITING_PER_THREAD };
-        let model = Arc::new(model);
+        let workers =
+            Self { model: Arc::new(model), shared: Arc::default(), capacity: threads * MAX_WAITING_PER_THREAD };
         for _ in 0..threads {
-            let (shared, model) = (workers.shared.clone(), model.clone());
-            let thread = std::thread::Builder::new().name("encoder".into()).spawn(move || work(&shared, &model));
+            let shared = workers.shared.clone();
+            let thread = std::thread::Builder::new().name("encoder".into()).spawn(move || work(&shared));
             thread.map_err(|error| Fault(format!("cannot start the encoder's threads: {error}")))?;
         }
         Ok(workers)
     }
 
     pub async fn embed(&self, inputs: Vec<String>, priority: Priority) -> Result<Vec<Vector>, EncodeError> {
-        let mut vectors = Vec::with_capacity(inputs.len());
-        for reply in self.submit(inputs, priority)? {
-            vectors.push(reply.await.map_err(|_| EncodeError::Failed("the encoder crashed on this text".into()))??);
-        }
-        Ok(vectors)
+        let each = inputs.into_iter().map(|input| {
+            let model = self.model.clone();
+            move |threads: &Arc<ThreadPool>| model.embed(&input, threads)
+        });
+        self.run(each.collect(), priority).await?.into_iter().collect()
     }
 
-    fn submit(
+    /// Work whose caller has gone by the time of its turn is skipped.
+    pub async fn run<T: Send + 'static>(
         &self,
-        inputs: Vec<String>,
+        each: Vec<impl FnOnce(&Arc<ThreadPool>) -> T + Send + 'static>,
         priority: Priority,
-    ) -> Result<Vec<oneshot::Receiver<Result<Vector, EncodeError>>>, EncodeError> {
-        let mut queues = self.shared.lock();
-        if priority == Priority::Live && queues.live.len() + inputs.len() > self.capacity {
-            return Err(EncodeError::Overloaded);
+    ) -> Result<Vec<T>, EncodeError> {
+        let mut replies = Vec::with_capacity(each.len());
+        {
+            let mut queues = self.shared.lock();
+            if priority == Priority::Live && queues.live.len() + each.len() > self.capacity {
+                return Err(EncodeError::Overloaded);
+            }
+            let queue = if priority == Priority::Live { &mut queues.live } else { &mut queues.bulk };
+            for work in each {
+                let (reply, receiver) = oneshot::channel();
+                queue.push_back(Box::new(move |threads| {
+                    if !reply.is_closed() {
+                        let _ = reply.send(work(threads));
+                    }
+                }));
+                replies.push(receiver);
+                self.shared.changed.notify_one();
+            }
         }
-        let queue = if priority == Priority::Live { &mut queues.live } else { &mut queues.bulk };
-        let replies = inputs.into_iter().map(|input| {
-            let (reply, receiver) = oneshot::channel();
-            queue.push_back(Job { input, reply });
-            self.shared.changed.notify_one();
-            receiver
-        });
-        Ok(replies.collect())
+        let mut results = Vec::with_capacity(replies.len());
+        for reply in replies {
+            results.push(reply.await.map_err(|_| EncodeError::crashed())?);
+        }
+        Ok(results)
     }
 }
 
@@ -106,16 +116,15 @@ impl Shared {
     }
 }
 
-fn work(shared: &Shared, model: &LocalModel) {
+fn work(shared: &Shared) {
+    // Requests that need no encoder get the core first. On Linux this affects only this thread and those it starts.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(10);
     // Texts are short, so one thread for each does more than all threads on one.
     let threads = Arc::new(ThreadPool::with_num_threads(1));
     // Bulk work gets one turn in eight, so that a reload finishes even under overload.
     for turn in (0..8).cycle() {
         let Some(job) = shared.next_job(turn == 0) else { return };
-        if !job.reply.is_closed()
-            && let Ok(vector) = catch_unwind(AssertUnwindSafe(|| model.embed(&job.input, &threads)))
-        {
-            let _ = job.reply.send(vector);
-        }
+        let _ = catch_unwind(AssertUnwindSafe(|| job(&threads)));
     }
 }

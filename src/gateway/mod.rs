@@ -2,6 +2,7 @@
 
 mod snapshot;
 mod status;
+mod training;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -24,7 +25,7 @@ pub use watch::keep_current;
 pub struct Services {
     pub upstream: Arc<Upstream>,
     pub metrics: Arc<Metrics>,
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     mcp: Connections,
     library: Library,
 }
@@ -35,6 +36,10 @@ pub struct Gateway {
     /// The config at start-up, whose address and store are the ones in use.
     started_with: Arc<Config>,
     last_reload: ArcSwapOption<status::Reload>,
+    /// Held while a snapshot is built, so that a reload and a refit do not undo each other.
+    building: tokio::sync::Mutex<()>,
+    /// Says that the store has been written to, and may need tidying.
+    rebuilt: tokio::sync::Notify,
 }
 
 impl Gateway {
@@ -47,12 +52,15 @@ impl Gateway {
             metrics,
             store,
         };
-        let snapshot = Snapshot::build(config.clone(), &services, None).await?;
+        let snapshot =
+            Snapshot::build(config.clone(), services.store.examples.all().await?.into(), &services, None).await?;
         Ok(Self {
             services,
             current: ArcSwap::from_pointee(snapshot),
             started_with: config,
             last_reload: ArcSwapOption::empty(),
+            building: Default::default(),
+            rebuilt: Default::default(),
         })
     }
 
@@ -101,9 +109,22 @@ impl Gateway {
     }
 
     async fn rebuild(&self, config: Arc<Config>) -> Result<(), Fault> {
-        let snapshot = Snapshot::build(config, &self.services, Some(&self.snapshot())).await?;
+        let (_building, last) = (self.building.lock().await, self.snapshot());
+        let snapshot = Snapshot::build(config, last.learned.clone(), &self.services, Some(&last)).await?;
         self.services.upstream.health.keep_only(&snapshot.config.backends);
         self.current.store(Arc::new(snapshot));
+        self.rebuilt.notify_one();
+        Ok(())
+    }
+
+    /// Refits to the learned examples that the store now holds, if they are not the ones in use.
+    pub async fn relearn(&self) -> Result<(), Fault> {
+        let learned = self.services.store.examples.all().await?;
+        let (_building, last) = (self.building.lock().await, self.snapshot());
+        if *last.learned != learned {
+            self.current.store(Arc::new(last.having_learned(learned.into(), &self.services).await?));
+            self.rebuilt.notify_one();
+        }
         Ok(())
     }
 

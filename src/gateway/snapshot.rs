@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Services;
+use super::{Services, training::train};
 use crate::{
     answer::{Answerer, Preview},
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
     openai::ChatRequest,
-    routing::{Caller, Decision, Example, Query, Reader, Router, Scorer},
-    store::Embedder,
+    routing::{Caller, Decision, Query, Reader, Router, Scorer},
+    store::{Embedder, Learned},
     telemetry::Trace,
     upstream::Link,
 };
@@ -23,43 +23,41 @@ pub struct Snapshot {
     pub answerer: Arc<Answerer>,
     /// 1 at start-up, and one more for each reload.
     pub version: u64,
+    /// Differs between any two snapshots, so that the console knows when to look again.
+    pub revision: u64,
     pub(super) embedder: Option<Arc<Embedder>>,
-    scorer: Option<Arc<Scorer>>,
-    _preparing: AbortOnDropHandle<()>,
+    pub scorer: Option<Arc<Scorer>>,
+    /// All of them, also those whose route the config does not have.
+    pub learned: Arc<[Learned]>,
+    preparing: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Snapshot {
     pub(super) async fn build(
         config: Arc<Config>,
+        learned: Arc<[Learned]>,
         services: &Services,
         previous: Option<&Self>,
     ) -> Result<Self, Fault> {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let link = Link { upstream: services.upstream.clone(), policy: config.routing.failover };
-        let examples = config
-            .routes
-            .iter()
-            .enumerate()
-            .flat_map(|(route, own)| own.utterances.iter().map(move |text| Example { text: text.clone(), route }));
-        let examples: Vec<Example> = examples.collect();
+        let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
         let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
         let encoder = match last_embedder {
-            _ if !config.needs_encoder() => None,
+            _ if !config.needs_encoder() && !has_learned => None,
             Some(embedder) => Some(embedder.encoder.clone()),
             None => Some(Arc::new(Encoder::load(&config.encoder, &link, &services.metrics).await?)),
         };
         let embedder = encoder.clone().map(|encoder| {
             Arc::new(Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder))
         });
-        let mut scorer = None;
-        if let Some(embedder) = embedder.as_ref().filter(|_| !examples.is_empty()) {
-            let vectors = embedder.stored(Scorer::texts(&examples).collect()).await?;
-            scorer = match same_encoder.and_then(|previous| previous.scorer.clone()) {
-                Some(scorer) if scorer.examples == examples => Some(scorer),
-                _ => Some(fit(config.clone(), examples, vectors).await?),
-            };
-        }
+        let scorer = match &embedder {
+            Some(embedder) => {
+                train(&config, &learned, embedder, same_encoder.and_then(|previous| previous.scorer.as_ref())).await?
+            }
+            None => None,
+        };
         let reader = scorer
             .clone()
             .zip(encoder)
@@ -69,11 +67,36 @@ impl Snapshot {
         Ok(Self {
             router: Router::new(config.clone(), reader, link),
             version: previous.map_or(1, |previous| previous.version + 1),
-            _preparing: AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare())),
+            revision: fastrand::u64(..),
+            preparing: Arc::new(AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare()))),
+            learned,
             config,
             answerer,
             embedder,
             scorer,
+        })
+    }
+
+    /// The same config with other learned examples.
+    pub async fn having_learned(&self, learned: Arc<[Learned]>, services: &Services) -> Result<Self, Fault> {
+        let config = self.config.clone();
+        let Some(embedder) = self.embedder.clone() else {
+            return Ok(Self { version: self.version, ..Self::build(config, learned, services, Some(self)).await? });
+        };
+        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref()).await?;
+        let reader =
+            scorer.clone().map(|scorer| Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size));
+        let (answerer, preparing) = (self.answerer.clone(), self.preparing.clone());
+        Ok(Self {
+            router: self.router.with_reader(reader),
+            version: self.version,
+            revision: fastrand::u64(..),
+            embedder: Some(embedder),
+            config,
+            answerer,
+            scorer,
+            learned,
+            preparing,
         })
     }
 
@@ -89,31 +112,11 @@ impl Snapshot {
     /// The decision, with all that can be said of it without answering.
     pub async fn preview(
         &self,
+        decision: &Decision,
         request: &ChatRequest,
         caller: &Caller,
         trace: &Arc<Trace>,
     ) -> Result<Preview, ApiError> {
-        let decision = self.decide(request, caller, trace).await?;
-        self.answerer.preview(&decision, self.router.explain(request, caller, &decision), request, caller, trace).await
+        self.answerer.preview(decision, self.router.explain(request, caller, decision), request, caller, trace).await
     }
-}
-
-async fn fit(
-    config: Arc<Config>,
-    examples: Vec<Example>,
-    vectors: Vec<crate::encoder::Vector>,
-) -> Result<Arc<Scorer>, Fault> {
-    const MAX_WARNINGS: usize = 20;
-    let fitting = tokio::task::spawn_blocking(move || {
-        let scorer = Scorer::fit(examples, &vectors)?;
-        for (first, second) in scorer.too_alike().take(MAX_WARNINGS) {
-            let (first, second) = (&config.routes[first].name, &config.routes[second].name);
-            tracing::warn!(
-                "the routes `{first}` and `{second}` are too alike to tell apart. Merge them, or add utterances that differ"
-            );
-        }
-        Ok(Arc::new(scorer))
-    });
-    let fitted: Result<_, String> = fitting.await.unwrap_or_else(|error| Err(error.to_string()));
-    fitted.map_err(|cause| Fault(format!("cannot fit the scorer: {cause}")))
 }

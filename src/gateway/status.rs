@@ -30,12 +30,41 @@ impl Gateway {
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "config_version": snapshot.version,
+            "revision": snapshot.revision.to_string(),
             "last_reload": self.last_reload.load().as_deref(),
             "log_text": snapshot.config.server.log_text,
+            "routes": snapshot.config.route_names().collect::<Vec<_>>(),
+            "learned_examples": snapshot.learned.len(),
             "backends": backends.collect::<Vec<_>>(),
             "mcp_servers": servers.collect::<Vec<_>>(),
+            "tool_calls": self.services.metrics.tool_outcomes(),
             "knowledge": knowledge.collect::<Map<_, _>>(),
         })
+    }
+
+    /// Each route with its action and its first utterances, and the map of them all.
+    pub async fn atlas(&self) -> Value {
+        const LISTED: usize = 100;
+        let snapshot = self.snapshot();
+        let drawing = tokio::task::spawn_blocking(move || {
+            let config = &snapshot.config;
+            let routes = config.routes.iter().enumerate().map(|(id, route)| {
+                json!({
+                    "name": route.name, "description": route.description, "action": route.action.to_string(),
+                    "default": id == config.routing.default, "guard": route.guard, "rules": route.rules.len(),
+                    "tools": route.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+                    "utterance_count": route.utterances.len(), "utterances": route.utterances[..route.utterances.len().min(LISTED)],
+                })
+            });
+            let points = snapshot.scorer.iter().flat_map(|scorer| {
+                let route = |example: usize| &config.routes[scorer.examples[example].route].name;
+                scorer.map().iter().map(move |point| {
+                    json!({"text": scorer.examples[point.example].text, "route": route(point.example), "place": point.place, "rival": point.rival.map(route)})
+                })
+            });
+            json!({"routes": routes.collect::<Vec<_>>(), "map": points.collect::<Vec<_>>()})
+        });
+        drawing.await.unwrap_or_default()
     }
 
     /// Sets the gauges that are read off the gateway's state at each scrape.

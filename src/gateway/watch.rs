@@ -33,7 +33,7 @@ pub async fn keep_current(
     bound: SocketAddr,
     forced: Arc<Notify>,
 ) {
-    let (stirred, reloaded) = (Arc::new(Notify::new()), Notify::new());
+    let stirred = Arc::new(Notify::new());
     let reloading = async {
         let mut folders = Folders::new(stirred.clone());
         let mut retry_at = None;
@@ -60,14 +60,13 @@ pub async fn keep_current(
                 Err(fault) => Err(fault),
             };
             report(&gateway, outcome, started.elapsed());
-            reloaded.notify_one();
         }
     };
     let tidying = async {
         loop {
             gateway.tidy_store().await;
             let period = (gateway.snapshot().config.store.keep_unused / 4).clamp(POLL, Duration::from_secs(3600));
-            let _ = tokio::time::timeout(period, reloaded.notified()).await;
+            let _ = tokio::time::timeout(period, gateway.rebuilt.notified()).await;
         }
     };
     tokio::select! { () = reloading => {}, () = tidying => {} }

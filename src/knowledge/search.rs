@@ -11,8 +11,8 @@ use crate::{encoder::Vector, error::Fault, store::Key};
 
 /// How many rows each search contributes, at least.
 const DEPTH: usize = 20;
-/// In the fusion by rank, a larger number gives the first ranks less of a lead.
-const DAMPING: f32 = 10.0;
+/// In the fusion by rank, this is small, so that the best match of a rare word is not outvoted by middling ones.
+const DAMPING: f32 = 2.0;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Passage {

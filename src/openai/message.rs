@@ -1,15 +1,15 @@
 //! One message of a conversation, read without being rewritten.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use serde::{
     Deserialize, Deserializer,
-    de::{IgnoredAny, Visitor},
+    de::{Error, IgnoredAny},
 };
 use serde_json::{json, value::RawValue};
 
-use super::{RawObject, json_array, to_json};
+use super::{RawObject, json_array, string::unescaped, to_json};
 
 const MAX_PARTS: usize = 10_000;
 
@@ -97,7 +97,7 @@ impl Message {
     /// The message's text. Several text parts are joined as paragraphs.
     pub fn text(&self) -> Cow<'_, str> {
         if self.content.starts_with(b"\"") {
-            return serde_json::from_slice(&self.content).map_or(Cow::Borrowed(""), |Text(text)| text);
+            return unescaped(&self.content);
         }
         let texts = self.parts().into_iter().filter_map(|part| Some(part.text?.0));
         texts.reduce(|all, next| Cow::Owned(all.into_owned() + "\n\n" + &next)).unwrap_or_default()
@@ -162,27 +162,11 @@ pub fn abridged(text: &str, limit: usize) -> Cow<'_, str> {
     .into()
 }
 
-/// A JSON string that may hold half of a surrogate pair, as clients that cut an emoji send.
 struct Text<'a>(Cow<'a, str>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Lossy;
-        impl<'de> Visitor<'de> for Lossy {
-            type Value = Cow<'de, str>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("a string")
-            }
-
-            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-                Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
-            }
-
-            fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-                Ok(Cow::Owned(Lossy.visit_borrowed_bytes::<E>(bytes)?.into_owned()))
-            }
-        }
-        deserializer.deserialize_bytes(Lossy).map(Text)
+        let json = Some(<&RawValue>::deserialize(deserializer)?.get()).filter(|json| json.starts_with('"'));
+        json.map(|json| Text(unescaped(json.as_bytes()))).ok_or_else(|| D::Error::custom("expected a string"))
     }
 }

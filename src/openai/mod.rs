@@ -9,6 +9,7 @@ mod properties;
 mod reply;
 mod request;
 mod sse;
+mod string;
 mod turn;
 
 pub use chunk::{Progress, Summary, Usage};

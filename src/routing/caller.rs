@@ -10,6 +10,7 @@ use crate::config::{ApiKey, RouteId};
 pub struct Caller {
     pub headers: HeaderMap,
     pub key: Option<Arc<ApiKey>>,
+    pub is_admin: bool,
 }
 
 impl Caller {

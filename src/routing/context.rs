@@ -19,8 +19,8 @@ use crate::{
 const LOOKBACK: usize = 64;
 /// By how much evidence a new topic must beat the conversation's route.
 const SWITCH_MARGIN: f32 = 4.0;
-/// The evidence that takes a conversation off a sticky route.
-const CLEAR: f32 = 2.0;
+/// The evidence of a clear match, such as takes a conversation off a sticky route.
+pub const CLEAR: f32 = 2.0;
 /// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
 pub const FOLLOWS: f32 = 0.33;
 

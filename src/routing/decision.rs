@@ -65,6 +65,8 @@ pub struct Decision {
     pub degraded: bool,
     /// The scores of the latest message, if it was scored.
     pub scores: Option<Arc<Scores>>,
+    /// The evidence that the scored part of the message had to show.
+    pub penalty: f32,
     /// Empty unless the message holds several requests.
     pub intents: Vec<Intent>,
     /// It was put to the judge, whatever came of that.
@@ -84,6 +86,7 @@ impl Decision {
             cached: false,
             degraded: false,
             scores: None,
+            penalty: 0.0,
             intents: Vec::new(),
             was_judged: false,
             verdict: None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Caller, Decision, Router, Target, rounded};
+use super::{Caller, Decision, Router, Target, rounded, scorer::probability};
 use crate::openai::ChatRequest;
 
 const SHOWN_CANDIDATES: usize = 10;
@@ -49,6 +49,8 @@ pub struct Step {
 pub struct Ranked {
     pub route: Arc<str>,
     pub confidence: f64,
+    /// The confidence that the best route needs on this message.
+    pub threshold: f64,
 }
 
 #[derive(Serialize)]
@@ -86,13 +88,22 @@ impl Router {
         let name = |route: usize| self.config.routes[route].name.clone();
         let route = decision.label(&self.config);
         let candidates = decision.scores.iter().flat_map(|scores| scores.candidates(|route| caller.allows(route)));
-        let candidates = candidates
-            .map(|candidate| Ranked { route: name(candidate.route), confidence: rounded(candidate.confidence) });
+        let mut candidates = candidates.peekable();
+        // The automatic threshold is on the evidence, which confidence shares with the route's rivals.
+        let share =
+            candidates.peek().map_or(1.0, |best| best.confidence / probability(best.evidence).max(f32::MIN_POSITIVE));
+        let candidates = candidates.map(|candidate| Ranked {
+            route: name(candidate.route),
+            confidence: rounded(candidate.confidence),
+            threshold: rounded(
+                self.config.routes[candidate.route].min_confidence.unwrap_or(share * probability(decision.penalty)),
+            ),
+        });
         let nearest = decision
             .scores
             .iter()
             .flat_map(|scores| self.nearest(scores))
-            .filter(|(example, _)| caller.allows(example.route));
+            .filter(|(example, _)| caller.allows(example.route) && (caller.is_admin || !example.is_learned));
         let nearest = nearest.map(|(example, cosine)| Neighbour {
             text: example.text.clone(),
             route: name(example.route),

@@ -64,7 +64,7 @@ pub struct Router {
     config: Arc<Config>,
     /// `None` if no route has utterances.
     reader: Option<Reader>,
-    court: Court,
+    court: Arc<Court>,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
     guards_by_meaning: bool,
@@ -72,10 +72,19 @@ pub struct Router {
 
 impl Router {
     pub fn new(config: Arc<Config>, reader: Option<Reader>, link: Link) -> Self {
+        Self::assemble(Arc::new(Court::new(link, config.routing.cache_size)), config, reader)
+    }
+
+    /// The same config with other examples. The judge's verdicts and its health carry over.
+    pub fn with_reader(&self, reader: Option<Reader>) -> Self {
+        Self::assemble(self.court.clone(), self.config.clone(), reader)
+    }
+
+    fn assemble(court: Arc<Court>, config: Arc<Config>, reader: Option<Reader>) -> Self {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
         let mut examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
         let guards_by_meaning = examples.any(|example| config.routes[example.route].guard);
-        Self { court: Court::new(link, config.routing.cache_size), config, reader, ruled, guards_by_meaning }
+        Self { court, config, reader, ruled, guards_by_meaning }
     }
 
     pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
@@ -125,6 +134,13 @@ impl Router {
             .iter()
             .filter_map(|(example, cosine)| Some((self.reader.as_ref()?.scorer.examples.get(*example)?, *cosine)))
     }
+}
+
+/// The part of a message that is read first, which is what an example of it must match.
+pub fn gist(message: &str, config: &Config) -> String {
+    let text = text::without_blocks(message, &config.routing.ignore_tags);
+    let windows = windows::ends(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(message));
+    windows.iter().map(|window| window.text).min_by_key(|text| text.len()).unwrap_or(message).into()
 }
 
 /// One decision in the making.
@@ -182,7 +198,7 @@ impl Decider<'_> {
     }
 
     async fn by_meaning(&self, latest: &str) -> Result<Decision, EncodeError> {
-        let reading = self.reading(latest).await?;
+        let reading = self.latest_reading(latest).await?;
         let scores = reading.as_ref().map(|reading| reading.scores.clone());
         if self.config.routing.multi_intent && reading.is_some() {
             let (intents, readings): (Vec<_>, Vec<_>) = Box::pin(self.intents(latest)).await?.into_iter().unzip();
@@ -200,7 +216,7 @@ impl Decider<'_> {
             None if self.config.routing.judge.is_some() => self.default(0.0, "no rule matched"),
             None => self.default(1.0, "no rule matched, and no route has utterances"),
         });
-        Ok(Decision { scores, ..decision })
+        Ok(Decision { scores, penalty: reading.map_or(0.0, |reading| reading.penalty), ..decision })
     }
 
     fn has_history(&self) -> bool {

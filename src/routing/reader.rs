@@ -18,30 +18,48 @@ const OPENING: usize = 6;
 /// What the cache spends on an entry besides the entry itself.
 const ENTRY_OVERHEAD: usize = 320;
 
+/// A text's hash, and whether this is the quick stage's entry, which is empty if it passed the text on.
+type Key = (blake3::Hash, bool);
+
 pub struct Reader {
     pub scorer: Arc<Scorer>,
     encoder: Arc<Encoder>,
-    cache: Cache<blake3::Hash, Arc<Scores>>,
+    cache: Cache<Key, Option<Arc<Scores>>>,
 }
 
 impl Reader {
     pub fn new(scorer: Arc<Scorer>, encoder: Arc<Encoder>, cache_size: usize) -> Self {
-        let weigh = |_: &blake3::Hash, scores: &Arc<Scores>| (scores.size() + ENTRY_OVERHEAD) as u32;
+        let weigh = |_: &Key, scores: &Option<Arc<Scores>>| {
+            (scores.as_ref().map_or(0, |scores| scores.size()) + ENTRY_OVERHEAD) as u32
+        };
         Self { scorer, encoder, cache: Cache::builder().max_capacity(cache_size as u64).weigher(weigh).build() }
     }
 
-    /// The scores of each text, and whether all of them were remembered.
-    pub async fn read(&self, texts: &[&str]) -> Result<(Vec<Arc<Scores>>, bool), EncodeError> {
-        let keys: Vec<_> = texts.iter().map(|text| blake3::hash(text.as_bytes())).collect();
-        let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
+    /// The quick stage's scores if it settles the text, and whether that was remembered.
+    pub async fn glance(&self, text: &str) -> Result<(Option<Arc<Scores>>, bool), EncodeError> {
+        let key = (blake3::hash(text.as_bytes()), true);
+        if let Some(scores) = self.cache.get(&key) {
+            return Ok((scores, true));
+        }
+        let (scorer, encoder, text) = (self.scorer.clone(), self.encoder.clone(), text.to_string());
+        let scores =
+            Box::pin(self.encoder.compute(move || scorer.score_quickly(&text, &encoder).map(Arc::new))).await?;
+        self.cache.insert(key, scores.clone());
+        Ok((scores, false))
+    }
+
+    /// The scores of each text, and how many of them were not remembered.
+    pub async fn read(&self, texts: &[&str]) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
+        let keys: Vec<_> = texts.iter().map(|text| (blake3::hash(text.as_bytes()), false)).collect();
+        let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key).flatten()).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh = Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect())).await?;
             for (index, scores) in missing.iter().zip(fresh) {
-                self.cache.insert(keys[*index], all[*index].insert(Arc::new(scores)).clone());
+                self.cache.insert(keys[*index], Some(all[*index].insert(Arc::new(scores)).clone()));
             }
         }
-        Ok((all.into_iter().flatten().collect(), missing.is_empty()))
+        Ok((all.into_iter().flatten().collect(), missing.len()))
     }
 
     async fn score(&self, texts: Vec<String>) -> Result<Vec<Scores>, EncodeError> {
@@ -57,7 +75,7 @@ impl Reader {
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
             ));
         }
-        let scoring = tokio::task::spawn_blocking(move || {
+        let scoring = self.encoder.compute(move || {
             let mut opening_vectors = vectors[texts.len()..].iter();
             let each = texts.iter().zip(&vectors).zip(&openings).map(|((text, vector), opening)| {
                 let opening = opening.as_ref().and_then(|opening| Some(Encoded(opening, opening_vectors.next()?)));
@@ -65,6 +83,6 @@ impl Reader {
             });
             each.collect()
         });
-        scoring.await.map_err(|_| EncodeError::Failed("the scorer crashed on this text".into()))
+        scoring.await
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::Ordering};
 
 use super::{
     Decider, Decision, Stage, Target,
+    context::CLEAR,
     scorer::{Candidate, Scores, probability},
     text::head,
     windows,
@@ -16,33 +17,73 @@ pub struct Reading {
     pub scores: Arc<Scores>,
     pub best: Candidate,
     pub accepted: bool,
+    pub penalty: f32,
+}
+
+impl Reading {
+    fn strength(&self) -> f32 {
+        self.best.evidence - self.penalty
+    }
 }
 
 impl Decider<'_> {
     /// `None` if the message has no text, or no route can be matched by meaning.
     pub(super) async fn reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
+        self.read_message(message, false).await
+    }
+
+    /// The same for the latest message. Following a conversation takes the transformer's vectors, and guards have
+    /// had them made already, so only the rest begin with the quick stage.
+    pub(super) async fn latest_reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
+        self.read_message(message, !self.has_history() && !self.router.guards_by_meaning).await
+    }
+
+    async fn read_message(&self, message: &str, may_glance: bool) -> Result<Option<Reading>, EncodeError> {
         let text = self.without_ignored(message);
-        if text.trim().is_empty() {
-            return Ok(None);
+        let Some(reader) = self.router.reader.as_ref().filter(|_| !text.trim().is_empty()) else { return Ok(None) };
+        // The shortest costs the least, and is the likeliest to be the request.
+        let mut windows = windows::ends(text.trim());
+        windows.sort_by_key(|window| window.text.len());
+        if let Some(window) = windows.first().filter(|_| may_glance && reader.scorer.has_quick_stage()) {
+            let (scores, remembered) = reader.glance(window.text).await?;
+            self.computed.fetch_or(!remembered, Ordering::Relaxed);
+            if let Some(reading) =
+                scores.and_then(|scores| self.judged(scores, window.penalty)).filter(|reading| self.settles(reading))
+            {
+                return Ok(Some(reading));
+            }
         }
-        let windows = windows::ends(text.trim());
-        let scored = self.read(&windows.iter().map(|window| window.text).collect::<Vec<_>>()).await?;
-        let readings = windows.iter().zip(scored).filter_map(|(window, scores)| {
-            let reading = self.judged(scores, window.penalty)?;
-            Some((reading.best.evidence - window.penalty, reading))
-        });
-        Ok(readings.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, reading)| reading))
+        let mut best: Option<Reading> = None;
+        for window in windows {
+            let reading = self.read(&[window.text]).await?.pop().and_then(|scores| self.judged(scores, window.penalty));
+            best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
+            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > CLEAR) {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    /// A `min_confidence` and the judge's threshold are measured against the full scorer, unless this clears them.
+    fn settles(&self, quick: &Reading) -> bool {
+        let needed = self.config.routing.judge.as_ref().map_or(0.0, |judge| judge.unsure_below);
+        quick.strength() > 1.0
+            && quick.best.confidence >= needed
+            && self.config.routes[quick.best.route].min_confidence.is_none()
     }
 
     pub(super) fn judged(&self, scores: Arc<Scores>, penalty: f32) -> Option<Reading> {
         let best = scores.candidates(|route| self.query.allows(route)).next()?;
-        Some(Reading { accepted: self.accepts(&best, penalty), best, scores })
+        Some(Reading { accepted: self.accepts(&best, penalty), best, scores, penalty })
     }
 
     pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, remembered) = reader.read(texts).await?;
-        self.computed.fetch_or(!remembered, Ordering::Relaxed);
+        let (scores, fresh) = reader.read(texts).await?;
+        if fresh > 0 {
+            self.computed.store(true, Ordering::Relaxed);
+            self.query.trace.metrics.encoded.inc_by(fresh as u64);
+        }
         Ok(scores)
     }
 
@@ -76,6 +117,7 @@ impl Decider<'_> {
     pub(super) fn closest(&self, route: RouteId, scores: &Scores) -> String {
         const QUOTED_WORDS: usize = 16;
         match self.router.nearest(scores).find(|(example, _)| example.route == route) {
+            Some((example, _)) if example.is_learned => "closest to a learned example".into(),
             Some((example, _)) => {
                 let quoted = head(&example.text, QUOTED_WORDS);
                 format!(

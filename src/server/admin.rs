@@ -1,25 +1,100 @@
 //! `/admin`.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use http::Method;
+use http::{HeaderValue, Method, StatusCode, header};
+use serde::Deserialize;
+use serde_json::json;
 
-use super::{Peer, Request, Response, access, chat::Asker, endpoint, respond};
-use crate::{error::ApiError, gateway::Gateway};
+use super::{Peer, Request, Response, access, chat::Asker, endpoint, incoming, respond};
+use crate::{
+    config::Config,
+    error::ApiError,
+    gateway::Gateway,
+    learning::{self, store_failed},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewExample {
+    text: Option<String>,
+    #[serde(alias = "id")]
+    request_id: Option<String>,
+    route: String,
+}
 
 impl Peer {
-    pub(super) async fn administer(&self, gateway: &Arc<Gateway>, request: Request) -> Result<Response, ApiError> {
-        let (head, body) = request.into_parts();
-        access::admin(&gateway.snapshot().config.server, &head, self.server.is_all_local)
-            .inspect_err(|error| self.server.count_refusal(error))?;
-        let path = head.uri.path().trim_end_matches('/').trim_start_matches("/admin/").to_string();
-        match (head.method.clone(), path.as_str()) {
-            (Method::GET, "status") => Ok(respond::json(&gateway.status())),
-            (Method::POST, "route") => self.explain(gateway, Request::from_parts(head, body), Asker::Admin).await,
-            (Method::POST, "chat") => Ok(self.complete(gateway, Request::from_parts(head, body), Asker::Admin).await),
-            (_, "status") => Err(endpoint::wrong_method("GET")),
-            (_, "route" | "chat") => Err(endpoint::wrong_method("POST")),
-            _ => Err(endpoint::not_found(self.port)),
+    pub(super) async fn administer(&self, gateway: &Gateway, request: Request) -> Result<Response, ApiError> {
+        let (server, config, (head, body)) = (&*self.server, gateway.snapshot().config.clone(), request.into_parts());
+        access::admin(&config.server, &head, server.is_all_local).inspect_err(|error| server.count_refusal(error))?;
+        let (method, uri, learner) = (head.method.clone(), head.uri.clone(), server.learner.wait().await);
+        let path = uri.path().trim_end_matches('/').strip_prefix("/admin/").unwrap_or_default();
+        let query: HashMap<_, _> = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
+        let mut response = match (method, path, path.strip_prefix("examples/")) {
+            (Method::GET, "status", _) => respond::json(&gateway.status()),
+            (Method::GET, "routes", _) => respond::json(&gateway.atlas().await),
+            (Method::GET, "decisions", _) => {
+                respond::json(&json!({"decisions": server.metrics.recent.all(config.server.log_text)}))
+            }
+            (Method::POST, "route", _) => self.explain(gateway, Request::from_parts(head, body), Asker::Admin).await?,
+            (Method::POST, "chat", _) => self.complete(gateway, Request::from_parts(head, body), Asker::Admin).await,
+            (Method::GET, "examples", _) => {
+                let all = learning::listed(&gateway.services.store, &config, query.get("route").map(|route| &**route))
+                    .await
+                    .map_err(store_failed)?;
+                match query.get("format").map(|format| &**format) {
+                    None | Some("json") => respond::json(&json!({"examples": all})),
+                    Some("jsonl") => respond::text("application/jsonl", learning::export(&all)),
+                    Some(_) => return Err(ApiError::invalid("format", "`format` must be json or jsonl.")),
+                }
+            }
+            (Method::POST, "examples", _) => {
+                let (text, route) = self.new_example(
+                    &incoming::read(&head.headers, body, &config.server, &server.buffered).await?,
+                    &config,
+                )?;
+                let example = learning::checked(&config, &text, &route)?;
+                learner.correct(example.clone()).await?;
+                let mut response = respond::json(&example);
+                *response.status_mut() = StatusCode::CREATED;
+                response
+            }
+            (Method::DELETE, _, Some(id)) => match learner.forget(gateway, id).await? {
+                true => respond::json(&json!({"id": id, "deleted": true})),
+                false => return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id.")),
+            },
+            (_, "status" | "routes" | "decisions", _) => return Err(endpoint::wrong_method("GET")),
+            (_, "route" | "chat", _) => return Err(endpoint::wrong_method("POST")),
+            (_, "examples", _) => return Err(endpoint::wrong_method("GET, POST")),
+            (_, _, Some(_)) => return Err(endpoint::wrong_method("DELETE")),
+            _ => return Err(endpoint::not_found(self.port)),
+        };
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        Ok(response)
+    }
+
+    /// The text and the route that a body names.
+    fn new_example(&self, body: &[u8], config: &Config) -> Result<(String, String), ApiError> {
+        let refused = |param, message: &str| Err(ApiError::invalid(param, message));
+        let (id, route) = match serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)) {
+            Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route)),
+            Ok(NewExample { text: None, request_id: Some(id), route }) => (id, route),
+            _ => {
+                return refused(
+                    "text",
+                    "Send a JSON object with two strings: `route`, and either `text` or `request_id`.",
+                );
+            }
+        };
+        let recent = self.server.metrics.recent.all(config.server.log_text).into_iter();
+        let mut texts: Vec<Option<String>> = recent.filter(|entry| entry.id == id).map(|entry| entry.text).collect();
+        texts.dedup();
+        match &texts[..] {
+            [Some(text)] => Ok((text.clone(), route)),
+            [None] => refused("request_id", "That request's text was not kept. Set `server.log_text`, or send `text`."),
+            [] => refused("request_id", "This gateway has no recent request with that id. Send `text`."),
+            _ => refused("request_id", "Several different requests have that id. Send `text`."),
         }
     }
 }

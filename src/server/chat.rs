@@ -8,13 +8,14 @@ use std::{
 use http::{HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::{Peer, Request, Response, access, body::Permits, incoming, respond, stopping};
+use super::{Peer, Request, Response, Server, access, body::Permits, incoming, respond, stopping};
 use crate::{
     answer::Answer,
     error::ApiError,
     gateway::{Gateway, Snapshot},
-    openai::ChatRequest,
-    routing::{Caller, rounded},
+    learning::lesson_in,
+    openai::{ChatRequest, abridged},
+    routing::{Caller, Decision, rounded},
     telemetry::{Record, Routed, Span, Trace},
 };
 
@@ -42,7 +43,7 @@ impl Peer {
             Record::start(Trace::new(request_id(request.headers()), gateway.services.metrics.clone(), span));
         let mut permits = Permits::default();
         let answer = match self.admit(gateway, request, asker, &record.trace, &mut permits, &mut record.key).await {
-            Ok(admitted) => decide_and_answer(admitted, &mut record).await,
+            Ok(admitted) => decide_and_answer(&self.server, admitted, &mut record).await,
             Err(error) => {
                 self.server.count_refusal(&error);
                 Err(error)
@@ -66,11 +67,11 @@ impl Peer {
     ) -> Result<Response, ApiError> {
         let (trace, mut permits) = (gateway.trace(), Permits::default());
         let admitted = self.admit(gateway, request, asker, &trace, &mut permits, &mut None).await;
-        let Admitted { snapshot, request, caller } = admitted.inspect_err(|error| self.server.count_refusal(error))?;
-        let preview = snapshot.preview(&request, &caller, &trace).await;
+        let admitted = admitted.inspect_err(|error| self.server.count_refusal(error))?;
+        let decision = decide(&self.server, &admitted, &trace).await;
         // Only a judge's tokens count against the key.
         trace.succeeded();
-        Ok(respond::json(&preview?))
+        Ok(respond::json(&admitted.snapshot.preview(&decision?, &admitted.request, &admitted.caller, &trace).await?))
     }
 
     /// The cheap checks come first, so that a stranger's body is never kept.
@@ -107,20 +108,31 @@ impl Peer {
         if let Some(key) = &key {
             permits.advance = server.limiter.admit(config, key, &request, trace).await?;
         }
-        Ok(Admitted { snapshot, request, caller: Caller { headers: head.headers, key } })
+        Ok(Admitted {
+            snapshot,
+            request,
+            caller: Caller { headers: head.headers, key, is_admin: asker == Asker::Admin },
+        })
     }
 }
 
-async fn decide_and_answer(
-    Admitted { snapshot, request, caller }: Admitted,
-    record: &mut Record,
-) -> Result<Answer, ApiError> {
-    let (config, started) = (&snapshot.config, Instant::now());
-    if config.server.log_text {
-        let text = request.latest_user_text();
-        record.text = Some(text[..text.floor_char_boundary(MAX_LOGGED_TEXT)].into());
+async fn decide(server: &Server, admitted: &Admitted, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
+    let Admitted { snapshot, request, caller } = admitted;
+    let decision = snapshot.decide(request, caller, trace).await?;
+    if let Some((lesson, learner)) = lesson_in(&decision, request, caller, &snapshot.config).zip(server.learner.get()) {
+        learner.overhear(lesson);
     }
-    let decision = snapshot.decide(&request, &caller, &record.trace).await?;
+    Ok(decision)
+}
+
+async fn decide_and_answer(server: &Server, admitted: Admitted, record: &mut Record) -> Result<Answer, ApiError> {
+    let started = Instant::now();
+    if admitted.snapshot.config.server.log_text {
+        record.text = Some(abridged(&admitted.request.latest_user_text(), MAX_LOGGED_TEXT).into());
+    }
+    let decision = decide(server, &admitted, &record.trace).await?;
+    let Admitted { snapshot, request, caller } = admitted;
+    let config = &snapshot.config;
     if config.server.log_text {
         record.reasoning = decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone());
         record.plan = snapshot.router.plan_of(&decision).and_then(|plan| serde_json::to_string(&plan).ok());

@@ -14,6 +14,7 @@ pub enum Endpoint {
     Readiness,
     Metrics,
     Admin,
+    Console,
 }
 
 impl Endpoint {
@@ -24,6 +25,7 @@ impl Endpoint {
             "/healthz" => Some(Self::Health),
             "/readyz" => Some(Self::Readiness),
             "/metrics" => Some(Self::Metrics),
+            path if path == "/ui" || path.starts_with("/ui/") => Some(Self::Console),
             path if path.starts_with("/admin/") => Some(Self::Admin),
             path => models::named_in(path).map(|_| Self::Models),
         };
@@ -56,7 +58,11 @@ pub fn wrong_method(allowed: &'static str) -> ApiError {
 
 pub fn not_found(port: Port) -> ApiError {
     let clients = if port == Port::Admin { "" } else { "POST /v1/chat/completions, POST /v1/route, GET /v1/models, " };
-    let admin = if port == Port::Clients { "" } else { "GET /metrics, GET /admin/status, " };
+    let admin = if port == Port::Clients {
+        ""
+    } else {
+        "GET /ui, GET /metrics, GET /admin/status, GET /admin/decisions, /admin/examples, "
+    };
     let message =
         format!("Nothing is at this path. Pointsman serves {clients}{admin}GET /healthz and GET /readyz here.");
     ApiError::new(StatusCode::NOT_FOUND, "not_found", message)

@@ -5,6 +5,7 @@ mod admin;
 mod body;
 mod capacity;
 mod chat;
+mod console;
 mod endpoint;
 mod incoming;
 mod listen;
@@ -29,6 +30,7 @@ use crate::{
     config::{Config, is_loopback},
     error::ApiError,
     gateway::Gateway,
+    learning::Learner,
     routing::Caller,
     telemetry::Metrics,
 };
@@ -53,7 +55,8 @@ pub enum Port {
 
 pub struct Server {
     /// Empty while the encoder loads. Health checks are answered meanwhile.
-    pub gateway: SetOnce<Arc<Gateway>>,
+    gateway: SetOnce<Arc<Gateway>>,
+    learner: SetOnce<Learner>,
     pub stopping: CancellationToken,
     /// Set a while after `stopping`. No request is taken from then on.
     is_closed: AtomicBool,
@@ -79,6 +82,7 @@ impl Server {
     pub fn new(config: Arc<Config>, metrics: Arc<Metrics>, bound: &[SocketAddr]) -> Self {
         Self {
             gateway: SetOnce::new(),
+            learner: SetOnce::new(),
             stopping: CancellationToken::new(),
             is_closed: AtomicBool::new(false),
             first_config: config,
@@ -89,6 +93,10 @@ impl Server {
             limiter: Arc::new(Limiter::new(metrics.clone())),
             metrics,
         }
+    }
+
+    pub fn open(&self, gateway: &Arc<Gateway>) {
+        let _ = (self.learner.set(Learner::start(gateway)).is_ok(), self.gateway.set(gateway.clone()).is_ok());
     }
 
     fn config(&self) -> Arc<Config> {
@@ -139,9 +147,10 @@ impl Peer {
             Endpoint::Models => {
                 let (snapshot, (head, _)) = (server.ready().await?.snapshot(), request.into_parts());
                 let key = access::client(&snapshot.config.server, &head, server.is_local)?;
-                models::list(&snapshot, &Caller { headers: head.headers, key }, head.uri.path())
+                models::list(&snapshot, &Caller { headers: head.headers, key, is_admin: false }, head.uri.path())
             }
             Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,
+            Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),
             Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
             Endpoint::Readiness if server.stopping.is_cancelled() => Err(stopping()),
             Endpoint::Readiness => {

@@ -46,6 +46,15 @@ impl Embedder {
     }
 
     pub async fn stored(&self, texts: Vec<&str>) -> Result<Vec<Vector>, Fault> {
+        self.fetch(texts, false).await
+    }
+
+    /// For users' texts. Only their vectors are stored.
+    pub async fn stored_privately(&self, texts: Vec<&str>) -> Result<Vec<Vector>, Fault> {
+        self.fetch(texts, true).await
+    }
+
+    async fn fetch(&self, texts: Vec<&str>, is_private: bool) -> Result<Vec<Vector>, Fault> {
         let (id, store) = (self.encoder.id(), &self.store.vectors);
         let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
         let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used().get(key).cloned());
@@ -68,7 +77,7 @@ impl Embedder {
             }
             self.metrics.embedded.inc_by(batch.len() as u64);
             if is_store_up {
-                tolerated(store.add(id, batch, &vectors).await);
+                tolerated(store.add(id, batch, &vectors, is_private).await);
             }
             known.extend(batch.iter().map(|input| Key::new(id, input)).zip(vectors));
         }

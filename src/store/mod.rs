@@ -2,6 +2,7 @@
 
 mod chunks;
 mod embedder;
+mod examples;
 mod expiry;
 mod format;
 mod key;
@@ -19,6 +20,7 @@ use lancedb::{Connection, ObjectStoreRegistry, Session, Table};
 use crate::error::Fault;
 pub use chunks::{Chunks, Row};
 pub use embedder::Embedder;
+pub use examples::{Examples, Learned, Teacher};
 pub use key::Key;
 use vectors::Vectors;
 
@@ -28,6 +30,7 @@ const METADATA_CACHE_SIZE: usize = 8 << 20;
 
 pub struct Store {
     pub vectors: Vectors,
+    pub examples: Examples,
     database: Connection,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
@@ -67,7 +70,13 @@ impl Store {
             format::write(&database).await.map_err(|error| unusable(&error))?;
         }
         let vectors = Vectors::open(&database).await.map_err(|error| unusable(&error))?;
-        Ok(Self { vectors, database, searching: connecting().execute().await.map_err(|error| unusable(&error))? })
+        let examples = Examples::open(&database, folder.as_deref()).await.map_err(|error| unusable(&error))?;
+        Ok(Self {
+            vectors,
+            examples,
+            database,
+            searching: connecting().execute().await.map_err(|error| unusable(&error))?,
+        })
     }
 
     pub async fn chunks(&self, table: &str) -> Result<Option<Chunks>, Fault> {

@@ -74,7 +74,14 @@ impl Vectors {
         Ok(found)
     }
 
-    pub async fn add(&self, encoder: &str, inputs: &[String], vectors: &[Vector]) -> Result<(), Fault> {
+    /// The text of private inputs is left out, so that it does not outlast their own rows.
+    pub async fn add(
+        &self,
+        encoder: &str,
+        inputs: &[String],
+        vectors: &[Vector],
+        is_private: bool,
+    ) -> Result<(), Fault> {
         let mut lists = ListBuilder::new(Float32Builder::new());
         for vector in vectors {
             lists.values().append_slice(vector);
@@ -85,7 +92,7 @@ impl Vectors {
             vec![
                 Arc::new(StringArray::from_iter_values(inputs.iter().map(|input| Key::new(encoder, input).stored()))),
                 Arc::new(StringArray::from_iter_values(inputs.iter().map(|_| encoder))),
-                Arc::new(StringArray::from_iter_values(inputs)),
+                Arc::new(StringArray::from_iter_values(inputs.iter().map(|input| if is_private { "" } else { input }))),
                 Arc::new(lists.finish()),
                 Arc::new(Int64Array::from_value(now_ms(), inputs.len())),
             ],

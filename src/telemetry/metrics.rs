@@ -1,12 +1,13 @@
 //! The Prometheus metrics. Label values come from the config or a fixed set, never from a client.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use prometheus::{
     CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector,
 };
 
+use super::Recent;
 use crate::{error::Fault, openai::Usage};
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
@@ -15,6 +16,8 @@ const CONFIDENCES: &[f64] = &[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 
 pub struct Metrics {
     registry: Registry,
+    pub recent: Recent,
+    pub learned: IntCounterVec,
     pub(super) requests: IntCounterVec,
     pub(super) decisions: IntCounterVec,
     pub(super) routing_duration: HistogramVec,
@@ -34,6 +37,7 @@ pub struct Metrics {
     judge_tokens: IntCounterVec,
     pub routing_failures: IntCounterVec,
     pub embedded: IntCounter,
+    pub encoded: IntCounter,
     pub refusals: IntCounterVec,
     pub backend_up: IntGaugeVec,
     pub shared_limits_failures: IntCounter,
@@ -121,6 +125,15 @@ impl Metrics {
                 &registry,
                 IntCounter::with_opts(options("shared_limits_failures_total", "Failed calls to Redis.")),
             )?,
+            recent: Recent::default(),
+            learned: counters("learned_examples_total", "Examples that were offered.", &["source", "outcome"])?,
+            encoded: add(
+                &registry,
+                IntCounter::with_opts(options(
+                    "encoded_requests_total",
+                    "Texts of requests that routing sent through the encoder.",
+                )),
+            )?,
             reloads: counters("config_reloads_total", "Reloads of the config.", &["outcome"])?,
             last_reload_successful: gauge(
                 "config_last_reload_successful",
@@ -147,6 +160,23 @@ impl Metrics {
         self.judge_duration.with_label_values::<&str>(&[]).observe(took.as_secs_f64());
         self.judge_tokens.with_label_values(&["prompt"]).inc_by(after.prompt_tokens - before.prompt_tokens);
         self.judge_tokens.with_label_values(&["completion"]).inc_by(after.completion_tokens - before.completion_tokens);
+    }
+
+    /// How each tool's calls have ended so far.
+    pub fn tool_outcomes(&self) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let mut tools: BTreeMap<String, BTreeMap<String, u64>> = BTreeMap::new();
+        for series in self.tool_calls.collect().iter().flat_map(|family| family.get_metric()) {
+            let label = |name| {
+                series
+                    .get_label()
+                    .iter()
+                    .find(|label| label.name() == name)
+                    .map_or("", |label| label.value())
+                    .to_string()
+            };
+            tools.entry(label("tool")).or_default().insert(label("outcome"), series.get_counter().get_value() as u64);
+        }
+        tools
     }
 
     pub fn render(&self) -> String {

@@ -3,11 +3,13 @@
 mod logs;
 mod metrics;
 mod progress;
+mod recent;
 mod record;
 mod spans;
 
 pub use logs::{Verbosity, start_logging};
 pub use metrics::Metrics;
 pub use progress::progress;
+pub use recent::Recent;
 pub use record::{Grounded, Record, Routed, Trace};
 pub use spans::{Span, start_tracing};

@@ -7,8 +7,12 @@ use std::{
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::{Metrics, Span};
-use crate::{config::Backend, error::ApiError, openai::Usage};
+use super::{Metrics, Span, recent::Entry};
+use crate::{
+    config::Backend,
+    error::ApiError,
+    openai::{Usage, unix_time},
+};
 
 /// nginx's code for a client that left before the reply was complete.
 const CLIENT_LEFT: &str = "499";
@@ -200,11 +204,13 @@ impl Drop for Record {
         if let Some(first_token) = first_token {
             metrics.first_token.with_label_values(&[route, backend]).observe(first_token.as_secs_f64());
         }
+        let mut total_cost = 0.0;
         for (backend, usage) in &events.usage {
             if let Some(price) = backend.price {
                 let cost =
                     (usage.prompt_tokens as f64 * price.input + usage.completion_tokens as f64 * price.output) / 1e6;
                 metrics.cost.with_label_values(&[route, &backend.name]).inc_by(cost);
+                total_cost += cost;
             }
             let backend = &*backend.name;
             metrics.tokens.with_label_values(&[route, backend, "prompt"]).inc_by(usage.prompt_tokens);
@@ -252,6 +258,26 @@ impl Drop for Record {
             plan = self.plan.as_deref(),
             "request"
         );
+        let (backend, status) = (events.backend.clone(), status.parse().unwrap_or_default());
+        if let Some(Routed { route, stage, confidence, reason, .. }) = self.routed.take() {
+            let (id, time, duration_ms, text) =
+                (self.trace.id.clone(), unix_time(), milliseconds(duration), self.text.take());
+            let tokens = usage.map_or(0, |usage| usage.total_tokens);
+            metrics.recent.push(Entry {
+                id,
+                time,
+                route,
+                stage,
+                confidence,
+                reason,
+                backend,
+                status,
+                duration_ms,
+                tokens,
+                cost: total_cost,
+                text,
+            });
+        }
     }
 }
 

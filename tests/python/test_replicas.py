@@ -1,5 +1,6 @@
 """Several gateways on one real S3-compatible server and one real Valkey."""
 
+import contextlib
 import signal
 import urllib.request
 
@@ -26,6 +27,8 @@ def s3(spawn, tmp_path):
     options = [
         "-s3",
         "-s3.port.iceberg=0",
+        "-master.telemetry=false",
+        "-volume.max=100",
         "-ip=127.0.0.1",
         "-ip.bind=127.0.0.1",
         "-master.volumeSizeLimitMB=64",
@@ -41,14 +44,13 @@ def s3(spawn, tmp_path):
     )
     url = f"http://127.0.0.1:{ports['s3.port']}"
 
-    def takes_writes():
+    def put(path, body):
         assert server.poll() is None, server.output.read_text()
-        try:
-            return urllib.request.urlopen(urllib.request.Request(f"{url}/bucket/probe", b"x", method="PUT"), timeout=10)
-        except OSError:
-            return False
+        with contextlib.suppress(OSError):
+            return urllib.request.urlopen(urllib.request.Request(url + path, body, method="PUT"), timeout=10)
 
-    eventually(takes_writes, "the S3 server takes writes")
+    eventually(lambda: put("/bucket", None), "the bucket is made")
+    eventually(lambda: put("/bucket/probe", b"x"), "the S3 server takes writes")
     server.environment = {
         "AWS_ENDPOINT": url,
         "AWS_ALLOW_HTTP": "true",
@@ -78,6 +80,9 @@ def test_replicas_share_a_store_and_outlast_it(launch, serve, s3):
     for config in [CONFIG, newer.config]:
         late = serve(config, STORE, **s3.environment)
         assert len(decisions(late)) == len(TEXTS) and late.metric("embedded_texts_total") == 0
+
+    first.fetch("/admin/examples", {"text": "who wrote Hamlet?", "route": "music"})
+    eventually(lambda: second.decide("who wrote Hamlet?")["route"] == "music", "a correction reaches a replica")
 
     s3.kill()
     assert first.decide("will it be windy on Monday?")["route"] == "weather"

@@ -29,7 +29,7 @@ TOOLS: dict[str, Callable[..., str]] = {"/time": now, "/difference": difference,
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.answer(dict(parse_qsl(urlsplit(self.path).query)))
+        self.answer(dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True)))
 
     def do_POST(self) -> None:
         self.answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))

@@ -33,6 +33,8 @@ pub struct Judge {
     pub params: Map<String, Value>,
     /// Lets it split a request into steps.
     pub plan: bool,
+    /// Keeps its confident verdicts as examples. This stores users' text.
+    pub learn: bool,
     /// Default: 5s.
     pub timeout: Option<String>,
 }

@@ -21,6 +21,7 @@ impl Resolver<'_, '_> {
             clarify_below: judge.clarify_below.unwrap_or(0.0),
             min_confidence: judge.min_confidence.unwrap_or(0.5),
             plan: judge.plan,
+            learn: judge.learn,
             timeout: self.parsed(place.key("timeout"), judge.timeout, values::duration, Duration::from_secs(5)),
             model: Model { backends: self.chain(place.key("backend"), &judge.backend, None)?, prompt, params },
         })

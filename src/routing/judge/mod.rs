@@ -43,7 +43,7 @@ impl Decider<'_> {
                 self.default(0.0, format!("the judge {why}"))
             }
         };
-        Decision { scores: local.scores, was_judged: true, ..decision }
+        Decision { scores: local.scores, penalty: local.penalty, was_judged: true, ..decision }
     }
 
     fn is_unsure(&self, judge: &Judge, local: &Decision) -> bool {

@@ -32,13 +32,20 @@ pub struct Expert {
 
 impl Expert {
     pub fn fit(sample: &Sample, members: Vec<usize>) -> Result<Self, String> {
+        Self::fit_and_test(sample, members, &[]).map(|(expert, _)| expert)
+    }
+
+    /// Also gives each class's output for the `tested` members, as it would be had that one been left out.
+    pub fn fit_and_test(sample: &Sample, members: Vec<usize>, tested: &[usize]) -> Result<(Self, Rows), String> {
         let wording = Wording::new(members.iter().map(|member| sample.texts[*member]));
         let mut classes: Vec<usize> = members.iter().map(|member| sample.classes[*member]).collect();
         classes.sort_unstable();
         classes.dedup();
         let vectors = Rows::collect(sample.vectors.width, members.iter().map(|member| sample.vectors.row(*member)));
         let mut system = product(vectors.view(), vectors.view().transposed())?;
-        let mut targets = Rows::zeros(members.len(), classes.len());
+        let mut targets = Rows::zeros(members.len(), classes.len() + tested.len());
+        // These extra columns are solved into the inverse's own, whose diagonal is all that leaving one out takes.
+        tested.iter().enumerate().for_each(|(test, row)| targets.row_mut(*row)[classes.len() + test] = 1.0);
         for (row, member) in members.iter().enumerate() {
             to_kernel(&mut system.row_mut(row)[..=row], &wording.similarities(sample.texts[*member]));
             system.row_mut(row)[row] += RIDGE;
@@ -48,7 +55,16 @@ impl Expert {
         }
         let solved = cholesky::solve(system, targets)?;
         let columns = (0..classes.len()).map(|column| solved.iter().map(|row| row[column]).collect::<Vec<_>>());
-        Ok(Self { weights: Rows::collect(members.len(), columns), members, wording, classes })
+        let left_out = tested.iter().enumerate().map(|(test, row)| {
+            let (weights, own) = (solved.row(*row), sample.classes[members[*row]]);
+            let outputs = classes
+                .iter()
+                .zip(weights)
+                .map(|(class, weight)| f32::from(*class == own) - weight / weights[classes.len() + test]);
+            outputs.collect::<Vec<_>>()
+        });
+        let left_out = Rows::collect(classes.len(), left_out);
+        Ok((Self { weights: Rows::collect(members.len(), columns), members, wording, classes }, left_out))
     }
 
     /// About 1 for the text's own class and 0 for the others. `cosines` are with the whole sample.

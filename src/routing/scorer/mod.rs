@@ -3,15 +3,21 @@
 mod cells;
 mod cholesky;
 mod expert;
+mod map;
 mod profile;
+mod quick;
 mod scores;
 
 use indexmap::IndexMap;
 use rten::ThreadPool;
 
 use crate::similarity::matrix::{Rows, largest, normalised, sum};
-use crate::{config::RouteId, encoder::Vector};
+use crate::{
+    config::RouteId,
+    encoder::{Encoder, Vector},
+};
 use expert::{Expert, Sample};
+pub use map::Point;
 use profile::Profiles;
 pub use scores::{Candidate, Scores, probability};
 
@@ -28,6 +34,8 @@ const KEPT_NEAREST: usize = 16;
 pub struct Example {
     pub text: String,
     pub route: RouteId,
+    /// It is some user's text, which only the admin may see.
+    pub is_learned: bool,
 }
 
 /// A text with its vector.
@@ -47,6 +55,8 @@ pub struct Scorer {
     experts: Vec<Expert>,
     /// Each example's expert.
     homes: Vec<usize>,
+    quick: Option<quick::Quick>,
+    map: std::sync::OnceLock<Vec<Point>>,
 }
 
 impl Scorer {
@@ -55,12 +65,12 @@ impl Scorer {
         examples.iter().map(|example| example.text.as_str()).chain(BACKGROUND.lines()).chain(FOLLOW_UPS.lines())
     }
 
-    pub fn fit(examples: Vec<Example>, vectors: &[Vector]) -> Result<Self, String> {
+    pub fn fit(examples: Vec<Example>, vectors: &[Vector], encoder: &Encoder) -> Result<Self, String> {
         // One thread, so that a refit leaves the other cores to requests.
-        ThreadPool::with_num_threads(1).run(|| Self::fit_here(examples, vectors))
+        ThreadPool::with_num_threads(1).run(|| Self::fit_here(examples, vectors, encoder))
     }
 
-    fn fit_here(examples: Vec<Example>, vectors: &[Vector]) -> Result<Self, String> {
+    fn fit_here(examples: Vec<Example>, vectors: &[Vector], encoder: &Encoder) -> Result<Self, String> {
         let width = vectors.first().map_or(0, |vector| vector.len());
         if vectors.iter().any(|vector| vector.len() != width) {
             return Err("the stored vectors differ in length from the encoder's. Use a new store".into());
@@ -93,7 +103,20 @@ impl Scorer {
             cell.own.iter().for_each(|example| homes[*example] = experts.len());
             experts.push(Expert::fit(&sample, cell.members.into_iter().chain(examples.len()..texts.len()).collect())?);
         }
-        Ok(Self { examples, origin, vectors, follow_ups, routes, profiles, experts, homes })
+        // With more examples than one expert takes, comparing with them all would save little.
+        let quick = (experts.len() == 1).then(|| quick::Quick::fit(&texts, &classes, routes.len(), encoder)).flatten();
+        Ok(Self {
+            quick,
+            examples,
+            origin,
+            vectors,
+            follow_ups,
+            routes,
+            profiles,
+            experts,
+            homes,
+            map: Default::default(),
+        })
     }
 
     pub fn dimensions(&self) -> usize {
@@ -138,13 +161,7 @@ impl Scorer {
     fn measure(&self, Encoded(text, vector): Encoded) -> Measures {
         let vector = centred(vector, &self.origin);
         let cosines = self.vectors.times(&vector);
-        let mut nearest: Vec<(usize, f32)> = Vec::with_capacity(KEPT_NEAREST + 1);
-        for (example, cosine) in cosines[..self.examples.len()].iter().enumerate() {
-            if nearest.get(KEPT_NEAREST - 1).is_none_or(|(_, least)| cosine > least) {
-                nearest.insert(nearest.partition_point(|(_, other)| other >= cosine), (example, *cosine));
-                nearest.truncate(KEPT_NEAREST);
-            }
-        }
+        let nearest = nearest(&cosines[..self.examples.len()]);
         let expert = &self.experts[nearest.first().map_or(0, |(example, _)| self.homes[*example])];
         let outputs = expert.predict(text, &cosines, self.routes.len() + 1);
         Measures { outputs, closeness: self.profiles.centroids.times(&vector), vector, nearest }
@@ -168,4 +185,15 @@ fn is_unrelated(vector: &[f32], examples: &Rows, profiles: &Profiles) -> bool {
     let mut closeness = profiles.centroids.times(vector).into_iter().zip(&profiles.each);
     closeness.all(|(cosine, profile)| cosine < (0.65 * profile.expected).max(0.2))
         && largest(examples.times(vector)) < 0.55
+}
+
+fn nearest(cosines: &[f32]) -> Vec<(usize, f32)> {
+    let mut nearest: Vec<(usize, f32)> = Vec::with_capacity(KEPT_NEAREST + 1);
+    for (example, cosine) in cosines.iter().enumerate() {
+        if nearest.get(KEPT_NEAREST - 1).is_none_or(|(_, least)| cosine > least) {
+            nearest.insert(nearest.partition_point(|(_, other)| other >= cosine), (example, *cosine));
+            nearest.truncate(KEPT_NEAREST);
+        }
+    }
+    nearest
 }

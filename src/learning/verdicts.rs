@@ -1,0 +1,105 @@
+//! The judge teaches the scorer, as long as that breaks none of the config's `tests`.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{sync::mpsc::Receiver, time::sleep};
+
+use super::{MAX_WAITING, book::MAX_EXAMPLES, save};
+use crate::{
+    config::Config,
+    error::Fault,
+    gateway::{Gateway, Snapshot},
+    openai::{ChatRequest, Role},
+    routing::{Caller, Decision, Stage},
+    store::{Learned, Teacher},
+};
+
+const MIN_CONFIDENCE: f32 = 0.9;
+const MAX_TEXT_BYTES: usize = 300;
+const MAX_FOR_ROUTE: usize = 50;
+/// Half of the store's room stays for people's corrections.
+const MAX_IN_ALL: usize = MAX_EXAMPLES / 2;
+const GATHER: Duration = Duration::from_secs(1);
+
+/// The example in a decision, if the judge was sure and went by the message alone.
+pub fn lesson_in(decision: &Decision, request: &ChatRequest, caller: &Caller, config: &Config) -> Option<Learned> {
+    let is_sure =
+        decision.stage == Stage::Judge && decision.confidence >= MIN_CONFIDENCE && decision.intents.is_empty();
+    if !is_sure || !config.routing.judge.as_ref()?.learn {
+        return None;
+    }
+    // A limited key hides routes from the judge, and a history or a profile may have been what decided.
+    let spoken = request.messages().iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
+    let stands_alone =
+        !caller.is_limited() && !caller.is_admin && spoken.count() == 1 && request.fields.get("metadata").is_none();
+    let text = Some(request.latest_user_text()).filter(|text| stands_alone && text.len() <= MAX_TEXT_BYTES)?;
+    Some(Learned::new(&text, &config.routes[decision.route()?].name, Teacher::Judge))
+}
+
+pub async fn study(gateway: Arc<Gateway>, mut heard: Receiver<Learned>) {
+    let mut pause = GATHER;
+    while let Some(first) = heard.recv().await {
+        sleep(pause).await;
+        let batch: Vec<Learned> =
+            [first].into_iter().chain(std::iter::from_fn(|| heard.try_recv().ok())).take(MAX_WAITING).collect();
+        let (started, offered) = (Instant::now(), batch.len());
+        let (outcome, count) = take_in(&gateway, batch).await.unwrap_or_else(|fault| {
+            tracing::warn!("the judge's examples were not stored: {fault}");
+            ("error", offered)
+        });
+        gateway.services.metrics.learned.with_label_values(&["judge", outcome]).inc_by(count as u64);
+        gateway.services.metrics.learned.with_label_values(&["judge", "skipped"]).inc_by((offered - count) as u64);
+        // A large scorer is refitted less often, so that learning takes only a part of one core.
+        pause = GATHER.max(started.elapsed() * 4);
+    }
+}
+
+/// What became of the examples that were new, and how many those were.
+async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static str, usize), Fault> {
+    let (snapshot, store) = (gateway.snapshot(), &gateway.services.store);
+    let mut all = store.examples.all().await?;
+    let written = snapshot.config.routes.iter().flat_map(|route| &route.utterances).map(|text| Learned::id_of(text));
+    let mut known: HashSet<String> = written.chain(all.iter().map(|example| example.id.clone())).collect();
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    all.iter()
+        .filter(|example| example.source == Teacher::Judge)
+        .for_each(|example| *counts.entry(example.route.clone()).or_default() += 1);
+    let room = MAX_IN_ALL.saturating_sub(counts.values().sum());
+    batch.retain(|example| {
+        known.insert(example.id.clone())
+            && *counts.entry(example.route.clone()).and_modify(|count| *count += 1).or_insert(1) <= MAX_FOR_ROUTE
+    });
+    batch.truncate(room);
+    if batch.is_empty() {
+        return Ok(("stored", 0));
+    }
+    if !snapshot.config.tests.is_empty() {
+        all.extend(batch.iter().cloned());
+        all.sort_by(|a, b| a.id.cmp(&b.id));
+        let trial = snapshot.having_learned(all.into(), &gateway.services).await?;
+        for test in 0..snapshot.config.tests.len() {
+            if !passes(gateway, &trial, test).await? && passes(gateway, &snapshot, test).await? {
+                tracing::warn!(
+                    examples = batch.len(),
+                    "the judge's examples were not applied, because they break `tests[{test}]`"
+                );
+                return Ok(("refused", batch.len()));
+            }
+        }
+    }
+    save(store, &batch).await.into_iter().collect::<Result<(), _>>()?;
+    Ok(("stored", batch.len()))
+}
+
+async fn passes(gateway: &Gateway, snapshot: &Snapshot, test: usize) -> Result<bool, Fault> {
+    let case = &snapshot.config.tests[test];
+    let decision = snapshot.decide(&case.request, &Caller::default(), &gateway.trace()).await?;
+    if decision.degraded {
+        return Err(Fault(decision.reason));
+    }
+    Ok(decision.intents.iter().map(|intent| intent.route).chain(decision.route()).all(|route| case.routes == [route]))
+}

@@ -1,0 +1,192 @@
+//! The `examples` table: learned examples. They exist nowhere else, so each write is synced before it counts.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use arrow::{
+    array::{Int64Array, RecordBatch, RecordBatchIterator, StringArray},
+    datatypes::{DataType, Field, Schema, SchemaRef},
+};
+use futures::TryStreamExt;
+use lancedb::{
+    Connection, Table,
+    expr::{col, lit},
+    query::ExecutableQuery,
+};
+use serde::Serialize;
+use tokio::sync::Mutex;
+
+use super::{Key, column, failed, now_ms, open_or_create, upkeep};
+use crate::error::Fault;
+
+const TABLE: &str = "examples";
+
+/// Later ones outrank earlier ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Teacher {
+    Judge,
+    Person,
+}
+
+impl Teacher {
+    pub fn name(self) -> &'static str {
+        if self == Self::Judge { "judge" } else { "person" }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Learned {
+    /// The same for texts that differ only in case and spacing, so that one text has one route.
+    pub id: String,
+    pub text: String,
+    pub route: String,
+    pub source: Teacher,
+    pub created_ms: i64,
+}
+
+impl Learned {
+    pub fn new(text: &str, route: &str, source: Teacher) -> Self {
+        Self { id: Self::id_of(text), text: text.trim().into(), route: route.into(), source, created_ms: now_ms() }
+    }
+
+    pub fn id_of(text: &str) -> String {
+        Key::new(TABLE, &text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")).stored()[..24].into()
+    }
+}
+
+pub struct Examples {
+    table: Table,
+    /// `None` on object storage, where a write that has returned is durable.
+    folder: Option<PathBuf>,
+    /// The files that are known to be on disk. Holding it also keeps this process's writes from conflicting.
+    synced: Mutex<HashSet<PathBuf>>,
+}
+
+fn schema() -> SchemaRef {
+    let mut fields: Vec<Field> =
+        ["id", "text", "route", "source"].map(|name| Field::new(name, DataType::Utf8, false)).into();
+    fields.push(Field::new("created_ms", DataType::Int64, false));
+    Arc::new(Schema::new(fields))
+}
+
+impl Examples {
+    pub(super) async fn open(database: &Connection, store: Option<&Path>) -> lancedb::Result<Self> {
+        let folder = store.map(|store| store.join(format!("{TABLE}.lance")));
+        Ok(Self { table: open_or_create(database, TABLE, schema()).await?, folder, synced: Mutex::default() })
+    }
+
+    /// Rises with every write, by any process.
+    pub async fn version(&self) -> Result<u64, Fault> {
+        self.table.version().await.map_err(failed("read"))
+    }
+
+    pub async fn count(&self) -> Result<usize, Fault> {
+        self.table.count_rows(None).await.map_err(failed("read"))
+    }
+
+    /// In the order of their ids.
+    pub async fn all(&self) -> Result<Vec<Learned>, Fault> {
+        match self.read().await {
+            // Another process may have pruned the version that was being read.
+            Err(_) => self.read().await.map_err(failed("read")),
+            Ok(all) => Ok(all),
+        }
+    }
+
+    async fn read(&self) -> lancedb::Result<Vec<Learned>> {
+        let (mut batches, mut all) = (self.table.query().execute().await?, BTreeMap::<String, Learned>::new());
+        while let Some(batch) = batches.try_next().await? {
+            for (row, created_ms) in column::<Int64Array>(&batch, "created_ms")?.values().iter().copied().enumerate() {
+                let cell = |name| column::<StringArray>(&batch, name).map(|column| column.value(row).to_string());
+                let source = if cell("source")? == Teacher::Judge.name() { Teacher::Judge } else { Teacher::Person };
+                let example =
+                    Learned { id: cell("id")?, text: cell("text")?, route: cell("route")?, source, created_ms };
+                // Two processes that write one new id at once can both insert it.
+                if all.get(&example.id).is_none_or(|other| {
+                    (other.source, other.created_ms, &other.route) < (source, created_ms, &example.route)
+                }) {
+                    all.insert(example.id.clone(), example);
+                }
+            }
+        }
+        Ok(all.into_values().collect())
+    }
+
+    /// A person's examples replace any with the same id, and the judge's never do. The last of one id counts.
+    pub async fn put(&self, examples: &[Learned]) -> Result<(), Fault> {
+        let rows: Vec<&Learned> =
+            examples.iter().map(|example| (&example.id, example)).collect::<BTreeMap<_, _>>().into_values().collect();
+        let writing = async {
+            let texts =
+                |cell: fn(&Learned) -> &str| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| cell(row))));
+            let times = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.created_ms)));
+            let batch = RecordBatch::try_new(
+                schema(),
+                vec![
+                    texts(|row| &row.id),
+                    texts(|row| &row.text),
+                    texts(|row| &row.route),
+                    texts(|row| row.source.name()),
+                    times,
+                ],
+            );
+            let mut merge = self.table.merge_insert(&["id"]);
+            merge.when_not_matched_insert_all();
+            if rows.iter().all(|row| row.source == Teacher::Person) {
+                merge.when_matched_update_all(None);
+            }
+            merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await
+        };
+        self.durably(writing).await.map(drop)
+    }
+
+    /// Whether there was such an example.
+    pub async fn delete(&self, id: &str) -> Result<bool, Fault> {
+        self.durably(async { self.table.delete(&col("id").eq(lit(id))).await })
+            .await
+            .map(|result| result.num_deleted_rows > 0)
+    }
+
+    async fn durably<T>(&self, write: impl Future<Output = lancedb::Result<T>>) -> Result<T, Fault> {
+        let mut synced = self.synced.lock().await;
+        let result = write.await.map_err(failed("write to"))?;
+        if let Err(error) = upkeep::tidy(&self.table).await {
+            tracing::warn!("{}", failed("tidy")(error));
+        }
+        if let Some(folder) = self.folder.clone() {
+            let known = std::mem::take(&mut *synced);
+            let syncing = tokio::task::spawn_blocking(move || sync(&folder, &known))
+                .await
+                .unwrap_or_else(|error| Err(error.into()));
+            *synced = syncing.map_err(|error| Fault(format!("cannot sync the store to disk: {error}")))?;
+        }
+        Ok(result)
+    }
+}
+
+/// LanceDB syncs nothing itself. Its files never change once they are written, so each is synced only once.
+fn sync(folder: &Path, known: &HashSet<PathBuf>) -> io::Result<HashSet<PathBuf>> {
+    let flush = |path: &Path| match File::open(path) {
+        // Another process is tidying.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        file => file?.sync_all(),
+    };
+    let mut files = HashSet::new();
+    for entry in walkdir::WalkDir::new(folder).contents_first(true).into_iter().flatten() {
+        if !known.contains(entry.path()) {
+            flush(entry.path())?;
+        }
+        files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+    }
+    if known.is_empty() {
+        // The table's and the store's own entries in the folders above.
+        folder.ancestors().skip(1).take(2).try_for_each(flush)?;
+    }
+    Ok(files)
+}

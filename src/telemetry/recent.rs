@@ -1,0 +1,52 @@
+//! The latest requests, for the console.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use http::HeaderValue;
+use serde::{Serialize, Serializer};
+
+const KEPT: usize = 1000;
+
+#[derive(Clone, Serialize)]
+pub struct Entry {
+    #[serde(serialize_with = "as_text")]
+    pub id: HeaderValue,
+    pub time: u64,
+    pub route: Arc<str>,
+    pub stage: &'static str,
+    pub confidence: f64,
+    pub reason: String,
+    pub backend: Option<Arc<str>>,
+    pub status: u16,
+    pub duration_ms: f64,
+    pub tokens: u64,
+    pub cost: f64,
+    /// Set only with `log_text`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+fn as_text<S: Serializer>(id: &HeaderValue, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(id.to_str().unwrap_or_default())
+}
+
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<Entry>>);
+
+impl Recent {
+    pub(super) fn push(&self, entry: Entry) {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.truncate(KEPT - 1);
+        entries.push_front(entry);
+    }
+
+    /// Newest first. Without `keeps_text`, any text from before `log_text` was switched off is forgotten.
+    pub fn all(&self, keeps_text: bool) -> Vec<Entry> {
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.iter_mut().filter(|_| !keeps_text).for_each(|entry| entry.text = None);
+        entries.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,144 @@
+"""A mock backend, nginx as a proxy, and wrk, all on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import SCRATCH, Json, running, wait_until
+
+ECHO_MODULE = os.environ.get("NGINX_ECHO_MODULE", "/usr/lib/nginx/modules/ngx_http_echo_module.so")
+CHUNKS_IN_STREAM = 100
+ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "mock"}
+
+
+def on_core(core: int) -> list[str]:
+    return ["taskset", "-c", str(core)]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def nginx(name: str, core: int, upstreams: str, server: str) -> Iterator[tuple[int, str]]:
+    port, config = free_port(), SCRATCH / f"{name}.conf"
+    folders = "".join(
+        f"{kind}_temp_path {SCRATCH}/{kind};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    )
+    config.write_text(f"""
+        load_module {ECHO_MODULE}; daemon off; master_process off; pid {SCRATCH}/{name}.pid; error_log stderr;
+        events {{ worker_connections 8192; }}
+        http {{ {folders} keepalive_requests 100000000; client_max_body_size 0; client_body_buffer_size 12m; {upstreams}
+          server {{ listen 127.0.0.1:{port} backlog=4096; {server} }} }}""")
+    with running([*on_core(core), "nginx", "-e", "stderr", "-c", str(config)], name) as process:
+        wait_until(lambda: is_open(port), 10)
+        yield process.pid, f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def mock_backend() -> Iterator[str]:
+    """Answers at once under /whole and /large, sends each chunk by itself under /stream, and stalls under /open."""
+
+    def event(delta: Json, finish: str | None = None) -> str:
+        chunk = ENVELOPE | {
+            "object": "chat.completion.chunk",
+            "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
+        }
+        return f"echo 'data: {json.dumps(chunk, separators=(',', ':'))}\\n'; echo_flush;\n"
+
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Hello."}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 250, "completion_tokens": 2, "total_tokens": 252}
+    whole = json.dumps(ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
+    word, ending = event({"content": " word"}), event({}, "stop") + "echo 'data: [DONE]\\n';"
+    locations = f"""access_log off; default_type application/json;
+        location /whole {{ return 200 '{whole}'; }}
+        location /large {{ echo_read_request_body; echo '{whole}'; }}
+        location /stream {{ default_type text/event-stream; {word * (CHUNKS_IN_STREAM - 1)} {ending} }}
+        location /open {{ default_type text/event-stream; {word} echo_sleep 100; {ending} }}"""
+    with nginx("mock", 1, "", locations) as (_, origin):
+        yield origin
+
+
+@contextmanager
+def plain_proxy(mock: str) -> Iterator[tuple[int, str]]:
+    upstream = (
+        f"upstream mock {{ server {mock.removeprefix('http://')}; keepalive 128; keepalive_requests 100000000; }}"
+    )
+    server = f"""access_log {SCRATCH}/access.log; proxy_http_version 1.1; proxy_set_header Connection "";
+        location / {{ proxy_pass http://mock; }} location /stream {{ proxy_pass http://mock; proxy_buffering off; }}"""
+    with nginx("proxy", 0, upstream, server) as proxy:
+        yield proxy
+
+
+@dataclass
+class Load:
+    rate: float
+    median_ms: float
+    p99_ms: float
+
+
+def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[str]:
+    """`@@` in the body becomes a word that is new each time."""
+    script, text = SCRATCH / f"load-{free_port()}.lua", json.dumps(body)
+    varying = """local count = 0
+        function request()
+          count = count + 1
+          return wrk.format(nil, nil, nil, (body:gsub('@@', os.time() .. count)))
+        end"""
+    script.write_text(f"""
+        local body = [==[{text}]==]
+        wrk.method, wrk.body, wrk.headers['content-type'] = 'POST', body, 'application/json'
+        {varying if "@@" in text else ""}
+        function done(all, latency)
+          local e = all.errors
+          local failed = e.status + e.connect + e.read + e.write + e.timeout
+          print(failed, all.requests / all.duration * 1e6, latency:percentile(50) / 1000, latency:percentile(99) / 1000)
+        end""")
+    return ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(script), url]
+
+
+def read_load(output: str) -> Load:
+    failed, *figures = map(float, output.splitlines()[-1].split())
+    if failed:
+        raise RuntimeError(f"requests failed:\n{output}")
+    return Load(*figures)
+
+
+def wrk(url: str, body: Json, connections: int, seconds: int = 3, prefix: Sequence[str] = tuple(on_core(1))) -> Load:
+    return read_load(
+        subprocess.run(
+            [*prefix, *wrk_command(url, body, connections, seconds)], capture_output=True, text=True, check=True
+        ).stdout
+    )
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def chat(text: str, model: str = "auto", **fields: object) -> Json:
+    return {"model": model, "messages": [{"role": "user", "content": text}], **fields}
+
+
+def with_mock_routes(config: Json, mock: str) -> Json:
+    """Every route forwards to the mock. More are added for pinning, for a rule and for the mock's other paths."""
+    backends = {name: {"url": f"{mock}/{name}", "model": "mock"} for name in ["whole", "large", "stream", "open"]}
+    routes = [
+        {key: value for key, value in route.items() if key != "reply"} | {"backend": "whole"}
+        for route in config["routes"]
+    ]
+    routes += [{"name": f"to-{name}", "backend": name, "when": {"model": name}} for name in ["large", "stream", "open"]]
+    routes += [{"name": "to-whole", "backend": "whole", "when": {"keywords": ["traceback"]}}]
+    return config | {"backends": backends, "routes": routes}

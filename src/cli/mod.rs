@@ -90,6 +90,8 @@ fn block_on(command: impl Future<Output = Result<(), Fault>>) -> Result<(), Faul
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
     let runtime = runtime.map_err(|error| Fault(format!("cannot start: {error}")))?;
     let result = runtime.block_on(Box::pin(command));
+    // LanceDB's tasks panic when the ones that they wait for are cancelled.
+    std::panic::set_hook(Box::new(|_| ()));
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
 }

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::output::{one_line, print, print_json, section};
 use crate::{
     answer::Preview,
-    config::Location,
+    config::{Action, Location},
     error::Fault,
     gateway::Gateway,
     openai::{ChatRequest, Message},
@@ -35,13 +35,16 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let gateway = Gateway::offline(location).await?;
-    gateway.await_documents().await?;
+
     let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
     request.fields.set("model", &options.model);
     let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None, is_admin: true };
     let (snapshot, trace) = (gateway.snapshot(), gateway.trace());
-    let explanation =
-        snapshot.preview(&snapshot.decide(&request, &caller, &trace).await?, &request, &caller, &trace).await?;
+    let decision = snapshot.decide(&request, &caller, &trace).await?;
+    if decision.route().is_some_and(|route| matches!(snapshot.config.routes[route].action, Action::Knowledge(_))) {
+        gateway.await_documents().await?;
+    }
+    let explanation = snapshot.preview(&decision, &request, &caller, &trace).await?;
     if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
 }
 

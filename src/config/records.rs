@@ -139,7 +139,8 @@ fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<Record
                 "this row has more cells than the header. Put quotes around text that holds the delimiter".into(),
             ));
         }
-        if row.as_slice().is_empty() || row.iter().map(field_name).eq(header.iter().cloned()) {
+        // The fence is left over from a table that was copied out of a chat.
+        if matches!(row.as_slice(), "" | "```") || row.iter().map(field_name).eq(header.iter().cloned()) {
             continue;
         }
         let cell = |at: usize| row.get(at).filter(|cell| !cell.is_empty()).map_or(Value::Null, Value::from);

@@ -1,6 +1,6 @@
 //! The formats of an `utterances_file`.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use super::records::{self, fault_at};
 use crate::error::Fault;
@@ -8,13 +8,14 @@ use crate::error::Fault;
 const TEXT: &[&str] = &["text", "utterance", "utterances", "query", "message", "prompt", "question", "example"];
 pub const ROUTE: &[&str] = &["route", "expected_route", "intent", "label"];
 
-/// A file with a `route` column can serve many routes: each takes only its own rows.
-pub fn parse(path: &Path, text: &str, route: &str) -> Result<Vec<String>, Fault> {
+/// A file with a `route` column can serve many routes: each takes only its own rows. `labels` gets all of that column.
+pub fn parse(path: &Path, text: &str, route: &str, labels: &mut BTreeSet<String>) -> Result<Vec<String>, Fault> {
     let name = path.display();
     let utterances: Vec<String> = match records::extension(path).as_str() {
         "txt" => text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect(),
         "csv" | "tsv" | "jsonl" | "ndjson" | "json" => {
             let records = records::parse(path, text, TEXT)?;
+            labels.extend(records.iter().filter_map(|record| record.text(ROUTE).ok()?));
             let own = records.iter().filter_map(|record| {
                 own_text(record, route).map_err(|message| fault_at(path, record.line, message)).transpose()
             });

@@ -76,7 +76,8 @@ impl Encoder {
             }
         };
         let pooling = config.pooling;
-        let loading = tokio::task::spawn_blocking(move || LocalModel::load(&files, pooling));
+        let loading =
+            tokio::task::spawn_blocking(move || LocalModel::load(&files, pooling).inspect(|_| mimalloc::collect(true)));
         let model = loading.await.map_err(|error| Fault(format!("cannot load the encoder: {error}")))??;
         let query_prefix = config.query_prefix.clone().unwrap_or_else(|| model.recipe.query_prefix.clone());
         let passage_prefix = config.passage_prefix.clone().unwrap_or_else(|| model.recipe.passage_prefix.clone());

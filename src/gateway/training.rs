@@ -72,6 +72,8 @@ pub async fn train(
                 "the routes `{first}` and `{second}` are too alike to tell apart. Merge them, or add utterances that differ"
             );
         }
+        // The fit's matrices are freed, and an idle allocator would keep them.
+        mimalloc::collect(true);
         Ok(Arc::new(scorer))
     });
     let fitted: Result<_, String> = fitting.await.unwrap_or_else(|error| Err(error.to_string()));

@@ -59,8 +59,10 @@ impl Ingestion {
                     }
                 }
             }
-            if tokio::time::timeout(pause, roots.changed()).await.is_ok() {
-                taken_in = None;
+            match tokio::time::timeout(pause, roots.changed()).await {
+                Ok(Ok(())) => taken_in = None,
+                Ok(Err(_)) => return,
+                Err(_) => {}
             }
         }
     }

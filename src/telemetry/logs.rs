@@ -66,6 +66,10 @@ pub fn start_logging(verbosity: Verbosity) -> Result<Logging, Fault> {
         (false, Verbosity::Command) => format.with_ansi(terminal).without_time().try_init(),
     };
     started.map_err(|error| Fault(format!("cannot start the log: {error}")))?;
+    // Only the place: a panic's message may quote the text that caused it.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(at = panic.location().map(ToString::to_string), "a task crashed")
+    }));
     Ok(Logging(queue))
 }
 

@@ -40,7 +40,9 @@ async fn a_key_is_needed_rotates_by_reload_and_goes_nowhere() {
     assert_eq!(chat_as(&gateway, "all", ask("hi")).await.content(), "hi");
     assert_eq!(Reply::to(gateway.chat_request(ask("hi")).header("api-key", "all-secret")).await.content(), "hi");
     let config = gateway.project.read("routes.yaml");
-    assert!(gateway.edit("routes.yaml", config.replace("all-secret", "new-secret")).await);
+    gateway.project.write("key.txt", "interim-secret");
+    assert!(gateway.edit("routes.yaml", config.replace("key: all-secret", "key_file: key.txt")).await);
+    assert!(gateway.edit("key.txt", "new-secret\n").await);
     chat_as(&gateway, "all", ask("hi")).await.error(401);
     assert_eq!(chat_as(&gateway, "new", ask("hi")).await.content(), "hi");
 

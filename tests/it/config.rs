@@ -126,3 +126,12 @@ fn utterance_files_read_the_same_however_they_were_saved() {
     project.write("u.jsonl", b"{\"text\": \"a\"}\n{\"text\": \"caf\xE9\"}");
     assert_has(project.run(&["check"]).failure(), &["u.jsonl:2", "UTF-8"]);
 }
+
+#[test]
+fn rows_for_a_route_that_does_not_exist_are_reported() {
+    let project = Project::new("routes: [{name: weather, reply: w, utterances_file: all.csv}]");
+    project.write("all.csv", "```csv\ntext,route\nwill it rain,weather\nis it warm,Weather\n```\n");
+    let output = project.run(&["check"]);
+    assert_has(&output.stderr, &["1 unknown route", "`Weather`", "Did you mean `weather`"]);
+    assert_has(output.success(), &["1 utterance"]);
+}

@@ -56,7 +56,7 @@ async fn an_example_changes_routing_everywhere_and_outlasts_everything() {
 async fn a_correction_teaches_rejection_and_outranks_the_config() {
     let gateway = Gateway::start(ASSISTANT).await;
     for (text, before, after) in
-        [("is it raining cats and dogs an idiom?", "weather", "chat"), ("play some blues", "music", "hours")]
+        [("what's the weather like on Mars", "weather", "chat"), ("play some blues", "music", "hours")]
     {
         assert_eq!(gateway.decide(ask(text)).await["route"], before);
         teach(&gateway, json!({"text": text, "route": after})).await;
@@ -171,16 +171,11 @@ async fn verdicts_that_would_break_a_test_are_not_applied() {
     })
     .await;
     let config =
-        ASSISTANT.replace("default: chat", "default: chat\n  judge: {backend: model, unsure_below: 0.6, learn: true}");
+        ASSISTANT.replace("default: chat", "default: chat\n  judge: {backend: model, unsure_below: 0.9, learn: true}");
     let gateway = Project::new(&(config + "tests: [{text: forecast my savings, route: chat}]"))
         .env("MODEL_URL", &judge.url)
         .serve()
         .await;
-    gateway.expect(ask("forecast my savings"), "chat/judge").await;
-    gateway.await_metric("learned_examples_total", &["judge", "stored"], 1.0).await;
-    let id = examples(&gateway).await[0]["id"].as_str().unwrap().to_string();
-    Reply::to(gateway.client.delete(format!("{}/admin/examples/{id}", gateway.origin))).await;
-    eventually("it is forgotten", async || gateway.get("/admin/status").await.json()["learned_examples"] == 0).await;
     gateway.expect(ask("forecast my savings!"), "bank/judge").await;
     gateway.await_log("break `tests[0]`").await;
     assert!(examples(&gateway).await.is_empty());

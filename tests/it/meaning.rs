@@ -27,7 +27,9 @@ async fn a_decision_explains_itself_and_is_cached_until_a_reload() {
     let decision = gateway.decide(ask("play some jazz")).await;
     assert_eq!((&decision["backend"], &decision["cached"]), (&json!("model"), &json!(false)));
     assert_eq!(decision["reason"], "closest to \"play some blues\"");
-    assert_eq!(decision["candidates"][0], json!({"route": "music", "confidence": decision["confidence"]}));
+    let best = &decision["candidates"][0];
+    assert_eq!((&best["route"], &best["confidence"]), (&json!("music"), &decision["confidence"]));
+    assert!(best["threshold"].as_f64() < best["confidence"].as_f64());
     assert_eq!(
         (decision["candidates"].as_array().unwrap().len(), &decision["nearest"][0]["text"]),
         (4, &json!("play some blues"))

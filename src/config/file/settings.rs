@@ -70,11 +70,13 @@ pub struct Tls {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["name", "key"]))]
+#[schemars(extend("required" = ["name"]))]
 pub struct ApiKey {
     /// Shown in the log. Two entries of one name share their limits, as they do during a rotation.
     pub name: String,
-    pub key: String,
+    pub key: Option<String>,
+    /// A file that holds the key. A change to it applies at once.
+    pub key_file: Option<String>,
     #[schemars(range(min = 1))]
     pub requests_per_minute: Option<u32>,
     #[schemars(range(min = 1))]

@@ -1,6 +1,6 @@
 //! `routes`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 
@@ -11,6 +11,8 @@ use crate::config::{
     presets::{PRESETS, Preset},
     utterances,
 };
+
+use crate::error::counted;
 
 const MAX_ROUTES: usize = 5_000;
 const MAX_UTTERANCES: usize = 100_000;
@@ -110,7 +112,26 @@ impl Resolver<'_, '_> {
         if let Some(file) = &route.utterances_file
             && let Some(text) = self.read(place.clone(), file)
         {
-            all.extend(self.accept(place, utterances::parse(&self.path(file), &text, name)).into_iter().flatten());
+            let mut labels = BTreeSet::new();
+            all.extend(
+                self.accept(place.clone(), utterances::parse(&self.path(file), &text, name, &mut labels))
+                    .into_iter()
+                    .flatten(),
+            );
+            let strays: Vec<&String> = labels.iter().filter(|label| !self.route_names.contains(label)).collect();
+            // Only the first of the routes that share a file says so.
+            if let Some(first) = strays.first().filter(|_| {
+                self.route_names.iter().find(|known| labels.contains(*known)).is_some_and(|first| first == name)
+            }) {
+                let (count, hint) = (
+                    counted(strays.len(), "unknown route"),
+                    did_you_mean(first, self.route_names.iter().map(String::as_str)),
+                );
+                self.diagnostics.warn(
+                    place,
+                    format!("the rows for {count} are not used, such as `{}`. {hint}", first.escape_debug()),
+                );
+            }
         }
         all
     }

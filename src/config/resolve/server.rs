@@ -113,7 +113,12 @@ impl Resolver<'_, '_> {
         for (index, key) in listed.into_iter().enumerate() {
             let place = place.item(index);
             self.accept(place.key("name"), values::name(&key.name));
-            let Some(hash) = self.accept(place.key("key"), hashed(&key.key)) else { continue };
+            let secret = match (key.key, key.key_file) {
+                (Some(secret), None) => Some(secret),
+                (None, Some(file)) => self.read(place.key("key_file"), &file),
+                _ => self.accept(place.clone(), Err("set either `key` or `key_file`")),
+            };
+            let Some(hash) = secret.and_then(|secret| self.accept(place.key("key"), hashed(&secret))) else { continue };
             if let Some(other) = keys.iter().find(|other| other.hash == hash) {
                 self.error(place.key("key"), format!("`{}` has the same key", other.name));
             }

@@ -1,8 +1,8 @@
 """Several gateways on one real S3-compatible server and one real Valkey."""
 
-import contextlib
+import os
 import signal
-import urllib.request
+import subprocess
 
 import pytest
 from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
@@ -10,12 +10,13 @@ from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
 import openai
 
 STORE = "s3://bucket/prefix"
+CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
 CONFIG = (CHECKOUT / "tests/it/support/assistant.yaml").read_text() + (
     "  - {name: docs, when: {keywords: policy}, knowledge: {source: all}}\n"
     f"knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}\n"
 )
 PIZZA = "routes:\n  - {name: pizza, reply: p, utterances: [order a large pizza]}\n"
-TEXTS = ["is it going to snow?", "pay my brother", "put on some jazz", "who wrote Hamlet?", "the hotel policy"]
+TEXTS = ["is it going to snow?", "transfer money to my brother", "put on some jazz", "who wrote Hamlet?", "the hotel policy"]
 
 
 @pytest.fixture
@@ -41,23 +42,27 @@ def s3(spawn, tmp_path):
         *options,
         *(f"-{name}={port}" for name, port in ports.items()),
         cwd=tmp_path,
+        env=os.environ | CREDENTIALS,
     )
     url = f"http://127.0.0.1:{ports['s3.port']}"
 
-    def put(path, body):
+    def put(path):
         assert server.poll() is None, server.output.read_text()
-        with contextlib.suppress(OSError):
-            return urllib.request.urlopen(urllib.request.Request(url + path, body, method="PUT"), timeout=10)
+        signing = [
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "--user",
+            "tester:made-up",
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        ]
+        return (
+            subprocess.run(["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, url + path]).returncode
+            == 0
+        )
 
-    eventually(lambda: put("/bucket", None), "the bucket is made")
-    eventually(lambda: put("/bucket/probe", b"x"), "the S3 server takes writes")
-    server.environment = {
-        "AWS_ENDPOINT": url,
-        "AWS_ALLOW_HTTP": "true",
-        "AWS_REGION": "us-east-1",
-        "AWS_ACCESS_KEY_ID": "any",
-    }
-    server.environment |= {"AWS_SECRET_ACCESS_KEY": "any", "AWS_SKIP_SIGNATURE": "true"}
+    eventually(lambda: put("/bucket"), "the bucket is made")
+    server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
     return server
 
 

@@ -111,7 +111,7 @@ impl Gateway {
     async fn rebuild(&self, config: Arc<Config>) -> Result<(), Fault> {
         let (_building, last) = (self.building.lock().await, self.snapshot());
         let snapshot = Snapshot::build(config, last.learned.clone(), &self.services, Some(&last)).await?;
-        self.services.upstream.health.keep_only(&snapshot.config.backends);
+        self.services.upstream.keep_only(&snapshot.config.backends);
         self.current.store(Arc::new(snapshot));
         self.rebuilt.notify_one();
         Ok(())

@@ -60,8 +60,12 @@ impl RawObject {
             if position > 0 {
                 json.push(b',');
             }
-            // Writing a string to a vector cannot fail.
-            let _ = serde_json::to_writer(&mut json, &String::from_utf8_lossy(key));
+            if key.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') {
+                [&b"\""[..], key, b"\""].iter().for_each(|part| json.extend_from_slice(part));
+            } else {
+                // Writing a string to a vector cannot fail.
+                let _ = serde_json::to_writer(&mut json, &String::from_utf8_lossy(key));
+            }
             json.push(b':');
             json.extend_from_slice(value);
         }

@@ -67,6 +67,7 @@ pub struct Router {
     court: Arc<Court>,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
+    has_guards: bool,
     guards_by_meaning: bool,
 }
 
@@ -84,7 +85,14 @@ impl Router {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
         let mut examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
         let guards_by_meaning = examples.any(|example| config.routes[example.route].guard);
-        Self { court, config, reader, ruled, guards_by_meaning }
+        Self {
+            has_guards: config.routes.iter().any(|route| route.guard),
+            court,
+            config,
+            reader,
+            ruled,
+            guards_by_meaning,
+        }
     }
 
     pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
@@ -156,19 +164,16 @@ struct Decider<'a> {
 impl Decider<'_> {
     async fn decide(&self) -> Result<Decision, ApiError> {
         let request = self.query.request;
-        let latest = request.latest_user_text();
-        match self.guard(&latest).await {
-            Ok(None) => {}
-            Ok(Some(decision)) => return Ok(decision),
-            Err(error) => {
-                self.report(error)?;
-                return Err(ApiError::unavailable(
-                    "guard_unavailable",
-                    "The request cannot be checked against the gateway's guards now.",
-                ));
-            }
+        // A pinned request's text is read only if a guard must see it.
+        if !self.router.has_guards
+            && let Some(decision) = self.pin()?
+        {
+            return Ok(decision);
         }
-        if let Some(decision) = self.pin()? {
+        let latest = request.latest_user_text();
+        if self.router.has_guards
+            && let Some(decision) = Box::pin(self.guard_then_pin(&latest)).await?
+        {
             return Ok(decision);
         }
         let judge = self.config.routing.judge.as_ref();
@@ -178,7 +183,7 @@ impl Decider<'_> {
         let decision = match self.rule(text) {
             Some(decision) => decision,
             None => {
-                let local = match self.by_meaning(text).await {
+                let local = match Box::pin(self.by_meaning(text)).await {
                     Ok(decision) => decision,
                     Err(error) => self
                         .report(error)
@@ -195,6 +200,20 @@ impl Decider<'_> {
             return Ok(Decision { stage: Stage::Continuation, reason, ..decision });
         }
         Ok(decision)
+    }
+
+    async fn guard_then_pin(&self, latest: &str) -> Result<Option<Decision>, ApiError> {
+        match self.guard(latest).await {
+            Ok(None) => self.pin(),
+            Ok(caught) => Ok(caught),
+            Err(error) => {
+                self.report(error)?;
+                Err(ApiError::unavailable(
+                    "guard_unavailable",
+                    "The request cannot be checked against the gateway's guards now.",
+                ))
+            }
+        }
     }
 
     async fn by_meaning(&self, latest: &str) -> Result<Decision, EncodeError> {

@@ -5,10 +5,12 @@ use std::{
     time::Instant,
 };
 
-use http::{HeaderMap, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-
-use super::{Peer, Request, Response, Server, access, body::Permits, incoming, respond, stopping};
+use super::{
+    Peer, Request, Response, Server, access,
+    body::Permits,
+    headers::{describe, request_id},
+    incoming, respond, stopping,
+};
 use crate::{
     answer::Answer,
     error::ApiError,
@@ -20,7 +22,6 @@ use crate::{
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;
-const MAX_REQUEST_ID: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
@@ -106,7 +107,7 @@ impl Peer {
         permits.connection = self.connection.answering.take(1, usize::MAX);
         let request = ChatRequest::parse(&body)?;
         if let Some(key) = &key {
-            permits.advance = server.limiter.admit(config, key, &request, trace).await?;
+            permits.advance = Box::pin(server.limiter.admit(config, key, &request, trace)).await?;
         }
         Ok(Admitted {
             snapshot,
@@ -149,42 +150,4 @@ async fn decide_and_answer(server: &Server, admitted: Admitted, record: &mut Rec
     // A slow backend must not keep an old scorer in memory.
     drop(snapshot);
     answerer.answer(decision, request, caller, &record.trace).await
-}
-
-/// The client's own id is kept if it is safe to log, so that one id follows a request through every hop.
-fn request_id(headers: &HeaderMap) -> HeaderValue {
-    let is_plain = |id: &&HeaderValue| {
-        (1..=MAX_REQUEST_ID).contains(&id.len())
-            && id.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte))
-    };
-    // Copied, because the original would keep the connection's whole read buffer alive.
-    headers
-        .get("x-request-id")
-        .filter(is_plain)
-        .and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok())
-        .unwrap_or_else(Trace::fresh_id)
-}
-
-fn describe(record: &Record, headers: &mut HeaderMap) {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    headers.insert("x-request-id", record.trace.id.clone());
-    let mut set = |name: &'static str, value: &str| {
-        if let Ok(value) = HeaderValue::from_str(&std::borrow::Cow::from(utf8_percent_encode(value, ESCAPED))) {
-            headers.insert(name, value);
-        }
-    };
-    if let Some(routed) = record.routed() {
-        set("x-pointsman-route", &routed.route);
-        set("x-pointsman-stage", routed.stage);
-        set("x-pointsman-confidence", &format!("{:.3}", routed.confidence));
-    }
-    if let Some(route) = record.trace.rescuer() {
-        set("x-pointsman-on-error", &route);
-    }
-    if let Some(grounded) = record.trace.grounding() {
-        set("x-pointsman-path", grounded.path);
-    }
-    if let Some(backend) = record.trace.backend() {
-        set("x-pointsman-backend", &backend);
-    }
 }

@@ -7,6 +7,7 @@ mod capacity;
 mod chat;
 mod console;
 mod endpoint;
+mod headers;
 mod incoming;
 mod listen;
 mod models;

@@ -10,8 +10,10 @@ use std::{
     time::Duration,
 };
 
-use tracing_subscriber::EnvFilter;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use super::json_lines::JsonLines;
 use crate::error::Fault;
 
 /// Past this many waiting lines, new ones are dropped: a stalled log reader must not stall requests.
@@ -38,13 +40,12 @@ struct Queue {
 pub struct Logging(Queue);
 
 pub fn start_logging(verbosity: Verbosity) -> Result<Logging, Fault> {
-    let default = if verbosity == Verbosity::Server { "pointsman=info" } else { "pointsman=warn" };
-    let filter = match std::env::var("POINTSMAN_LOG").as_deref() {
-        Err(_) | Ok("") => EnvFilter::new(default),
-        // A bare level is for the gateway alone: libraries log URLs and text at their lower levels.
-        Ok(level @ ("error" | "warn" | "info" | "debug" | "trace")) => EnvFilter::new(format!("pointsman={level}")),
-        Ok("off") => EnvFilter::new("off"),
-        Ok(_) => return Err(Fault::new("POINTSMAN_LOG must be off, error, warn, info, debug or trace")),
+    let level = match std::env::var("POINTSMAN_LOG").as_deref() {
+        Err(_) | Ok("") if verbosity == Verbosity::Server => LevelFilter::INFO,
+        Err(_) | Ok("") => LevelFilter::WARN,
+        Ok(level) => {
+            level.parse().map_err(|_| Fault::new("POINTSMAN_LOG must be off, error, warn, info, debug or trace"))?
+        }
     };
     let terminal = io::stderr().is_terminal();
     let json = match std::env::var("POINTSMAN_LOG_FORMAT").as_deref() {
@@ -58,12 +59,13 @@ pub fn start_logging(verbosity: Verbosity) -> Result<Logging, Fault> {
     let (dropped, writer) = (queue.dropped.clone(), queue.clone());
     let thread = std::thread::Builder::new().name("log".into()).spawn(move || write_lines(&waiting, &dropped));
     thread.map_err(|error| Fault(format!("cannot start the log's thread: {error}")))?;
-    let format =
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(move || writer.clone());
+    // The gateway's events alone: libraries log URLs and text.
+    let own = tracing_subscriber::registry().with(Targets::new().with_target("pointsman", level));
+    let text = |writer: Queue| fmt::layer().with_target(false).with_ansi(terminal).with_writer(move || writer.clone());
     let started = match (json, verbosity) {
-        (true, _) => format.json().flatten_event(true).with_current_span(false).with_span_list(false).try_init(),
-        (false, Verbosity::Server) => format.with_ansi(terminal).try_init(),
-        (false, Verbosity::Command) => format.with_ansi(terminal).without_time().try_init(),
+        (true, _) => own.with(JsonLines(move |line| writer.push(line))).try_init(),
+        (false, Verbosity::Server) => own.with(text(writer)).try_init(),
+        (false, Verbosity::Command) => own.with(text(writer).without_time()).try_init(),
     };
     started.map_err(|error| Fault(format!("cannot start the log: {error}")))?;
     // Only the place: a panic's message may quote the text that caused it.
@@ -89,15 +91,21 @@ fn write_lines(waiting: &Receiver<Item>, dropped: &AtomicU64) {
             lines => tracing::warn!(lines, "log lines were dropped, because the log was not read fast enough"),
         }
         // Lines gather meanwhile, so that a busy gateway does not wake this thread for each one.
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+impl Queue {
+    fn push(&self, line: Vec<u8>) {
+        if self.items.try_send(Item::Line(line)).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }
 
 impl Write for Queue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.items.try_send(Item::Line(line.into())).is_err() {
-            self.dropped.fetch_add(1, Ordering::Relaxed);
-        }
+        self.push(line.into());
         Ok(line.len())
     }
 

@@ -1,5 +1,6 @@
 //! Metrics, logs, and one record for each request.
 
+mod json_lines;
 mod logs;
 mod metrics;
 mod progress;
@@ -11,5 +12,5 @@ pub use logs::{Verbosity, start_logging};
 pub use metrics::Metrics;
 pub use progress::progress;
 pub use recent::Recent;
-pub use record::{Grounded, Record, Routed, Trace};
+pub use record::{Grounded, REQUEST_ID, Record, Routed, Trace};
 pub use spans::{Span, start_tracing};

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{Metrics, Span, recent::Entry};
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
 /// nginx's code for a client that left before the reply was complete.
 const CLIENT_LEFT: &str = "499";
 const NONE: &str = "none";
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// What the work on a request reports as it goes.
 pub struct Trace {
@@ -62,7 +63,11 @@ impl Trace {
     }
 
     pub fn fresh_id() -> HeaderValue {
-        HeaderValue::try_from(format!("req_{:032x}", fastrand::u128(..))).unwrap_or(HeaderValue::from_static("req"))
+        let (mut id, mut bits) = (*b"req_00000000000000000000000000000000", fastrand::u128(..));
+        for digit in &mut id[4..] {
+            (*digit, bits) = (b"0123456789abcdef"[bits as usize & 15], bits >> 4);
+        }
+        HeaderValue::from_bytes(&id).unwrap_or(HeaderValue::from_static("req"))
     }
 
     pub fn answering_with(&self, backend: &Arc<str>) {
@@ -101,7 +106,7 @@ impl Trace {
     /// What ties a call to a backend or a tool to this request.
     pub fn outgoing_headers(&self, span: &Span) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(8);
-        headers.insert("x-request-id", self.id.clone());
+        headers.insert(REQUEST_ID, self.id.clone());
         span.pass_on(&mut headers);
         headers
     }

@@ -3,13 +3,17 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use bytes::{Bytes, BytesMut};
+use futures::FutureExt;
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
-use super::health::Health;
+use super::{
+    health::Health,
+    transport::{Failure, Response, next_bytes},
+};
 use crate::{
     config::{Backend, Flavor},
-    error::{ApiError, Retry, root_cause},
+    error::{ApiError, Retry},
     openai::Usage,
     telemetry::{Span, Trace},
 };
@@ -128,13 +132,17 @@ impl Attempt {
     }
 
     /// The next bytes of the body, or the reason that there are none. The attempt is not ended.
-    pub async fn read(&mut self, response: &mut reqwest::Response) -> Result<Option<Bytes>, Interruption> {
-        let read = timeout_at(self.deadline(), response.chunk()).await.map_err(|_| Interruption::Timeout)?;
+    pub async fn read(&mut self, response: &mut Response) -> Result<Option<Bytes>, Interruption> {
+        // Bytes that are already there need no timer.
+        let read = match next_bytes(response).now_or_never() {
+            Some(read) => read,
+            None => timeout_at(self.deadline(), next_bytes(response)).await.map_err(|_| Interruption::Timeout)?,
+        };
         self.first_byte_deadline = None;
         read.map_err(Interruption::Transport)
     }
 
-    pub async fn read_whole(&mut self, mut response: reqwest::Response, limit: usize) -> Result<Bytes, ApiError> {
+    pub async fn read_whole(&mut self, mut response: Response, limit: usize) -> Result<Bytes, ApiError> {
         let mut body = BytesMut::new();
         while let Some(bytes) = self.read(&mut response).await.map_err(|cause| self.interrupted(cause))? {
             if body.len() + bytes.len() > limit {
@@ -166,13 +174,10 @@ impl Attempt {
         ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message).retried(Retry::MayBeBilled)
     }
 
-    pub fn transport(&mut self, error: reqwest::Error) -> ApiError {
-        // Its text would show the URL, whose query may hold a key.
-        let error = error.without_url();
-        let cause = root_cause(&error);
+    pub fn transport(&mut self, Failure { cause, is_connect }: Failure) -> ApiError {
         let is_tls = cause.to_lowercase().contains("certificate");
         self.trace.caused_by(cause);
-        if !error.is_connect() && !error.is_builder() {
+        if !is_connect {
             return self.cut_off();
         }
         self.end(Outcome::Unreachable);
@@ -203,7 +208,7 @@ impl Attempt {
 
 pub enum Interruption {
     Timeout,
-    Transport(reqwest::Error),
+    Transport(Failure),
 }
 
 impl Drop for Attempt {

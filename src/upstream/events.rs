@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use super::{
     attempt::{Attempt, Interruption, Outcome},
     refusal,
+    transport::{Response, next_bytes},
 };
 use crate::{
     error::ApiError,
@@ -22,7 +23,7 @@ pub enum Item {
 }
 
 pub struct Events {
-    response: reqwest::Response,
+    response: Response,
     attempt: Attempt,
     framer: Framer,
     progress: Progress,
@@ -35,7 +36,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn new(response: reqwest::Response, attempt: Attempt, hides_usage: bool) -> Self {
+    pub(super) fn new(response: Response, attempt: Attempt, hides_usage: bool) -> Self {
         let (framer, progress) = Default::default();
         Self {
             response,
@@ -98,7 +99,7 @@ impl Events {
 
     /// Reads what follows `[DONE]`, so that the connection can be used again.
     pub async fn drain(&mut self) {
-        let rest = async { while let Ok(Some(_)) = self.response.chunk().await {} };
+        let rest = async { while let Ok(Some(_)) = next_bytes(&mut self.response).await {} };
         if !self.closed {
             let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
         }

@@ -94,7 +94,11 @@ impl Link {
         for (rank, backend) in backends.iter().enumerate() {
             for (position, replica) in backend.replicas.iter().enumerate() {
                 let health = self.upstream.health.of(replica);
-                let draw = -fastrand::f32().max(1e-9).ln() * (1 + health.load()) as f32 / replica.weight as f32;
+                let draw = if backend.replicas.len() == 1 {
+                    0.0
+                } else {
+                    -fastrand::f32().max(1e-9).ln() * (1 + health.load()) as f32 / replica.weight as f32
+                };
                 all.push((
                     health.standing(),
                     rank,

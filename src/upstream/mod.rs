@@ -8,6 +8,7 @@ mod failover;
 mod flavor;
 mod health;
 mod refusal;
+mod transport;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use health::Registry;
 pub use health::Standing;
 
 use crate::{
+    config::Backend,
     error::ApiError,
     openai::{ChatRequest, Summary, Turn},
     telemetry::Trace,
@@ -64,9 +66,16 @@ pub struct Upstream {
     pub clients: Clients,
     pub health: Registry,
     budget: Budget,
+    lines: transport::Lines,
 }
 
 impl Upstream {
+    /// Forgets the replicas that a reload has removed.
+    pub fn keep_only(&self, backends: &[Arc<Backend>]) {
+        self.health.keep_only(backends);
+        self.lines.keep_only(backends);
+    }
+
     async fn chat(
         &self,
         endpoint: &Endpoint,
@@ -83,7 +92,7 @@ impl Upstream {
         if streams && !is_whole {
             let mut events = Box::new(Events::new(response, attempt, added_usage));
             if awaits_output {
-                events.await_output().await?;
+                Box::pin(events.await_output()).await?;
             }
             return Ok(Reply::Stream(events));
         }
@@ -112,22 +121,21 @@ impl Upstream {
         path: &'static str,
         body: Bytes,
         trace: &Arc<Trace>,
-    ) -> Result<(Attempt, reqwest::Response), ApiError> {
+    ) -> Result<(Attempt, transport::Response), ApiError> {
         let mut attempt = Attempt::new(endpoint, path.trim_end_matches("/completions"), trace.clone());
-        let (backend, url) = (&endpoint.backend, &endpoint.backend.replicas[endpoint.position].url);
+        let (backend, replica) = (&endpoint.backend, &endpoint.backend.replicas[endpoint.position]);
         // Built from nothing, so that no header of the client's can reach a backend.
         let mut headers = trace.outgoing_headers(&attempt.span);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A compressor may hold deltas back.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.extend(backend.headers.clone());
-        let client = self.clients.get(url, backend.timeouts.connect).map_err(|error| attempt.transport(error))?;
-        let mut request = reqwest::Request::new(http::Method::POST, flavor::endpoint(url, path));
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
-        let sending = client.execute(request);
+        headers.extend(backend.headers.iter().map(|(name, value)| (Some(name.clone()), value.clone())));
+        let line =
+            self.lines.to(backend, replica, path, &self.clients).map_err(|failure| attempt.transport(failure))?;
+        let sending = line.post(headers, body);
         match timeout_at(attempt.deadline(), sending).await {
             Ok(Ok(response)) if response.status().is_success() => Ok((attempt, response)),
-            Ok(Ok(response)) => Err(refusal::read(&mut attempt, response).await),
+            Ok(Ok(response)) => Err(Box::pin(refusal::read(&mut attempt, response)).await),
             Ok(Err(error)) => Err(attempt.transport(error)),
             Err(_) => Err(attempt.timed_out()),
         }

@@ -15,7 +15,7 @@ use crate::{
 const MAX_ERROR_SIZE: usize = 1 << 20;
 const RELAYED_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
-pub async fn read(attempt: &mut Attempt, response: reqwest::Response) -> ApiError {
+pub async fn read(attempt: &mut Attempt, response: super::transport::Response) -> ApiError {
     let (name, status) = (attempt.backend.name.clone(), response.status());
     attempt.end(match status.as_u16() {
         401 | 403 => Outcome::Unauthorized,

@@ -34,8 +34,10 @@ def read_config(suite: Path) -> Json:
 
 
 def write_config(config: Json) -> Path:
+    # A folder of its own, because the gateway watches it.
+    (SCRATCH / "config").mkdir(exist_ok=True)
     (SCRATCH / "next.yaml").write_text(json.dumps(config, ensure_ascii=False, indent=1))
-    return (SCRATCH / "next.yaml").replace(SCRATCH / "routes.yaml")
+    return (SCRATCH / "next.yaml").replace(SCRATCH / "config/routes.yaml")
 
 
 def evaluate(config: Path, cases: Path, *options: str) -> Json:

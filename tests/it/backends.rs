@@ -120,3 +120,14 @@ async fn an_unreachable_backend_is_named_without_its_url() {
     gateway.await_log("refused").await;
     assert_lacks(message + &gateway.log(), &["topsecret"]);
 }
+
+#[tokio::test]
+async fn a_proxy_in_the_environment_carries_calls_to_other_hosts() {
+    let proxy = Backend::saying("through the proxy").await;
+    let project = Project::new("backends: {m: {url: 'http://model.invalid/v1'}}\nroutes: [{name: a, backend: m}]");
+    let gateway = project.env("HTTP_PROXY", &proxy.origin).env("NO_PROXY", "").env("no_proxy", "").serve().await;
+    for request in [ask("hi"), ask_stream("hi")] {
+        assert_eq!(gateway.chat(request).await.content(), "through the proxy");
+    }
+    assert_eq!(proxy.last_call().target, "http://model.invalid/v1/chat/completions");
+}

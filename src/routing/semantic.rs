@@ -44,11 +44,15 @@ impl Decider<'_> {
         // The shortest costs the least, and is the likeliest to be the request.
         let mut windows = windows::ends(text.trim());
         windows.sort_by_key(|window| window.text.len());
+        // A message may quote one task inside another, so a match with a broad route ends nothing early.
+        let is_whole = windows.len() == 1;
+        let is_final = |reading: &Reading| is_whole || !reader.scorer.is_broad(reading.best.route);
         if let Some(window) = windows.first().filter(|_| may_glance && reader.scorer.has_quick_stage()) {
             let (scores, remembered) = reader.glance(window.text).await?;
             self.computed.fetch_or(!remembered, Ordering::Relaxed);
-            if let Some(reading) =
-                scores.and_then(|scores| self.judged(scores, window.penalty)).filter(|reading| self.settles(reading))
+            if let Some(reading) = scores
+                .and_then(|scores| self.judged(scores, window.penalty))
+                .filter(|reading| self.settles(reading) && is_final(reading))
             {
                 return Ok(Some(reading));
             }
@@ -57,7 +61,7 @@ impl Decider<'_> {
         for window in windows {
             let reading = self.read(&[window.text]).await?.pop().and_then(|scores| self.judged(scores, window.penalty));
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
-            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > CLEAR) {
+            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > CLEAR && is_final(best)) {
                 break;
             }
         }

@@ -118,6 +118,10 @@ impl Chunks {
     pub async fn index(&self) -> Result<(), Fault> {
         let indexing = async {
             let (rows, existing) = (self.table.count_rows(None).await?, self.table.list_indices().await?);
+            if existing.is_empty() {
+                // An ingestion leaves many small files, and a search would open one for each row that it finds.
+                upkeep::compact(&self.table).await?;
+            }
             let partitions = IvfSqIndexBuilder::default().num_partitions(rows.div_ceil(PARTITION_ROWS) as u32);
             let vectors = Index::IvfSq(partitions.sample_rate(64).max_iterations(15));
             let words = Index::FTS(FtsIndexBuilder::default().num_workers(1));

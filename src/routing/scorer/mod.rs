@@ -128,6 +128,11 @@ impl Scorer {
         self.profiles.each.iter().any(|profile| profile.breadth > 0.0)
     }
 
+    /// Whether the route is about a kind of task, and not one topic.
+    pub fn is_broad(&self, route: RouteId) -> bool {
+        self.routes.iter().zip(&self.profiles.each).any(|(own, profile)| *own == route && profile.breadth > 0.0)
+    }
+
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
         self.profiles.too_alike().into_iter().map(|(first, second)| (self.routes[first], self.routes[second]))
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,8 @@ from harness import SCRATCH, Json, running, wait_until
 
 ECHO_MODULE = os.environ.get("NGINX_ECHO_MODULE", "/usr/lib/nginx/modules/ngx_http_echo_module.so")
 CHUNKS_IN_STREAM = 100
+# LiteLLM does not start without a key. Every proxy is sent it.
+KEY = f"sk-{secrets.token_hex(32)}"
 ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "mock"}
 
 
@@ -100,6 +103,7 @@ def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[st
     script.write_text(f"""
         local body = [==[{text}]==]
         wrk.method, wrk.body, wrk.headers['content-type'] = 'POST', body, 'application/json'
+        wrk.headers.authorization = 'Bearer {KEY}'
         {varying if "@@" in text else ""}
         function done(all, latency)
           local e = all.errors

@@ -82,9 +82,16 @@ def litellm_rate(mock: str, body: Json) -> float:
     }
     port, config = load.free_port(), SCRATCH / "litellm.yaml"
     config.write_text(json.dumps({"model_list": [model]}))
-    command = ["env", "LITELLM_LOCAL_MODEL_COST_MAP=True", os.environ["LITELLM"], "--config", str(config)]
-    with running([*on_core(0), *command, "--host", "127.0.0.1", "--port", str(port)], "litellm"):
-        wait_until(lambda: load.is_open(port), 300)
+    command = [
+        "env",
+        "LITELLM_LOCAL_MODEL_COST_MAP=True",
+        f"LITELLM_MASTER_KEY={load.KEY}",
+        os.environ["LITELLM"],
+        "--config",
+        str(config),
+    ]
+    with running([*on_core(0), *command, "--host", "127.0.0.1", "--port", str(port)], "litellm") as process:
+        wait_until(lambda: load.is_open(port) or process.poll() is not None, 300)
         return max(wrk(f"http://127.0.0.1:{port}{CHAT}", body, 8, 10).rate for _ in range(2))
 
 

@@ -16,7 +16,13 @@ CONFIG = (CHECKOUT / "tests/it/support/assistant.yaml").read_text() + (
     f"knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}\n"
 )
 PIZZA = "routes:\n  - {name: pizza, reply: p, utterances: [order a large pizza]}\n"
-TEXTS = ["is it going to snow?", "transfer money to my brother", "put on some jazz", "who wrote Hamlet?", "the hotel policy"]
+TEXTS = [
+    "is it going to snow?",
+    "transfer money to my brother",
+    "put on some jazz",
+    "who wrote Hamlet?",
+    "the hotel policy",
+]
 
 
 @pytest.fixture

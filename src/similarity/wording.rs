@@ -9,7 +9,11 @@ const MAX_BYTES: usize = 2048;
 type Postings = Vec<(u32, f32)>;
 
 pub struct Wording {
-    postings: HashMap<u64, Postings>,
+    /// Sorted. Flat lists take half the memory of a map of lists, and a large scorer has many of these.
+    features: Vec<u64>,
+    /// Where each feature's postings begin, and where the last one's end.
+    starts: Vec<u32>,
+    postings: Postings,
     count: usize,
 }
 
@@ -25,7 +29,6 @@ impl Wording {
         // Summed in integers, so that the map's order cannot change the result.
         let mut squares = vec![0_u64; count];
         for list in postings.values_mut() {
-            list.shrink_to_fit();
             let rarity = rarity(count, list.len());
             for (text, weight) in list {
                 *weight *= rarity;
@@ -34,14 +37,27 @@ impl Wording {
         }
         let lengths: Vec<f32> = squares.iter().map(|square| (*square as f32 / 1024.0).sqrt()).collect();
         postings.values_mut().flatten().for_each(|(text, weight)| *weight /= lengths[*text as usize]);
-        Self { postings, count }
+        let mut features: Vec<u64> = postings.keys().copied().collect();
+        features.sort_unstable();
+        let (mut starts, mut flat) = (vec![0], Vec::with_capacity(postings.values().map(Vec::len).sum()));
+        for feature in &features {
+            flat.extend_from_slice(&postings[feature]);
+            starts.push(flat.len() as u32);
+        }
+        Self { features, starts, postings: flat, count }
+    }
+
+    fn postings(&self, feature: u64) -> &[(u32, f32)] {
+        self.features
+            .binary_search(&feature)
+            .map_or(&[], |at| &self.postings[self.starts[at] as usize..self.starts[at + 1] as usize])
     }
 
     /// The cosine of `text` with each of the texts.
     pub fn similarities(&self, text: &str) -> Vec<f32> {
         let (mut similarities, mut square) = (vec![0.0; self.count], 0.0);
         for (feature, weight) in features(text) {
-            let list = self.postings.get(&feature).map_or(&[][..], Vec::as_slice);
+            let list = self.postings(feature);
             // Unknown features count towards the length: much new wording means little likeness.
             let weight = weight * rarity(self.count, list.len());
             square += weight * weight;

@@ -102,6 +102,8 @@ impl Scorer {
         for cell in cells::divide(&vectors, examples.len())? {
             cell.own.iter().for_each(|example| homes[*example] = experts.len());
             experts.push(Expert::fit(&sample, cell.members.into_iter().chain(examples.len()..texts.len()).collect())?);
+            // The allocator would otherwise still hold this fit's matrices during the next.
+            mimalloc::collect(true);
         }
         // With more examples than one expert takes, comparing with them all would save little.
         let quick = (experts.len() == 1).then(|| quick::Quick::fit(&texts, &classes, routes.len(), encoder)).flatten();

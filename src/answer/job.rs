@@ -62,7 +62,7 @@ impl Job {
                         .flat_map(|plan| &plan.steps)
                         .filter(|step| step.route == route)
                         .for_each(|step| recommend(&mut request, step));
-                    job.run_or(route, job.rescue_for(route, fallback), &request, &mut writer).await
+                    job.run_or(route, job.answerer.rescue_for(route, fallback), &request, &mut writer).await
                 }
                 (None, steps) => job.run_steps(steps, fallback, &mut writer).await,
             };

@@ -105,13 +105,17 @@ impl Answerer {
             Action::Forward(model) if decision.intents.is_empty() && decision.question.is_none() => model,
             _ => return Box::pin(job(request).carry_out(decision, id)).await,
         };
-        let rescue =
-            decision.plan().and_then(|plan| plan.fallback).filter(|fallback| *fallback != id).or(route.on_error);
+        let rescue = self.rescue_for(id, decision.plan().and_then(|plan| plan.fallback));
         let Some(rescue) = rescue else { return self.forward_to(model, request, Wait::ForHeaders, trace).await };
         match self.forward_to(model, request.clone(), Wait::ForOutput, trace).await {
             Err(error) => Box::pin(job(request).rescue(rescue, error)).await,
             answer => answer,
         }
+    }
+
+    /// The plan's fallback, and else the route's own.
+    fn rescue_for(&self, route: RouteId, fallback: Option<RouteId>) -> Option<RouteId> {
+        fallback.filter(|fallback| *fallback != route).or(self.config.routes[route].on_error)
     }
 
     async fn forward_to(

@@ -22,7 +22,7 @@ impl Job {
             let mut request = conversation.clone();
             request.messages_mut().push(Message::user(&step.text));
             recommend(&mut request, step);
-            let (start, rescue) = (writer.written().len(), self.rescue_for(step.route, fallback));
+            let (start, rescue) = (writer.written().len(), self.answerer.rescue_for(step.route, fallback));
             match self.run_or(step.route, rescue, &request, writer).await {
                 Ok(()) => {
                     any_answered = true;
@@ -45,11 +45,6 @@ impl Job {
                 Ok(())
             }
         }
-    }
-
-    /// The plan's fallback, and else the route's own.
-    pub fn rescue_for(&self, route: RouteId, fallback: Option<RouteId>) -> Option<RouteId> {
-        fallback.filter(|fallback| *fallback != route).or(self.answerer.config.routes[route].on_error)
     }
 
     /// The history. The message itself stays in it only if it holds more than its parts do, such as a pasted text.

@@ -10,7 +10,7 @@ use crate::{
     config::{Config, Location, Model, did_you_mean},
     error::{Fault, counted},
     learning::{self, Listed},
-    openai::{ChatRequest, Message, abridged, json_within},
+    openai::{ChatRequest, Message, abridged, json_within, object_schema},
     store::{Learned, Store},
     telemetry::{Metrics, Trace},
     upstream::Link,
@@ -120,15 +120,9 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
     let topic = json!({"topic": route.name, "description": route.description, "examples": examples});
     let mut request = ChatRequest::new(vec![Message::system(&instructions), Message::user(&topic.to_string())]);
     let list = json!({"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count});
-    let schema = json!({"type": "object", "properties": {"messages": list}, "required": ["messages"], "additionalProperties": false});
-    request.fields.set(
-        "response_format",
-        &json!({"type": "json_schema", "json_schema": {"name": "utterances", "schema": schema}}),
-    );
-    let (link, model) = (
-        Link { upstream: Arc::default(), policy: config.routing.failover },
-        Model { backends: vec![chosen.clone()], prompt: None, params: Default::default() },
-    );
+    request.ask_for_json("utterances", object_schema(json!({"messages": list})), false);
+    let link = Link { upstream: Arc::default(), policy: config.routing.failover };
+    let model = Model::plain(vec![chosen.clone()]);
     let reply = json_within(&link.ask(&model, request, &Trace::internal(Arc::new(Metrics::new()?))).await?.content)
         .unwrap_or_default();
     let texts = reply["messages"]

@@ -21,13 +21,8 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let (config, sources) = location.load();
     let (config, metrics) = (Arc::new(config?), Arc::new(Metrics::new()?));
     // Bound first: a port in use is reported at once, and not after a download.
-    let (listener, address) = server::bind(config.server.listen)?;
-    let admin = config
-        .server
-        .admin_listen
-        .map(server::bind)
-        .transpose()
-        .map_err(|fault| Fault(fault.0.replace("`--listen` or `server.listen`", "`server.admin_listen`")))?;
+    let (listener, address) = server::bind(config.server.listen, "`--listen` or `server.listen`")?;
+    let admin = config.server.admin_listen.map(|address| server::bind(address, "`server.admin_listen`")).transpose()?;
     let admin_address = admin.as_ref().map(|(_, address)| *address);
     let mut listeners = vec![(listener, if admin.is_some() { Port::Clients } else { Port::Both })];
     listeners.extend(admin.map(|(listener, _)| (listener, Port::Admin)));

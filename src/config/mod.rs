@@ -27,6 +27,7 @@ use diagnostics::Diagnostics;
 pub use diagnostics::did_you_mean;
 pub use file::{Failover, Flavor, Gate, LimitField, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
 pub use knowledge::*;
+pub use records::extension;
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;

@@ -220,6 +220,11 @@ pub struct Model {
 }
 
 impl Model {
+    /// With no prompt and no params, for the gateway's own questions.
+    pub fn plain(backends: Vec<Arc<Backend>>) -> Self {
+        Self { backends, prompt: None, params: Map::new() }
+    }
+
     pub fn backend(&self) -> &Arc<Backend> {
         &self.backends[0]
     }

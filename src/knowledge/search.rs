@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Corpus;
-use crate::{encoder::Vector, error::Fault, store::Key};
+use crate::{encoder::Vector, error::Fault, similarity::rounded, store::Key};
 
 /// How many rows each search contributes, at least.
 const DEPTH: usize = 20;
@@ -46,7 +46,7 @@ impl Corpus {
             }
         }
         fused.sort_by(|_, a, _, b| b.0.total_cmp(&a.0));
-        let rounded = |cosine: f32| (f64::from(cosine) * 1000.0).round() / 1000.0;
+
         Ok(fused.iter().take(count).filter_map(|(key, (_, cosine))| self.passage(key, cosine.map(rounded))).collect())
     }
 

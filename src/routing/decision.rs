@@ -114,8 +114,3 @@ impl Decision {
         }
     }
 }
-
-/// Three decimals, which is how every score is shown.
-pub fn rounded(score: f32) -> f64 {
-    (f64::from(score) * 1000.0).round() / 1000.0
-}

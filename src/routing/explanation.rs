@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Caller, Decision, Router, Target, rounded, scorer::probability};
-use crate::openai::ChatRequest;
+use super::{Caller, Decision, Router, Target, scorer::probability};
+use crate::{openai::ChatRequest, similarity::rounded};
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;

@@ -33,7 +33,7 @@ use crate::{
     upstream::Link,
 };
 pub use caller::Caller;
-pub use decision::{Decision, Intent, Stage, Target, rounded};
+pub use decision::{Decision, Intent, Stage, Target};
 pub use explanation::Explanation;
 use judge::Court;
 pub use reader::Reader;

@@ -17,7 +17,8 @@ use crate::{
     gateway::{Gateway, Snapshot},
     learning::lesson_in,
     openai::{ChatRequest, abridged},
-    routing::{Caller, Decision, rounded},
+    routing::{Caller, Decision},
+    similarity::rounded,
     telemetry::{Record, Routed, Span, Trace},
 };
 

@@ -38,7 +38,8 @@ const MAX_HTTP2_STREAMS: u32 = 256;
 /// For replies that have ended and are still being written.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
-pub fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Fault> {
+/// `setting` names what chose the address, for the error.
+pub fn bind(address: SocketAddr, setting: &str) -> Result<(TcpListener, SocketAddr), Fault> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
@@ -47,10 +48,10 @@ pub fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Fault> {
         listener.local_addr().map(|bound| (listener, bound))
     };
     listen().map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => {
-            Fault(format!("{address} is already in use. Stop the program that holds it, or choose another with `--listen` or `server.listen`"))
-        }
-        _ => Fault(format!("cannot listen on {address}: {error}. Choose another address with `--listen` or `server.listen`")),
+        ErrorKind::AddrInUse => Fault(format!(
+            "{address} is already in use. Stop the program that holds it, or choose another with {setting}"
+        )),
+        _ => Fault(format!("cannot listen on {address}: {error}. Choose another address with {setting}")),
     })
 }
 

@@ -12,3 +12,8 @@ pub fn best(scores: &[f32], count: usize) -> Vec<usize> {
     order.truncate(count);
     order
 }
+
+/// Three decimals, which is how every score is shown.
+pub fn rounded(score: f32) -> f64 {
+    (f64::from(score) * 1000.0).round() / 1000.0
+}

@@ -22,7 +22,7 @@ use lancedb::{
     table::{OptimizeAction, OptimizeOptions},
 };
 
-use super::{Key, column, failed, open_or_create, upkeep};
+use super::{Key, column, failed, open_if_present, open_or_create, upkeep};
 use crate::{encoder::Vector, error::Fault};
 
 pub(super) const PREFIX: &str = "chunks_";
@@ -63,10 +63,7 @@ impl Chunks {
 
     /// `None` if nothing has been stored yet.
     pub(super) async fn open(database: &Connection, name: &str) -> lancedb::Result<Option<Self>> {
-        match database.open_table(name).execute().await {
-            Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => Ok(None),
-            table => Ok(Some(Self { table: table? })),
-        }
+        Ok(open_if_present(database, name).await?.map(|table| Self { table }))
     }
 
     pub(super) async fn create(database: &Connection, name: &str, dimensions: usize) -> lancedb::Result<Self> {

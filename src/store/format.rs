@@ -9,18 +9,14 @@ use arrow::{
 use futures::TryStreamExt;
 use lancedb::{Connection, query::ExecutableQuery};
 
-use super::{column, open_or_create};
+use super::{column, open_if_present, open_or_create};
 
 pub const VERSION: u32 = 1;
 const TABLE: &str = "format";
 
 /// `None` for a new store. Writes nothing.
 pub async fn read(database: &Connection) -> lancedb::Result<Option<u32>> {
-    let table = match database.open_table(TABLE).execute().await {
-        // A table whose creation was cut short has a folder and no version.
-        Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => return Ok(None),
-        table => table?,
-    };
+    let Some(table) = open_if_present(database, TABLE).await? else { return Ok(None) };
     let mut highest = None;
     let mut batches = table.query().execute().await?;
     while let Some(batch) = batches.try_next().await? {

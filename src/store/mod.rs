@@ -102,6 +102,14 @@ fn probe(folder: &Path) -> std::io::Result<()> {
     std::fs::write(&path, "").and_then(|()| std::fs::remove_file(&path))
 }
 
+async fn open_if_present(database: &Connection, name: &str) -> lancedb::Result<Option<Table>> {
+    match database.open_table(name).execute().await {
+        // A table whose creation was cut short has a folder and no version.
+        Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => Ok(None),
+        table => table.map(Some),
+    }
+}
+
 async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef) -> lancedb::Result<Table> {
     if let Ok(table) = database.open_table(name).execute().await {
         return Ok(table);

@@ -1,7 +1,7 @@
 //! What is known of each replica. It outlives reloads.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicUsize, Ordering},
@@ -12,7 +12,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::attempt::Outcome;
-use crate::config::{Backend, Replica};
+use crate::config::Replica;
 
 /// This many failures in a row put a replica in doubt.
 const MAX_FAILURES: u32 = 3;
@@ -109,8 +109,7 @@ impl Registry {
         })
     }
 
-    pub fn keep_only(&self, backends: &[Arc<Backend>]) {
-        let is_used = |id: &u64| backends.iter().flat_map(|backend| &backend.replicas).any(|replica| replica.id == *id);
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|id, _| is_used(id));
+    pub fn keep_only(&self, replicas: &HashSet<u64>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|id, _| replicas.contains(id));
     }
 }

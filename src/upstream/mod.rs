@@ -72,8 +72,9 @@ pub struct Upstream {
 impl Upstream {
     /// Forgets the replicas that a reload has removed.
     pub fn keep_only(&self, backends: &[Arc<Backend>]) {
-        self.health.keep_only(backends);
-        self.lines.keep_only(backends);
+        let replicas = backends.iter().flat_map(|backend| &backend.replicas).map(|replica| replica.id).collect();
+        self.health.keep_only(&replicas);
+        self.lines.keep_only(&replicas);
     }
 
     async fn chat(

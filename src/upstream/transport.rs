@@ -2,7 +2,7 @@
 //! straight through hyper: a bare proxy takes about two thirds as long that way as through reqwest.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, PoisonError, RwLock},
 };
 
@@ -78,9 +78,8 @@ impl Lines {
         Ok(self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(Arc::new(line)).clone())
     }
 
-    pub fn keep_only(&self, backends: &[Arc<Backend>]) {
-        let is_used = |id: u64| backends.iter().flat_map(|backend| &backend.replicas).any(|replica| replica.id == id);
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|(id, ..), _| is_used(*id));
+    pub fn keep_only(&self, replicas: &HashSet<u64>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|(id, ..), _| replicas.contains(id));
     }
 }
 

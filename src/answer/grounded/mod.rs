@@ -15,7 +15,7 @@ use crate::{
     config::{Gate, Grounding, Model, RouteId},
     error::ApiError,
     knowledge::Passage,
-    openai::{ChatRequest, Message, Role, Turn, abridged, estimate_tokens, json_within},
+    openai::{ChatRequest, Message, Role, Turn, abridged, estimate_tokens, json_within, object_schema},
     telemetry::Grounded,
 };
 use refusal::Filter;
@@ -98,13 +98,8 @@ impl Job {
         let data = json!({"question": recent.pop(), "earlier_messages": recent}).to_string();
         let mut asking =
             request.with_only(vec![Message::system(&prompts::for_evaluation(usage, quoted)), Message::user(&data)]);
-        let schema = json!({"type": "object", "properties": {"sufficient": {"type": "boolean"}}, "required": ["sufficient"], "additionalProperties": false});
-        asking.fields.set(
-            "response_format",
-            &json!({"type": "json_schema", "json_schema": {"name": "evaluation", "strict": true, "schema": schema}}),
-        );
-        let model = Model { backends: model.backends.clone(), prompt: None, params: Default::default() };
-        match self.answerer.link.ask(&model, asking, &self.trace).await {
+        asking.ask_for_json("evaluation", object_schema(json!({"sufficient": {"type": "boolean"}})), true);
+        match self.answerer.link.ask(&Model::plain(model.backends.clone()), asking, &self.trace).await {
             Ok(turn) => json_within(&turn.content).is_some_and(|verdict| verdict["sufficient"] == true),
             Err(error) => {
                 self.trace.caused_by(format!("the passages could not be evaluated: {error}"));

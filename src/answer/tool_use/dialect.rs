@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::MAX_CALLS_IN_ROUND;
 use crate::{
     config::{Model, ToolCalling},
-    openai::{ChatRequest, Message, Role, ToolCall, Turn, json_array, json_within, to_json},
+    openai::{ChatRequest, Message, Role, ToolCall, Turn, json_array, json_within, object_schema, to_json},
     tools::Offer,
 };
 
@@ -89,8 +89,7 @@ impl Menu {
         for key in ["max_tokens", "max_completion_tokens", "stop"] {
             request.fields.remove(key);
         }
-        let format = json!({"name": "tool_calls", "schema": calls_schema(&functions, counts)});
-        request.fields.set("response_format", &json!({"type": "json_schema", "json_schema": format}));
+        request.ask_for_json("tool_calls", calls_schema(&functions, counts), false);
         request
     }
 }
@@ -100,7 +99,8 @@ fn calls_schema(functions: &[Value], (least, most): (usize, usize)) -> Value {
     let alternatives = functions.iter().enumerate().map(|(position, function)| {
         // References count from the root, so each tool's definitions move there under a prefix.
         let text = function.get("parameters").map_or("{\"type\":\"object\"}".into(), Value::to_string);
-        let text = text.replace("\"#/definitions/", "\"#/$defs/").replace("\"#/$defs/", &format!("\"#/$defs/t{position}_"));
+        let text =
+            text.replace("\"#/definitions/", "\"#/$defs/").replace("\"#/$defs/", &format!("\"#/$defs/t{position}_"));
         let mut schema: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
         for key in ["$defs", "definitions"] {
             if let Some(Value::Object(own)) = schema.shift_remove(key) {
@@ -108,11 +108,10 @@ fn calls_schema(functions: &[Value], (least, most): (usize, usize)) -> Value {
             }
         }
         let properties = json!({"name": {"type": "string", "enum": [function["name"]]}, "arguments": schema});
-        json!({"type": "object", "properties": properties, "required": ["name", "arguments"], "additionalProperties": false})
+        object_schema(properties)
     });
     let calls = json!({"type": "array", "minItems": least, "maxItems": most, "items": {"anyOf": alternatives.collect::<Vec<_>>()}});
-    let mut schema =
-        json!({"type": "object", "properties": {"calls": calls}, "required": ["calls"], "additionalProperties": false});
+    let mut schema = object_schema(json!({"calls": calls}));
     if !definitions.is_empty() {
         schema["$defs"] = definitions.into();
     }

@@ -6,7 +6,7 @@ use crate::{
     config::{Model, Question, did_you_mean},
     error::Fault,
     gateway::Gateway,
-    openai::{ChatRequest, Message, abridged, json_within},
+    openai::{ChatRequest, Message, abridged, json_within, object_schema},
 };
 
 pub const MEASURES: [&str; 3] = ["correctness", "faithfulness", "completeness"];
@@ -39,7 +39,7 @@ impl<'a> Grader<'a> {
                 vec![config.backends.iter().find(|backend| &*backend.name == name).ok_or_else(unknown)?.clone()]
             }
         };
-        Ok(Some(Self { gateway, model: Model { backends, prompt: None, params: Default::default() } }))
+        Ok(Some(Self { gateway, model: Model::plain(backends) }))
     }
 
     /// `reply` is the whole completion, which names its sources.
@@ -49,13 +49,7 @@ impl<'a> Grader<'a> {
         let mut request = ChatRequest::new(vec![Message::system(INSTRUCTIONS), Message::user(&data.to_string())]);
         let mut properties = json!({"reasoning": {"type": "string"}});
         MEASURES.iter().for_each(|measure| properties[measure] = json!({"type": "integer", "enum": [1, 2, 3, 4, 5]}));
-        let required = [&["reasoning"][..], &MEASURES].concat();
-        let schema =
-            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
-        request.fields.set(
-            "response_format",
-            &json!({"type": "json_schema", "json_schema": {"name": "grades", "strict": true, "schema": schema}}),
-        );
+        request.ask_for_json("grades", object_schema(properties), true);
         let turn = self.gateway.snapshot().answerer.link.ask(&self.model, request, &self.gateway.trace()).await;
         let verdict =
             json_within(&turn.map_err(|error| format!("The judge failed. {error}"))?.content).unwrap_or_default();

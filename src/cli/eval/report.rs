@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, ser::SerializeStruct};
 
 use super::{Outcome, fit::Fit};
-use crate::{config::Config, routing::rounded};
+use crate::{config::Config, similarity::rounded};
 
 const SHOWN: usize = 10;
 const CALIBRATION_BINS: usize = 10;

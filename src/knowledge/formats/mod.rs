@@ -7,7 +7,7 @@ mod pdf;
 
 use std::{ops::Range, path::Path};
 
-use crate::config::{decode_text, read_bounded};
+use crate::config::{decode_text, extension, read_bounded};
 
 const READ: [&str; 11] = ["md", "markdown", "mdx", "txt", "text", "rst", "html", "htm", "xhtml", "pdf", "docx"];
 /// Documents too, so that passing over them in silence would mislead.
@@ -39,10 +39,6 @@ impl Parsed {
             None => self.text.extend([text, "\n\n"]),
         }
     }
-}
-
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 pub fn is_document(path: &Path) -> bool {

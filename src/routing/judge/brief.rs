@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::verdict::MAX_STEPS;
 use crate::{
     config::{Flavor, Judge, RouteId},
-    openai::{ChatRequest, Message, Role, abridged},
+    openai::{ChatRequest, Message, Role, abridged, object_schema},
     routing::{Decider, Decision},
 };
 
@@ -77,16 +77,11 @@ impl Decider<'_> {
         let is_named = judge.model.backends.iter().all(|backend| backend.model.is_some());
         let mut brief = if is_named { ChatRequest::new(messages) } else { request.with_only(messages) };
         brief.fields.set("temperature", &0);
-        let format = json!({"name": "verdict", "strict": true, "schema": self.verdict_schema(judge, shortlist)});
-        brief.fields.set("response_format", &json!({"type": "json_schema", "json_schema": format}));
+        brief.ask_for_json("verdict", self.verdict_schema(judge, shortlist), true);
         brief
     }
 
     fn verdict_schema(&self, judge: &Judge, shortlist: &[RouteId]) -> Value {
-        let object = |properties: Value| {
-            let required: Vec<&String> = properties.as_object().into_iter().flat_map(|all| all.keys()).collect();
-            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-        };
         let route = json!({"type": "string", "enum": shortlist.iter().map(|id| &self.config.routes[*id].name).collect::<Vec<_>>()});
         let (mut confidence, mut sentence) =
             (json!({"type": "number", "minimum": 0, "maximum": 1}), json!({"type": "string"}));
@@ -97,15 +92,15 @@ impl Decider<'_> {
         }
         let mut properties = json!({"route": route, "confidence": confidence, "reasoning": sentence});
         if judge.plan {
-            let step = object(
+            let step = object_schema(
                 json!({"route": route, "request": {"type": "string"}, "tools": {"type": "array", "items": {"type": "string"}}}),
             );
             let (flag, steps) =
                 (json!({"type": "boolean"}), json!({"type": "array", "items": step, "maxItems": MAX_STEPS}));
-            properties["plan"] = object(
+            properties["plan"] = object_schema(
                 json!({"goal": sentence, "action": flag, "calculation": flag, "steps": steps, "fallback": route}),
             );
         }
-        object(properties)
+        object_schema(properties)
     }
 }

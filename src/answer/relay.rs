@@ -15,33 +15,23 @@ struct Relay {
     events: Box<Events>,
     trace: Arc<Trace>,
     output_began: bool,
-    ending: Option<Ending>,
-}
-
-enum Ending {
-    Complete,
-    Failed,
+    has_ended: bool,
 }
 
 pub fn relay(events: Box<Events>, trace: Arc<Trace>) -> BoxStream<'static, Bytes> {
-    let relay = Relay { events, trace, output_began: false, ending: None };
+    let relay = Relay { events, trace, output_began: false, has_ended: false };
     futures::stream::unfold(relay, async |mut relay| Some((relay.next().await?, relay))).boxed()
 }
 
 impl Relay {
     /// All the events that have arrived, in one write. It never waits for more.
     async fn next(&mut self) -> Option<Bytes> {
-        match self.ending {
-            None => {}
-            Some(Ending::Failed) => return None,
-            Some(Ending::Complete) => {
-                self.events.drain().await;
-                return None;
-            }
+        if self.has_ended {
+            return None;
         }
         let first = self.events.next().await;
         let (first, mut batch) = (self.write(first), BytesMut::new());
-        while self.ending.is_none()
+        while !self.has_ended
             && let Some(item) = self.events.buffered()
         {
             if batch.is_empty() {
@@ -61,13 +51,13 @@ impl Relay {
                 event.0
             }
             Ok(Item::End) => {
-                self.ending = Some(Ending::Complete);
+                self.has_ended = true;
                 self.trace.succeeded();
                 Bytes::from_static(DONE)
             }
             // No `[DONE]` follows, so that no client takes the answer for complete.
             Err(error) => {
-                self.ending = Some(Ending::Failed);
+                self.has_ended = true;
                 self.trace.failed(&error);
                 data_event(&error_body(&error))
             }

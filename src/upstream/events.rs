@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use serde::de::IgnoredAny;
+use tokio::time::timeout;
 
 use super::{
     attempt::{Attempt, Interruption, Outcome},
@@ -97,14 +98,6 @@ impl Events {
         })
     }
 
-    /// Reads what follows `[DONE]`, so that the connection can be used again.
-    pub async fn drain(&mut self) {
-        let rest = async { while let Ok(Some(_)) = next_bytes(&mut self.response).await {} };
-        if !self.closed {
-            let _ = tokio::time::timeout(DRAIN_TIME, rest).await;
-        }
-    }
-
     /// A last event that lacks its empty line counts, unless it was cut short.
     fn unterminated(&mut self) -> Option<Event> {
         let is_whole = |data: &[u8]| is_done(data) || serde_json::from_slice::<IgnoredAny>(data).is_ok();
@@ -137,8 +130,17 @@ impl Events {
 
     fn end(&mut self) -> Item {
         self.attempt.end(Outcome::Ok);
+        if !std::mem::replace(&mut self.closed, true) {
+            drain(std::mem::take(&mut self.response));
+        }
         Item::End
     }
+}
+
+/// Reads what follows `[DONE]`, so that the connection can be used again. The request does not wait for that: it
+/// must be counted, and its permits free, by the time that its client sees the end.
+fn drain(mut response: Response) {
+    tokio::spawn(timeout(DRAIN_TIME, async move { while let Ok(Some(_)) = next_bytes(&mut response).await {} }));
 }
 
 fn is_done(data: &[u8]) -> bool {

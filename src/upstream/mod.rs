@@ -50,10 +50,7 @@ impl Reply {
             Self::Whole(body) => Some(turn.absorb(&std::mem::take(body))),
             Self::Stream(events) => match events.next().await? {
                 Item::Event { event, .. } => Some(turn.absorb(&event.data().unwrap_or_default())),
-                Item::End => {
-                    events.drain().await;
-                    None
-                }
+                Item::End => None,
             },
         };
         Ok(text.map(String::from))

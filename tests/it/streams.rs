@@ -68,6 +68,21 @@ async fn a_finished_stream_gets_exactly_one_done() {
 }
 
 #[tokio::test]
+async fn a_stream_is_counted_before_its_client_sees_the_end() {
+    let lingering = vec![event_stream(), delta("all"), finish(), event("[DONE]"), Step::Hang];
+    let backend = Backend::playing(lingering).await;
+    let gateway = Gateway::before(&backend, "").await;
+    for count in 1..=20 {
+        let (mut response, mut text) = (gateway.chat_request(ask_stream("hi")).send().await.unwrap(), String::new());
+        while !text.contains("[DONE]") {
+            text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
+        }
+        assert_eq!(gateway.metric("time_to_first_token_seconds_count", &[]).await, f64::from(count));
+        assert_eq!(gateway.metric("requests_in_flight", &[]).await, 0.0);
+    }
+}
+
+#[tokio::test]
 async fn the_backend_sees_a_client_hang_up() {
     for (steps, awaited) in [(vec![], 0), (vec![event_stream()], 1), (vec![event_stream(), delta("a")], 2)] {
         let backend = Backend::playing([steps, vec![Step::Hang]].concat()).await;

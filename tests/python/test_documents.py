@@ -91,6 +91,6 @@ def test_the_shipped_config_answers_from_the_manual_with_a_real_model(serve, oll
     gateway = serve(CHECKOUT / "routes.yaml", **ollama)
     eventually(lambda: "documents are indexed" in gateway.log_file.read_text(), "the manual is read")
     question = user("What does Pointsman do on SIGTERM?")
-    reply = gateway.client.chat.completions.create(model="auto", messages=question, max_tokens=8)
+    reply = gateway.client.chat.completions.create(model="auto", messages=question, max_tokens=8, temperature=0)
     assert reply.choices[0].message.content.strip()
     assert any(source["source"] == "operating.md" and "SIGTERM" in source["text"] for source in reply.sources)

@@ -27,7 +27,7 @@ def test_prompts_take_different_routes_to_a_real_model(gateway):
     prompts = {"code": "Write a Python function that adds two numbers", "chat": "What is the capital of Peru?"}
     for route, prompt in prompts.items():
         create = gateway.client.chat.completions.with_raw_response.create
-        reply = create(model="gpt-4o", messages=user(prompt), max_completion_tokens=8)
+        reply = create(model="gpt-4o", messages=user(prompt), max_completion_tokens=8, temperature=0)
         completion = reply.parse()
         assert reply.headers["x-pointsman-route"] == route
         assert completion.choices[0].message.content.strip()
@@ -54,7 +54,7 @@ def test_models_and_errors_have_the_clients_types(gateway):
 
 
 def test_promtool_accepts_a_live_scrape(gateway):
-    list(gateway.client.chat.completions.create(model="auto", messages=user("hi"), max_tokens=2, stream=True))
+    assert gateway.say("hi", max_tokens=2, temperature=0, stream=True)
     scrape = gateway.fetch("/metrics")
     assert "pointsman_time_to_first_token_seconds_bucket" in scrape and "pointsman_tokens_total" in scrape
     subprocess.run(["promtool", "check", "metrics"], input=scrape, text=True, check=True)

@@ -1,6 +1,6 @@
 //! A model in this process: tokenizer, network and pooling.
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, path::Path, sync::Arc};
 
 use rten::ThreadPool;
 use tokenizers::{Tokenizer, TruncationParams};
@@ -24,7 +24,30 @@ pub struct LocalModel {
 
 enum Network {
     Onnx(Box<Onnx>),
-    Bert(Box<Bert>),
+    Floats(Box<Bert>),
+    Bytes(Box<Bert>),
+}
+
+impl Network {
+    /// A quantised BERT is run by the quicker pass of `bert`, once that has given the graph's own result.
+    fn of_onnx(path: &Path, tokenizer: &Tokenizer) -> Result<Self, String> {
+        const TRIAL: &str = "Could you tell me when the next train to the coast leaves, and what a return costs?";
+        // A rounding that falls the other way costs up to about half of this.
+        const MAX_DISTANCE: f32 = 0.02;
+        let agrees = |bert: &Bert| {
+            let (encoding, threads) =
+                (tokenizer.encode_fast(TRIAL, true).ok()?, ThreadPool::with_num_threads(1).into());
+            let expected = Onnx::load(path).ok()?.run(encoding.get_ids(), &threads).ok()?;
+            let (expected, found) =
+                (unit_vector(&expected).ok()?, unit_vector(&bert.run(encoding.get_ids()).ok()?).ok()?);
+            let cosine: f32 = expected.iter().zip(&*found).map(|(expected, found)| expected * found).sum();
+            Some(expected.len() == found.len() && 1.0 - cosine < MAX_DISTANCE)
+        };
+        match Bert::from_graph(path).filter(|bert| agrees(bert) == Some(true)) {
+            Some(bert) => Ok(Self::Bytes(bert.into())),
+            None => Onnx::load(path).map(|onnx| Self::Onnx(onnx.into())),
+        }
+    }
 }
 
 impl LocalModel {
@@ -53,10 +76,18 @@ impl LocalModel {
             .and_then(|file| hasher.update_reader(file).map(drop))
             .map_err(|error| in_weights(&error))?;
         let network = match files.weights.extension().is_some_and(|extension| extension == "onnx") {
-            true => Onnx::load(&files.weights).map(|onnx| Network::Onnx(onnx.into())),
-            false => Bert::load(&files.weights, files.json(CONFIG)?).map(|bert| Network::Bert(bert.into())),
+            true => Network::of_onnx(&files.weights, &tokenizer),
+            false => {
+                Bert::from_safetensors(&files.weights, files.json(CONFIG)?).map(|bert| Network::Floats(bert.into()))
+            }
         };
         let network = network.map_err(|error| in_weights(&error))?;
+        let engine = match network {
+            Network::Onnx(_) => "onnx",
+            Network::Floats(_) => "bert-f32",
+            Network::Bytes(_) => "bert-int8",
+        };
+        tracing::info!(model = files.name, engine, "the encoder is loaded");
         Ok(Self { id: hasher.finalize().to_hex()[..32].into(), recipe, tokenizer, network })
     }
 
@@ -64,7 +95,7 @@ impl LocalModel {
         let encoding = self.tokenizer.encode_fast(text, false).ok()?;
         let sum = match &self.network {
             Network::Onnx(onnx) => onnx.sum_of_words(encoding.get_ids()),
-            Network::Bert(bert) => bert.sum_of_words(encoding.get_ids()),
+            Network::Floats(bert) | Network::Bytes(bert) => bert.sum_of_words(encoding.get_ids()),
         };
         unit_vector(&sum?).ok()
     }
@@ -77,14 +108,18 @@ impl LocalModel {
         let states = match &self.network {
             _ if tokens.is_empty() => Err("the text has no tokens".into()),
             Network::Onnx(onnx) => onnx.run(tokens, threads),
-            Network::Bert(bert) => threads.run(|| bert.run(tokens)),
+            Network::Floats(bert) => threads.run(|| bert.run(tokens)),
+            Network::Bytes(bert) => bert.run(tokens),
         };
         let states = states.map_err(failed)?;
         let width = states.len() / tokens.len();
         match self.recipe.pooling {
             Pooling::Cls => unit_vector(&states[..width]),
             Pooling::Mean => {
-                let sums: Vec<f32> = (0..width).map(|column| states[column..].iter().step_by(width).sum()).collect();
+                let mut sums = vec![0.0; width];
+                for state in states.chunks_exact(width.max(1)) {
+                    sums.iter_mut().zip(state).for_each(|(sum, value)| *sum += value);
+                }
                 unit_vector(&sums)
             }
         }

@@ -116,6 +116,12 @@ impl Shared {
     }
 }
 
+/// Called between the steps of a job. A low priority alone is not enough: Linux lets a thread that has the core keep it
+/// until the next tick, up to 4 ms, while a request that needs no encoder waits.
+pub fn give_way() {
+    std::thread::yield_now();
+}
+
 fn work(shared: &Shared) {
     // Requests that need no encoder get the core first. On Linux this affects only this thread and those it starts.
     #[cfg(target_os = "linux")]
@@ -126,5 +132,6 @@ fn work(shared: &Shared) {
     for turn in (0..8).cycle() {
         let Some(job) = shared.next_job(turn == 0) else { return };
         let _ = catch_unwind(AssertUnwindSafe(|| job(&threads)));
+        give_way();
     }
 }

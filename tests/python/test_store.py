@@ -1,5 +1,7 @@
 """The store as LanceDB's own client sees it, and its vectors beside ONNX Runtime's."""
 
+import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -7,11 +9,14 @@ import lancedb
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import POINTSMAN
+from conftest import POINTSMAN, eventually
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+QUANTIZED = "onnx/model_quantized.onnx"
+CPU = Path("/proc/cpuinfo").read_text().split()
+QUANTIZED_ENGINE = "bert-int8" if "avx2" in CPU and "avx512_vnni" not in CPU else "onnx"
 ROUTES = f"routes: [{{preset: code, reply: x, utterances: ['Größe 日本語 🙂', '{'long text ' * 300}']}}]"
 
 
@@ -19,21 +24,38 @@ def download(file):
     return hf_hub_download(MODEL, file)
 
 
+def in_folder(folder, edit):
+    shutil.copy(download("tokenizer.json"), folder)
+    (folder / "model.onnx").write_bytes(edit(Path(download(QUANTIZED)).read_bytes()))
+    return f"{{path: {folder}}}", folder / "model.onnx"
+
+
+def with_another_activation(graph):
+    """It still has all of BERT's names and operators."""
+    half, other = (b"\x4a\x04" + struct.pack("<f", number) for number in [0.5, 0.3])
+    assert graph.count(half) == 6
+    return graph.replace(half, other)
+
+
 @pytest.mark.parametrize(
-    ("encoder", "reference"),
+    ("model", "engine"),
     [
-        (lambda: "{}", "onnx/model_quantized.onnx"),
-        (lambda: f"{{path: {Path(download('tokenizer.json')).parent}}}", "onnx/model_quantized.onnx"),
-        (lambda: "{model: sentence-transformers/all-MiniLM-L6-v2}", "onnx/model.onnx"),
+        (lambda _: ("{}", download(QUANTIZED)), QUANTIZED_ENGINE),
+        (lambda folder: in_folder(folder, bytes), QUANTIZED_ENGINE),
+        (lambda folder: in_folder(folder, with_another_activation), "onnx"),
+        (lambda _: ("{model: sentence-transformers/all-MiniLM-L6-v2}", download("onnx/model.onnx")), "bert-f32"),
     ],
-    ids=["default", "folder", "safetensors"],
+    ids=["default", "folder", "not-quite-bert", "safetensors"],
 )
-def test_vectors_agree_with_onnx_runtime(serve, encoder, reference):
-    session = onnxruntime.InferenceSession(download(reference))
+def test_vectors_agree_with_onnx_runtime(serve, tmp_path, model, engine):
+    encoder, reference = model(tmp_path)
+    session = onnxruntime.InferenceSession(reference)
     tokenizer = Tokenizer.from_file(download("tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
-    gateway = serve(f"encoder: {encoder()}\n{ROUTES}")
+    gateway = serve(f"encoder: {encoder}\n{ROUTES}")
+    eventually(lambda: "the encoder is loaded" in gateway.log_file.read_text(), "the log is written")
+    assert f'"engine":"{engine}"' in gateway.log_file.read_text()
     rows = lancedb.connect(gateway.store).open_table("vectors").to_arrow().to_pylist()
     assert len(rows) > 50
     cosines = []

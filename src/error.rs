@@ -104,3 +104,8 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 pub fn counted(count: usize, noun: impl Display) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// A server's own words, with each secret blanked out.
+pub fn hidden(text: String, secrets: &[String]) -> String {
+    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}

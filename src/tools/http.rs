@@ -7,10 +7,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
-use super::{Arguments, Context, Failure, hidden};
+use super::{Arguments, Context, Failure};
 use crate::{
     config::{HttpTool, Tool, places},
-    error::root_cause,
+    error::{hidden, root_cause},
     telemetry::Span,
 };
 

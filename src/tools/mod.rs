@@ -157,8 +157,3 @@ impl Function {
         Ok(arguments)
     }
 }
-
-/// A model's or a tool's text with each secret blanked out.
-fn hidden(text: String, secrets: &[String]) -> String {
-    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
-}

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     health::Health,
-    transport::{Failure, Response, next_bytes},
+    transport::{Body, Failure},
 };
 use crate::{
     config::{Backend, Flavor},
@@ -132,25 +132,30 @@ impl Attempt {
     }
 
     /// The next bytes of the body, or the reason that there are none. The attempt is not ended.
-    pub async fn read(&mut self, response: &mut Response) -> Result<Option<Bytes>, Interruption> {
+    pub async fn read(&mut self, body: &mut Body) -> Result<Option<Bytes>, Interruption> {
         // Bytes that are already there need no timer.
-        let read = match next_bytes(response).now_or_never() {
+        let read = match body.next().now_or_never() {
             Some(read) => read,
-            None => timeout_at(self.deadline(), next_bytes(response)).await.map_err(|_| Interruption::Timeout)?,
+            None => timeout_at(self.deadline(), body.next()).await.map_err(|_| Interruption::Timeout)?,
         };
         self.first_byte_deadline = None;
         read.map_err(Interruption::Transport)
     }
 
-    pub async fn read_whole(&mut self, mut response: Response, limit: usize) -> Result<Bytes, ApiError> {
-        let mut body = BytesMut::new();
-        while let Some(bytes) = self.read(&mut response).await.map_err(|cause| self.interrupted(cause))? {
-            if body.len() + bytes.len() > limit {
+    pub async fn read_whole(&mut self, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
+        let (mut earlier, mut latest) = (BytesMut::new(), Bytes::new());
+        while let Some(bytes) = self.read(&mut body).await.map_err(|cause| self.interrupted(cause))? {
+            earlier.extend_from_slice(&std::mem::replace(&mut latest, bytes));
+            if earlier.len() + latest.len() > limit {
                 return Err(self.unusable(&format!("more than {} MiB", limit >> 20)));
             }
-            body.extend_from_slice(&bytes);
         }
-        Ok(body.freeze())
+        // Most replies come in one piece, which needs no copy.
+        if earlier.is_empty() {
+            return Ok(latest);
+        }
+        earlier.extend_from_slice(&latest);
+        Ok(earlier.freeze())
     }
 
     pub fn interrupted(&mut self, cause: Interruption) -> ApiError {

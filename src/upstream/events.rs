@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::{
     attempt::{Attempt, Interruption, Outcome},
     refusal,
-    transport::{Response, next_bytes},
+    transport::Body,
 };
 use crate::{
     error::ApiError,
@@ -24,7 +24,7 @@ pub enum Item {
 }
 
 pub struct Events {
-    response: Response,
+    body: Body,
     attempt: Attempt,
     framer: Framer,
     progress: Progress,
@@ -37,18 +37,9 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn new(response: Response, attempt: Attempt, hides_usage: bool) -> Self {
+    pub(super) fn new(body: Body, attempt: Attempt, hides_usage: bool) -> Self {
         let (framer, progress) = Default::default();
-        Self {
-            response,
-            attempt,
-            framer,
-            progress,
-            hides_usage,
-            held: VecDeque::new(),
-            closed: false,
-            interruption: None,
-        }
+        Self { body, attempt, framer, progress, hides_usage, held: VecDeque::new(), closed: false, interruption: None }
     }
 
     /// Reads ahead to the first output, or to the end.
@@ -71,7 +62,7 @@ impl Events {
             if let Some(item) = self.buffered() {
                 return item;
             }
-            match self.attempt.read(&mut self.response).await {
+            match self.attempt.read(&mut self.body).await {
                 Ok(Some(bytes)) => self.framer.push(bytes),
                 ended => (self.closed, self.interruption) = (true, ended.err()),
             }
@@ -131,7 +122,7 @@ impl Events {
     fn end(&mut self) -> Item {
         self.attempt.end(Outcome::Ok);
         if !std::mem::replace(&mut self.closed, true) {
-            drain(std::mem::take(&mut self.response));
+            drain(std::mem::take(&mut self.body));
         }
         Item::End
     }
@@ -139,8 +130,8 @@ impl Events {
 
 /// Reads what follows `[DONE]`, so that the connection can be used again. The request does not wait for that: it
 /// must be counted, and its permits free, by the time that its client sees the end.
-fn drain(mut response: Response) {
-    tokio::spawn(timeout(DRAIN_TIME, async move { while let Ok(Some(_)) = next_bytes(&mut response).await {} }));
+fn drain(mut body: Body) {
+    tokio::spawn(timeout(DRAIN_TIME, async move { while let Ok(Some(_)) = body.next().await {} }));
 }
 
 fn is_done(data: &[u8]) -> bool {

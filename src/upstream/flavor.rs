@@ -22,7 +22,7 @@ pub fn adapt(backend: &Backend, mut request: ChatRequest) -> (Bytes, bool) {
     if let Some(model) = &backend.model {
         request.fields.set("model", model);
     }
-    let self_hosted = matches!(backend.flavor, Flavor::Ollama | Flavor::LlamaCpp | Flavor::Vllm);
+    let self_hosted = backend.flavor.is_self_hosted();
     if (self_hosted || is_dated_azure(backend))
         && request.messages().iter().any(|message| message.role == Role::Developer)
     {

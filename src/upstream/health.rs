@@ -1,7 +1,7 @@
 //! What is known of each replica. It outlives reloads.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicUsize, Ordering},
@@ -99,7 +99,7 @@ impl Health {
 }
 
 #[derive(Default)]
-pub struct Registry(RwLock<HashMap<u64, Arc<Health>>>);
+pub struct Registry(RwLock<BTreeMap<u64, Arc<Health>>>);
 
 impl Registry {
     pub fn of(&self, replica: &Replica) -> Arc<Health> {

@@ -7,13 +7,13 @@ mod events;
 mod failover;
 mod flavor;
 mod health;
+mod plain;
 mod refusal;
 mod transport;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderValue, header};
 use tokio::time::timeout_at;
 
 use attempt::{Attempt, Endpoint, Outcome};
@@ -84,17 +84,14 @@ impl Upstream {
         let streams = request.streams();
         let (body, added_usage) = flavor::adapt(&endpoint.backend, request);
         let (mut attempt, response) = self.post(endpoint, "chat/completions", body, trace).await?;
-        let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let is_whole =
-            content_type.is_some_and(|kind| kind.starts_with("application/json") || kind.starts_with("text/html"));
-        if streams && !is_whole {
-            let mut events = Box::new(Events::new(response, attempt, added_usage));
+        if streams && !response.is_whole {
+            let mut events = Box::new(Events::new(response.body, attempt, added_usage));
             if awaits_output {
                 Box::pin(events.await_output()).await?;
             }
             return Ok(Reply::Stream(events));
         }
-        let body = attempt.read_whole(response, MAX_REPLY_SIZE).await?;
+        let body = attempt.read_whole(response.body, MAX_REPLY_SIZE).await?;
         match Summary::parse(&body) {
             Some(summary) if summary.has_choices() => {
                 (attempt.usage, attempt.output_tokens) = (summary.usage(), body.len() as u64 / 5);
@@ -108,7 +105,7 @@ impl Upstream {
 
     async fn embeddings(&self, endpoint: &Endpoint, body: Bytes, trace: &Arc<Trace>) -> Result<Bytes, ApiError> {
         let (mut attempt, response) = self.post(endpoint, "embeddings", body, trace).await?;
-        let body = attempt.read_whole(response, MAX_REPLY_SIZE).await?;
+        let body = attempt.read_whole(response.body, MAX_REPLY_SIZE).await?;
         attempt.end(Outcome::Ok);
         Ok(body)
     }
@@ -122,17 +119,11 @@ impl Upstream {
     ) -> Result<(Attempt, transport::Response), ApiError> {
         let mut attempt = Attempt::new(endpoint, path.trim_end_matches("/completions"), trace.clone());
         let (backend, replica) = (&endpoint.backend, &endpoint.backend.replicas[endpoint.position]);
-        // Built from nothing, so that no header of the client's can reach a backend.
-        let mut headers = trace.outgoing_headers(&attempt.span);
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        // A compressor may hold deltas back.
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.extend(backend.headers.iter().map(|(name, value)| (Some(name.clone()), value.clone())));
         let line =
             self.lines.to(backend, replica, path, &self.clients).map_err(|failure| attempt.transport(failure))?;
-        let sending = line.post(headers, body);
+        let sending = line.post(&backend.headers, &trace.id, &attempt.span, body);
         match timeout_at(attempt.deadline(), sending).await {
-            Ok(Ok(response)) if response.status().is_success() => Ok((attempt, response)),
+            Ok(Ok(response)) if response.status.is_success() => Ok((attempt, response)),
             Ok(Ok(response)) => Err(Box::pin(refusal::read(&mut attempt, response)).await),
             Ok(Err(error)) => Err(attempt.transport(error)),
             Err(_) => Err(attempt.timed_out()),

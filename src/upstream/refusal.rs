@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::attempt::{Attempt, Outcome};
 use crate::{
-    error::{ApiError, Retry},
+    error::{ApiError, Retry, hidden},
     openai::error_body,
 };
 
@@ -16,7 +16,7 @@ const MAX_ERROR_SIZE: usize = 1 << 20;
 const RELAYED_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
 pub async fn read(attempt: &mut Attempt, response: super::transport::Response) -> ApiError {
-    let (name, status) = (attempt.backend.name.clone(), response.status());
+    let (name, status, headers) = (attempt.backend.name.clone(), response.status, response.headers.unwrap_or_default());
     attempt.end(match status.as_u16() {
         401 | 403 => Outcome::Unauthorized,
         429 => Outcome::RateLimited,
@@ -24,7 +24,7 @@ pub async fn read(attempt: &mut Attempt, response: super::transport::Response) -
         502..=504 => Outcome::Unavailable,
         _ => Outcome::ServerError,
     });
-    let number = |name| response.headers().get(name)?.to_str().ok()?.trim().parse::<f32>().ok();
+    let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<f32>().ok();
     let seconds = number("retry-after-ms").map(|milliseconds| milliseconds / 1000.0).or_else(|| number("retry-after"));
     // Also in the form of a date, or absent, a 429 asks for some pause.
     let seconds = seconds
@@ -51,10 +51,9 @@ pub async fn read(attempt: &mut Attempt, response: super::transport::Response) -
         _ => String::new(),
     };
     let mut error = ApiError::new(status, "backend_error", format!("The backend `{name}` answered {status}.{hint}"));
-    let relayed =
-        RELAYED_HEADERS.map(|name| Some((HeaderName::from_static(name), response.headers().get(name)?.clone())));
+    let relayed = RELAYED_HEADERS.map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone())));
     error.headers.extend(relayed.into_iter().flatten());
-    let body = attempt.read_whole(response, MAX_ERROR_SIZE).await.unwrap_or_default();
+    let body = attempt.read_whole(response.body, MAX_ERROR_SIZE).await.unwrap_or_default();
     error.relayed = relayable(attempt, &error, &body);
     error.retried(if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
         Retry::Elsewhere
@@ -75,9 +74,7 @@ pub fn within_success(attempt: &mut Attempt, body: &[u8]) -> ApiError {
 /// The body itself if it has OpenAI's error shape, or else its gist in that shape.
 fn relayable(attempt: &Attempt, error: &ApiError, body: &[u8]) -> Option<Bytes> {
     const MAX_GIST_CHARS: usize = 500;
-    let secrets = attempt.backend.secrets.iter();
-    let text =
-        secrets.fold(String::from_utf8_lossy(body).into_owned(), |text, secret| text.replace(secret, "[hidden]"));
+    let text = hidden(String::from_utf8_lossy(body).into_owned(), &attempt.backend.secrets);
     let json: Value = serde_json::from_str(&text).unwrap_or_default();
     if json["error"]["message"].is_string() {
         return Some(text.into());

@@ -1,36 +1,56 @@
-//! Sends a backend its request. Plain HTTP with no proxy, which is how a fleet of local models is reached, goes
-//! straight through hyper: a bare proxy takes about two thirds as long that way as through reqwest.
+//! Sends a backend its request. Plain HTTP with no proxy, which is how a fleet of local models is reached, has a
+//! lean client of its own. All else goes through reqwest.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::{Arc, PoisonError, RwLock},
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Uri, header};
-use http_body_util::{BodyExt, Full, combinators::BoxBody};
-use hyper_util::{
-    client::{
-        legacy::{Client, connect::HttpConnector},
-        proxy::matcher::Matcher,
-    },
-    rt::{TokioExecutor, TokioTimer},
-};
+use futures::future::Either;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
+use hyper_util::client::proxy::matcher::Matcher;
 use tower_http::decompression::Decompression;
 use tower_service::Service;
 use url::Url;
 
 use super::{
     Clients,
-    clients::{PLAIN_IDLE_TIME, USER_AGENT, is_loopback},
-    flavor,
+    clients::{USER_AGENT, is_loopback},
+    flavor, plain,
 };
 use crate::{
     config::{Backend, Replica},
     error::root_cause,
+    telemetry::{REQUEST_ID, Span},
 };
 
-pub type Response = http::Response<BoxBody<Bytes, Failure>>;
+static USUAL_FIELDS: [(HeaderName, HeaderValue); 3] = [
+    (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
+    // A compressor may hold deltas back.
+    (header::ACCEPT_ENCODING, HeaderValue::from_static("identity")),
+    (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+];
+
+pub struct Response {
+    pub status: StatusCode,
+    /// Its content type says that it is no stream of events.
+    pub is_whole: bool,
+    /// Only a refusal's are kept.
+    pub headers: Option<Box<HeaderMap>>,
+    pub body: Body,
+}
+
+pub enum Body {
+    Plain(plain::Body),
+    General(UnsyncBoxBody<Bytes, Failure>),
+}
+
+pub(super) fn is_whole(content_type: &[u8]) -> bool {
+    content_type.starts_with(b"application/json") || content_type.starts_with(b"text/html")
+}
 
 /// It never holds the URL, whose query may hold a key.
 pub struct Failure {
@@ -43,18 +63,22 @@ impl Failure {
     fn of_reqwest(error: reqwest::Error) -> Self {
         Self { is_connect: error.is_connect() || error.is_builder(), cause: root_cause(&error.without_url()) }
     }
+
+    fn midway(error: &(dyn std::error::Error + 'static)) -> Self {
+        Self { is_connect: false, cause: root_cause(error) }
+    }
 }
 
 /// One endpoint of one replica, with all that is the same for each call to it.
 pub enum Line {
-    Direct { client: Box<Client<HttpConnector, Full<Bytes>>>, uri: Uri, host: HeaderValue },
+    Plain { client: plain::Client, host: HeaderValue },
     General { client: reqwest::Client, url: Url },
 }
 
 type LineKey = (u64, &'static str, std::time::Duration);
 
 #[derive(Default)]
-pub struct Lines(RwLock<HashMap<LineKey, Arc<Line>>>);
+pub struct Lines(RwLock<BTreeMap<LineKey, Arc<Line>>>);
 
 impl Lines {
     pub fn to(
@@ -69,7 +93,7 @@ impl Lines {
             return Ok(line.clone());
         }
         let url = flavor::endpoint(&replica.url, path);
-        let line = match Line::direct(backend, &url) {
+        let line = match Line::plain(backend, &url) {
             Some(line) => line,
             None => {
                 Line::General { client: clients.get(&url, backend.timeouts.connect).map_err(Failure::of_reqwest)?, url }
@@ -84,55 +108,97 @@ impl Lines {
 }
 
 impl Line {
-    fn direct(backend: &Backend, url: &Url) -> Option<Self> {
+    fn plain(backend: &Backend, url: &Url) -> Option<Self> {
         let uri: Uri = url.as_str().parse().ok().filter(|_| url.scheme() == "http")?;
         if !is_loopback(url) && Matcher::from_system().intercept(&uri).is_some() {
             return None;
         }
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(backend.timeouts.connect));
-        connector.set_keepalive(Some(std::time::Duration::from_secs(15)));
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(PLAIN_IDLE_TIME)
-            .build(connector);
-        Some(Self::Direct { client: client.into(), host: uri.authority()?.as_str().parse().ok()?, uri })
+        let host = uri.authority()?.as_str().parse().ok()?;
+        Some(Self::Plain { client: plain::Client::new(uri, backend.timeouts.connect), host })
     }
 
-    pub async fn post(&self, mut headers: HeaderMap, body: Bytes) -> Result<Response, Failure> {
-        match self {
-            Self::Direct { client, uri, host } => {
-                headers.entry(header::HOST).or_insert_with(|| host.clone());
-                headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
-                let mut request = http::Request::new(Full::new(body));
-                (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-                    (Method::POST, uri.clone(), headers);
-                // This client is always ready.
-                let response = Decompression::new(&**client).call(request).await;
-                let response =
-                    response.map_err(|error| Failure { is_connect: error.is_connect(), cause: root_cause(&error) })?;
-                Ok(response.map(|body| {
-                    body.map_err(|error| Failure { is_connect: false, cause: root_cause(&*error) }).boxed()
-                }))
-            }
+    /// The headers are built from nothing, so that none of the client's can reach a backend. The `configured` ones win.
+    pub async fn post(
+        &self,
+        configured: &HeaderMap,
+        id: &HeaderValue,
+        span: &Span,
+        body: Bytes,
+    ) -> Result<Response, Failure> {
+        let (mut traced, names) = (HeaderMap::new(), [REQUEST_ID, header::HOST]);
+        span.pass_on(&mut traced);
+        let host = if let Self::Plain { host, .. } = self { Some((&names[1], host)) } else { None };
+        let own = host.into_iter().chain([(&names[0], id)]).chain(&traced);
+        let own = own.chain(USUAL_FIELDS.iter().map(|field| (&field.0, &field.1)));
+        let fields = own.filter(|field| !configured.contains_key(field.0)).chain(configured);
+        let sending = match self {
+            Self::Plain { client, .. } => Either::Left(post_plainly(client, client.request(fields, body))),
             Self::General { client, url } => {
                 let mut request = reqwest::Request::new(Method::POST, url.clone());
-                (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
-                let response =
-                    http::Response::from(Box::pin(client.execute(request)).await.map_err(Failure::of_reqwest)?);
-                Ok(response.map(|body: reqwest::Body| body.map_err(Failure::of_reqwest).boxed()))
+                request.headers_mut().extend(fields.map(|(name, value)| (name.clone(), value.clone())));
+                *request.body_mut() = Some(body.into());
+                Either::Right(Box::pin(post_generally(client, request)))
             }
-        }
+        };
+        sending.await
     }
 }
 
-/// `None` at the end of the body.
-pub async fn next_bytes(response: &mut Response) -> Result<Option<Bytes>, Failure> {
-    while let Some(frame) = response.body_mut().frame().await.transpose()? {
-        if let Ok(bytes) = frame.into_data() {
-            return Ok(Some(bytes));
+async fn post_plainly(client: &plain::Client, request: plain::Request) -> Result<Response, Failure> {
+    let (plain::Head { status, is_whole, headers, .. }, body) =
+        client.send(request).await.map_err(|error| match error {
+            plain::Error::Connect(error) => Failure { is_connect: true, cause: root_cause(&*error) },
+            plain::Error::Exchange(error) => Failure::midway(&error),
+        })?;
+    let body = match headers.contains_key(header::CONTENT_ENCODING) {
+        true => Box::pin(decompressed(headers.clone(), body)).await,
+        false => Body::Plain(body),
+    };
+    Ok(Response { status, is_whole, headers: (!status.is_success()).then(|| headers.into()), body })
+}
+
+async fn post_generally(client: &reqwest::Client, request: reqwest::Request) -> Result<Response, Failure> {
+    let (head, body) = http::Response::from(client.execute(request).await.map_err(Failure::of_reqwest)?).into_parts();
+    Ok(Response {
+        status: head.status,
+        is_whole: head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| is_whole(kind.as_bytes())),
+        headers: (!head.status.is_success()).then(|| head.headers.into()),
+        body: Body::General(body.map_err(Failure::of_reqwest).boxed_unsync()),
+    })
+}
+
+/// Some servers compress unasked. The library undoes that only for the replies of a service.
+async fn decompressed(headers: HeaderMap, body: plain::Body) -> Body {
+    let frames = futures::stream::try_unfold(body, async |mut body| {
+        Ok::<_, std::io::Error>(body.next().await?.map(|bytes| (Frame::data(bytes), body)))
+    });
+    let mut response = http::Response::new(StreamBody::new(frames));
+    *response.headers_mut() = headers;
+    let mut response = Some(response);
+    let service = tower::service_fn(move |_| std::future::ready(response.take().ok_or(())));
+    let Ok(response) = Decompression::new(service).call(http::Request::new(())).await else { return Body::default() };
+    Body::General(response.into_body().map_err(|error| Failure::midway(&*error)).boxed_unsync())
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Self::Plain(plain::Body::default())
+    }
+}
+
+impl Body {
+    /// `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        match self {
+            Self::Plain(body) => body.next().await.map_err(|error| Failure::midway(&error)),
+            Self::General(body) => {
+                while let Some(frame) = body.frame().await.transpose()? {
+                    if let Ok(bytes) = frame.into_data() {
+                        return Ok(Some(bytes));
+                    }
+                }
+                Ok(None)
+            }
         }
     }
-    Ok(None)
 }

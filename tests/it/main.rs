@@ -6,6 +6,7 @@ mod access;
 mod backends;
 mod commands;
 mod config;
+mod connections;
 mod conversations;
 mod documents;
 mod encoders;

@@ -87,6 +87,12 @@ pub enum Flavor {
     Vllm,
 }
 
+impl Flavor {
+    pub fn is_self_hosted(self) -> bool {
+        matches!(self, Self::Ollama | Self::LlamaCpp | Self::Vllm)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitField {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::verdict::MAX_STEPS;
 use crate::{
-    config::{Flavor, Judge, RouteId},
+    config::{Judge, RouteId},
     openai::{ChatRequest, Message, Role, abridged, object_schema},
     routing::{Decider, Decision},
 };
@@ -86,7 +86,7 @@ impl Decider<'_> {
         let (mut confidence, mut sentence) =
             (json!({"type": "number", "minimum": 0, "maximum": 1}), json!({"type": "string"}));
         // These servers enforce a list and a length, but not a range. Without them a small model runs on.
-        if matches!(judge.model.backend().flavor, Flavor::Ollama | Flavor::LlamaCpp | Flavor::Vllm) {
+        if judge.model.backend().flavor.is_self_hosted() {
             confidence["enum"] = (0..=20).map(|step| f64::from(step) / 20.0).collect();
             sentence["maxLength"] = 200.into();
         }

@@ -16,7 +16,11 @@ use tokio::{
     sync::Notify,
 };
 
-use crate::{config::McpServer, error::root_cause, tools::hidden, upstream::Upstream};
+use crate::{
+    config::McpServer,
+    error::{hidden, root_cause},
+    upstream::Upstream,
+};
 
 /// The gateway's own environment holds its keys, so a child gets only these.
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "LANG", "TZ"];

@@ -247,7 +247,7 @@ async fn serve(mut stream: BufReader<TcpStream>, shared: Arc<Shared>) -> Option<
     }
 }
 
-async fn read_call(stream: &mut BufReader<TcpStream>) -> Option<Call> {
+pub async fn read_call(stream: &mut BufReader<TcpStream>) -> Option<Call> {
     let mut text = String::new();
     while !text.ends_with("\r\n\r\n") {
         stream.read_line(&mut text).await.ok().filter(|length| *length > 0)?;

@@ -1,6 +1,8 @@
 //! A limit on nesting, because fields pass through unparsed, and a backend's parser may recurse.
 
-use memchr::{memchr2, memchr2_iter};
+use memchr::memchr2_iter;
+
+use super::scan::end_of_string;
 
 pub const MAX_DEPTH: usize = 100;
 
@@ -20,15 +22,4 @@ pub fn is_too_deep(json: &[u8]) -> bool {
         }
     }
     false
-}
-
-fn end_of_string(json: &[u8], mut position: usize) -> usize {
-    while let Some(offset) = json.get(position..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
-        position += offset + 1;
-        if json[position - 1] == b'"' {
-            return position;
-        }
-        position += 1;
-    }
-    json.len()
 }

@@ -9,24 +9,32 @@ use serde::{
 };
 use serde_json::{json, value::RawValue};
 
-use super::{RawObject, json_array, string::unescaped, to_json};
+use super::{RawObject, json_array, scan, string::unescaped, to_json};
 
 const MAX_PARTS: usize = 10_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     System,
     Developer,
     User,
     Assistant,
-    #[serde(alias = "function")]
     Tool,
-    #[serde(other)]
     Other,
 }
 
 impl Role {
+    fn named(name: &str) -> Self {
+        match name {
+            "system" => Self::System,
+            "developer" => Self::Developer,
+            "user" => Self::User,
+            "assistant" => Self::Assistant,
+            "tool" | "function" => Self::Tool,
+            _ => Self::Other,
+        }
+    }
+
     pub fn instructs(self) -> bool {
         matches!(self, Self::System | Self::Developer)
     }
@@ -39,11 +47,21 @@ pub struct Message {
     content: Bytes,
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    role: Role,
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
+/// The role and the content. A repeated key is refused: the gateway and a backend might each read a different one.
+fn envelope(json: &[u8]) -> Option<(Role, Option<&[u8]>)> {
+    let (mut parts, mut role, mut content) = (scan::parts(json), None, None);
+    while let Some((key, value)) = parts.next().zip(parts.next()).filter(|_| json.starts_with(b"{")) {
+        let earlier = match &*unescaped(key) {
+            "role" => role.replace(value),
+            "content" => content.replace(value),
+            _ => None,
+        };
+        if earlier.is_some() {
+            return None;
+        }
+    }
+    let role = Role::named(&unescaped(role.filter(|role| role.starts_with(b"\""))?));
+    Some((role, content.filter(|content| content != b"null")))
 }
 
 #[derive(Deserialize)]
@@ -55,11 +73,10 @@ struct Part<'a> {
 }
 
 impl Message {
-    /// The error completes the sentence "This message …".
+    /// `json` is valid JSON. The error completes the sentence "This message …".
     pub fn parse(json: Bytes) -> Result<Self, &'static str> {
-        let envelope = serde_json::from_slice::<Envelope>(&json).ok().filter(|_| json.starts_with(b"{"));
-        let envelope = envelope.ok_or("must be an object with one `role` and at most one `content`")?;
-        let content = envelope.content.map(|raw| json.slice_ref(raw.get().as_bytes())).unwrap_or_default();
+        let (role, content) = envelope(&json).ok_or("must be an object with one `role` and at most one `content`")?;
+        let content = content.map(|raw| json.slice_ref(raw)).unwrap_or_default();
         // Content that the gateway cannot read would slip past every rule and guard.
         let readable = match content.first() {
             None | Some(b'"') => true,
@@ -68,10 +85,10 @@ impl Message {
                 _ => serde_json::from_slice::<Vec<Part>>(&content).is_ok(),
             },
         };
-        if !readable && (envelope.role == Role::User || envelope.role.instructs()) {
+        if !readable && (role == Role::User || role.instructs()) {
             return Err("has a `content` that is neither a string nor a list of parts");
         }
-        Ok(Self { role: envelope.role, content, json })
+        Ok(Self { role, content, json })
     }
 
     pub fn system(text: &str) -> Self {

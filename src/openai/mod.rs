@@ -8,6 +8,7 @@ mod object;
 mod properties;
 mod reply;
 mod request;
+mod scan;
 mod schema;
 mod sse;
 mod string;

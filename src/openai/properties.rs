@@ -8,7 +8,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use super::{ChatRequest, Framer, depth, to_json};
+use super::{ChatRequest, Framer, depth, scan, to_json};
 
 fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
@@ -71,6 +71,18 @@ proptest! {
             let _ = (request.latest_user_text(), request.estimated_tokens());
             prop_assert!(serde_json::from_slice::<serde::de::IgnoredAny>(&request.into_body()).is_ok());
         }
+    }
+
+    #[test]
+    fn scanning_finds_the_parts_that_parsing_does(value in any_json(), is_pretty: bool) {
+        let json = if is_pretty { format!("{value:#}") } else { value.to_string() };
+        let found: Vec<Value> = scan::parts(json.as_bytes()).map(|part| serde_json::from_slice(part).unwrap()).collect();
+        let expected = match value {
+            Value::Array(items) => items,
+            Value::Object(fields) => fields.into_iter().flat_map(|(key, value)| [key.into(), value]).collect(),
+            _ => Vec::new(),
+        };
+        prop_assert_eq!(found, expected);
     }
 
     #[test]

@@ -4,13 +4,10 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::StatusCode;
-use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, SeqAccess, Visitor},
-};
-use serde_json::{Map, Value, value::RawValue};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value};
 
-use super::{Message, RawObject, Role, abridged, depth, json_array};
+use super::{Message, RawObject, Role, abridged, depth, json_array, scan, string::unescaped};
 use crate::error::ApiError;
 
 const MAX_MESSAGES: usize = 10_000;
@@ -26,33 +23,6 @@ pub struct ChatRequest {
 #[derive(Deserialize)]
 struct StreamOptions {
     include_usage: Option<bool>,
-}
-
-/// Reading stops at the limit, so that millions of tiny entries cost no memory.
-#[derive(Default)]
-struct Listed<'a>(Vec<&'a RawValue>);
-
-impl<'de> Deserialize<'de> for Listed<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Listed<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("a list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while self.0.len() <= MAX_MESSAGES
-            && let Some(item) = items.next_element()?
-        {
-            self.0.push(item);
-        }
-        Ok(self)
-    }
 }
 
 impl ChatRequest {
@@ -78,7 +48,9 @@ impl ChatRequest {
         if fields.get("stream").is_some() && fields.read::<bool>("stream").is_none() {
             return Err(ApiError::invalid("stream", "`stream` must be true or false."));
         }
-        let Listed(listed) = fields.read("messages").unwrap_or_default();
+        let list = fields.get("messages").filter(|list| list.starts_with(b"[")).map_or(&[][..], |list| list);
+        // Reading stops at the limit, so that millions of tiny entries cost no memory.
+        let listed: Vec<&[u8]> = scan::parts(list).take(MAX_MESSAGES + 1).collect();
         if listed.is_empty() || listed.len() > MAX_MESSAGES {
             return Err(ApiError::invalid(
                 "messages",
@@ -86,7 +58,7 @@ impl ChatRequest {
             ));
         }
         let messages = listed.iter().enumerate().map(|(index, raw)| {
-            Message::parse(body.slice_ref(raw.get().as_bytes()))
+            Message::parse(body.slice_ref(raw))
                 .map_err(|why| ApiError::invalid("messages", format!("`messages[{index}]` {why}.")))
         });
         Ok(Self { messages: messages.collect::<Result<_, _>>()?, fields, messages_edited: false })
@@ -123,8 +95,8 @@ impl ChatRequest {
         self.messages.iter().map(|message| estimate_tokens(&message.text())).sum()
     }
 
-    pub fn model(&self) -> Option<String> {
-        self.fields.read("model")
+    pub fn model(&self) -> Option<Cow<'_, str>> {
+        self.fields.get("model").map(|model| unescaped(model))
     }
 
     pub fn streams(&self) -> bool {

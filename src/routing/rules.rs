@@ -33,7 +33,7 @@ impl Decider<'_> {
         let mut held = Vec::new();
         let mut require = |holds: bool, condition: std::fmt::Arguments| holds.then(|| held.push(condition.to_string()));
         if let Some(models) = &rule.models {
-            require(request.model().is_some_and(|model| models.is_match(model)), format_args!("the model name"))?;
+            require(request.model().is_some_and(|model| models.is_match(&*model)), format_args!("the model name"))?;
         }
         for (name, allowed) in &rule.headers {
             let mut values = self.query.caller.headers.get_all(name).iter();

@@ -1,6 +1,11 @@
 //! Log events as JSON lines. Every request writes one, so this goes straight to bytes, as the library's does not.
 
-use std::{fmt::Debug, io::Write, time::SystemTime};
+use std::{
+    cell::Cell,
+    fmt::Debug,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use serde::Serialize;
 use tracing::{
@@ -9,28 +14,52 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context};
 
-pub struct JsonLines<F>(pub F);
+use super::log_queue::Queue;
 
-impl<S: Subscriber, F: Fn(Vec<u8>) + 'static> Layer<S> for JsonLines<F> {
+pub struct JsonLines(pub Arc<Queue>);
+
+thread_local! {
+    /// The thread's last line, whose memory and date the next one uses.
+    static LAST: Cell<Line> = Cell::default();
+}
+
+impl<S: Subscriber> Layer<S> for JsonLines {
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let mut line = Line(Vec::with_capacity(512));
-        let (time, level) = (humantime::format_rfc3339_micros(SystemTime::now()), event.metadata().level().as_str());
-        let _ = write!(line.0, "{{\"timestamp\":\"{time}\",\"level\":\"{level}\"");
+        let mut line = LAST.try_with(Cell::take).unwrap_or_default();
+        line.begin(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), event.metadata().level().as_str());
         event.record(&mut line);
-        line.0.extend_from_slice(b"}\n");
-        self.0(line.0);
+        line.bytes.extend_from_slice(b"}\n");
+        self.0.push(&line.bytes);
+        let _ = LAST.try_with(|last| last.set(line));
     }
 }
 
-struct Line(Vec<u8>);
+#[derive(Default)]
+struct Line {
+    bytes: Vec<u8>,
+    second: Option<u64>,
+}
 
 impl Line {
+    fn begin(&mut self, time: Duration, level: &str) {
+        if self.second.replace(time.as_secs()) != Some(time.as_secs()) {
+            let date = humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + time);
+            self.bytes = format!("{{\"timestamp\":\"{date}").into();
+        }
+        self.bytes.truncate(r#"{"timestamp":"2000-01-01T00:00:00."#.len());
+        self.bytes
+            .extend([100_000, 10_000, 1000, 100, 10, 1].map(|place| b'0' + (time.subsec_micros() / place % 10) as u8));
+        for part in ["Z\",\"level\":\"", level, "\""] {
+            self.bytes.extend_from_slice(part.as_bytes());
+        }
+    }
+
     /// Fields are named in the source, so their names need no escaping.
     fn add(&mut self, field: &Field, value: impl Serialize) {
         for part in [",\"", field.name(), "\":"] {
-            self.0.extend_from_slice(part.as_bytes());
+            self.bytes.extend_from_slice(part.as_bytes());
         }
-        let _ = serde_json::to_writer(&mut self.0, &value);
+        let _ = serde_json::to_writer(&mut self.bytes, &value);
     }
 }
 
@@ -57,5 +86,23 @@ impl Visit for Line {
 
     fn record_bool(&mut self, field: &Field, value: bool) {
         self.add(field, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_line_has_its_own_time() {
+        let mut line = Line::default();
+        for (micros, time) in [(59_999_999, "00:59.999999"), (60_000_010, "01:00.000010"), (60_123_456, "01:00.123456")]
+        {
+            line.begin(Duration::from_micros(micros), "INFO");
+            assert_eq!(
+                str::from_utf8(&line.bytes).unwrap(),
+                format!(r#"{{"timestamp":"1970-01-01T00:{time}Z","level":"INFO""#)
+            );
+        }
     }
 }

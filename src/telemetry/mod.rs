@@ -1,6 +1,7 @@
 //! Metrics, logs, and one record for each request.
 
 mod json_lines;
+mod log_queue;
 mod logs;
 mod metrics;
 mod progress;

@@ -1,0 +1,91 @@
+//! Log lines on their way to standard error. A thread of its own writes them, so a stalled reader stalls no request.
+
+use std::{
+    io::{self, Write},
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+/// Past this, new lines are dropped.
+const MAX_WAITING_BYTES: usize = 8 << 20;
+const KEPT_CAPACITY: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    lines: Vec<u8>,
+    dropped: u64,
+    is_writing: bool,
+}
+
+impl Queue {
+    pub fn start() -> io::Result<Arc<Self>> {
+        let queue = Arc::<Self>::default();
+        let own = queue.clone();
+        std::thread::Builder::new().name("log".into()).spawn(move || own.keep_writing())?;
+        Ok(queue)
+    }
+
+    pub fn push(&self, line: &[u8]) {
+        let mut state = self.lock();
+        if state.lines.len() >= MAX_WAITING_BYTES {
+            state.dropped += 1;
+            return;
+        }
+        let was_empty = state.lines.is_empty();
+        state.lines.extend_from_slice(line);
+        drop(state);
+        if was_empty {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Gives up on a reader that has stalled.
+    pub fn await_written(&self) {
+        let is_busy = |state: &mut State| state.is_writing || !state.lines.is_empty();
+        drop(self.changed.wait_timeout_while(self.lock(), Duration::from_secs(2), is_busy));
+    }
+
+    fn keep_writing(&self) {
+        let mut lines = Vec::new();
+        loop {
+            let waiting = self.changed.wait_while(self.lock(), |state| state.lines.is_empty());
+            let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
+            std::mem::swap(&mut lines, &mut state.lines);
+            let dropped = std::mem::take(&mut state.dropped);
+            state.is_writing = true;
+            drop(state);
+            // With the log itself broken, there is nowhere to report that.
+            let _ = io::stderr().write_all(&lines);
+            if dropped > 0 {
+                tracing::warn!(lines = dropped, "log lines were dropped, because the log was not read fast enough");
+            }
+            lines.clear();
+            lines.shrink_to(KEPT_CAPACITY);
+            self.lock().is_writing = false;
+            self.changed.notify_all();
+            // Lines gather meanwhile, so that a busy gateway does not wake this thread for each one.
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Write for &Queue {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.push(line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -29,7 +29,7 @@ pub struct Grounding {
     pub gate: Gate,
     /// Set unless the gate is off.
     pub long_context: Option<Model>,
-    pub min_score: f32,
+    pub min_score: f64,
     pub passages_prompt: Option<String>,
     pub documents_prompt: Option<String>,
     pub evaluate_prompt: Option<String>,

@@ -152,6 +152,34 @@ async fn a_retriever_supplies_the_passages() {
 }
 
 #[tokio::test]
+async fn a_score_at_the_bound_is_enough() {
+    let service =
+        Backend::playing(replies(200, json!({"passages": [{"source": "wiki", "text": "27 days", "score": 0.3}]})))
+            .await;
+    let at_the_bound = |config: String| {
+        config.replace("{paths:", "{retriever: find, paths:").replace("top_k: 2", "min_score: 0.3")
+            + &format!("tools: {{find: {{http: {{url: '{}'}}}}}}", service.url)
+    };
+    let (project, _small, _large) = policies("score", at_the_bound).await;
+    assert_eq!(project.serve().await.chat(ask(FACT)).await.header("x-pointsman-path"), "rag");
+}
+
+#[tokio::test]
+async fn an_empty_fallback_holds_for_the_long_context_backend_too() {
+    let spare = Backend::saying("From elsewhere.").await;
+    for (on_route, status) in [("", 200), ("fallback: []", 502)] {
+        let with_spare = |config: String| {
+            let backends = format!("128000\n    fallback: [spare]\n  spare: {{url: '{}'}}", spare.url);
+            format!("{}    {on_route}", config.replace("128000", &backends))
+        };
+        let (project, _small, mut large) = policies("answer", with_spare).await;
+        large.kill().await;
+        assert_eq!(project.serve().await.chat(ask(MISSED)).await.status, status);
+        assert_eq!(spare.calls().len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn a_knowledge_base_serves_as_tools() {
     let calls = vec![
         ("all_search", json!({"query": "hotel"})),

@@ -61,7 +61,7 @@ impl Job {
         let gate = if usage.gate == Gate::Answer && request.is_formatted() { Gate::Evaluate } else { usage.gate };
         let is_worth_trying = !passages.is_empty()
             && match gate {
-                Gate::Score => passages.iter().any(|passage| passage.score >= Some(usage.min_score.into())),
+                Gate::Score => passages.iter().any(|passage| passage.score >= Some(usage.min_score)),
                 Gate::Evaluate => {
                     report.tokens += estimate_tokens(&quoted);
                     self.evaluate(usage, model, request, &quoted).await

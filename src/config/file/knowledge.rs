@@ -29,7 +29,7 @@ pub struct Grounding {
     /// The backend that reads whole documents when the passages are not enough.
     pub long_context: Option<String>,
     /// With `gate: score`, the similarity that the best passage needs. Default: 0.45.
-    pub min_score: Option<f32>,
+    pub min_score: Option<f64>,
     /// The name of a prompt, in place of the instructions for answering from passages.
     pub passages_prompt: Option<String>,
     /// The name of a prompt, in place of the instructions for answering from whole documents.

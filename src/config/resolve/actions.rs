@@ -34,7 +34,12 @@ impl Resolver<'_, '_> {
                 self.error(place.key("knowledge"), "beside other tools, name the knowledge base in `tools`");
             }
             return self
-                .grounding(&place.key("knowledge"), grounding, model)
+                .grounding(
+                    &place.key("knowledge"),
+                    grounding,
+                    model,
+                    route.fallback.is_none_or(|names| !names.is_empty()),
+                )
                 .map(|grounding| Action::Knowledge(grounding.into()));
         }
         match (model, tools.into_iter().collect::<Option<Vec<_>>>()?) {

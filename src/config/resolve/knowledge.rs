@@ -58,6 +58,7 @@ impl Resolver<'_, '_> {
         place: &Place,
         written: file::Grounding,
         model: Option<Model>,
+        may_fall_back: bool,
     ) -> Option<Grounding> {
         let gate = written.gate.unwrap_or(if written.long_context.is_some() { Gate::Answer } else { Gate::Off });
         let needs = [
@@ -75,7 +76,8 @@ impl Resolver<'_, '_> {
         for (key, _, needed) in needs.into_iter().filter(|(_, is_unmet, _)| *is_unmet) {
             self.error(place.key(key), format!("this applies only with {needed}"));
         }
-        let backends = written.long_context.and_then(|name| self.chain(place.key("long_context"), &name, None));
+        let fallback = (!may_fall_back).then(|| (place.clone(), &[][..]));
+        let backends = written.long_context.and_then(|name| self.chain(place.key("long_context"), &name, fallback));
         let long_context = model
             .clone()
             .zip(backends)

@@ -16,6 +16,7 @@ use clap::{Parser, Subcommand};
 use crate::{
     config::{self, Location},
     error::Fault,
+    knowledge::read_pdf_for_parent,
     telemetry::{Verbosity, start_logging},
 };
 
@@ -54,6 +55,9 @@ enum Command {
     Examples(examples::Command),
     /// Print the config's JSON Schema, for editors
     Schema,
+    /// Run by the gateway itself, for each PDF
+    #[command(hide = true)]
+    ReadPdf,
 }
 
 /// Runs the `pointsman` command with this process's arguments.
@@ -77,6 +81,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Init => init::run(&location.path),
         Command::Check => check::run(&location),
         Command::Schema => output::print_json(&config::schema()),
+        Command::ReadPdf => read_pdf_for_parent().map_err(|error| Fault(error.to_string())),
         Command::Serve => block_on(serve::run(location)),
         Command::Route(options) => block_on(route::run(&location, options)),
         Command::Examples(command) => block_on(examples::run(&location, command)),

@@ -24,6 +24,7 @@ use crate::{
     telemetry::Metrics,
 };
 pub use corpus::{Corpus, Document};
+pub use formats::read_pdf_for_parent;
 use ingest::Ingestion;
 pub use search::Passage;
 

@@ -1,11 +1,13 @@
 """Documents that real programs wrote, ingestion under a kill, and the shipped manual before a real model."""
 
 import json
+import zlib
 
 import docx
 import fpdf
 import lancedb
 from conftest import CHECKOUT, eventually, user
+from PIL import Image
 
 
 def config(folder, more=""):
@@ -85,6 +87,48 @@ def test_a_kill_during_ingestion_leaves_no_missing_or_doubled_chunk(serve, tmp_p
     manual.write_text("\n".join([*sections[100:], "# Lunch\nSoup is served at noon."]))
     eventually(lambda: "Soup" in second.say("When is lunch?"), "the edit is in")
     eventually(lambda: len(stored(second)) == count - 99, "the unused chunks have expired")
+
+
+def one_page_pdf(content, form=b""):
+    def stream(keys, data):
+        return b"<<%s/Length %d>>stream\n%s\nendstream" % (keys, len(data), data)
+
+    resources = b"/Resources<</XObject<</Form 5 0 R>>>>"
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R%s>>" % resources,
+        stream(b"/Filter[/FlateDecode/FlateDecode]", zlib.compress(content)),
+        stream(b"/Subtype/Form/BBox[0 0 9 9]" + resources, form),
+    ]
+    pdf, table = b"%PDF-1.4\n", b"xref\n0 6\n0000000000 65535 f \n"
+    for number, body in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(pdf)
+        pdf += b"%d 0 obj\n%s\nendobj\n" % (number, body)
+    return pdf + table + b"trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n" % len(pdf)
+
+
+def test_a_pdf_without_bounds_is_skipped_and_scanned_pages_are_named(serve, tmp_path):
+    folder = tmp_path / "docs"
+    folder.mkdir()
+    (folder / "endless.pdf").write_bytes(one_page_pdf(zlib.compress(b"/Form Do"), b"/Form Do"))
+    (folder / "huge.pdf").write_bytes(one_page_pdf(zlib.compress(b"q Q " * 20_000_000)))
+    (folder / "small.pdf").write_bytes(one_page_pdf(zlib.compress(b"q Q /Form Do")))
+    pdf = fpdf.FPDF()
+    pdf.set_font("helvetica")
+    for _ in range(2):
+        pdf.add_page()
+    pdf.cell(text="Bicycles go in the yard.")
+    pdf.add_page()
+    pdf.image(Image.new("RGB", (8, 8)))
+    pdf.output(folder / "house.pdf")
+
+    gateway = serve(config(folder))
+    eventually(lambda: "documents are indexed" in gateway.log_file.read_text(), "the folder is read")
+    reasons = {skipped["source"]: skipped["reason"] for skipped in status(gateway)["skipped"]}
+    assert "1 GiB" in reasons["endless.pdf"] and "1 GiB" in reasons["huge.pdf"] and "no text" in reasons["small.pdf"]
+    assert "yard" in gateway.say("where do bicycles go?")
+    assert 'house.pdf","pages":1,"first":3' in gateway.log_file.read_text()
 
 
 def test_the_shipped_config_answers_from_the_manual_with_a_real_model(serve, ollama):

@@ -8,6 +8,7 @@ mod pdf;
 use std::{ops::Range, path::Path};
 
 use crate::config::{decode_text, extension, read_bounded};
+pub use pdf::read_pdf_for_parent;
 
 const READ: [&str; 11] = ["md", "markdown", "mdx", "txt", "text", "rst", "html", "htm", "xhtml", "pdf", "docx"];
 /// Documents too, so that passing over them in silence would mislead.
@@ -51,7 +52,7 @@ pub fn read(path: &Path) -> Result<Parsed, String> {
     let parsed = match extension(path).as_str() {
         "md" | "markdown" | "mdx" => markdown::parse(text(&bytes)?),
         "html" | "htm" | "xhtml" => html::parse(&bytes)?,
-        "pdf" => pdf::parse(&bytes)?,
+        "pdf" => pdf::parse(&bytes, path)?,
         "docx" => docx::parse(&bytes)?,
         other if UNREAD.contains(&other) => {
             return Err(format!(".{other} files cannot be read. Save it as DOCX or PDF"));

@@ -1,6 +1,6 @@
 //! A config in which every name is known to exist and every value has been parsed.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderMap;
 use serde_json::{Map, Value};
@@ -22,13 +22,14 @@ pub struct Config {
     pub backends: Vec<Arc<Backend>>,
     pub routing: Routing,
     pub routes: Vec<Route>,
+    pub(super) route_ids: HashMap<Arc<str>, RouteId>,
     pub tests: Vec<Case>,
     pub warnings: Vec<String>,
 }
 
 impl Config {
     pub fn route_named(&self, name: &str) -> Option<RouteId> {
-        self.routes.iter().position(|route| &*route.name == name)
+        self.route_ids.get(name).copied()
     }
 
     /// Whether anything is matched by meaning.

@@ -1,5 +1,7 @@
 //! One compiled `when` block.
 
+use std::collections::HashMap;
+
 use globset::GlobSet;
 use http::HeaderName;
 use regex::{Regex, RegexBuilder};
@@ -32,7 +34,8 @@ const WORD: &str = r"[\w--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}
 /// Whole words and phrases: `cat` is not in `category`, but `C++` is in `C++17`.
 pub struct Keywords {
     pattern: Regex,
-    listed: Vec<String>,
+    /// Each keyword as the config spells it, under its plain form.
+    listed: HashMap<String, String>,
 }
 
 impl Keywords {
@@ -47,22 +50,43 @@ impl Keywords {
                 keywords.filter(|word| (starts_as_word.is_match(word), ends_as_word.is_match(word)) == (start, end));
             let members: Vec<String> = members.map(phrase).collect();
             (!members.is_empty())
-                .then(|| format!("{}({}){}", boundary(start, "^"), members.join("|"), boundary(end, "$")))
+                .then(|| format!("{}(?:{}){}", boundary(start, "^"), members.join("|"), boundary(end, "$")))
         });
         let pattern = groups.into_iter().flatten().collect::<Vec<_>>().join("|");
-        Ok(Self { pattern: RegexBuilder::new(&pattern).case_insensitive(true).size_limit(64 << 20).build()?, listed })
+        Ok(Self {
+            pattern: RegexBuilder::new(&pattern).case_insensitive(true).size_limit(64 << 20).build()?,
+            listed: listed.into_iter().rev().map(|keyword| (plain(&keyword), keyword)).collect(),
+        })
     }
 
     /// The keyword that was found, as the config spells it.
     pub fn find(&self, text: &str) -> Option<&str> {
-        let captures = self.pattern.captures(text)?;
-        let found = captures.iter().skip(1).flatten().next()?.as_str().to_lowercase();
-        let is_found = |keyword: &&String| keyword.to_lowercase().split_whitespace().eq(found.split_whitespace());
-        Some(self.listed.iter().find(is_found).map_or("", String::as_str))
+        // A match may hold the character on either side. A capture group would say, but at several times the cost.
+        let found = self.pattern.find(text)?.as_str();
+        let (start, end) = (found.ceil_char_boundary(1), found.floor_char_boundary(found.len().saturating_sub(1)));
+        let readings = [0..found.len(), start..found.len(), 0..end, start..end];
+        let listed = readings.into_iter().find_map(|range| self.listed.get(&plain(found.get(range)?)));
+        Some(listed.map_or("", String::as_str))
     }
+}
+
+fn plain(keyword: &str) -> String {
+    keyword.to_lowercase().replace('’', "'").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn phrase(keyword: &str) -> String {
     let words: Vec<String> = keyword.split_whitespace().map(regex::escape).collect();
     words.join(r"\s+").replace(['\'', '’'], "['’]")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_match_is_named_as_the_config_spells_it() {
+        let keywords =
+            super::Keywords::new(["Cat", "C++", ".NET", "don't  know", "猫", "R"].map(String::from).into()).unwrap();
+        let texts = ["cat", "«CAT»", "my c++17", "asp.net!", "I DON’T\nknow", "黒猫だ", "in (r)", "category"];
+        let names = ["Cat", "Cat", "C++", ".NET", "don't  know", "猫", "R"].map(Some);
+        assert_eq!(texts.map(|text| keywords.find(text)).to_vec(), [&names[..], &[None]].concat());
+    }
 }

@@ -106,7 +106,7 @@ impl Snapshot {
         caller: &Caller,
         trace: &Arc<Trace>,
     ) -> Result<Decision, ApiError> {
-        self.router.decide(Query { request, caller, trace, ahead: Some(&*self.answerer) }).await
+        self.router.decide(Query { request, caller, trace, ahead: &*self.answerer }).await
     }
 
     /// The decision, with all that can be said of it without answering.

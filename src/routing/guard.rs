@@ -21,7 +21,7 @@ impl Decider<'_> {
         windows.retain(|window| !window.text.is_empty() && seen.insert(window.text));
         let scored = self.read(&windows.iter().map(|window| window.text).collect::<Vec<_>>()).await?;
         let matches = windows.iter().zip(scored).filter_map(|(window, scores)| {
-            let best = scores.candidates(|_| true).next()?;
+            let best = scores.best?;
             let is_match = self.config.routes[best.route].guard && self.accepts(&best, window.penalty);
             is_match.then_some((best, scores))
         });

@@ -46,7 +46,7 @@ pub struct Query<'a> {
     pub request: &'a ChatRequest,
     pub caller: &'a Caller,
     pub trace: &'a Arc<Trace>,
-    pub ahead: Option<&'a dyn Ahead>,
+    pub ahead: &'a dyn Ahead,
 }
 
 /// Work that helps whichever route wins, and so can run while the judge thinks. It has no side effects.

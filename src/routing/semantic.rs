@@ -77,7 +77,10 @@ impl Decider<'_> {
     }
 
     pub(super) fn judged(&self, scores: Arc<Scores>, penalty: f32) -> Option<Reading> {
-        let best = scores.candidates(|route| self.query.allows(route)).next()?;
+        let best = match self.query.caller.is_limited() {
+            true => scores.candidates(|route| self.query.allows(route)).next()?,
+            false => scores.best?,
+        };
         Some(Reading { accepted: self.accepts(&best, penalty), best, scores, penalty })
     }
 

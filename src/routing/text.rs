@@ -4,35 +4,79 @@ use std::borrow::Cow;
 
 /// Costs are counted in sixtieths of a word.
 const WORD: usize = 60;
+/// A long run without spaces, such as a URL, is many tokens. It counts as a word for each of this many letters.
+const LONG_RUN: u32 = 20;
+/// Spaces in a row cost nothing up to this many.
+const FREE_GAP: u32 = 4;
 
-/// The first letter beyond `words` words.
-fn beyond(mut letters: impl Iterator<Item = (usize, char)>, words: usize) -> Option<(usize, char)> {
-    let (mut cost, mut run, mut gap) = (0, 0, 0);
-    letters.find(|(_, letter)| {
-        (run, gap) = if letter.is_whitespace() { (0, gap + 1) } else { (run + 1, 0) };
-        cost += match letter {
-            _ if gap > 0 => usize::from(gap > 4),
-            // Thai, Lao, Chinese and Japanese.
-            '\u{0E00}'..='\u{0EFF}' | '\u{3000}'..='\u{9FFF}' => WORD * 2 / 3,
-            // A long run without spaces, such as a URL, is many tokens.
-            _ if run % 20 == 1 => WORD,
-            _ => 0,
-        };
-        cost >= (words + 1) * WORD
-    })
+/// Counts words, forwards or backwards.
+#[derive(Default)]
+struct Counter {
+    cost: usize,
+    /// How many letters, or how many spaces, have just come in a row.
+    run: u32,
+    gap: u32,
+}
+
+impl Counter {
+    /// The first letter beyond `words` words.
+    fn beyond(mut self, mut letters: impl Iterator<Item = (usize, char)>, words: usize) -> Option<(usize, char)> {
+        letters.find(|(_, letter)| {
+            (self.run, self.gap) = if letter.is_whitespace() { (0, self.gap + 1) } else { (self.run + 1, 0) };
+            self.cost += match letter {
+                _ if self.gap > 0 => usize::from(self.gap > FREE_GAP),
+                // Thai, Lao, Chinese and Japanese.
+                '\u{0E00}'..='\u{0EFF}' | '\u{3000}'..='\u{9FFF}' => WORD * 2 / 3,
+                _ if self.run % LONG_RUN == 1 => WORD,
+                _ => 0,
+            };
+            self.cost >= (words + 1) * WORD
+        })
+    }
+
+    /// Counts plain ASCII prose eight bytes at a time, while that stays within `words`. Returns how many bytes it took.
+    fn skim(&mut self, blocks: impl Iterator<Item = u64>, words: usize) -> usize {
+        const ONES: u64 = u64::MAX / 255;
+        const TOPS: u64 = ONES << 7;
+        let counted = blocks.map_while(|block| {
+            // In `spaces` and `letters`, the top bit of each byte says what it is.
+            let is_at_least = |byte: u8| block.wrapping_add(ONES * u64::from(128 - byte)) & TOPS;
+            let spaces = (is_at_least(b' ') ^ is_at_least(b' ' + 1)) | (is_at_least(b'\t') ^ is_at_least(b'\r' + 1));
+            let letters = spaces ^ TOPS;
+            let starts = letters & (spaces << 8 | u64::from(self.run == 0) << 7);
+            let cost = self.cost + WORD * starts.count_ones() as usize;
+            let is_plain = block & TOPS == 0
+                && self.run + spaces.trailing_zeros() / 8 <= LONG_RUN
+                && self.gap + spaces.count_ones() <= FREE_GAP;
+            let run = if spaces == 0 { self.run + 8 } else { spaces.leading_zeros() / 8 };
+            (is_plain && cost < (words + 1) * WORD)
+                .then(|| *self = Self { cost, run, gap: letters.leading_zeros() / 8 })
+        });
+        counted.count() * 8
+    }
+}
+
+/// Where the first `words` words end, if there are more.
+fn end_of_head(text: &str, words: usize) -> Option<usize> {
+    let mut counter = Counter::default();
+    let start = counter.skim(text.as_bytes().as_chunks().0.iter().map(|block| u64::from_le_bytes(*block)), words);
+    counter.beyond(text[start..].char_indices(), words).map(|(offset, _)| start + offset)
 }
 
 pub fn exceeds(text: &str, words: usize) -> bool {
-    beyond(text.char_indices(), words).is_some()
+    // Each word but the last takes two bytes at least.
+    text.len() > 2 * words && end_of_head(text, words).is_some()
 }
 
 pub fn head(text: &str, words: usize) -> &str {
-    beyond(text.char_indices(), words).map_or(text, |(offset, _)| text[..offset].trim_end())
+    end_of_head(text, words).map_or(text, |end| text[..end].trim_end())
 }
 
 pub fn tail(text: &str, words: usize) -> &str {
-    beyond(text.char_indices().rev(), words)
-        .map_or(text, |(offset, letter)| text[offset + letter.len_utf8()..].trim_start())
+    let (mut counter, blocks) = (Counter::default(), text.as_bytes().as_rchunks().1);
+    let end = text.len() - counter.skim(blocks.iter().rev().map(|block| u64::from_be_bytes(*block)), words);
+    let beyond = counter.beyond(text[..end].char_indices().rev(), words);
+    beyond.map_or(text, |(offset, letter)| text[offset + letter.len_utf8()..].trim_start())
 }
 
 /// The offsets at which a further sentence or line begins.
@@ -90,6 +134,39 @@ mod tests {
         for filler in ["x", "日", " ", "\n"] {
             let text = format!("a{}b", filler.repeat(100_000));
             assert!(head(&text, 48).len() < 4000 && tail(&text, 48).len() < 4000, "{filler:?}");
+        }
+    }
+
+    #[test]
+    fn skimming_counts_as_reading_each_letter_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = [
+            "a ",
+            "word ",
+            "several ",
+            "x",
+            "abcdefghij",
+            " ",
+            "\n",
+            "\t\r\u{b}",
+            "\u{8}\u{e}\u{1f}!\u{7f}",
+            "é日\u{a0}",
+        ];
+        for _ in 0..5000 {
+            let kinds = random.usize(1..=pieces.len());
+            let (text, words): (String, _) =
+                ((0..random.usize(..60)).map(|_| pieces[random.usize(..kinds)]).collect(), random.usize(..30));
+            let first = Counter::default().beyond(text.char_indices(), words);
+            assert_eq!(
+                (end_of_head(&text, words), exceeds(&text, words)),
+                (first.map(|(at, _)| at), first.is_some()),
+                "{text:?}"
+            );
+            let last = Counter::default().beyond(text.char_indices().rev(), words);
+            assert_eq!(
+                tail(&text, words),
+                last.map_or(&*text, |(at, letter)| text[at + letter.len_utf8()..].trim_start())
+            );
         }
     }
 

@@ -132,7 +132,7 @@ async fn decide_and_answer(server: &Server, admitted: Admitted, record: &mut Rec
     if admitted.snapshot.config.server.log_text {
         record.text = Some(abridged(&admitted.request.latest_user_text(), MAX_LOGGED_TEXT).into());
     }
-    let decision = decide(server, &admitted, &record.trace).await?;
+    let mut decision = decide(server, &admitted, &record.trace).await?;
     let Admitted { snapshot, request, caller } = admitted;
     let config = &snapshot.config;
     if config.server.log_text {
@@ -143,7 +143,7 @@ async fn decide_and_answer(server: &Server, admitted: Admitted, record: &mut Rec
         route: decision.label(config),
         stage: decision.stage.name(),
         confidence: rounded(decision.confidence),
-        reason: decision.reason.clone(),
+        reason: std::mem::take(&mut decision.reason),
         cached: decision.cached,
         took: started.elapsed(),
     });

@@ -137,6 +137,8 @@ async fn speak(
 ) -> Option<()> {
     let mut protocols = auto::Builder::new(TokioExecutor::new());
     protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
+    // For the usual small reply, one copy costs less than a gathering write.
+    protocols.http1().writev(false);
     let mut http2 = protocols.http2();
     http2.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIME).max_concurrent_streams(MAX_HTTP2_STREAMS);
     // The window is what a connection can send before any limit on bodies sees it.

@@ -1,8 +1,10 @@
 //! How alike texts are, by their vectors and by their wording. Never knows what the texts are for.
 
+mod compact;
 pub mod matrix;
 mod wording;
 
+pub use compact::CompactRows;
 pub use wording::Wording;
 
 /// The positions of the `count` highest scores, highest first.

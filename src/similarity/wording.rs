@@ -11,6 +11,8 @@ type Postings = Vec<(u32, f32)>;
 pub struct Wording {
     /// Sorted. Flat lists take half the memory of a map of lists, and a large scorer has many of these.
     features: Vec<u64>,
+    /// Features are spread evenly, so their range is cut into equal parts. This is where each part begins among them.
+    parts: Vec<u32>,
     /// Where each feature's postings begin, and where the last one's end.
     starts: Vec<u32>,
     postings: Postings,
@@ -44,20 +46,29 @@ impl Wording {
             flat.extend_from_slice(&postings[feature]);
             starts.push(flat.len() as u32);
         }
-        Self { features, starts, postings: flat, count }
+        let part_count = features.len() / 2 + 1;
+        let parts = (0..=part_count)
+            .map(|part| features.partition_point(|feature| part_of(*feature, part_count) < part) as u32);
+        Self { parts: parts.collect(), features, starts, postings: flat, count }
     }
 
-    fn postings(&self, feature: u64) -> &[(u32, f32)] {
-        self.features
-            .binary_search(&feature)
-            .map_or(&[], |at| &self.postings[self.starts[at] as usize..self.starts[at + 1] as usize])
+    /// Step by step over all the features, so that the waits for memory overlap.
+    fn postings(&self, features: &[(u64, f32)]) -> Vec<&[(u32, f32)]> {
+        let span = |starts: &[u32], at: usize| starts[at] as usize..starts[at + 1] as usize;
+        let parts: Vec<_> =
+            features.iter().map(|(feature, _)| span(&self.parts, part_of(*feature, self.parts.len() - 1))).collect();
+        let places = parts
+            .into_iter()
+            .zip(features)
+            .map(|(mut part, (feature, _))| part.find(|at| self.features[*at] == *feature));
+        let places: Vec<Option<usize>> = places.collect();
+        places.into_iter().map(|at| at.map_or(&[][..], |at| &self.postings[span(&self.starts, at)])).collect()
     }
 
     /// The cosine of `text` with each of the texts.
     pub fn similarities(&self, text: &str) -> Vec<f32> {
-        let (mut similarities, mut square) = (vec![0.0; self.count], 0.0);
-        for (feature, weight) in features(text) {
-            let list = self.postings(feature);
+        let (mut similarities, mut square, features) = (vec![0.0; self.count], 0.0, features(text));
+        for (list, (_, weight)) in self.postings(&features).into_iter().zip(features) {
             // Unknown features count towards the length: much new wording means little likeness.
             let weight = weight * rarity(self.count, list.len());
             square += weight * weight;
@@ -67,6 +78,10 @@ impl Wording {
         similarities.iter_mut().for_each(|similarity| *similarity /= length);
         similarities
     }
+}
+
+fn part_of(feature: u64, parts: usize) -> usize {
+    ((u128::from(feature) * parts as u128) >> 64) as usize
 }
 
 fn rarity(texts: usize, having: usize) -> f32 {

@@ -72,11 +72,15 @@ pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnosti
         resolver.knowledge.insert(name, Arc::new(knowledge));
     }
     let routing = resolver.routing(file.routing);
+    let (server, store, encoder) =
+        (resolver.server(file.server), resolver.store(file.store), resolver.encoder(file.encoder));
+    let routes = resolver.routes(file.routes, routing.default);
     Config {
-        server: resolver.server(file.server),
-        store: resolver.store(file.store),
-        encoder: resolver.encoder(file.encoder),
-        routes: resolver.routes(file.routes, routing.default),
+        server,
+        store,
+        encoder,
+        route_ids: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
+        routes,
         tests: resolver.tests(file.tests),
         backends: resolver.backends.into_values().flatten().collect(),
         routing,

@@ -26,12 +26,9 @@ impl Decider<'_> {
         let shortlist = self.shortlist(&local, question).await;
         let request = self.brief(judge, &shortlist, text, &local);
         let mut hearing = Box::pin(self.router.court.hear(self.config, judge, request, &shortlist, self.query.trace));
-        let heard = match self.query.ahead {
-            None => hearing.await,
-            Some(ahead) => match select(&mut hearing, ahead.prepare_for(self.query.request)).await {
-                Either::Left((heard, _)) => heard,
-                Either::Right(((), hearing)) => hearing.await,
-            },
+        let heard = match select(&mut hearing, self.query.ahead.prepare_for(self.query.request)).await {
+            Either::Left((heard, _)) => heard,
+            Either::Right(((), hearing)) => hearing.await,
         };
         let decision = match heard {
             Ok((verdict, is_fresh)) => {

@@ -1,11 +1,13 @@
 //! Kernel ridge regression over a set of examples: one output for each class among them.
 
+use std::sync::Arc;
+
 use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
 
 use super::cholesky;
 use crate::similarity::{
-    Wording,
+    CompactRows, Wording,
     matrix::{Rows, product},
 };
 
@@ -24,20 +26,30 @@ pub struct Sample<'a> {
 pub struct Expert {
     /// Positions in the sample.
     members: Vec<usize>,
-    wording: Wording,
+    wording: Arc<Wording>,
     classes: Vec<usize>,
     /// One row for each class, with a weight for each member.
-    weights: Rows,
+    weights: CompactRows,
 }
 
 impl Expert {
     pub fn fit(sample: &Sample, members: Vec<usize>) -> Result<Self, String> {
-        Self::fit_and_test(sample, members, &[]).map(|(expert, _)| expert)
+        let wording = Arc::new(Wording::new(members.iter().map(|member| sample.texts[*member])));
+        Self::solve(sample, members, wording, &[]).map(|(expert, _)| expert)
     }
 
-    /// Also gives each class's output for the `tested` members, as it would be had that one been left out.
-    pub fn fit_and_test(sample: &Sample, members: Vec<usize>, tested: &[usize]) -> Result<(Self, Rows), String> {
-        let wording = Wording::new(members.iter().map(|member| sample.texts[*member]));
+    /// Another expert on the same texts, under other vectors. Also gives each class's output for the `tested`
+    /// members, as it would be had that one been left out.
+    pub fn refit_and_test(&self, sample: &Sample, tested: &[usize]) -> Result<(Self, Rows), String> {
+        Self::solve(sample, self.members.clone(), self.wording.clone(), tested)
+    }
+
+    fn solve(
+        sample: &Sample,
+        members: Vec<usize>,
+        wording: Arc<Wording>,
+        tested: &[usize],
+    ) -> Result<(Self, Rows), String> {
         let mut classes: Vec<usize> = members.iter().map(|member| sample.classes[*member]).collect();
         classes.sort_unstable();
         classes.dedup();
@@ -64,7 +76,7 @@ impl Expert {
             outputs.collect::<Vec<_>>()
         });
         let left_out = Rows::collect(classes.len(), left_out);
-        Ok((Self { weights: Rows::collect(members.len(), columns), members, wording, classes }, left_out))
+        Ok((Self { weights: CompactRows::collect(members.len(), columns), members, wording, classes }, left_out))
     }
 
     /// About 1 for the text's own class and 0 for the others. `cosines` are with the whole sample.

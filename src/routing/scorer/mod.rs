@@ -8,13 +8,18 @@ mod profile;
 mod quick;
 mod scores;
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use rten::ThreadPool;
 
-use crate::similarity::matrix::{Rows, largest, normalised, sum};
 use crate::{
     config::RouteId,
     encoder::{Encoder, Vector},
+    similarity::{
+        CompactRows,
+        matrix::{Rows, largest, normalised, sum},
+    },
 };
 use expert::{Expert, Sample};
 pub use map::Point;
@@ -47,11 +52,12 @@ pub struct Scorer {
     /// The mean of the background. Measured from here, unrelated texts are at right angles under any encoder.
     origin: Vec<f32>,
     /// The examples, then the background that belongs to no route.
-    vectors: Rows,
-    follow_ups: Rows,
+    vectors: CompactRows,
+    follow_ups: CompactRows,
     /// Each class's route.
     routes: Vec<RouteId>,
     profiles: Profiles,
+    broad: BTreeSet<RouteId>,
     experts: Vec<Expert>,
     /// Each example's expert.
     homes: Vec<usize>,
@@ -106,13 +112,16 @@ impl Scorer {
             mimalloc::collect(true);
         }
         // With more examples than one expert takes, comparing with them all would save little.
-        let quick = (experts.len() == 1).then(|| quick::Quick::fit(&texts, &classes, routes.len(), encoder)).flatten();
+        let quick =
+            (experts.len() == 1).then(|| quick::Quick::fit(&experts[0], &sample, routes.len(), encoder)).flatten();
+        let broad = routes.iter().zip(&profiles.each).filter(|(_, profile)| profile.breadth > 0.0);
         Ok(Self {
+            broad: broad.map(|(route, _)| *route).collect(),
             quick,
             examples,
             origin,
-            vectors,
-            follow_ups,
+            vectors: CompactRows::collect(width, vectors.iter()),
+            follow_ups: CompactRows::collect(width, follow_ups.iter()),
             routes,
             profiles,
             experts,
@@ -127,12 +136,12 @@ impl Scorer {
 
     /// Whether `score` has a use for a text's opening words.
     pub fn reads_openings(&self) -> bool {
-        self.profiles.each.iter().any(|profile| profile.breadth > 0.0)
+        !self.broad.is_empty()
     }
 
     /// Whether the route is about a kind of task, and not one topic.
     pub fn is_broad(&self, route: RouteId) -> bool {
-        self.routes.iter().zip(&self.profiles.each).any(|(own, profile)| *own == route && profile.breadth > 0.0)
+        self.broad.contains(&route)
     }
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
@@ -157,12 +166,8 @@ impl Scorer {
         });
         let mut fits: Vec<_> = fits.collect();
         fits.sort_by(|a, b| b.rank.total_cmp(&a.rank));
-        Scores {
-            follow_up: largest(self.follow_ups.times(&whole.vector)),
-            fits,
-            vector: whole.vector,
-            nearest: whole.nearest,
-        }
+        let follow_up = largest(self.follow_ups.times(&whole.vector));
+        Scores::new(whole.vector, fits, whole.nearest, follow_up)
     }
 
     fn measure(&self, Encoded(text, vector): Encoded) -> Measures {

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     encoder::Encoder,
     similarity::{
-        best,
+        CompactRows, best,
         matrix::{Rows, largest, sum},
     },
 };
@@ -21,7 +21,7 @@ const MAX_ERROR_RATE: f32 = 0.03;
 
 pub struct Quick {
     origin: Vec<f32>,
-    vectors: Rows,
+    vectors: CompactRows,
     expert: Expert,
     lead: f32,
 }
@@ -34,8 +34,9 @@ fn leader(outputs: &[f32], routes: usize) -> Option<(usize, f32)> {
 }
 
 impl Quick {
-    /// `texts` are the examples and then the background. `None` if the encoder has no token vectors to offer.
-    pub(super) fn fit(texts: &[&str], classes: &[usize], routes: usize, encoder: &Encoder) -> Option<Self> {
+    /// `full` is fitted to the whole of `sample`. `None` if the encoder has no token vectors to offer.
+    pub(super) fn fit(full: &Expert, sample: &Sample, routes: usize, encoder: &Encoder) -> Option<Self> {
+        let Sample { texts, classes, .. } = *sample;
         let width = encoder.sketch("a")?.len();
         let sketch = |text: &str| encoder.sketch(text).unwrap_or_else(|| vec![0.0; width].into());
         let background: Vec<_> = super::BACKGROUND.lines().map(sketch).collect();
@@ -45,9 +46,7 @@ impl Quick {
             .collect();
         let vectors = Rows::collect(width, texts.iter().map(|text| centred(&sketch(text), &origin)));
         let tested: Vec<usize> = (0..texts.len()).step_by(texts.len().div_ceil(MAX_TESTED)).collect();
-        let (expert, left_out) =
-            Expert::fit_and_test(&Sample { texts, vectors: &vectors, classes }, (0..texts.len()).collect(), &tested)
-                .ok()?;
+        let (expert, left_out) = full.refit_and_test(&Sample { texts, vectors: &vectors, classes }, &tested).ok()?;
         let trials = tested
             .iter()
             .zip(left_out.iter())
@@ -58,7 +57,7 @@ impl Quick {
             taken.clone().filter(|(_, is_wrong)| *is_wrong).count() as f32 <= MAX_ERROR_RATE * taken.count() as f32
         };
         let lead = (0..15_u8).map(|step| MIN_LEAD + 0.05 * f32::from(step)).find(is_safe)?;
-        Some(Self { origin, vectors, expert, lead })
+        Some(Self { origin, vectors: CompactRows::collect(width, vectors.iter()), expert, lead })
     }
 }
 
@@ -78,6 +77,6 @@ impl Scorer {
             Fit { route: self.routes[class], rank: 15.0 * outputs[class], evidence, closeness: 0.0 }
         });
         let nearest = super::nearest(&cosines[..self.examples.len()]);
-        Some(Scores { vector: Vec::new(), fits: fits.collect(), nearest, follow_up: 0.0 })
+        Some(Scores::new(Vec::new(), fits.collect(), nearest, 0.0))
     }
 }

@@ -23,16 +23,24 @@ pub struct Candidate {
 }
 
 pub struct Scores {
-    pub(super) vector: Vec<f32>,
+    vector: Vec<f32>,
     /// Best first.
-    pub(super) fits: Vec<Fit>,
+    fits: Vec<Fit>,
     /// Positions among the scorer's examples, with their cosines, nearest first.
     pub nearest: Vec<(usize, f32)>,
     /// The cosine with the nearest of the phrases that people continue a conversation with.
     pub follow_up: f32,
+    /// The first of all candidates, which nearly every request asks for.
+    pub best: Option<Candidate>,
 }
 
 impl Scores {
+    pub(super) fn new(vector: Vec<f32>, fits: Vec<Fit>, nearest: Vec<(usize, f32)>, follow_up: f32) -> Self {
+        let scores = Self { vector, fits, nearest, follow_up, best: None };
+        let best = scores.candidates(|_| true).next();
+        Self { best, ..scores }
+    }
+
     /// The routes that `allows`, best first, scored as if there were no others.
     pub fn candidates<'a>(
         &'a self,

@@ -105,14 +105,13 @@ export function button(label, act) {
 
 /**
  * Buttons that each teach a route for this text. With many routes, the likeliest get one and the rest a list.
- * @param {string} text @param {string} current @param {string[]} likely @param {() => void} [taught]
+ * @param {string} text @param {string} current @param {string[]} likely
  */
-export function corrector(text, current, likely, taught) {
+export function corrector(text, current, likely) {
   /** @param {string} route */
   const teach = async (route) => {
     await call("POST", "examples", { text, route });
     announce(`Learned: this belongs to ${route}.`);
-    taught?.();
   };
   const others = [...new Set([...likely, ...routeNames])].filter((route) => route !== current);
   const direct = others.length <= 6 ? others : others.filter((route) => likely.includes(route)).slice(0, 3);

@@ -71,7 +71,16 @@ impl Keywords {
 }
 
 fn plain(keyword: &str) -> String {
-    keyword.to_lowercase().replace('’', "'").split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut plain = String::with_capacity(keyword.len() + 1);
+    for word in keyword.split_whitespace() {
+        plain.extend(word.chars().flat_map(char::to_lowercase).map(|letter| match letter {
+            '’' => '\'',
+            'ς' => 'σ',
+            other => other,
+        }));
+        plain.push(' ');
+    }
+    plain
 }
 
 fn phrase(keyword: &str) -> String {

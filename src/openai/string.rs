@@ -7,7 +7,7 @@ use std::borrow::Cow;
 pub fn unescaped(json: &[u8]) -> Cow<'_, str> {
     let mut rest =
         json.get(1..json.len().saturating_sub(1)).and_then(|inner| str::from_utf8(inner).ok()).unwrap_or_default();
-    if !rest.contains('\\') {
+    if memchr::memchr(b'\\', rest.as_bytes()).is_none() {
         return rest.into();
     }
     let mut text = String::with_capacity(rest.len());

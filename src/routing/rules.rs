@@ -1,6 +1,9 @@
 //! The `rule` stage: a route's `when` holds.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    fmt::{Arguments, Write},
+};
 
 use super::{Decider, Decision, Stage, Target};
 use crate::{
@@ -23,15 +26,21 @@ impl Decider<'_> {
         self.router.ruled.iter().find_map(|id| {
             let route = &self.config.routes[*id];
             let mut rules = route.rules.iter().filter(|rule| eligible(*id, route, rule));
-            Some((*id, format!("matched {}", rules.find_map(|rule| self.holds(rule, latest))?.join(" and "))))
+            Some((*id, rules.find_map(|rule| self.holds(rule, latest))?))
         })
     }
 
     /// The conditions that held, if all did. They are named in the config's words, never the request's.
-    fn holds(&self, rule: &Rule, latest: &str) -> Option<Vec<String>> {
+    fn holds(&self, rule: &Rule, latest: &str) -> Option<String> {
         let request = self.query.request;
-        let mut held = Vec::new();
-        let mut require = |holds: bool, condition: std::fmt::Arguments| holds.then(|| held.push(condition.to_string()));
+        let mut held = String::new();
+        let mut require = |holds: bool, condition: Arguments| {
+            holds.then(|| {
+                held.reserve(64);
+                held += if held.is_empty() { "matched " } else { " and " };
+                let _ = held.write_fmt(condition);
+            })
+        };
         if let Some(models) = &rule.models {
             require(request.model().is_some_and(|model| models.is_match(&*model)), format_args!("the model name"))?;
         }
@@ -66,19 +75,17 @@ impl Decider<'_> {
         if !rule.reads_text() {
             return Some(held);
         }
-        let texts = match rule.scope {
-            Scope::Latest => vec![Cow::Borrowed(latest)],
-            Scope::Conversation => self.texts(|role| matches!(role, Role::User | Role::Assistant)),
-            Scope::System => self.texts(Role::instructs),
+        let texts: &[Cow<str>] = match rule.scope {
+            Scope::Latest => &[Cow::Borrowed(latest)],
+            Scope::Conversation => &self.texts(|role| matches!(role, Role::User | Role::Assistant)),
+            Scope::System => &self.texts(Role::instructs),
         };
         if let Some(keywords) = &rule.keywords {
-            held.push(format!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
+            require(true, format_args!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
         }
         if !rule.patterns.is_empty() {
-            held.push(format!(
-                "the regex {}",
-                rule.patterns.iter().find(|pattern| texts.iter().any(|text| pattern.is_match(text)))?
-            ));
+            let pattern = rule.patterns.iter().find(|pattern| texts.iter().any(|text| pattern.is_match(text)))?;
+            require(true, format_args!("the regex {pattern}"));
         }
         Some(held)
     }

@@ -127,11 +127,8 @@ impl Decider<'_> {
             Some((example, _)) if example.is_learned => "closest to a learned example".into(),
             Some((example, _)) => {
                 let quoted = head(&example.text, QUOTED_WORDS);
-                format!(
-                    "closest to \"{}{}\"",
-                    quoted.replace('\n', " "),
-                    if quoted.len() < example.text.len() { "…" } else { "" }
-                )
+                let quoted = if quoted.contains('\n') { &quoted.replace('\n', " ") } else { quoted };
+                ["closest to \"", quoted, if quoted.len() < example.text.len() { "…\"" } else { "\"" }].concat()
             }
             None => "closest to the route's utterances as a whole".into(),
         }

@@ -38,16 +38,18 @@ impl Counter {
     fn skim(&mut self, blocks: impl Iterator<Item = u64>, words: usize) -> usize {
         const ONES: u64 = u64::MAX / 255;
         const TOPS: u64 = ONES << 7;
+        // Baseline x86-64 has no instruction that counts bits.
+        let count = |tops: u64| ((tops >> 7).wrapping_mul(ONES) >> 56) as u32;
         let counted = blocks.map_while(|block| {
             // In `spaces` and `letters`, the top bit of each byte says what it is.
             let is_at_least = |byte: u8| block.wrapping_add(ONES * u64::from(128 - byte)) & TOPS;
             let spaces = (is_at_least(b' ') ^ is_at_least(b' ' + 1)) | (is_at_least(b'\t') ^ is_at_least(b'\r' + 1));
             let letters = spaces ^ TOPS;
             let starts = letters & (spaces << 8 | u64::from(self.run == 0) << 7);
-            let cost = self.cost + WORD * starts.count_ones() as usize;
+            let cost = self.cost + WORD * count(starts) as usize;
             let is_plain = block & TOPS == 0
-                && self.run + spaces.trailing_zeros() / 8 <= LONG_RUN
-                && self.gap + spaces.count_ones() <= FREE_GAP;
+                && self.run + count(spaces.wrapping_sub(1) & letters) <= LONG_RUN
+                && self.gap + count(spaces) <= FREE_GAP;
             let run = if spaces == 0 { self.run + 8 } else { spaces.leading_zeros() / 8 };
             (is_plain && cost < (words + 1) * WORD)
                 .then(|| *self = Self { cost, run, gap: letters.leading_zeros() / 8 })

@@ -20,11 +20,12 @@ pub struct Window<'a> {
 
 /// The opening, and the end, of a trimmed message.
 pub fn ends(text: &str) -> Vec<Window<'_>> {
-    if !exceeds(text, SHORT) {
+    // One more word than any window holds, so that `exceeds` still tells.
+    let start = head(text, PARAGRAPH + 1);
+    if start.len() == text.len() && !exceeds(text, SHORT) {
         return vec![Window { text, penalty: 0.0 }];
     }
-    // One more word than any window holds, so that `exceeds` still tells.
-    let (start, end) = (head(text, PARAGRAPH + 1), tail(text, PARAGRAPH + 1));
+    let end = tail(text, PARAGRAPH + 1);
     let separator = if has_blank_line(start) || has_blank_line(end) { blank_lines } else { line_breaks };
     let first = separator(start)
         .into_iter()

@@ -1,9 +1,11 @@
 //! The threads that run a local model, behind a bounded queue.
 
 use std::{
+    cell::Cell,
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use rten::ThreadPool;
@@ -119,7 +121,17 @@ impl Shared {
 /// Called between the steps of a job. A low priority alone is not enough: Linux lets a thread that has the core keep it
 /// until the next tick, up to 4 ms, while a request that needs no encoder waits.
 pub fn give_way() {
-    std::thread::yield_now();
+    /// Whatever keeps the core this long is no request, and giving way to it at every step would starve the encoder.
+    const LONG_AWAY: Duration = Duration::from_millis(3);
+    thread_local!(static NOT_BEFORE: Cell<Instant> = Cell::new(Instant::now()));
+    let left = Instant::now();
+    if left >= NOT_BEFORE.get() {
+        std::thread::yield_now();
+        let away = left.elapsed();
+        if away > LONG_AWAY {
+            NOT_BEFORE.set(left + away * 4);
+        }
+    }
 }
 
 fn work(shared: &Shared) {

@@ -84,11 +84,7 @@ impl Ingestion {
             }
         }
         let chunks = self.store_missing(&documents).await?;
-        if let Some(chunks) = &chunks
-            && chunks.index().await.is_err()
-        {
-            // Another gateway may have been building the same index.
-            chunks.keys().await?;
+        if let Some(chunks) = &chunks {
             chunks.index().await?;
         }
         let corpus = Corpus::new(documents, chunks);

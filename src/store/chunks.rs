@@ -3,7 +3,7 @@
 //! A row's key is a hash of what was embedded. Readers use only the keys of their own documents, so stale and
 //! doubled rows are harmless, and gateways with different documents can share the table.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use arrow::{
     array::{FixedSizeListArray, Float32Array, RecordBatch, StringArray},
@@ -30,6 +30,7 @@ pub(super) const PREFIX: &str = "chunks_";
 const MIN_INDEXED_ROWS: usize = 4000;
 const PARTITION_ROWS: usize = 1024;
 const PROBED_PARTITIONS: usize = 10;
+const INDEX_ATTEMPTS: u64 = 16;
 
 pub struct Row<'a> {
     pub key: Key,
@@ -114,38 +115,49 @@ impl Chunks {
     /// Brings the indexes up to date. It writes nothing if they are.
     pub async fn index(&self) -> Result<(), Fault> {
         let indexing = async {
-            let (rows, existing) = (self.table.count_rows(None).await?, self.table.list_indices().await?);
-            if existing.is_empty() {
-                // An ingestion leaves many small files, and a search would open one for each row that it finds.
-                upkeep::compact(&self.table).await?;
-            }
-            let partitions = IvfSqIndexBuilder::default().num_partitions(rows.div_ceil(PARTITION_ROWS) as u32);
-            let vectors = Index::IvfSq(partitions.sample_rate(64).max_iterations(15));
-            let words = Index::FTS(FtsIndexBuilder::default().num_workers(1));
-            let mut is_behind = false;
-            for (name, index, least) in [("text", words, 1), ("vector", vectors, MIN_INDEXED_ROWS)] {
-                let unindexed = match existing.iter().find(|index| index.columns == [name]) {
-                    Some(index) => {
-                        self.table.index_stats(&index.name).await?.map_or(rows, |stats| stats.num_unindexed_rows)
-                    }
-                    None if rows < least => 0,
-                    None => rows,
-                };
-                match unindexed {
-                    0 => {}
-                    // Partitions that were drawn for far fewer rows would be large and slow.
-                    _ if unindexed * 3 > rows => {
-                        self.table.create_index(&[name], index).replace(true).execute().await?
-                    }
-                    _ => is_behind = true,
+            for attempt in 1..INDEX_ATTEMPTS {
+                let version = self.table.version().await?;
+                let Err(error) = self.index_once().await else { return Ok(()) };
+                // Of gateways that index together only one can commit. The rest wait, to find their work done.
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..attempt * 100))).await;
+                if self.table.checkout_latest().await.is_err() || self.table.version().await? == version {
+                    return Err(error);
                 }
             }
-            if is_behind {
-                self.table.optimize(OptimizeAction::Index(OptimizeOptions::merge(1))).await?;
-            }
-            Ok(())
+            self.index_once().await
         };
         indexing.await.map_err(failed("index"))
+    }
+
+    async fn index_once(&self) -> lancedb::Result<()> {
+        let (rows, existing) = (self.table.count_rows(None).await?, self.table.list_indices().await?);
+        if existing.is_empty() {
+            // An ingestion leaves many small files, and a search would open one for each row that it finds.
+            upkeep::compact(&self.table).await?;
+        }
+        let partitions = IvfSqIndexBuilder::default().num_partitions(rows.div_ceil(PARTITION_ROWS) as u32);
+        let vectors = Index::IvfSq(partitions.sample_rate(64).max_iterations(15));
+        let words = Index::FTS(FtsIndexBuilder::default().num_workers(1));
+        let mut is_behind = false;
+        for (name, index, least) in [("text", words, 1), ("vector", vectors, MIN_INDEXED_ROWS)] {
+            let unindexed = match existing.iter().find(|index| index.columns == [name]) {
+                Some(index) => {
+                    self.table.index_stats(&index.name).await?.map_or(rows, |stats| stats.num_unindexed_rows)
+                }
+                None if rows < least => 0,
+                None => rows,
+            };
+            match unindexed {
+                0 => {}
+                // Partitions that were drawn for far fewer rows would be large and slow.
+                _ if unindexed * 3 > rows => self.table.create_index(&[name], index).replace(true).execute().await?,
+                _ => is_behind = true,
+            }
+        }
+        if is_behind {
+            self.table.optimize(OptimizeAction::Index(OptimizeOptions::merge(1))).await?;
+        }
+        Ok(())
     }
 
     /// Joins small files and removes old versions.

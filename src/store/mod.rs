@@ -6,22 +6,23 @@ mod examples;
 mod expiry;
 mod format;
 mod key;
+mod opening;
+#[cfg(test)]
+mod races;
 mod upkeep;
 mod vectors;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use arrow::{
-    array::{Array, RecordBatch},
-    datatypes::SchemaRef,
-};
-use lancedb::{Connection, ObjectStoreRegistry, Session, Table};
+use arrow::array::{Array, RecordBatch};
+use lancedb::{Connection, ObjectStoreRegistry, Session};
 
 use crate::error::Fault;
 pub use chunks::{Chunks, Row};
 pub use embedder::Embedder;
 pub use examples::{Examples, Learned, Teacher};
 pub use key::Key;
+use opening::{open_if_present, open_or_create};
 use vectors::Vectors;
 
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
@@ -100,25 +101,6 @@ fn now_ms() -> i64 {
 fn probe(folder: &Path) -> std::io::Result<()> {
     let path = folder.join(format!(".probe-{:x}", fastrand::u64(..)));
     std::fs::write(&path, "").and_then(|()| std::fs::remove_file(&path))
-}
-
-async fn open_if_present(database: &Connection, name: &str) -> lancedb::Result<Option<Table>> {
-    match database.open_table(name).execute().await {
-        // A table whose creation was cut short has a folder and no version.
-        Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => Ok(None),
-        table => table.map(Some),
-    }
-}
-
-async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef) -> lancedb::Result<Table> {
-    if let Ok(table) = database.open_table(name).execute().await {
-        return Ok(table);
-    }
-    match database.create_empty_table(name, schema).execute().await {
-        Ok(table) => Ok(table),
-        // Another process may have got there first.
-        Err(error) => database.open_table(name).execute().await.map_err(|_| error),
-    }
 }
 
 fn column<'a, T: Array + 'static>(batch: &'a RecordBatch, name: &str) -> lancedb::Result<&'a T> {

@@ -1,0 +1,62 @@
+//! Opens tables, and creates each exactly once however many gateways try together.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use lance::{dataset::WriteParams, io::ObjectStore};
+use lance_table::{
+    format::{IndexMetadata, Manifest, Transaction},
+    io::commit::{
+        CommitError, CommitHandler, ManifestLocation, ManifestNamingScheme, ManifestWriter, commit_handler_from_url,
+    },
+};
+use lancedb::{Connection, Table, table::WriteOptions};
+use object_store::path::Path;
+
+pub async fn open_if_present(database: &Connection, name: &str) -> lancedb::Result<Option<Table>> {
+    match database.open_table(name).execute().await {
+        // A table whose creation was cut short has a folder and no version.
+        Err(lancedb::Error::TableNotFound { .. } | lancedb::Error::TableCorrupted { .. }) => Ok(None),
+        table => table.map(Some),
+    }
+}
+
+pub async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef) -> lancedb::Result<Table> {
+    if let Ok(table) = database.open_table(name).execute().await {
+        return Ok(table);
+    }
+    let handler = FirstVersionOnly(commit_handler_from_url(database.uri(), &None).await?);
+    let params = WriteParams { commit_handler: Some(Arc::new(handler)), ..Default::default() };
+    let options = WriteOptions { lance_write_params: Some(params) };
+    let created = database.create_empty_table(name, schema).write_options(options).execute().await;
+    // Another process may have got there first. If not, the new handle is still no use: it keeps that handler.
+    database.open_table(name).execute().await.map_err(|error| created.err().unwrap_or(error))
+}
+
+/// Lance checks that a table is absent, and later commits it as an overwrite. Left alone, that would empty a table
+/// that another process made in between. The first version can be written only once.
+#[derive(Debug)]
+struct FirstVersionOnly(Arc<dyn CommitHandler>);
+
+#[async_trait::async_trait]
+impl CommitHandler for FirstVersionOnly {
+    fn is_version_not_found_definitive(&self) -> bool {
+        self.0.is_version_not_found_definitive()
+    }
+
+    async fn commit(
+        &self,
+        manifest: &mut Manifest,
+        indices: Option<Vec<IndexMetadata>>,
+        folder: &Path,
+        store: &ObjectStore,
+        writer: ManifestWriter,
+        naming: ManifestNamingScheme,
+        transaction: Option<Transaction>,
+    ) -> Result<ManifestLocation, CommitError> {
+        if manifest.version > 1 {
+            return Err(lance::Error::dataset_already_exists(folder.to_string()).into());
+        }
+        self.0.commit(manifest, indices, folder, store, writer, naming, transaction).await
+    }
+}

@@ -99,6 +99,8 @@ def launch(tmp_path):
     yield start
     for gateway in started:
         gateway.stop()
+        # pytest shows this only for a test that fails.
+        print(*gateway.log_file.read_text().splitlines()[-20:], sep="\n", end="\n\n")
 
 
 @pytest.fixture

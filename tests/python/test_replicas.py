@@ -52,7 +52,7 @@ def s3(spawn, tmp_path):
     )
     url = f"http://127.0.0.1:{ports['s3.port']}"
 
-    def put(path):
+    def put(path, *body):
         assert server.poll() is None, server.output.read_text()
         signing = [
             "--aws-sigv4",
@@ -62,18 +62,23 @@ def s3(spawn, tmp_path):
             "-H",
             "x-amz-content-sha256: UNSIGNED-PAYLOAD",
         ]
-        return (
-            subprocess.run(["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, url + path]).returncode
-            == 0
-        )
+        command = ["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, *body, url + path]
+        return subprocess.run(command).returncode == 0
 
     eventually(lambda: put("/bucket"), "the bucket is made")
+    # The server takes a bucket some seconds before it can store anything in it.
+    eventually(lambda: put("/bucket/probe", "--json", "{}"), "an object is stored")
     server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
     return server
 
 
-def decisions(gateway):
+def indexed(gateway):
     eventually(lambda: "documents are indexed" in gateway.log_file.read_text(), "the documents are in")
+    assert "cannot be indexed" not in gateway.log_file.read_text()
+    return gateway
+
+
+def decisions(gateway):
     return [{key: gateway.decide(text).get(key) for key in ["route", "confidence", "candidates"]} for text in TEXTS]
 
 
@@ -81,7 +86,7 @@ def test_replicas_share_a_store_and_outlast_it(launch, serve, s3):
     together = [
         launch(config, STORE, **s3.environment) for config in [CONFIG, CONFIG, CONFIG.replace("routes:\n", PIZZA)]
     ]
-    first, second, newer = (gateway.wait_until_ready() for gateway in together)
+    first, second, newer = (indexed(gateway.wait_until_ready()) for gateway in together)
     expected = decisions(first)
     assert decisions(second) == expected
     assert [decision["route"] for decision in expected] == ["weather", "bank", "music", "chat", "docs"]
@@ -89,7 +94,7 @@ def test_replicas_share_a_store_and_outlast_it(launch, serve, s3):
     assert all("140 euros" in gateway.say("the hotel policy") for gateway in together)
 
     for config in [CONFIG, newer.config]:
-        late = serve(config, STORE, **s3.environment)
+        late = indexed(serve(config, STORE, **s3.environment))
         assert len(decisions(late)) == len(TEXTS) and late.metric("embedded_texts_total") == 0
 
     first.fetch("/admin/examples", {"text": "who wrote Hamlet?", "route": "music"})

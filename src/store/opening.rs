@@ -29,7 +29,7 @@ pub async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef
     let params = WriteParams { commit_handler: Some(Arc::new(handler)), ..Default::default() };
     let options = WriteOptions { lance_write_params: Some(params) };
     let created = database.create_empty_table(name, schema).write_options(options).execute().await;
-    // Another process may have got there first. If not, the new handle is still no use: it keeps that handler.
+    // Opened either way: another process may have made it, and the handle from a create would refuse every write.
     database.open_table(name).execute().await.map_err(|error| created.err().unwrap_or(error))
 }
 

@@ -33,8 +33,17 @@ pub struct ApiError {
     pub param: Option<&'static str>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// A backend's own error, which the client gets in place of `message`.
-    pub relayed: Option<Bytes>,
+    pub relayed: Option<Box<Relayed>>,
     pub retry: Retry,
+}
+
+/// What a backend said, without the gateway's secrets. It may quote the user, so it is never logged.
+#[derive(Debug, Clone)]
+pub struct Relayed {
+    pub message: String,
+    pub code: Option<String>,
+    /// The body itself, with the name of the protocol whose shape it has.
+    pub body: Option<(&'static str, Bytes)>,
 }
 
 /// Whether another backend might do better.
@@ -103,9 +112,4 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 /// A count with its noun: "1 route", "2 routes".
 pub fn counted(count: usize, noun: impl Display) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A server's own words, with each secret blanked out.
-pub fn hidden(text: String, secrets: &[String]) -> String {
-    secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"))
 }

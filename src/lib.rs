@@ -1,4 +1,4 @@
-//! Pointsman, a semantic routing gateway for OpenAI-compatible clients.
+//! Pointsman, a semantic routing gateway for clients of language models.
 //!
 //! The product is the `pointsman` command; see the README. A request flows one way:
 //! `server`, then `routing` to decide, then `answer` to act.
@@ -7,6 +7,7 @@
 #![recursion_limit = "256"]
 
 mod answer;
+mod breaker;
 mod cli;
 mod config;
 mod encoder;
@@ -14,7 +15,8 @@ mod error;
 mod gateway;
 mod knowledge;
 mod learning;
-mod openai;
+mod redaction;
+mod responses;
 mod routing;
 mod server;
 mod similarity;
@@ -22,5 +24,6 @@ mod store;
 mod telemetry;
 mod tools;
 mod upstream;
+mod wire;
 
 pub use cli::run;

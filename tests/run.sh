@@ -37,6 +37,9 @@ case "${1:-test}" in
   test | python)
     have promtool || from_debian promtool prometheus || fail "the tests need Prometheus and its promtool"
     need weed seaweedfs
+    have llama-server || from_conda llama-server 'llama.cpp=9222=cpu*' || fail "the tests need llama-server, of llama.cpp"
+    export PATH="$PATH:/usr/sbin"
+    have nginx || from_debian nginx nginx || fail "the tests need nginx"
     need valkey-server valkey-server
     need docker-compose docker-compose
     have systemd-analyze || from_debian systemd-analyze systemd || fail "the tests need systemd-analyze"
@@ -45,7 +48,11 @@ case "${1:-test}" in
     python_environment old-mcp tests/python/requirements-old-mcp.txt
     export OLD_MCP_PYTHON="$LOCAL/old-mcp/bin/python"
     cargo build --locked
-    if [ "${1:-test}" = test ]; then cargo test --locked; fi
+    if [ "${1:-test}" = test ]; then
+      cargo test --locked
+      # The proxy's tests again, with each backend behind TLS and offering HTTP/2.
+      TEST_BACKENDS=tls cargo test --locked --test it -- accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
+    fi
     start_ollama || fail "the tests need Ollama. Install it, or install micromamba so that it can be fetched"
     import_tiny_model || fail "cannot set up the tests' model"
     cd tests && OLLAMA_MODEL=$TINY_MODEL pytest -q "${@:2}"
@@ -65,7 +72,7 @@ case "${1:-test}" in
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [ "$2" = overhead ] || [ "$2" = soak ]; then
+    if [ "$2" = overhead ] || [ "$2" = soak ] || [ "$2" = transport ]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi

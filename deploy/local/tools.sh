@@ -35,13 +35,14 @@ from_conda() {
 # from_debian PROGRAM PACKAGE: the same from a Debian package, unpacked and not installed, so that no service starts.
 from_debian() {
   local prefix="$LOCAL/debian"
-  if [ ! -x "$prefix/usr/bin/$1" ] && have apt-get; then
+  is_unpacked() { [ -x "$prefix/usr/bin/$1" ] || [ -x "$prefix/usr/sbin/$1" ]; }
+  if ! is_unpacked "$1" && have apt-get; then
     say "Unpacking $2 from the system's packages into $prefix"
     mkdir -p "$prefix"
     (cd "$prefix" && { apt-get download -qq "$2" || { as_root apt-get update -qq && apt-get download -qq "$2"; }; } &&
       dpkg --extract "$2"_*.deb . && rm "$2"_*.deb) || true
   fi
-  [ -x "$prefix/usr/bin/$1" ] && export PATH="$PATH:$prefix/usr/bin"
+  is_unpacked "$1" && export PATH="$PATH:$prefix/usr/bin:$prefix/usr/sbin"
 }
 
 need_protoc() {

@@ -2,7 +2,8 @@ groups:
   - name: pointsman
     rules:
       - alert: PointsmanDown
-        expr: up{job="pointsman"} == 0
+        # Pods that are scraped by their annotations have the job of all such pods, and their own `app` label.
+        expr: up{job="pointsman"} == 0 or up{app="pointsman"} == 0
         for: 2m
         labels: {severity: page}
         annotations: {summary: "A gateway does not answer scrapes."}

@@ -8,28 +8,29 @@ use std::{
     time::Duration,
 };
 
+use futures::TryStreamExt;
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    Answer, Answerer,
+    Answerer,
+    composer::{Composer, compose},
     steps::recommend,
-    writer::{Writer, compose},
 };
 use crate::{
     config::{Action, Backend, Model, RouteId, Tool, ToolKind},
     error::ApiError,
-    openai::{ChatRequest, Turn},
     routing::{Caller, Decision},
-    telemetry::Trace,
+    telemetry::{Purpose, Trace},
     tools::{Context, Failure, Function, agent_request},
-    upstream::{Reply, Wait},
+    upstream::{Reply, Terms},
+    wire::{Completion, Request},
 };
 
 pub struct Job {
     pub answerer: Arc<Answerer>,
     /// As the client sent it.
-    pub original: ChatRequest,
+    pub original: Request,
     pub caller: Caller,
     pub trace: Arc<Trace>,
     /// Once set, nothing may cause a tool to run again.
@@ -44,17 +45,17 @@ pub enum Tools {
 }
 
 impl Job {
-    pub fn new(answerer: Arc<Answerer>, original: ChatRequest, caller: Caller, trace: Arc<Trace>) -> Self {
+    pub fn new(answerer: Arc<Answerer>, original: Request, caller: Caller, trace: Arc<Trace>) -> Self {
         Self { answerer, original, caller, trace, tool_started: AtomicBool::new(false) }
     }
 
-    pub async fn carry_out(self, decision: Decision, route: RouteId) -> Result<Answer, ApiError> {
-        self.compose(route, move |job, mut writer| async move {
+    pub async fn carry_out(self, decision: Decision, route: RouteId) -> Result<Reply, ApiError> {
+        self.compose(route, move |job, mut composer| async move {
             let (plan, mut request) = (decision.plan(), job.original.clone());
             let fallback = plan.and_then(|plan| plan.fallback);
             let result = match (&decision.question, &decision.intents[..]) {
                 (Some(question), _) => {
-                    writer.text(question).await;
+                    composer.text(question).await;
                     Ok(())
                 }
                 (None, []) => {
@@ -62,33 +63,35 @@ impl Job {
                         .flat_map(|plan| &plan.steps)
                         .filter(|step| step.route == route)
                         .for_each(|step| recommend(&mut request, step));
-                    job.run_or(route, job.answerer.rescue_for(route, fallback), &request, &mut writer).await
+                    job.run_or(route, job.answerer.rescue_for(route, fallback), &request, &mut composer).await
                 }
-                (None, steps) => job.run_steps(steps, fallback, &mut writer).await,
+                (None, steps) => job.run_steps(steps, fallback, &mut composer).await,
             };
-            result.map(|()| writer).map_err(|error| job.last_word(error))
+            result.map(|()| composer).map_err(|error| job.last_word(error))
         })
         .await
     }
 
     /// Answers with `rescue` for a forwarding route that failed.
-    pub async fn rescue(self, rescue: RouteId, error: ApiError) -> Result<Answer, ApiError> {
+    pub async fn rescue(self, rescue: RouteId, error: ApiError, terms: Terms) -> Result<Reply, ApiError> {
         if !self.hands_over(rescue, &error) {
             return Err(error);
         }
         if let Action::Forward(model) = &self.answerer.config.routes[rescue].action {
-            return self.answerer.forward_to(model, self.original, Wait::ForHeaders, &self.trace).await;
+            return self.answerer.forward_to(model, self.original, terms, &self.trace).await;
         }
-        self.compose(rescue, move |job, mut writer| async move {
-            job.run(rescue, &job.original, Tools::Allowed, &mut writer).await.map_err(|error| job.last_word(error))?;
-            Ok(writer)
+        self.compose(rescue, move |job, mut composer| async move {
+            job.run(rescue, &job.original, Tools::Allowed, &mut composer)
+                .await
+                .map_err(|error| job.last_word(error))?;
+            Ok(composer)
         })
         .await
     }
 
-    async fn compose<F>(self, route: RouteId, work: impl FnOnce(Arc<Self>, Writer) -> F) -> Result<Answer, ApiError>
+    async fn compose<F>(self, route: RouteId, work: impl FnOnce(Arc<Self>, Composer) -> F) -> Result<Reply, ApiError>
     where
-        F: Future<Output = Result<Writer, ApiError>> + Send + 'static,
+        F: Future<Output = Result<Composer, ApiError>> + Send + 'static,
     {
         let (model, job) = (format!("route/{}", self.answerer.config.routes[route].name), Arc::new(self));
         // The headers say which path was taken, so they wait longer for that to be known.
@@ -98,7 +101,7 @@ impl Job {
             } else {
                 5
             });
-        compose(&job.original, model, first_wait, &job.trace, |writer| work(job.clone(), writer)).await
+        compose(job.original.streams(), model, first_wait, &job.trace, |composer| work(job.clone(), composer)).await
     }
 
     /// A client's own retry would run the tools again.
@@ -110,19 +113,19 @@ impl Job {
         &self,
         route: RouteId,
         rescue: Option<RouteId>,
-        request: &ChatRequest,
-        writer: &mut Writer,
+        request: &Request,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
-        let start = writer.written().len();
-        let Err(error) = self.run(route, request, Tools::Allowed, writer).await else { return Ok(()) };
+        let start = composer.written().len();
+        let Err(error) = self.run(route, request, Tools::Allowed, composer).await else { return Ok(()) };
         let tools = if self.tool_started.load(Ordering::Relaxed) { Tools::Withheld } else { Tools::Allowed };
         let can_answer = |rescue: &RouteId| {
             tools == Tools::Allowed || !matches!(self.answerer.config.routes[*rescue].action, Action::Service(_))
         };
-        match rescue
-            .filter(|rescue| writer.written().len() == start && can_answer(rescue) && self.hands_over(*rescue, &error))
-        {
-            Some(rescue) => self.run(rescue, request, tools, writer).await,
+        match rescue.filter(|rescue| {
+            composer.written().len() == start && can_answer(rescue) && self.hands_over(*rescue, &error)
+        }) {
+            Some(rescue) => self.run(rescue, request, tools, composer).await,
             None => Err(error),
         }
     }
@@ -143,9 +146,9 @@ impl Job {
     pub async fn run(
         &self,
         id: RouteId,
-        request: &ChatRequest,
+        request: &Request,
         tools: Tools,
-        writer: &mut Writer,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let route = &self.answerer.config.routes[id];
         if !route.guard && !self.caller.allows(id) {
@@ -157,16 +160,16 @@ impl Job {
         }
         match &route.action {
             Action::Reply(text) => {
-                writer.text(text).await;
+                composer.text(text).await;
                 Ok(())
             }
-            Action::Forward(model) => self.write_with(model, request.clone(), writer).await,
+            Action::Forward(model) => self.write_with(model, request.clone(), composer).await,
             Action::Tools(usage) if tools == Tools::Withheld => {
-                self.write_with(&usage.model, request.clone().without_tools(), writer).await
+                self.write_with(&usage.model, request.clone().without_tools(), composer).await
             }
-            Action::Tools(usage) => Box::pin(self.use_tools(id, usage, request, writer)).await,
-            Action::Knowledge(usage) => Box::pin(self.answer_from_documents(id, usage, request, writer)).await,
-            Action::Service(tool) => Box::pin(self.call_service(id, tool, request, writer)).await,
+            Action::Tools(usage) => Box::pin(self.use_tools(id, usage, request, composer)).await,
+            Action::Knowledge(usage) => Box::pin(self.answer_from_documents(id, usage, request, composer)).await,
+            Action::Service(tool) => Box::pin(self.call_service(id, tool, request, composer)).await,
         }
     }
 
@@ -174,21 +177,22 @@ impl Job {
         &self,
         id: RouteId,
         tool: &Tool,
-        request: &ChatRequest,
-        writer: &mut Writer,
+        request: &Request,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let function = self.answerer.catalog(id)?.only_function().await?;
         if let ToolKind::Agent(model) = &tool.kind {
-            let written = self.write_with(model, agent_request(request), writer).await;
-            function.count(if written.is_ok() { "ok" } else { "error" }, &self.trace);
+            let started = self.trace.started.elapsed();
+            let written = self.write_with(model, agent_request(request)?, composer).await;
+            let failure = written.as_ref().err().map(|error| Failure::new("error", error.message.clone()));
+            function.account_for(failure.as_ref(), started, &self.trace);
             return written;
         }
-        let messages: Vec<Value> =
-            request.messages().iter().filter_map(|message| serde_json::from_slice(message.json()).ok()).collect();
-        let arguments = [("message".into(), json!(request.latest_user_text())), ("messages".into(), json!(messages))];
+        let arguments =
+            [("message".into(), json!(request.latest_user_text())), ("messages".into(), request.chat_messages()?)];
         self.tool_started.store(true, Ordering::Relaxed);
         let output = function.call(arguments.into_iter().collect(), self.context()).await;
-        writer.text(&output.map_err(|failure| tool_error(&function, &failure))?).await;
+        composer.text(&output.map_err(|failure| tool_error(&function, &failure))?).await;
         Ok(())
     }
 
@@ -196,45 +200,41 @@ impl Job {
     pub async fn write_with(
         &self,
         model: &Model,
-        mut request: ChatRequest,
-        writer: &mut Writer,
+        mut request: Request,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
         model.apply_to(&mut request);
-        request.set_streaming(writer.streams());
-        let turn = self.listen(self.call(&model.backends, |_| request.clone()).await?.1, Some(writer)).await?;
-        writer.tool_calls(turn.calls).await;
+        request.set_streaming(composer.streams());
+        let (_, reply) = self.call(&model.backends, Purpose::Answer, |_| request.clone()).await?;
+        let said = self.listen(reply, Some(composer)).await?;
+        composer.hand_over(&said, |call| Some(call.clone())).await;
         Ok(())
     }
 
     pub async fn call(
         &self,
         backends: &[Arc<Backend>],
-        request_for: impl Fn(&Backend) -> ChatRequest,
+        purpose: Purpose,
+        request_for: impl Fn(&Backend) -> Request,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        let request_for = |backend: &Arc<Backend>| {
-            self.trace.answering_with(&backend.name);
+        let request_for = |backend: &Backend| {
             let mut request = request_for(backend);
-            // Only the first choice is read.
-            request.fields.remove("n");
-            if request.streams() && self.original.wants_usage_chunk() {
-                request.fields.set("stream_options", &json!({"include_usage": true}));
-            }
-            request
+            request.ask_for_one_choice();
+            Arc::new(request)
         };
-        self.answerer.link.chat(backends, request_for, Wait::ForHeaders, &self.trace).await
+        self.answerer.dispatcher.chat(backends, request_for, Terms::read_for(purpose), &self.trace).await
     }
 
-    /// Reads a reply to its end, passing its text to `writer` as it comes.
-    pub async fn listen(&self, mut reply: Reply, mut writer: Option<&mut Writer>) -> Result<Turn, ApiError> {
-        let mut turn = Turn::default();
-        while let Some(text) = reply.read_into(&mut turn).await? {
-            if let Some(writer) = &mut writer {
-                writer.written_by(turn.model.as_deref());
-                writer.text(&text).await;
-                writer.finish_reason.clone_from(&turn.finish_reason);
+    /// Reads a reply to its end, passing it to `composer` as it comes.
+    pub async fn listen(&self, reply: Reply, mut composer: Option<&mut Composer>) -> Result<Completion, ApiError> {
+        let (mut deltas, mut said) = (reply.into_deltas(), Completion::default());
+        while let Some(delta) = deltas.try_next().await? {
+            if let Some(composer) = &mut composer {
+                composer.pass(delta.clone()).await;
             }
+            said.add(delta);
         }
-        Ok(turn)
+        Ok(said)
     }
 
     pub fn context(&self) -> Context<'_> {
@@ -243,7 +243,7 @@ impl Job {
             request: &self.original,
             headers,
             key_name,
-            link: &self.answerer.link,
+            dispatcher: &self.answerer.dispatcher,
             documents: self,
             trace: &self.trace,
         }

@@ -1,43 +1,42 @@
 //! From a `Decision` to a reply, or to a preview of one. Never knows about sockets.
 
+mod composer;
 mod grounded;
 mod job;
 mod preview;
-mod relay;
 mod steps;
 mod tool_use;
-mod writer;
 
 use std::{collections::HashMap, sync::Arc};
 
-use bytes::Bytes;
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
+use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
     config::{Action, Backend, Config, Knowledge, Model, RouteId},
     error::ApiError,
     knowledge::{Base, Library},
-    openai::{ChatRequest, Completion},
     routing::{Ahead, Caller, Decision, Target},
     store::Embedder,
-    telemetry::Trace,
+    telemetry::{Purpose, Trace},
     tools::{Catalog, Connections},
-    upstream::{Link, Reply, Wait},
+    upstream::{Dispatcher, Reply, Terms},
+    wire::Request,
 };
 use grounded::Source;
 use job::Job;
 pub use preview::Preview;
 
-pub enum Answer {
-    Whole(Bytes),
-    /// Server-sent events. The last is `[DONE]` or an error.
-    Stream(BoxStream<'static, Bytes>),
+/// Whether a backend's own bytes may be the reply.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relaying {
+    WherePossible,
+    Never,
 }
 
 /// What one config's routes answer with.
 pub struct Answerer {
     pub config: Arc<Config>,
-    pub link: Link,
+    pub dispatcher: Dispatcher,
     embedder: Option<Arc<Embedder>>,
     catalogs: HashMap<RouteId, Catalog>,
     sources: HashMap<Arc<str>, Source>,
@@ -46,7 +45,7 @@ pub struct Answerer {
 impl Answerer {
     pub fn new(
         config: Arc<Config>,
-        link: Link,
+        dispatcher: Dispatcher,
         embedder: Option<Arc<Embedder>>,
         connections: &Connections,
         library: &Library,
@@ -69,7 +68,7 @@ impl Answerer {
                     .map(|tool| Catalog::new(std::slice::from_ref(tool), connections)),
             });
         }
-        Self { catalogs: catalogs.collect(), sources, config, link, embedder }
+        Self { catalogs: catalogs.collect(), sources, config, dispatcher, embedder }
     }
 
     /// The knowledge bases that have documents of their own.
@@ -89,13 +88,15 @@ impl Answerer {
     pub async fn answer(
         self: &Arc<Self>,
         decision: Decision,
-        request: ChatRequest,
+        request: Request,
         caller: Caller,
+        relaying: Relaying,
         trace: &Arc<Trace>,
-    ) -> Result<Answer, ApiError> {
+    ) -> Result<Reply, ApiError> {
+        let terms = Terms { relays: relaying == Relaying::WherePossible, ..Terms::read_for(Purpose::Answer) };
         let id = match &decision.target {
             Target::Backend(backend) => {
-                return self.forward(std::slice::from_ref(backend), request, Wait::ForHeaders, trace).await;
+                return self.forward(std::slice::from_ref(backend), request, terms, trace).await;
             }
             Target::Route(id) => *id,
         };
@@ -106,9 +107,9 @@ impl Answerer {
             _ => return Box::pin(job(request).carry_out(decision, id)).await,
         };
         let rescue = self.rescue_for(id, decision.plan().and_then(|plan| plan.fallback));
-        let Some(rescue) = rescue else { return self.forward_to(model, request, Wait::ForHeaders, trace).await };
-        match self.forward_to(model, request.clone(), Wait::ForOutput, trace).await {
-            Err(error) => Box::pin(job(request).rescue(rescue, error)).await,
+        let Some(rescue) = rescue else { return self.forward_to(model, request, terms, trace).await };
+        match self.forward_to(model, request.clone(), Terms { awaits_output: true, ..terms }, trace).await {
+            Err(error) => Box::pin(job(request).rescue(rescue, error, terms)).await,
             answer => answer,
         }
     }
@@ -121,35 +122,23 @@ impl Answerer {
     async fn forward_to(
         &self,
         model: &Model,
-        mut request: ChatRequest,
-        wait: Wait,
+        mut request: Request,
+        terms: Terms,
         trace: &Arc<Trace>,
-    ) -> Result<Answer, ApiError> {
+    ) -> Result<Reply, ApiError> {
         model.apply_to(&mut request);
-        self.forward(&model.backends, request, wait, trace).await
+        self.forward(&model.backends, request, terms, trace).await
     }
 
-    /// Passes the backend's reply on as it is.
     async fn forward(
         &self,
         backends: &[Arc<Backend>],
-        request: ChatRequest,
-        wait: Wait,
+        request: Request,
+        terms: Terms,
         trace: &Arc<Trace>,
-    ) -> Result<Answer, ApiError> {
-        let request_for = |backend: &Arc<Backend>| {
-            trace.answering_with(&backend.name);
-            request.clone()
-        };
-        match self.link.chat(backends, request_for, wait, trace).await?.1 {
-            Reply::Stream(events) => Ok(Answer::Stream(relay::relay(events, trace.clone()))),
-            Reply::Whole(body) => {
-                trace.succeeded();
-                let restreamed = request.streams().then(|| Completion::restream(&body)).flatten();
-                Ok(restreamed
-                    .map_or(Answer::Whole(body), |events| Answer::Stream(futures::stream::iter([events]).boxed())))
-            }
-        }
+    ) -> Result<Reply, ApiError> {
+        let request = Arc::new(request);
+        Ok(self.dispatcher.chat(backends, |_| request.clone(), terms, trace).await?.1)
     }
 
     fn source(&self, knowledge: &Knowledge) -> Result<&Source, ApiError> {
@@ -165,12 +154,12 @@ impl Answerer {
 
 impl Ahead for Answerer {
     /// Embeds what tools and passages would be found by.
-    fn prepare_for<'a>(&'a self, request: &'a ChatRequest) -> BoxFuture<'a, ()> {
+    fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()> {
         let embedder =
             self.embedder.as_ref().filter(|_| self.config.routes.iter().any(|route| route.action.searches()));
         let embedding = async move {
             let questions = [request.last_questions(), grounded::wordings(request)].concat();
-            embedder?.live(&questions.iter().map(String::as_str).collect::<Vec<_>>()).await.ok()
+            embedder?.live(&questions.iter().map(String::as_str).collect::<Vec<_>>(), trace).await.ok()
         };
         embedding.map(drop).boxed()
     }

@@ -9,9 +9,9 @@ use crate::{
     config::Action,
     error::ApiError,
     knowledge::Passage,
-    openai::ChatRequest,
     routing::{Caller, Decision, Explanation},
     telemetry::Trace,
+    wire::Request,
 };
 
 #[derive(Serialize)]
@@ -29,7 +29,7 @@ impl Answerer {
         self: &Arc<Self>,
         decision: &Decision,
         explanation: Explanation,
-        request: &ChatRequest,
+        request: &Request,
         caller: &Caller,
         trace: &Arc<Trace>,
     ) -> Result<Preview, ApiError> {
@@ -38,7 +38,7 @@ impl Answerer {
         match &self.config.routes[id].action {
             Action::Tools(usage) => {
                 // A server that is down offers nothing, and the decision is still worth showing.
-                let offer = self.catalog(id)?.offer(usage, request, self.embedder.as_deref()).await;
+                let offer = self.catalog(id)?.offer(usage, request, self.embedder.as_deref(), trace).await;
                 preview.tools = Some(
                     offer.iter().flat_map(|offer| &offer.functions).map(|function| function.name.clone()).collect(),
                 );

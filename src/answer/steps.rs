@@ -1,11 +1,11 @@
 //! Several requests in one message: each goes to its route in turn, and the client gets one reply.
 
-use super::{job::Job, writer::Writer};
+use super::{composer::Composer, job::Job};
 use crate::{
     config::RouteId,
     error::ApiError,
-    openai::{ChatRequest, Message, abridged},
     routing::Intent,
+    wire::{Message, Request, abridged},
 };
 
 impl Job {
@@ -14,7 +14,7 @@ impl Job {
         &self,
         steps: &[Intent],
         fallback: Option<RouteId>,
-        writer: &mut Writer,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let mut conversation = self.before_steps(steps);
         let (mut failure, mut any_answered) = (None, false);
@@ -22,33 +22,33 @@ impl Job {
             let mut request = conversation.clone();
             request.messages_mut().push(Message::user(&step.text));
             recommend(&mut request, step);
-            let (start, rescue) = (writer.written().len(), self.answerer.rescue_for(step.route, fallback));
-            match self.run_or(step.route, rescue, &request, writer).await {
+            let (start, rescue) = (composer.written().len(), self.answerer.rescue_for(step.route, fallback));
+            match self.run_or(step.route, rescue, &request, composer).await {
                 Ok(()) => {
                     any_answered = true;
                     conversation
                         .messages_mut()
-                        .extend([Message::user(&step.text), Message::assistant(writer.written()[start..].trim())]);
+                        .extend([Message::user(&step.text), Message::assistant(composer.written()[start..].trim())]);
                 }
                 Err(error) => {
                     self.trace.caused_by(format!("a step failed: {error}"));
-                    writer.before_next(&format!("I could not answer this part: \"{}\"", abridged(&step.text, 200)));
+                    composer.before_next(&format!("I could not answer this part: \"{}\"", abridged(&step.text, 200)));
                     failure = failure.or(Some(error));
                 }
             }
-            writer.end_paragraph();
+            composer.end_paragraph();
         }
         match failure {
             Some(error) if !any_answered => Err(error),
             _ => {
-                writer.flush().await;
+                composer.flush().await;
                 Ok(())
             }
         }
     }
 
     /// The history. The message itself stays in it only if it holds more than its parts do, such as a pasted text.
-    fn before_steps(&self, steps: &[Intent]) -> ChatRequest {
+    fn before_steps(&self, steps: &[Intent]) -> Request {
         const JOINING_BYTES: usize = 40;
         let (mut conversation, position) = (self.original.clone(), self.original.latest_user_position().unwrap_or(0));
         let (message, in_steps) = (
@@ -65,9 +65,9 @@ impl Job {
     }
 }
 
-/// The names are the config's own, so they are safe in a system prompt.
-pub fn recommend(request: &mut ChatRequest, step: &Intent) {
+/// The names are the config's own, so they are safe among the instructions.
+pub fn recommend(request: &mut Request, step: &Intent) {
     if !step.tools.is_empty() {
-        request.add_system_prompt(&format!("These tools are likely to help: {}.", step.tools.join(", ")));
+        request.add_context(&format!("These tools are likely to help: {}.", step.tools.join(", ")));
     }
 }

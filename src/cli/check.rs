@@ -2,11 +2,11 @@
 
 use super::output::{complain, print};
 use crate::{
-    config::Location,
+    config::{Config, Location},
     error::{Fault, counted},
 };
 
-pub fn run(location: &Location) -> Result<(), Fault> {
+pub fn run(location: &Location) -> Result<Config, Fault> {
     let config = location.load().0?;
     config.warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
     let utterances = config.routes.iter().map(|route| route.utterances.len()).sum();
@@ -15,5 +15,5 @@ pub fn run(location: &Location) -> Result<(), Fault> {
         counted(utterances, "utterance"),
         counted(config.backends.len(), "backend"),
     ];
-    print(&format!("{} is valid: {}.", location.path.display(), counts.join(", ")))
+    print(&format!("{} is valid: {}.", location.path.display(), counts.join(", "))).map(|()| config)
 }

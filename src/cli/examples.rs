@@ -10,10 +10,10 @@ use crate::{
     config::{Config, Location, Model, did_you_mean},
     error::{Fault, counted},
     learning::{self, Listed},
-    openai::{ChatRequest, Message, abridged, json_within, object_schema},
     store::{Learned, Store},
-    telemetry::{Metrics, Trace},
-    upstream::Link,
+    telemetry::{Metrics, Purpose, Trace},
+    upstream::Dispatcher,
+    wire::{Message, Request, abridged, json_within, object_schema},
 };
 
 #[derive(clap::Subcommand)]
@@ -54,7 +54,7 @@ pub enum Command {
 
 pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
     let config = location.load().0?;
-    let store = || Store::open(&config.store.uri);
+    let store = || Store::open(&config.store);
     match command {
         Command::Add { text, route } => {
             let examples = [learning::checked(&config, &text, &route)?];
@@ -114,17 +114,22 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
     let chosen = chosen.ok_or_else(|| Fault(format!("there is no such backend to ask. {}", names())))?;
     let instructions = format!(
         "Write {count} messages that a user might send to an assistant, and that belong to the topic described next. \
-         Vary their wording, length and tone as real people do, and repeat none of the examples. Reply in JSON."
+         Vary their wording, length and tone as real people do, and repeat none of the examples. Reply in JSON, as {{\"messages\": [TEXT]}}."
     );
     let examples: Vec<_> = route.utterances.iter().take(10).map(|text| abridged(text, 300)).collect();
     let topic = json!({"topic": route.name, "description": route.description, "examples": examples});
-    let mut request = ChatRequest::new(vec![Message::system(&instructions), Message::user(&topic.to_string())]);
+    let mut request = Request::new(vec![Message::system(&instructions), Message::user(&topic.to_string())]);
     let list = json!({"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count});
-    request.ask_for_json("utterances", object_schema(json!({"messages": list})), false);
-    let link = Link { upstream: Arc::default(), policy: config.routing.failover };
+    request.ask_for_json("utterances", &object_schema(json!({"messages": list})), false);
+    let dispatcher = Dispatcher { upstream: Arc::default(), policy: config.routing.failover };
     let model = Model::plain(vec![chosen.clone()]);
-    let reply = json_within(&link.ask(&model, request, &Trace::internal(Arc::new(Metrics::new()?))).await?.content)
-        .unwrap_or_default();
+    let reply = json_within(
+        &dispatcher
+            .ask(&model, request, Purpose::Evaluation, &Trace::internal(Arc::new(Metrics::new()?)))
+            .await?
+            .text(),
+    )
+    .unwrap_or_default();
     let texts = reply["messages"]
         .as_array()
         .into_iter()

@@ -4,6 +4,7 @@ mod check;
 mod eval;
 mod examples;
 mod init;
+mod live;
 mod output;
 mod route;
 mod serve;
@@ -41,9 +42,17 @@ enum Command {
     /// Run the gateway
     Serve,
     /// Write a starter routes.yaml
-    Init,
+    Init {
+        /// Write it for a coding agent, and print that agent's own settings
+        #[arg(long = "for", value_name = "AGENT")]
+        agent: Option<init::Agent>,
+    },
     /// Check the config, without network or encoder
-    Check,
+    Check {
+        /// Also send each backend a few tiny requests, and connect to each tool server
+        #[arg(long)]
+        live: bool,
+    },
     /// Explain where one message would go
     Route(route::Options),
     /// Run the config's `tests`
@@ -60,8 +69,9 @@ enum Command {
     ReadPdf,
 }
 
-/// Runs the `pointsman` command with this process's arguments.
+/// Runs the `pointsman` command with this process's arguments. Call it before starting any thread.
 pub fn run() -> ExitCode {
+    config::supply_variables(crate::store::withhold_foreign_variables());
     match execute(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(fault) => {
@@ -78,8 +88,9 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let location = Location { path: config, listen, store };
     match command {
-        Command::Init => init::run(&location.path),
-        Command::Check => check::run(&location),
+        Command::Init { agent } => init::run(&location.path, agent),
+        Command::Check { live: false } => check::run(&location).map(drop),
+        Command::Check { live: true } => block_on(live::run(&check::run(&location)?)),
         Command::Schema => output::print_json(&config::schema()),
         Command::ReadPdf => read_pdf_for_parent().map_err(|error| Fault(error.to_string())),
         Command::Serve => block_on(serve::run(location)),

@@ -8,8 +8,8 @@ use crate::{
     config::{Action, Location},
     error::Fault,
     gateway::Gateway,
-    openai::{ChatRequest, Message},
     routing::Caller,
+    wire::{Message, Request},
 };
 
 #[derive(clap::Args)]
@@ -36,8 +36,8 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let gateway = Gateway::offline(location).await?;
 
-    let mut request = ChatRequest::new(vec![Message::user(&options.text)]);
-    request.fields.set("model", &options.model);
+    let mut request = Request::new(vec![Message::user(&options.text)]);
+    request.set_model(&options.model);
     let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None, is_admin: true };
     let (snapshot, trace) = (gateway.snapshot(), gateway.trace());
     let decision = snapshot.decide(&request, &caller, &trace).await?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Config, RouteId, Sources, did_you_mean,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::Fault,
-    openai::{ChatRequest, Message, to_json},
+    wire::{Message, Request},
 };
 
 const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
@@ -24,7 +24,7 @@ pub enum Cases {
 }
 
 pub struct Question {
-    pub request: ChatRequest,
+    pub request: Request,
     pub reference: String,
     pub category: Option<String>,
     /// `rag` or `long_context`.
@@ -32,18 +32,16 @@ pub struct Question {
 }
 
 pub struct Case {
-    pub request: ChatRequest,
+    pub request: Request,
     /// Sorted. Several means that all must be found among the intents.
     pub routes: Vec<RouteId>,
     pub tag: Option<String>,
 }
 
-pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Result<ChatRequest, String> {
+pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Result<Request, String> {
     match (text, messages) {
-        (Some(text), None) => Ok(ChatRequest::new(vec![Message::user(&text)])),
-        (None, Some(messages)) => {
-            ChatRequest::parse(&to_json(&json!({"messages": messages}))).map_err(|error| error.message)
-        }
+        (Some(text), None) => Ok(Request::new(vec![Message::user(&text)])),
+        (None, Some(messages)) => Request::of_chat_messages(&messages).map_err(|error| error.message),
         _ => Err("a case needs either `text` or `messages`".into()),
     }
 }

@@ -1,5 +1,18 @@
 //! `${NAME}` and `${NAME:-default}` inside string values.
 
+use std::sync::OnceLock;
+
+static SUPPLIED: OnceLock<Vec<(String, String)>> = OnceLock::new();
+
+/// Variables that the config may refer to, although they are no longer in the environment.
+pub fn supply_variables(variables: Vec<(String, String)>) {
+    let _ = SUPPLIED.set(variables);
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().or_else(|| Some(SUPPLIED.get()?.iter().find(|(own, _)| own == name)?.1.clone()))
+}
+
 /// `$${` stands for a literal `${`. What a variable holds is never expanded again.
 pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut expanded = String::with_capacity(text.len());

@@ -1,19 +1,23 @@
 //! From `routes.yaml` to a checked `Config`, with diagnostics. Never knows about the network.
 
+mod backend;
 mod cases;
 mod diagnostics;
 mod env;
 mod file;
+mod key_files;
 mod knowledge;
 mod presets;
 #[cfg(test)]
 mod properties;
+mod providers;
 mod records;
 mod resolve;
 mod resolved;
 mod rule;
 mod server;
 mod shape;
+mod slips;
 mod sources;
 mod tool;
 mod utterances;
@@ -22,16 +26,18 @@ mod yaml;
 
 use std::{net::SocketAddr, path::PathBuf};
 
+pub use backend::*;
 pub use cases::{Case, Cases, Question, read_cases};
 use diagnostics::Diagnostics;
 pub use diagnostics::did_you_mean;
-pub use file::{Failover, Flavor, Gate, LimitField, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
+pub use env::supply_variables;
+pub use file::{Failover, Flavor, Gate, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
 pub use knowledge::*;
 pub use records::extension;
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;
-pub use server::*;
+pub use server::{ApiKey, Limits, Server, is_loopback};
 pub use sources::{Sources, decode_text, read_bounded};
 pub use tool::*;
 pub use worked::WorkedExample;

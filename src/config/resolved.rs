@@ -2,15 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-use http::HeaderMap;
 use serde_json::{Map, Value};
-use url::Url;
 
-use super::{
-    Case, Failover, Flavor, Grounding, Knowledge, LimitField, Pooling, Price, Rule, Server, Tool, ToolCalling,
-    ToolKind, ToolUse,
-};
-use crate::openai::ChatRequest;
+use super::{Backend, Case, Failover, Grounding, Knowledge, Pooling, Rule, Server, Tool, ToolKind, ToolUse};
+use crate::wire::Request;
 
 /// A position in `Config::routes`.
 pub type RouteId = usize;
@@ -49,7 +44,11 @@ impl Config {
 
 pub struct Store {
     pub uri: String,
+    /// Nobody chose `uri`.
+    pub is_default: bool,
     pub keep_unused: Duration,
+    pub keep_responses: Duration,
+    pub responses_size: usize,
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,48 +59,24 @@ pub struct Encoder {
     pub passage_prefix: Option<String>,
 }
 
+pub(super) const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
+
+impl Encoder {
+    /// This one, or the default in place of a remote one.
+    pub fn local(&self) -> Self {
+        let source = EncoderSource::Hub(DEFAULT_ENCODER.into());
+        match self.source {
+            EncoderSource::Remote { .. } => Self { source, pooling: None, query_prefix: None, passage_prefix: None },
+            _ => self.clone(),
+        }
+    }
+}
+
 #[derive(Clone, PartialEq)]
 pub enum EncoderSource {
     Hub(String),
     Folder(PathBuf),
     Remote { backend: Arc<Backend>, batch_size: usize },
-}
-
-/// Not `Debug`: it holds secrets.
-#[derive(PartialEq)]
-pub struct Backend {
-    pub name: Arc<str>,
-    /// At least one.
-    pub replicas: Vec<Replica>,
-    pub model: Option<String>,
-    pub flavor: Flavor,
-    /// The configured headers, with the key among them.
-    pub headers: HeaderMap,
-    /// What must be blanked out if the backend quotes it.
-    pub secrets: Vec<String>,
-    pub expose: bool,
-    pub timeouts: Timeouts,
-    pub stream_usage: Option<bool>,
-    pub limit_field: Option<LimitField>,
-    pub tool_calling: ToolCalling,
-    pub context_window: Option<usize>,
-    pub vision: Option<bool>,
-    pub price: Option<Price>,
-}
-
-#[derive(PartialEq)]
-pub struct Replica {
-    /// The same across reloads, for as long as it is the same endpoint with the same credentials.
-    pub id: u64,
-    pub url: Url,
-    pub weight: u32,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Timeouts {
-    pub connect: Duration,
-    pub first_byte: Duration,
-    pub idle: Duration,
 }
 
 pub struct Routing {
@@ -230,7 +205,7 @@ impl Model {
         &self.backends[0]
     }
 
-    pub fn apply_to(&self, request: &mut ChatRequest) {
+    pub fn apply_to(&self, request: &mut Request) {
         self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
         request.set_params(&self.params);
     }

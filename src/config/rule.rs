@@ -7,6 +7,7 @@ use http::HeaderName;
 use regex::{Regex, RegexBuilder};
 
 use super::Scope;
+use crate::wire::ClientApi;
 
 #[derive(Default)]
 pub struct Rule {
@@ -15,6 +16,8 @@ pub struct Rule {
     pub scope: Scope,
     pub models: Option<GlobSet>,
     pub headers: Vec<(HeaderName, Vec<String>)>,
+    pub header_patterns: Vec<(HeaderName, Regex)>,
+    pub apis: Option<Vec<ClientApi>>,
     pub keys: Option<Vec<String>>,
     pub has_images: Option<bool>,
     pub has_tools: Option<bool>,

@@ -1,6 +1,8 @@
 //! How the gateway listens and whom it serves, as it is resolved.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use arc_swap::ArcSwapOption;
 
 use super::RouteId;
 
@@ -28,16 +30,36 @@ pub struct Limits {
     pub requests: usize,
     pub buffered_bodies: usize,
     pub slow_client: Duration,
+    pub stalled_client: Duration,
 }
 
 pub struct ApiKey {
     pub name: Arc<str>,
-    /// Hashes are compared in constant time, and the key itself is not kept.
-    pub hash: blake3::Hash,
+    /// The key itself is not kept. It follows `file`, and is empty once revoked.
+    pub(super) hash: ArcSwapOption<blake3::Hash>,
+    pub(super) file: Option<PathBuf>,
     pub requests_per_minute: Option<u32>,
     pub tokens_per_minute: Option<u32>,
     /// Sorted.
     pub routes: Option<Vec<RouteId>>,
+}
+
+impl ApiKey {
+    /// Hashes are compared in constant time.
+    pub fn is(&self, hash: blake3::Hash) -> bool {
+        self.hash.load().as_deref() == Some(&hash)
+    }
+
+    /// Returns the earlier hash.
+    pub(super) fn replace(&self, hash: Option<blake3::Hash>) -> Option<blake3::Hash> {
+        self.hash.swap(hash.map(Arc::new)).as_deref().copied()
+    }
+}
+
+pub(super) fn hashed(key: &str) -> Result<blake3::Hash, &'static str> {
+    let key = key.trim();
+    let is_usable = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+    is_usable.then(|| blake3::hash(key.as_bytes())).ok_or("a key is one word of ASCII, and not empty")
 }
 
 pub fn is_loopback(address: SocketAddr) -> bool {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     diagnostics::{Diagnostics, Place, Step, did_you_mean, nearest},
-    env,
+    env, slips,
     yaml::Node,
 };
 
@@ -42,6 +42,9 @@ impl Checker<'_, '_> {
                 Some(checked.collect())
             }
             Node::Scalar { value, text } => {
+                slips::doubt_about(text, literal)
+                    .into_iter()
+                    .for_each(|doubt| self.diagnostics.warn(place.clone(), doubt));
                 scalar(value, text, form, literal).map_or_else(|message| self.reject(place, message), Some)
             }
         }
@@ -56,7 +59,9 @@ impl Checker<'_, '_> {
             let (key, schema) = match (schema["properties"].get(key), &schema["additionalProperties"]) {
                 (Some(known), _) => (key, known),
                 (None, Value::Bool(false)) => {
-                    let meant = nearest(key, keys(schema).filter(|key| !entries.contains_key(key)));
+                    let absent = || keys(schema).filter(|key| !entries.contains_key(key));
+                    let ours = slips::our_name_for(key).filter(|ours| keys(schema).any(|key| key == *ours));
+                    let meant = ours.or_else(|| nearest(key, absent()));
                     self.diagnostics.shape_error(here.clone(), self.unknown_key(key, meant, schema));
                     given.extend(meant);
                     continue;
@@ -108,7 +113,9 @@ impl Checker<'_, '_> {
     fn unknown_key(&self, key: &str, meant: Option<&str>, schema: &Value) -> String {
         let mut homes = Vec::new();
         find_homes(self.root, key, "", &mut homes);
-        let near_typo = meant.filter(|meant| homes.is_empty() || strsim::levenshtein(key, meant) <= 2);
+        let near_typo = meant.filter(|meant| {
+            homes.is_empty() || strsim::levenshtein(key, meant) <= 2 || slips::our_name_for(key) == Some(meant)
+        });
         match near_typo {
             _ if key.contains(':') => "unknown key. Put a space after the colon".into(),
             Some(meant) => format!("unknown key. Did you mean `{meant}`?"),
@@ -124,7 +131,7 @@ impl Checker<'_, '_> {
 }
 
 fn scalar(value: &Value, text: &str, schema: &Value, literal: bool) -> Result<Value, String> {
-    let expanded = || if literal { Ok(text.to_string()) } else { env::expand(text, |name| std::env::var(name).ok()) };
+    let expanded = || if literal { Ok(text.to_string()) } else { env::expand(text, env::variable) };
     let Some(wanted) = type_of(schema) else {
         return if value.is_string() { expanded().map(Value::String) } else { Ok(value.clone()) };
     };

@@ -5,10 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::records::{self, Record, fault_at};
-use crate::{
-    error::Fault,
-    openai::{Message, to_json},
-};
+use crate::{error::Fault, wire::Request};
 
 const MESSAGE: &[&str] = &["message", "text"];
 
@@ -37,7 +34,8 @@ fn example(record: &Record) -> Result<WorkedExample, String> {
         return Err("each message of `history` must be an object with a `role`".into());
     }
     let text_of = |message: &Value| {
-        Message::parse(to_json(message)).map(|message| message.text().trim().to_string()).unwrap_or_default()
+        let alone = Request::of_chat_messages(std::slice::from_ref(message));
+        alone.map(|request| request.messages()[0].text().trim().to_string()).unwrap_or_default()
     };
     let named = record.text(MESSAGE)?;
     let is_user = |message: &Value| message["role"] == "user";

@@ -1,6 +1,6 @@
 //! YAML as a tree that keeps what a typed read would lose: repeated keys, and how scalars were spelled.
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,6 +9,10 @@ use serde::{
 use serde_json::Value;
 
 use super::diagnostics::Step;
+
+/// What aliases may add to the tree, beyond what the text could hold without them.
+const MAX_ALIASED_BYTES: usize = 32 << 20;
+const NODE_SIZE: usize = 100;
 
 #[derive(Debug)]
 pub enum Node {
@@ -23,7 +27,8 @@ pub enum Node {
 
 pub fn parse(text: &str) -> serde_yaml::Result<Node> {
     // A scalar gives up its spelling only when asked for a string, so the shape must be known first.
-    let mut tree = Node::deserialize(serde_yaml::Deserializer::from_str(text))?;
+    let room = Cell::new(text.len() * NODE_SIZE + MAX_ALIASED_BYTES);
+    let mut tree = Shape(&room).deserialize(serde_yaml::Deserializer::from_str(text))?;
     if !matches!(tree, Node::Scalar { .. }) {
         Spelling(&mut tree).deserialize(serde_yaml::Deserializer::from_str(text))?;
     }
@@ -37,19 +42,31 @@ pub fn line_of(text: &str, place: &[Step]) -> Option<usize> {
     error.location().map(|location| location.line())
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Shape)
+/// Holds the bytes that the tree may still take.
+#[derive(Clone, Copy)]
+struct Shape<'a>(&'a Cell<usize>);
+
+impl Shape<'_> {
+    fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
+        let too_large = || E::custom(format_args!("its aliases repeat more than {} MiB", MAX_ALIASED_BYTES >> 20));
+        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).ok_or_else(too_large)
     }
 }
 
-struct Shape;
+impl<'de> DeserializeSeed<'de> for Shape<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.spend(NODE_SIZE)?;
+        deserializer.deserialize_any(self)
+    }
+}
 
 fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
     Ok(Node::Scalar { value: value.into(), text: String::new() })
 }
 
-impl<'de> Visitor<'de> for Shape {
+impl<'de> Visitor<'de> for Shape<'_> {
     type Value = Node;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -88,7 +105,8 @@ impl<'de> Visitor<'de> for Shape {
         if value.is_finite() { scalar(value) } else { scalar(value.to_string()) }
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
+    fn visit_str<E: Error>(self, value: &str) -> Result<Node, E> {
+        self.spend(value.len())?;
         scalar(value)
     }
 
@@ -97,11 +115,16 @@ impl<'de> Visitor<'de> for Shape {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        std::iter::from_fn(|| list.next_element_seed(self).transpose()).collect::<Result<_, _>>().map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+        let mut entries = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            self.spend(key.len())?;
+            entries.push((key, map.next_value_seed(self)?));
+        }
+        Ok(Node::Map(entries))
     }
 }
 

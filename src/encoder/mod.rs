@@ -16,8 +16,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     config::{self, EncoderSource},
     error::Fault,
-    telemetry::Metrics,
-    upstream::Link,
+    telemetry::{Metrics, Trace},
+    upstream::Dispatcher,
 };
 use files::ModelFiles;
 use local::LocalModel;
@@ -59,13 +59,17 @@ enum Engine {
 }
 
 impl Encoder {
-    pub async fn load(config: &config::Encoder, link: &Link, metrics: &Arc<Metrics>) -> Result<Self, Fault> {
+    pub async fn load(
+        config: &config::Encoder,
+        dispatcher: &Dispatcher,
+        metrics: &Arc<Metrics>,
+    ) -> Result<Self, Fault> {
         let files = match &config.source {
             EncoderSource::Hub(name) => ModelFiles::from_hub(name).await?,
             EncoderSource::Folder(folder) => ModelFiles::in_folder(folder)?,
             EncoderSource::Remote { backend, batch_size } => {
-                let remote = Remote::new(backend.clone(), *batch_size, link.clone(), metrics.clone());
-                let (query, passage) = recipe::known_prefixes(backend.model.as_deref().unwrap_or_default());
+                let remote = Remote::new(backend.clone(), *batch_size, dispatcher.clone(), metrics.clone());
+                let (query, passage) = recipe::known_prefixes(backend.model().unwrap_or_default());
                 return Ok(Self {
                     id: remote.id(),
                     query_prefix: config.query_prefix.as_deref().unwrap_or(query).into(),
@@ -89,9 +93,26 @@ impl Encoder {
         &self.id
     }
 
+    pub fn is_local(&self) -> bool {
+        matches!(self.engine, Engine::Local(_))
+    }
+
+    /// How many texts are embedded in one step of bulk work, which is what a failure loses.
+    pub fn batch_size(&self) -> usize {
+        match &self.engine {
+            Engine::Local(_) => 128,
+            Engine::Remote(remote) => remote.batch_size,
+        }
+    }
+
     /// What the model reads for a request or an utterance. Both sides of a match get the same prefix.
     pub fn query(&self, text: &str) -> String {
         format!("{}{}", self.query_prefix, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
+    }
+
+    /// What the model reads for a client's text, to which the client adds any prefix itself.
+    pub fn as_given(&self, text: &str) -> String {
+        text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into()
     }
 
     /// What the model reads for a piece of a document.
@@ -100,10 +121,10 @@ impl Encoder {
     }
 
     /// For a request that is waiting. It goes ahead of all bulk work.
-    pub async fn embed(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {
+    pub async fn embed(&self, inputs: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
         match &self.engine {
             Engine::Local(workers) => workers.embed(inputs, Priority::Live).await,
-            Engine::Remote(remote) => remote.embed(&inputs, true).await,
+            Engine::Remote(remote) => remote.embed_live(&inputs, trace).await,
         }
     }
 
@@ -134,7 +155,7 @@ impl Encoder {
                 let each = stream::iter(inputs).map(|input| workers.embed(vec![input], Priority::Bulk));
                 each.buffered(64).try_concat().await
             }
-            Engine::Remote(remote) => remote.embed(&inputs, false).await,
+            Engine::Remote(remote) => remote.embed_patiently(&inputs).await,
         }
     }
 }

@@ -11,6 +11,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 
 use crate::{
     config::{Config, Location},
+    encoder::Encoder,
     error::Fault,
     knowledge::Library,
     store::Store,
@@ -28,6 +29,8 @@ pub struct Services {
     pub store: Arc<Store>,
     mcp: Connections,
     library: Library,
+    /// For `/v1/embeddings`, where the config has loaded no encoder of the gateway's own.
+    spare_encoder: tokio::sync::OnceCell<Arc<Encoder>>,
 }
 
 pub struct Gateway {
@@ -44,10 +47,11 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(&config.store.uri).await?));
+        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(&config.store).await?));
         let services = Services {
             mcp: Connections::new(upstream.clone()),
             library: Library::new(store.clone(), metrics.clone()),
+            spare_encoder: Default::default(),
             upstream,
             metrics,
             store,
@@ -81,6 +85,17 @@ impl Gateway {
     /// A request keeps the snapshot that it began with.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.current.load_full()
+    }
+
+    /// The encoder that runs in this process. It is loaded now if routing has had no need of one.
+    pub async fn local_encoder(&self) -> Result<Arc<Encoder>, Fault> {
+        let snapshot = self.snapshot();
+        if let Some(embedder) = snapshot.embedder.as_ref().filter(|embedder| embedder.encoder.is_local()) {
+            return Ok(embedder.encoder.clone());
+        }
+        let (config, dispatcher) = (snapshot.config.encoder.local(), &snapshot.answerer.dispatcher);
+        let loading = async || Encoder::load(&config, dispatcher, &self.services.metrics).await.map(Arc::new);
+        self.services.spare_encoder.get_or_try_init(loading).await.cloned()
     }
 
     /// For work that is not a chat request.

@@ -10,11 +10,11 @@ use crate::{
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
-    openai::ChatRequest,
     routing::{Caller, Decision, Query, Reader, Router, Scorer},
     store::{Embedder, Learned},
     telemetry::Trace,
-    upstream::Link,
+    upstream::Dispatcher,
+    wire::Request,
 };
 
 pub struct Snapshot {
@@ -40,14 +40,14 @@ impl Snapshot {
         previous: Option<&Self>,
     ) -> Result<Self, Fault> {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let link = Link { upstream: services.upstream.clone(), policy: config.routing.failover };
+        let dispatcher = Dispatcher { upstream: services.upstream.clone(), policy: config.routing.failover };
         let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
         let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
         let encoder = match last_embedder {
             _ if !config.needs_encoder() && !has_learned => None,
             Some(embedder) => Some(embedder.encoder.clone()),
-            None => Some(Arc::new(Encoder::load(&config.encoder, &link, &services.metrics).await?)),
+            None => Some(Arc::new(Encoder::load(&config.encoder, &dispatcher, &services.metrics).await?)),
         };
         let embedder = encoder.clone().map(|encoder| {
             Arc::new(Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder))
@@ -62,10 +62,15 @@ impl Snapshot {
             .clone()
             .zip(encoder)
             .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size));
-        let answerer =
-            Arc::new(Answerer::new(config.clone(), link.clone(), embedder.clone(), &services.mcp, &services.library));
+        let answerer = Arc::new(Answerer::new(
+            config.clone(),
+            dispatcher.clone(),
+            embedder.clone(),
+            &services.mcp,
+            &services.library,
+        ));
         Ok(Self {
-            router: Router::new(config.clone(), reader, link),
+            router: Router::new(config.clone(), reader, dispatcher),
             version: previous.map_or(1, |previous| previous.version + 1),
             revision: fastrand::u64(..),
             preparing: Arc::new(AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare()))),
@@ -100,12 +105,7 @@ impl Snapshot {
         })
     }
 
-    pub async fn decide(
-        &self,
-        request: &ChatRequest,
-        caller: &Caller,
-        trace: &Arc<Trace>,
-    ) -> Result<Decision, ApiError> {
+    pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
         self.router.decide(Query { request, caller, trace, ahead: &*self.answerer }).await
     }
 
@@ -113,7 +113,7 @@ impl Snapshot {
     pub async fn preview(
         &self,
         decision: &Decision,
-        request: &ChatRequest,
+        request: &Request,
         caller: &Caller,
         trace: &Arc<Trace>,
     ) -> Result<Preview, ApiError> {

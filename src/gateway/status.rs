@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Gateway;
-use crate::upstream::Standing;
+use crate::upstream::Availability;
 
 #[derive(Serialize)]
 pub struct Reload {
@@ -19,9 +19,9 @@ impl Gateway {
             let replicas = backend.replicas.iter().map(|replica| {
                 let health = self.services.upstream.health.of(replica);
                 // Only the origin, because a path or a query may hold a key.
-                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.standing(), "in_flight": health.load()})
+                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load()})
             });
-            json!({"name": backend.name, "model": backend.model, "replicas": replicas.collect::<Vec<_>>()})
+            json!({"name": backend.name, "model": backend.model(), "replicas": replicas.collect::<Vec<_>>()})
         });
         let servers = self.services.mcp.status().into_iter();
         let servers =
@@ -35,6 +35,7 @@ impl Gateway {
             "log_text": snapshot.config.server.log_text,
             "routes": snapshot.config.route_names().collect::<Vec<_>>(),
             "learned_examples": snapshot.learned.len(),
+            "store_repairs": self.services.store.repairs(),
             "backends": backends.collect::<Vec<_>>(),
             "mcp_servers": servers.collect::<Vec<_>>(),
             "tool_calls": self.services.metrics.tool_outcomes(),
@@ -73,7 +74,7 @@ impl Gateway {
         let snapshot = self.snapshot();
         gauge.reset();
         for backend in &snapshot.config.backends {
-            let up = backend.replicas.iter().filter(|replica| health.of(replica).standing() != Standing::Down);
+            let up = backend.replicas.iter().filter(|replica| health.of(replica).availability() != Availability::Down);
             gauge.with_label_values(&[&*backend.name]).set(up.count() as i64);
         }
     }

@@ -16,7 +16,7 @@ use super::{Gateway, status::Reload};
 use crate::{
     config::{Location, Sources},
     error::Fault,
-    openai::unix_time,
+    wire::unix_time,
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -69,7 +69,21 @@ pub async fn keep_current(
             let _ = tokio::time::timeout(period, gateway.rebuilt.notified()).await;
         }
     };
-    tokio::select! { () = reloading => {}, () = tidying => {} }
+    // A reload that is accepted brings new keys by itself. This is for all the time that none is.
+    let following_keys = async {
+        let (mut keys, mut read_for) = (Sources::default(), 0);
+        loop {
+            let (config, version) = {
+                let snapshot = gateway.snapshot();
+                (snapshot.config.clone(), snapshot.version)
+            };
+            if version != read_for || has_changed(&keys).await {
+                (keys, read_for) = (spawn_blocking(move || config.reread_keys()).await.unwrap_or_default(), version);
+            }
+            sleep(POLL).await;
+        }
+    };
+    tokio::select! { () = reloading => {}, () = tidying => {}, () = following_keys => {} }
 }
 
 fn report(gateway: &Gateway, outcome: Result<(), Fault>, took: Duration) {

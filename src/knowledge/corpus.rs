@@ -5,8 +5,8 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 use super::{Passage, chunking, formats::Parsed};
 use crate::{
     encoder::Encoder,
-    openai::estimate_tokens,
     store::{Chunks, Key},
+    wire::estimate_tokens,
 };
 
 pub struct Document {

@@ -44,6 +44,9 @@ impl Ingestion {
     /// Runs until dropped. Files are polled, which also works where there are no events.
     pub async fn keep_up(self, mut roots: watch::Receiver<Arc<[Root]>>) {
         let (mut taken_in, mut read) = (None::<Listing>, Read::new());
+        if let Err(fault) = self.store.check_chunks(&Chunks::table_name(&self.name, self.encoder.id())).await {
+            tracing::warn!(knowledge = &*self.name, "{fault}");
+        }
         loop {
             let (started, wanted) = (Instant::now(), roots.borrow_and_update().clone());
             let Ok(listing) = spawn_blocking(move || files::list(&wanted)).await else { return };
@@ -116,16 +119,17 @@ impl Ingestion {
         }
         let (bar, mut pending) = (progress("embedding documents", missing.len()), missing.len());
         let (mut embedded, mut saved, mut reported) = (Vec::new(), Instant::now(), Instant::now());
-        for batch in missing.chunks(BATCH) {
+        for batch in missing.chunks(BATCH.min(self.encoder.batch_size())) {
             self.state.send_modify(|state| state.status.pending = pending);
             let texts: Vec<String> = batch.iter().map(|(document, chunk)| document.searchable(chunk)).collect();
             let vectors =
                 self.encoder.embed_in_bulk(texts.iter().map(|text| self.encoder.passage(text)).collect()).await;
-            embedded.extend(batch.iter().zip(texts).zip(vectors.map_err(|error| Fault(error.to_string()))?));
-            self.metrics.embedded.inc_by(batch.len() as u64);
+            embedded.extend(batch.iter().zip(texts).zip(vectors.iter().flatten().cloned()));
+            self.metrics.embedded.inc_by(vectors.as_ref().map_or(0, Vec::len) as u64);
             bar.inc(batch.len() as u64);
             pending -= batch.len();
-            if pending == 0 || saved.elapsed() > SAVE_EVERY {
+            // Also after a failure, because the earlier vectors may have been paid for.
+            if !embedded.is_empty() && (pending == 0 || vectors.is_err() || saved.elapsed() > SAVE_EVERY) {
                 let mut rows = Vec::with_capacity(embedded.len());
                 for (((document, chunk), text), vector) in &embedded {
                     rows.push(Row {
@@ -144,6 +148,7 @@ impl Ingestion {
                 drop(rows);
                 (embedded, saved) = (Vec::new(), Instant::now());
             }
+            vectors.map_err(|error| Fault(error.to_string()))?;
             if reported.elapsed() > REPORT_EVERY {
                 tracing::info!(knowledge = &*self.name, pending, "still embedding documents");
                 reported = Instant::now();

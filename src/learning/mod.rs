@@ -3,11 +3,17 @@
 mod book;
 mod verdicts;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::{
     sync::{Notify, mpsc, oneshot},
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 use crate::{error::ApiError, gateway::Gateway, store::Learned};
@@ -17,6 +23,8 @@ pub use verdicts::lesson_in;
 const MAX_WAITING: usize = 1024;
 /// How often the store is asked for what other processes have written.
 const POLL: Duration = Duration::from_millis(500);
+/// Each look at a remote store is a paid request, so a gateway with no traffic looks only this often.
+const IDLE_POLL: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(10);
 
 type Correction = (Learned, oneshot::Sender<Result<(), ApiError>>);
@@ -25,16 +33,24 @@ pub struct Learner {
     corrections: mpsc::Sender<Correction>,
     verdicts: mpsc::Sender<Learned>,
     written: Arc<Notify>,
+    has_traffic: Arc<AtomicBool>,
 }
 
 impl Learner {
     pub fn start(gateway: &Arc<Gateway>) -> Self {
         let ((corrections, waiting), (verdicts, heard)) = (mpsc::channel(MAX_WAITING), mpsc::channel(MAX_WAITING));
-        let written = Arc::new(Notify::new());
+        let (written, has_traffic) = (Arc::new(Notify::new()), Arc::<AtomicBool>::default());
         tokio::spawn(write(gateway.clone(), waiting, written.clone()));
         tokio::spawn(verdicts::study(gateway.clone(), heard));
-        tokio::spawn(follow(gateway.clone(), written.clone()));
-        Self { corrections, verdicts, written }
+        tokio::spawn(follow(gateway.clone(), written.clone(), has_traffic.clone()));
+        Self { corrections, verdicts, written, has_traffic }
+    }
+
+    pub fn note_traffic(&self) {
+        // Read first, so that cores do not fight over the flag.
+        if !self.has_traffic.load(Ordering::Relaxed) {
+            self.has_traffic.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Returns once the example is on disk. Routing follows a moment later.
@@ -49,7 +65,7 @@ impl Learner {
     }
 
     /// No request waits for this. If too many are waiting, the example is dropped.
-    pub fn overhear(&self, example: Learned) {
+    pub fn offer(&self, example: Learned) {
         let _ = self.verdicts.try_send(example);
     }
 }
@@ -73,7 +89,7 @@ async fn write(gateway: Arc<Gateway>, mut waiting: mpsc::Receiver<Correction>, w
 }
 
 /// Whatever is written during one refit goes into the next.
-async fn follow(gateway: Arc<Gateway>, written: Arc<Notify>) {
+async fn follow(gateway: Arc<Gateway>, written: Arc<Notify>, has_traffic: Arc<AtomicBool>) {
     let mut followed = None;
     loop {
         let following = async {
@@ -84,6 +100,8 @@ async fn follow(gateway: Arc<Gateway>, written: Arc<Notify>) {
             .await
             .inspect_err(|fault| tracing::warn!("learned examples cannot be followed now: {fault}"))
             .ok();
-        let _ = timeout(if followed.is_some() { POLL } else { RETRY }, written.notified()).await;
+        let (pause, since) = (if followed.is_some() { POLL } else { RETRY }, Instant::now());
+        let can_wait = || gateway.services.store.is_remote() && !has_traffic.swap(false, Ordering::Relaxed);
+        while timeout(pause, written.notified()).await.is_err() && since.elapsed() < IDLE_POLL && can_wait() {}
     }
 }

@@ -13,9 +13,9 @@ use crate::{
     config::Config,
     error::Fault,
     gateway::{Gateway, Snapshot},
-    openai::{ChatRequest, Role},
     routing::{Caller, Decision, Stage},
     store::{Learned, Teacher},
+    wire::{Request, Role},
 };
 
 const MIN_CONFIDENCE: f32 = 0.9;
@@ -26,7 +26,7 @@ const MAX_IN_ALL: usize = MAX_EXAMPLES / 2;
 const GATHER: Duration = Duration::from_secs(1);
 
 /// The example in a decision, if the judge was sure and went by the message alone.
-pub fn lesson_in(decision: &Decision, request: &ChatRequest, caller: &Caller, config: &Config) -> Option<Learned> {
+pub fn lesson_in(decision: &Decision, request: &Request, caller: &Caller, config: &Config) -> Option<Learned> {
     let is_sure =
         decision.stage == Stage::Judge && decision.confidence >= MIN_CONFIDENCE && decision.intents.is_empty();
     if !is_sure || !config.routing.judge.as_ref()?.learn {
@@ -34,8 +34,7 @@ pub fn lesson_in(decision: &Decision, request: &ChatRequest, caller: &Caller, co
     }
     // A limited key hides routes from the judge, and a history or a profile may have been what decided.
     let spoken = request.messages().iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
-    let stands_alone =
-        !caller.is_limited() && !caller.is_admin && spoken.count() == 1 && request.fields.get("metadata").is_none();
+    let stands_alone = !caller.is_limited() && !caller.is_admin && spoken.count() == 1 && request.profile().is_none();
     let text = Some(request.latest_user_text()).filter(|text| stands_alone && text.len() <= MAX_TEXT_BYTES)?;
     Some(Learned::new(&text, &config.routes[decision.route()?].name, Teacher::Judge))
 }

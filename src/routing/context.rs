@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::{RouteId, Scope},
     encoder::EncodeError,
-    openai::{Message, Role},
+    wire::{Message, Role},
 };
 
 /// How many user turns back a conversation is followed.

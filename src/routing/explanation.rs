@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Caller, Decision, Router, Target, scorer::probability};
-use crate::{openai::ChatRequest, similarity::rounded};
+use crate::{similarity::rounded, wire::Request};
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;
@@ -84,7 +84,7 @@ impl Router {
         })
     }
 
-    pub fn explain(&self, request: &ChatRequest, caller: &Caller, decision: &Decision) -> Explanation {
+    pub fn explain(&self, request: &Request, caller: &Caller, decision: &Decision) -> Explanation {
         let name = |route: usize| self.config.routes[route].name.clone();
         let route = decision.label(&self.config);
         let candidates = decision.scores.iter().flat_map(|scores| scores.candidates(|route| caller.allows(route)));

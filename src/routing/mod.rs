@@ -15,11 +15,11 @@ mod semantic;
 mod text;
 mod windows;
 
-use std::borrow::Cow;
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
+use std::{borrow::Cow, collections::BTreeSet};
 
 use futures::future::BoxFuture;
 use http::StatusCode;
@@ -28,22 +28,25 @@ use crate::{
     config::{Action, Config, RouteId, ToolMode},
     encoder::EncodeError,
     error::ApiError,
-    openai::{ChatRequest, Role},
     telemetry::Trace,
-    upstream::Link,
+    upstream::Dispatcher,
+    wire::{Request, Role},
 };
 pub use caller::Caller;
 pub use decision::{Decision, Intent, Stage, Target};
 pub use explanation::Explanation;
-use judge::Court;
+use judge::JudgeClient;
 pub use reader::Reader;
 use scorer::Scores;
 pub use scorer::{Example, Scorer};
 
+/// How the message begins in which Codex passes on a project's own instructions.
+const CODEX_INSTRUCTIONS: &str = "# AGENTS.md instructions";
+
 /// A request, with all that its decision may depend on.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
-    pub request: &'a ChatRequest,
+    pub request: &'a Request,
     pub caller: &'a Caller,
     pub trace: &'a Arc<Trace>,
     pub ahead: &'a dyn Ahead,
@@ -51,7 +54,7 @@ pub struct Query<'a> {
 
 /// Work that helps whichever route wins, and so can run while the judge thinks. It has no side effects.
 pub trait Ahead: Sync {
-    fn prepare_for<'a>(&'a self, request: &'a ChatRequest) -> BoxFuture<'a, ()>;
+    fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()>;
 }
 
 impl Query<'_> {
@@ -64,30 +67,32 @@ pub struct Router {
     config: Arc<Config>,
     /// `None` if no route has utterances.
     reader: Option<Reader>,
-    court: Arc<Court>,
+    judge: Arc<JudgeClient>,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
     has_guards: bool,
-    guards_by_meaning: bool,
+    has_sticky_guards: bool,
+    guards_by_meaning: BTreeSet<RouteId>,
 }
 
 impl Router {
-    pub fn new(config: Arc<Config>, reader: Option<Reader>, link: Link) -> Self {
-        Self::assemble(Arc::new(Court::new(link, config.routing.cache_size)), config, reader)
+    pub fn new(config: Arc<Config>, reader: Option<Reader>, dispatcher: Dispatcher) -> Self {
+        Self::assemble(Arc::new(JudgeClient::new(dispatcher, config.routing.cache_size)), config, reader)
     }
 
     /// The same config with other examples. The judge's verdicts and its health carry over.
     pub fn with_reader(&self, reader: Option<Reader>) -> Self {
-        Self::assemble(self.court.clone(), self.config.clone(), reader)
+        Self::assemble(self.judge.clone(), self.config.clone(), reader)
     }
 
-    fn assemble(court: Arc<Court>, config: Arc<Config>, reader: Option<Reader>) -> Self {
+    fn assemble(judge: Arc<JudgeClient>, config: Arc<Config>, reader: Option<Reader>) -> Self {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
-        let mut examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
-        let guards_by_meaning = examples.any(|example| config.routes[example.route].guard);
+        let examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
+        let guards_by_meaning = examples.map(|example| example.route).filter(|id| config.routes[*id].guard).collect();
         Self {
             has_guards: config.routes.iter().any(|route| route.guard),
-            court,
+            has_sticky_guards: config.routes.iter().any(|route| route.guard && route.sticky),
+            judge,
             config,
             reader,
             ruled,
@@ -95,13 +100,24 @@ impl Router {
         }
     }
 
+    /// The request with an agent's notes to its model told apart from the user's words, if it has any.
+    pub fn with_notes_marked(&self, request: &Request) -> Option<Request> {
+        let is_note = |text: &str| {
+            let rest = text::without_blocks(text, &self.config.routing.ignore_tags);
+            rest.trim().is_empty() || rest.starts_with(CODEX_INSTRUCTIONS)
+        };
+        request.with_notes_marked(is_note)
+    }
+
     pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
+        let marked = self.with_notes_marked(query.request);
+        let query = Query { request: marked.as_ref().unwrap_or(query.request), ..query };
         let decider = Decider {
             router: self,
             config: &self.config,
             query,
             computed: AtomicBool::new(false),
-            prompt_tokens: OnceLock::new(),
+            all_text: OnceLock::new(),
         };
         let decision = decider.decide().await?;
         if decision.stage != Stage::Guard
@@ -128,7 +144,7 @@ impl Router {
             .enumerate()
             .filter(|(id, _)| caller.allows(*id))
             .map(|(_, name)| format!("route/{name}"));
-        let backends = self.config.backends.iter().filter(|backend| backend.expose && !caller.is_limited());
+        let backends = self.config.backends.iter().filter(|backend| backend.is_pinnable() && !caller.is_limited());
         let backends = backends.map(|backend| format!("backend/{}", backend.name));
         ["auto".into()]
             .into_iter()
@@ -158,7 +174,7 @@ struct Decider<'a> {
     query: Query<'a>,
     /// Something was not in the cache.
     computed: AtomicBool,
-    prompt_tokens: OnceLock<usize>,
+    all_text: OnceLock<Vec<String>>,
 }
 
 impl Decider<'_> {
@@ -172,7 +188,7 @@ impl Decider<'_> {
         }
         let latest = request.latest_user_text();
         if self.router.has_guards
-            && let Some(decision) = Box::pin(self.guard_then_pin(&latest)).await?
+            && let Some(decision) = Box::pin(self.guard_then_pin()).await?
         {
             return Ok(decision);
         }
@@ -202,8 +218,8 @@ impl Decider<'_> {
         Ok(decision)
     }
 
-    async fn guard_then_pin(&self, latest: &str) -> Result<Option<Decision>, ApiError> {
-        match self.guard(latest).await {
+    async fn guard_then_pin(&self) -> Result<Option<Decision>, ApiError> {
+        match self.guard().await {
             Ok(None) => self.pin(),
             Ok(caught) => Ok(caught),
             Err(error) => {
@@ -242,9 +258,8 @@ impl Decider<'_> {
         self.query.request.messages().iter().filter(|message| message.role == Role::User).nth(1).is_some()
     }
 
-    /// Whether the last message is a tool's result.
     fn continues(&self) -> bool {
-        self.query.request.messages().last().is_some_and(|message| message.role == Role::Tool)
+        self.query.request.continues()
     }
 
     /// Whether the answers to these parts could be joined into one reply.

@@ -9,12 +9,13 @@ impl Decider<'_> {
     pub(super) fn pin(&self) -> Result<Option<Decision>, ApiError> {
         let config = self.config;
         let model = self.query.request.model().filter(|_| config.routing.allow_pinning).unwrap_or_default();
-        let target = match model.split_once('/') {
+        // Some clients take a slash to name a provider, so a colon will do.
+        let target = match model.split_once(['/', ':']) {
             Some(("route", name)) => config.route_named(name).map(Target::Route),
             Some(("backend", name)) => config
                 .backends
                 .iter()
-                .find(|backend| backend.expose && &*backend.name == name)
+                .find(|backend| backend.is_pinnable() && &*backend.name == name)
                 .cloned()
                 .map(Target::Backend),
             _ => return Ok(None),

@@ -11,7 +11,10 @@ use super::{
     scorer::{Encoded, Scorer, Scores},
     text::{exceeds, head},
 };
-use crate::encoder::{EncodeError, Encoder};
+use crate::{
+    encoder::{EncodeError, Encoder},
+    telemetry::Trace,
+};
 
 /// The first words of a longer text are scored too, because they name the task and the rest its topic.
 const OPENING: usize = 6;
@@ -49,12 +52,13 @@ impl Reader {
     }
 
     /// The scores of each text, and how many of them were not remembered.
-    pub async fn read(&self, texts: &[&str]) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
+    pub async fn read(&self, texts: &[&str], trace: &Arc<Trace>) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
         let keys: Vec<_> = texts.iter().map(|text| (blake3::hash(text.as_bytes()), false)).collect();
         let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key).flatten()).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
-            let fresh = Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect())).await?;
+            let fresh =
+                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), trace)).await?;
             for (index, scores) in missing.iter().zip(fresh) {
                 self.cache.insert(keys[*index], Some(all[*index].insert(Arc::new(scores)).clone()));
             }
@@ -62,14 +66,14 @@ impl Reader {
         Ok((all.into_iter().flatten().collect(), missing.len()))
     }
 
-    async fn score(&self, texts: Vec<String>) -> Result<Vec<Scores>, EncodeError> {
+    async fn score(&self, texts: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Scores>, EncodeError> {
         let scorer = self.scorer.clone();
         let opening = |text: &String| {
             (scorer.reads_openings() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING).to_string())
         };
         let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
         let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(text));
-        let vectors = self.encoder.embed(inputs.collect()).await?;
+        let vectors = self.encoder.embed(inputs.collect(), trace).await?;
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),

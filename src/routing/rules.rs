@@ -8,7 +8,7 @@ use std::{
 use super::{Decider, Decision, Stage, Target};
 use crate::{
     config::{Route, RouteId, Rule, Scope},
-    openai::{Message, Role},
+    wire::{Message, Role},
 };
 
 impl Decider<'_> {
@@ -26,13 +26,19 @@ impl Decider<'_> {
         self.router.ruled.iter().find_map(|id| {
             let route = &self.config.routes[*id];
             let mut rules = route.rules.iter().filter(|rule| eligible(*id, route, rule));
-            Some((*id, rules.find_map(|rule| self.holds(rule, latest))?))
+            Some((*id, rules.find_map(|rule| self.holds(rule, latest, route.guard))?))
         })
     }
 
     /// The conditions that held, if all did. They are named in the config's words, never the request's.
-    fn holds(&self, rule: &Rule, latest: &str) -> Option<String> {
+    fn holds(&self, rule: &Rule, latest: &str, is_guard: bool) -> Option<String> {
         let request = self.query.request;
+        // A tool loop is judged as it began, so that it stays on its route as it grows. A guard reads on.
+        let begun_at = request.latest_user_position().filter(|_| !is_guard && request.continues());
+        let messages = &request.messages()[..begun_at.map_or(request.messages().len(), |position| position + 1)];
+        let texts = |wanted: fn(Role) -> bool| {
+            messages.iter().filter(move |it| wanted(it.role)).map(Message::text).collect::<Vec<_>>()
+        };
         let mut held = String::new();
         let mut require = |holds: bool, condition: Arguments| {
             holds.then(|| {
@@ -51,6 +57,16 @@ impl Decider<'_> {
                 format_args!("the header {name}"),
             )?;
         }
+        for (name, pattern) in &rule.header_patterns {
+            let mut values = self.query.caller.headers.get_all(name).iter();
+            require(
+                values.any(|value| pattern.is_match(&String::from_utf8_lossy(value.as_bytes()))),
+                format_args!("the header {name}"),
+            )?;
+        }
+        if let Some(apis) = &rule.apis {
+            require(apis.contains(&request.api()), format_args!("api: {}", request.api().name()))?;
+        }
         if let Some(keys) = &rule.keys {
             require(
                 self.query.caller.key_name().is_some_and(|name| keys.iter().any(|key| key == name)),
@@ -61,24 +77,23 @@ impl Decider<'_> {
             require(request.has_tools() == wanted, format_args!("has_tools: {wanted}"))?;
         }
         if let Some(wanted) = rule.has_images {
-            require(
-                request.messages().iter().any(Message::has_images) == wanted,
-                format_args!("has_images: {wanted}"),
-            )?;
+            require(request.has_images() == wanted, format_args!("has_images: {wanted}"))?;
         }
+        let tokens = || messages.iter().map(Message::text_tokens).sum::<usize>();
         if let Some(least) = rule.min_tokens {
-            require(self.prompt_tokens() >= least, format_args!("min_tokens: {least}"))?;
+            require(tokens() >= least, format_args!("min_tokens: {least}"))?;
         }
         if let Some(most) = rule.max_tokens {
-            require(self.prompt_tokens() <= most, format_args!("max_tokens: {most}"))?;
+            require(tokens() <= most, format_args!("max_tokens: {most}"))?;
         }
         if !rule.reads_text() {
             return Some(held);
         }
         let texts: &[Cow<str>] = match rule.scope {
             Scope::Latest => &[Cow::Borrowed(latest)],
-            Scope::Conversation => &self.texts(|role| matches!(role, Role::User | Role::Assistant)),
-            Scope::System => &self.texts(Role::instructs),
+            Scope::Conversation => &texts(|role| matches!(role, Role::User | Role::Note | Role::Assistant)),
+            Scope::System => &texts(Role::instructs),
+            Scope::All => &self.all_text.get_or_init(|| request.all_text()).iter().map(Cow::from).collect::<Vec<_>>(),
         };
         if let Some(keywords) = &rule.keywords {
             require(true, format_args!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
@@ -88,13 +103,5 @@ impl Decider<'_> {
             require(true, format_args!("the regex {pattern}"));
         }
         Some(held)
-    }
-
-    fn texts(&self, wanted: fn(Role) -> bool) -> Vec<Cow<'_, str>> {
-        self.query.request.messages().iter().filter(|message| wanted(message.role)).map(Message::text).collect()
-    }
-
-    fn prompt_tokens(&self) -> usize {
-        *self.prompt_tokens.get_or_init(|| self.query.request.estimated_tokens())
     }
 }

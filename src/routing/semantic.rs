@@ -35,7 +35,7 @@ impl Decider<'_> {
     /// The same for the latest message. Following a conversation takes the transformer's vectors, and guards have
     /// had them made already, so only the rest begin with the quick stage.
     pub(super) async fn latest_reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        self.read_message(message, !self.has_history() && !self.router.guards_by_meaning).await
+        self.read_message(message, !self.has_history() && self.router.guards_by_meaning.is_empty()).await
     }
 
     async fn read_message(&self, message: &str, may_glance: bool) -> Result<Option<Reading>, EncodeError> {
@@ -86,7 +86,7 @@ impl Decider<'_> {
 
     pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, fresh) = reader.read(texts).await?;
+        let (scores, fresh) = reader.read(texts, self.query.trace).await?;
         if fresh > 0 {
             self.computed.store(true, Ordering::Relaxed);
             self.query.trace.metrics.encoded.inc_by(fresh as u64);

@@ -10,13 +10,14 @@ use crate::{
 };
 
 const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
-    x-pointsman-path, x-pointsman-on-error, retry-after, retry-after-ms, x-should-retry";
+    x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, request-id, retry-after, retry-after-ms, x-should-retry";
 
-/// Azure's clients send their key as `api-key`.
-fn presented(headers: &HeaderMap) -> Option<blake3::Hash> {
+/// Azure's clients send their key as `api-key`, and Anthropic's as `x-api-key`, at times beside a bearer token.
+fn presented(headers: &HeaderMap) -> impl Iterator<Item = blake3::Hash> {
     let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")).map(|(_, key)| key);
-    Some(blake3::hash(bearer.or_else(|| Some(headers.get("api-key")?.as_bytes()))?.trim_ascii()))
+    let others = ["api-key", "x-api-key"].into_iter().filter_map(|name| Some(headers.get(name)?.as_bytes()));
+    bearer.into_iter().chain(others).map(|key| blake3::hash(key.trim_ascii()))
 }
 
 fn unauthorized(message: &str) -> ApiError {
@@ -28,16 +29,18 @@ pub fn client(config: &Server, head: &Parts, is_local: bool) -> Result<Option<Ar
     if config.api_keys.is_empty() {
         return refuse_foreign_pages(config, head, is_local, &config.cors_origins).map(|()| None);
     }
-    let hash = presented(&head.headers).ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY`."))?;
+    let mut hashes = presented(&head.headers).peekable();
+    hashes.peek().ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY` or as `x-api-key`."))?;
     // Every hash is compared, each in constant time.
-    let key = config.api_keys.iter().fold(None, |found, key| if key.hash == hash { Some(key) } else { found });
+    let key = hashes
+        .find_map(|hash| config.api_keys.iter().fold(None, |found, key| if key.is(hash) { Some(key) } else { found }));
     key.cloned().map(Some).ok_or_else(|| unauthorized("The key is not one of this gateway's."))
 }
 
 /// `is_local` says that every address of the gateway is on loopback.
 pub fn admin(config: &Server, head: &Parts, is_local: bool) -> Result<(), ApiError> {
     match config.admin_key {
-        Some(hash) if presented(&head.headers) == Some(hash) => Ok(()),
+        Some(hash) if presented(&head.headers).any(|presented| presented == hash) => Ok(()),
         Some(_) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
         None if is_local && config.api_keys.is_empty() => refuse_foreign_pages(config, head, true, &[]),
         None => Err(ApiError::new(
@@ -93,7 +96,7 @@ pub fn cors_headers(config: &Server, request: &HeaderMap) -> Option<Box<HeaderMa
     let mut headers = HeaderMap::from_iter([
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()),
         (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED)),
-        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST")),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
         (header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600")),
         (header::VARY, HeaderValue::from_static("origin")),
     ]);

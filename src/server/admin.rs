@@ -6,12 +6,13 @@ use http::{HeaderValue, Method, StatusCode, header};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Peer, Request, Response, access, chat::Asker, endpoint, incoming, respond};
+use super::{HttpRequest, Peer, Response, access, admission::Sender, endpoint, incoming, respond};
 use crate::{
     config::Config,
     error::ApiError,
     gateway::Gateway,
     learning::{self, store_failed},
+    telemetry::Entry,
 };
 
 #[derive(Deserialize)]
@@ -24,7 +25,7 @@ struct NewExample {
 }
 
 impl Peer {
-    pub(super) async fn administer(&self, gateway: &Gateway, request: Request) -> Result<Response, ApiError> {
+    pub(super) async fn administer(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
         let (server, config, (head, body)) = (&*self.server, gateway.snapshot().config.clone(), request.into_parts());
         access::admin(&config.server, &head, server.is_all_local).inspect_err(|error| server.count_refusal(error))?;
         let (method, uri, learner) = (head.method.clone(), head.uri.clone(), server.learner.wait().await);
@@ -34,10 +35,28 @@ impl Peer {
             (Method::GET, "status", _) => respond::json(&gateway.status()),
             (Method::GET, "routes", _) => respond::json(&gateway.atlas().await),
             (Method::GET, "decisions", _) => {
-                respond::json(&json!({"decisions": server.metrics.recent.all(config.server.log_text)}))
+                let filters = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+                let all = server.metrics.recent.all(config.server.log_text);
+                respond::json(
+                    &json!({"decisions": filters.into_iter().try_fold(all, |all, (name, value)| filtered(all, &name, &value))?}),
+                )
             }
-            (Method::POST, "route", _) => self.explain(gateway, Request::from_parts(head, body), Asker::Admin).await?,
-            (Method::POST, "chat", _) => self.complete(gateway, Request::from_parts(head, body), Asker::Admin).await,
+            (Method::POST, "route", _) => {
+                self.explain(gateway, endpoint::api_in_query(&uri)?, HttpRequest::from_parts(head, body), Sender::Admin)
+                    .await?
+            }
+            (Method::POST, "chat", _) => {
+                self.complete(
+                    gateway,
+                    endpoint::api_in_query(&uri)?,
+                    HttpRequest::from_parts(head, body),
+                    Sender::Admin,
+                )
+                .await
+            }
+            (Method::GET, "examples", _) if query.keys().any(|name| name != "route" && name != "format") => {
+                return Err(ApiError::invalid("query", "Examples can be asked for by `route` and `format`."));
+            }
             (Method::GET, "examples", _) => {
                 let all = learning::listed(&gateway.services.store, &config, query.get("route").map(|route| &**route))
                     .await
@@ -97,4 +116,23 @@ impl Peer {
             _ => refused("request_id", "Several different requests have that id. Send `text`."),
         }
     }
+}
+
+fn filtered(mut entries: Vec<Entry>, name: &str, value: &str) -> Result<Vec<Entry>, ApiError> {
+    let number = || value.parse::<u16>().map_err(|_| ApiError::invalid("query", "`status` must be a number."));
+    match name {
+        "id" | "request_id" => entries.retain(|entry| entry.id == value),
+        "key" => entries.retain(|entry| entry.key.as_deref() == Some(value)),
+        "route" => entries.retain(|entry| &*entry.route == value),
+        "stage" => entries.retain(|entry| entry.stage == value),
+        "backend" => entries.retain(|entry| entry.backend.as_deref() == Some(value)),
+        "status" => number().map(|status| entries.retain(|entry| entry.status == status))?,
+        _ => {
+            return Err(ApiError::invalid(
+                "query",
+                "Decisions can be filtered by id, key, route, stage, backend and status.",
+            ));
+        }
+    }
+    Ok(entries)
 }

@@ -7,15 +7,24 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use http_body::{Frame, SizeHint};
 
-use super::{capacity::Share, rate::Advance};
-use crate::{answer::Answer, telemetry::Record};
+use super::{capacity::Share, rate::Reservation, stalls};
+use crate::telemetry::Record;
+
+/// A large reply goes out in parts, so that a client that stops reading it is noticed.
+const MAX_FRAME_BYTES: usize = 256 << 10;
+
+pub enum Content {
+    Whole(Bytes),
+    /// Server-sent events.
+    Stream(BoxStream<'static, Bytes>),
+}
 
 pub struct Body {
-    /// Dropped first, which cancels a backend's call and counts its tokens in time for the record.
-    content: Answer,
+    /// Dropped first, which cancels a backend's call and closes its account in time for the record.
+    content: Content,
     pub record: Option<Record>,
     pub permits: Permits,
 }
@@ -23,13 +32,13 @@ pub struct Body {
 /// What a request holds until its reply has ended.
 #[derive(Default)]
 pub struct Permits {
-    pub advance: Option<Box<Advance>>,
+    pub reservation: Option<Box<Reservation>>,
     pub connection: Option<Share>,
     pub request: Option<Share>,
 }
 
-impl From<Answer> for Body {
-    fn from(content: Answer) -> Self {
+impl From<Content> for Body {
+    fn from(content: Content) -> Self {
         Self { content, record: None, permits: Permits::default() }
     }
 }
@@ -40,20 +49,22 @@ impl http_body::Body for Body {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match &mut self.content {
-            Answer::Whole(bytes) => Poll::Ready(Some(std::mem::take(bytes)).filter(|bytes| !bytes.is_empty())),
-            Answer::Stream(events) => events.poll_next_unpin(context),
+            Content::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Content::Whole(bytes) => Poll::Ready(Some(bytes.split_to(bytes.len().min(MAX_FRAME_BYTES)))),
+            Content::Stream(events) => events.poll_next_unpin(context),
         };
+        stalls::note_waiting_for_client(next.is_ready());
         next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.content, Answer::Whole(bytes) if bytes.is_empty())
+        matches!(&self.content, Content::Whole(bytes) if bytes.is_empty())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
-            Answer::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Answer::Stream(_) => SizeHint::new(),
+            Content::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Content::Stream(_) => SizeHint::new(),
         }
     }
 }

@@ -1,154 +1,159 @@
-//! `POST /v1/chat/completions` and `POST /v1/route`.
+//! The endpoints that take a conversation, in any protocol: to answer it, to explain its decision, or to measure it.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
+
+use futures::FutureExt;
 
 use super::{
-    Peer, Request, Response, Server, access,
-    body::Permits,
-    headers::{describe, request_id},
-    incoming, respond, stopping,
+    HttpRequest, Peer, Response,
+    admission::{Arrival, Sender, Visit},
+    body::{Content, Permits},
+    delivery::{Delivery, Keeper, begun_in_time},
+    respond,
 };
 use crate::{
-    answer::Answer,
+    answer::Relaying,
     error::ApiError,
     gateway::{Gateway, Snapshot},
     learning::lesson_in,
-    openai::{ChatRequest, abridged},
     routing::{Caller, Decision},
     similarity::rounded,
-    telemetry::{Record, Routed, Span, Trace},
+    telemetry::{Record, Routed, Trace},
+    wire::{ClientApi, Exchange, ReplyWriter, Request, abridged, token_count},
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Asker {
-    Client,
-    /// Already checked, and bound by no key's limits.
-    Admin,
-}
-
-/// A request that is to be served, with the snapshot that it will finish on.
+/// A conversation that is to be served.
 struct Admitted {
     snapshot: Arc<Snapshot>,
-    request: ChatRequest,
+    request: Request,
     caller: Caller,
+    writer: Box<dyn ReplyWriter>,
 }
 
 impl Peer {
-    pub(super) async fn complete(&self, gateway: &Gateway, request: Request, asker: Asker) -> Response {
-        let span = Span::serving("POST /v1/chat/completions", request.headers());
-        let mut record =
-            Record::start(Trace::new(request_id(request.headers()), gateway.services.metrics.clone(), span));
-        let mut permits = Permits::default();
-        let answer = match self.admit(gateway, request, asker, &record.trace, &mut permits, &mut record.key).await {
-            Ok(admitted) => decide_and_answer(&self.server, admitted, &mut record).await,
-            Err(error) => {
-                self.server.count_refusal(&error);
-                Err(error)
-            }
+    pub(super) async fn complete(
+        &self,
+        gateway: &Gateway,
+        api: ClientApi,
+        request: HttpRequest,
+        sender: Sender,
+    ) -> Response {
+        let name = match api {
+            ClientApi::Chat => "POST /v1/chat/completions",
+            ClientApi::Responses => "POST /v1/responses",
+            ClientApi::Messages => "POST /v1/messages",
         };
-        let mut response = answer.map(respond::answer).unwrap_or_else(|error| {
-            record.trace.failed(&error);
-            respond::error(&error)
-        });
-        describe(&record, response.headers_mut());
-        let body = response.body_mut();
-        (body.record, body.permits) = (Some(record), permits);
-        response
+        let mut visit = self.visit(name, api.name(), &request);
+        let serving = async {
+            let Visit { record, permits } = &mut visit;
+            let admitting = async {
+                let arrival = self.receive(gateway, request, sender, permits, &mut record.key).await?;
+                record.received = Some(record.trace.started.elapsed());
+                self.admit(api, arrival, &record.trace, permits).await
+            };
+            let admitted = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
+            self.decide_and_answer(admitted, record).await
+        };
+        let content = self.unless_aborted(serving).await;
+        visit.respond(api, content)
     }
 
+    /// A dry run: it answers nothing and learns nothing. Only the tokens of deciding count against the key.
     pub(super) async fn explain(
         &self,
         gateway: &Gateway,
-        request: Request,
-        asker: Asker,
+        api: ClientApi,
+        request: HttpRequest,
+        sender: Sender,
     ) -> Result<Response, ApiError> {
         let (trace, mut permits) = (gateway.trace(), Permits::default());
-        let admitted = self.admit(gateway, request, asker, &trace, &mut permits, &mut None).await;
-        let admitted = admitted.inspect_err(|error| self.server.count_refusal(error))?;
-        let decision = decide(&self.server, &admitted, &trace).await;
-        // Only a judge's tokens count against the key.
-        trace.succeeded();
-        Ok(respond::json(&admitted.snapshot.preview(&decision?, &admitted.request, &admitted.caller, &trace).await?))
+        let admitting = async {
+            let arrival = self.receive(gateway, request, sender, &mut permits, &mut None).await?;
+            self.admit(api, arrival, &trace, &mut permits).await
+        };
+        let Admitted { snapshot, request, caller, .. } =
+            admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
+        let decision = snapshot.decide(&request, &caller, &trace).await?;
+        Ok(respond::json(&snapshot.preview(&decision, &request, &caller, &trace).await?))
     }
 
-    /// The cheap checks come first, so that a stranger's body is never kept.
+    /// The gateway's own estimate. No backend is asked, so the text goes nowhere.
+    pub(super) async fn count_tokens(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
+        let (mut permits, mut key_name) = (Permits::default(), None);
+        let arrival = self.receive(gateway, request, Sender::Client, &mut permits, &mut key_name).await;
+        let request =
+            Request::parse(ClientApi::Messages, &arrival.inspect_err(|error| self.server.count_refusal(error))?.body)?;
+        Ok(respond::written(token_count(request.estimated_tokens())))
+    }
+
     async fn admit(
         &self,
-        gateway: &Gateway,
-        request: Request,
-        asker: Asker,
+        api: ClientApi,
+        arrival: Arrival,
         trace: &Arc<Trace>,
         permits: &mut Permits,
-        key_name: &mut Option<Arc<str>>,
     ) -> Result<Admitted, ApiError> {
-        let (server, snapshot, (head, body)) = (&*self.server, gateway.snapshot(), request.into_parts());
-        let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
-        let key = match asker {
-            _ if server.is_closed.load(Ordering::Relaxed) => Err(stopping()),
-            _ if server.requests.used() >= config.limits.requests => Err(full()),
-            Asker::Client => access::client(config, &head, server.is_local),
-            Asker::Admin => Ok(None),
-        };
-        let key = match key {
-            Ok(key) => key,
-            Err(error) => {
-                incoming::discard(&head.headers, body);
-                return Err(error);
-            }
-        };
-        *key_name = key.as_ref().map(|key| key.name.clone());
-        let body = incoming::read(&head.headers, body, config, &server.buffered).await?;
-        // Taken only now, so that slow senders hold no place.
-        permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
-        permits.connection = self.connection.answering.take(1, usize::MAX);
-        let request = ChatRequest::parse(&body)?;
-        if let Some(key) = &key {
-            permits.advance = Box::pin(server.limiter.admit(config, key, &request, trace)).await?;
+        let Arrival { snapshot, body, caller } = arrival;
+        let mut request = Request::parse(api, &body)?;
+        let writer = request.reply_writer();
+        if let Some(references) = request.references() {
+            let responses = self.server.responses.wait().await;
+            request = Box::pin(responses.expand(&request, references, caller.key_name(), &snapshot.config)).await?;
         }
-        Ok(Admitted {
-            snapshot,
-            request,
-            caller: Caller { headers: head.headers, key, is_admin: asker == Asker::Admin },
-        })
+        request = snapshot.router.with_notes_marked(&request).unwrap_or(request);
+        request.take_headers(&caller.headers);
+        if let Some(key) = &caller.key {
+            request.owner = Some(key.name.clone());
+            let reserving =
+                self.server.limiter.admit(&snapshot.config.server, key, || request.estimated_tokens(), trace);
+            permits.reservation = Box::pin(reserving).await?;
+        }
+        self.server.learner.get().inspect(|learner| learner.note_traffic());
+        Ok(Admitted { snapshot, request, caller, writer })
+    }
+
+    async fn decide_and_answer(&self, admitted: Admitted, record: &mut Record) -> Result<Content, ApiError> {
+        let (Admitted { snapshot, request, caller, writer }, started) = (admitted, Instant::now());
+        if snapshot.config.server.log_text {
+            record.text = Some(abridged(&request.latest_user_text(), MAX_LOGGED_TEXT).into());
+        }
+        let mut decision = snapshot.decide(&request, &caller, &record.trace).await?;
+        if let Some((lesson, learner)) =
+            lesson_in(&decision, &request, &caller, &snapshot.config).zip(self.server.learner.get())
+        {
+            learner.offer(lesson);
+        }
+        note_decision(record, &mut decision, &snapshot, started);
+        let (answerer, trace, streams) = (snapshot.answerer.clone(), record.trace.clone(), request.streams());
+        // A slow backend must not keep an old scorer in memory.
+        drop(snapshot);
+        let delivery = Delivery { writer, keeper: self.keeper_for(&request), trace: trace.clone() };
+        let answering =
+            async move { answerer.answer(decision, request, caller, Relaying::WherePossible, &trace).await };
+        let reply = if streams { begun_in_time(answering.boxed(), &record.trace).await } else { answering.await };
+        Ok(delivery.content(reply?, streams, &self.server.aborted))
+    }
+
+    fn keeper_for(&self, request: &Request) -> Option<Keeper> {
+        let (input, responses, owner) =
+            (request.input_to_store()?, self.server.responses.get()?.clone(), request.owner.clone());
+        Some(Box::new(move |response| responses.keep(owner.as_deref(), &Exchange { input, response })))
     }
 }
 
-async fn decide(server: &Server, admitted: &Admitted, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
-    let Admitted { snapshot, request, caller } = admitted;
-    let decision = snapshot.decide(request, caller, trace).await?;
-    if let Some((lesson, learner)) = lesson_in(&decision, request, caller, &snapshot.config).zip(server.learner.get()) {
-        learner.overhear(lesson);
-    }
-    Ok(decision)
-}
-
-async fn decide_and_answer(server: &Server, admitted: Admitted, record: &mut Record) -> Result<Answer, ApiError> {
-    let started = Instant::now();
-    if admitted.snapshot.config.server.log_text {
-        record.text = Some(abridged(&admitted.request.latest_user_text(), MAX_LOGGED_TEXT).into());
-    }
-    let mut decision = decide(server, &admitted, &record.trace).await?;
-    let Admitted { snapshot, request, caller } = admitted;
-    let config = &snapshot.config;
-    if config.server.log_text {
+fn note_decision(record: &mut Record, decision: &mut Decision, snapshot: &Snapshot, started: Instant) {
+    if snapshot.config.server.log_text {
         record.reasoning = decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone());
-        record.plan = snapshot.router.plan_of(&decision).and_then(|plan| serde_json::to_string(&plan).ok());
+        record.plan = snapshot.router.plan_of(decision).and_then(|plan| serde_json::to_string(&plan).ok());
     }
     record.decided(Routed {
-        route: decision.label(config),
+        route: decision.label(&snapshot.config),
         stage: decision.stage.name(),
         confidence: rounded(decision.confidence),
         reason: std::mem::take(&mut decision.reason),
         cached: decision.cached,
         took: started.elapsed(),
     });
-    let answerer = snapshot.answerer.clone();
-    // A slow backend must not keep an old scorer in memory.
-    drop(snapshot);
-    answerer.answer(decision, request, caller, &record.trace).await
 }

@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::telemetry::{REQUEST_ID, Record, Trace};
+use crate::{
+    telemetry::{REQUEST_ID, Record, Trace},
+    wire::ClientApi,
+};
 
 const MAX_REQUEST_ID: usize = 128;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
@@ -14,6 +17,8 @@ const STAGE: HeaderName = HeaderName::from_static("x-pointsman-stage");
 const CONFIDENCE: HeaderName = HeaderName::from_static("x-pointsman-confidence");
 const BACKEND: HeaderName = HeaderName::from_static("x-pointsman-backend");
 const PATH: HeaderName = HeaderName::from_static("x-pointsman-path");
+const DROPPED: HeaderName = HeaderName::from_static("x-pointsman-dropped");
+const ANTHROPIC_REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const ON_ERROR: HeaderName = HeaderName::from_static("x-pointsman-on-error");
 
 /// The client's own id is kept if it is safe to log, so that one id follows a request through every hop.
@@ -30,10 +35,12 @@ pub fn request_id(headers: &HeaderMap) -> HeaderValue {
         .unwrap_or_else(Trace::fresh_id)
 }
 
-pub fn describe(record: &Record, headers: &mut HeaderMap) {
+pub fn describe(record: &Record, api: ClientApi, headers: &mut HeaderMap) {
     let escaped = |name: &str| HeaderValue::from_str(&Cow::from(utf8_percent_encode(name, ESCAPED))).ok();
     let mut set = |name: HeaderName, value: Option<HeaderValue>| value.map(|value| headers.insert(name, value));
     set(REQUEST_ID, Some(record.trace.id.clone()));
+    set(ANTHROPIC_REQUEST_ID, (api == ClientApi::Messages).then(|| record.trace.id.clone()));
+    set(DROPPED, record.trace.dropped().and_then(|names| escaped(&names)));
     if let Some(routed) = record.routed() {
         let digit = |place: u32| b'0' + ((routed.confidence * 1000.0).round() as u32 / place % 10) as u8;
         set(ROUTE, escaped(&routed.route));

@@ -50,6 +50,14 @@ pub fn discard(headers: &HeaderMap, mut body: Incoming) {
     }
 }
 
+/// The same, but before the reply, for a connection that may be closed right after it.
+pub async fn drain(request: super::HttpRequest) {
+    let (head, mut body) = request.into_parts();
+    if !head.headers.contains_key(header::EXPECT) {
+        let _ = timeout(LINGER, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    }
+}
+
 async fn collect(
     headers: &HeaderMap,
     body: &mut Incoming,

@@ -10,7 +10,7 @@ use std::{
 
 use hyper::service::service_fn;
 use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    rt::{TokioIo, TokioTimer},
     server::{
         conn::auto,
         graceful::{GracefulShutdown, Watcher},
@@ -18,16 +18,20 @@ use hyper_util::{
 };
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
     time::{Instant, sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{Peer, Port, Server};
+use super::{
+    Peer, Port, Server,
+    capacity::{Connections, Counter},
+    stalls::WatchedStreams,
+};
 use crate::{
     error::{ApiError, Fault},
-    openai::error_body,
+    wire::ClientApi,
 };
 
 const BACKLOG: u32 = 4096;
@@ -35,6 +39,11 @@ const BACKLOG: u32 = 4096;
 const IDLE_TIME: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const MAX_HTTP2_STREAMS: u32 = 256;
+/// Connections past the limit that are being told so, and how long each may take.
+const MAX_REFUSING: usize = 128;
+const REFUSING_TIME: Duration = Duration::from_secs(6);
+/// How long such a connection has to begin its request, which says in what shape it wants the error.
+const REQUEST_WAIT: Duration = Duration::from_millis(100);
 /// For replies that have ended and are still being written.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
@@ -68,6 +77,9 @@ pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
     }
     drop(listeners);
     let _ = timeout(FLUSH_TIME, open.shutdown()).await;
+    if let Some(responses) = server.responses.get() {
+        let _ = timeout(FLUSH_TIME, responses.write()).await;
+    }
 }
 
 /// The ports stay open meanwhile, so that health checks get an answer.
@@ -79,7 +91,8 @@ async fn drain(server: &Server) {
     let deadline = Instant::now() + config.server.shutdown_timeout;
     while server.requests.used() > 0 {
         if Instant::now() > deadline {
-            return tracing::warn!(requests = server.requests.used(), "stopping with requests still open");
+            tracing::warn!(requests = server.requests.used(), "stopping with requests still open");
+            return server.aborted.cancel();
         }
         sleep(Duration::from_millis(20)).await;
     }
@@ -87,10 +100,10 @@ async fn drain(server: &Server) {
 
 /// `most` leaves files for a backend's connection beside each client's, and some for the store.
 async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: &GracefulShutdown, most: usize) {
-    let connections = Arc::new(super::capacity::Connections::default());
+    let (connections, refusing) = (Arc::new(Connections::default()), Counter::default());
     loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
+        let (stream, address) = match listener.accept().await {
+            Ok((stream, address)) => (stream, address.ip().to_canonical()),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 sleep(Duration::from_millis(100)).await;
@@ -99,18 +112,27 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
         };
         let config = server.config();
         let (tls, slow_client) = (config.server.tls.clone(), config.server.limits.slow_client);
-        let Some((id, connection)) = connections.admit(config.server.limits.connections.min(most)) else {
-            server.metrics.refusals.with_label_values(&["overloaded"]).inc();
-            refuse(&stream, tls.is_none());
-            continue;
-        };
-        tune(&stream);
-        let (peer, watcher) =
-            (Arc::new(Peer { server: server.clone(), port, connection: connection.clone() }), open.watcher());
+        let admitted = connections.admit(config.server.limits.connections.min(most));
+        let (connection, is_refused) =
+            (admitted.as_ref().map(|(_, it)| it.clone()).unwrap_or_default(), admitted.is_none());
+        tune(&stream, config.server.limits.stalled_client);
+        let peer = Arc::new(Peer { server: server.clone(), port, address, connection: connection.clone(), is_refused });
+        let watcher = open.watcher();
         let serving = async move {
+            if is_refused && tls.is_none() && timeout(REQUEST_WAIT, stream.readable()).await.is_err() {
+                return Box::pin(refuse_unasked(stream)).await;
+            }
             let Some(tls) = tls else { return speak(stream, peer, watcher).await };
             let securing = async { speak(TlsAcceptor::from(tls).accept(stream).await.ok()?, peer, watcher).await };
             Box::pin(securing).await
+        };
+        let Some((id, _)) = admitted else {
+            // A client reads no answer until it has sent its request, so even a refusal has to take that in.
+            server.metrics.refusals.with_label_values(&["overloaded"]).inc();
+            if let Some(place) = refusing.take(1, MAX_REFUSING) {
+                tokio::spawn(async move { (timeout(REFUSING_TIME, serving).await, drop(place)) });
+            }
+            continue;
         };
         let connections = connections.clone();
         tokio::spawn(async move {
@@ -135,7 +157,7 @@ async fn speak(
     peer: Arc<Peer>,
     watcher: Watcher,
 ) -> Option<()> {
-    let mut protocols = auto::Builder::new(TokioExecutor::new());
+    let mut protocols = auto::Builder::new(WatchedStreams(peer.server.config().server.limits.stalled_client));
     protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
     // For the usual small reply, one copy costs less than a gathering write.
     protocols.http1().writev(false);
@@ -150,20 +172,24 @@ async fn speak(
     watcher.watch(protocols.serve_connection(TokioIo::new(stream), service)).await.ok()
 }
 
-fn tune(stream: &TcpStream) {
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+fn tune(stream: &TcpStream, stalled_client: Duration) {
     let socket = SockRef::from(stream);
     let _ = (stream.set_nodelay(true), socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(IDLE_TIME)));
     // Ends the connection of a client that has stopped reading its reply.
     #[cfg(target_os = "linux")]
-    let _ = socket.set_tcp_user_timeout(Some(IDLE_TIME));
+    let _ = socket.set_tcp_user_timeout(Some(stalled_client));
 }
 
-fn refuse(stream: &TcpStream, is_plain: bool) {
-    if is_plain {
-        let body = error_body(&ApiError::overloaded("connections"));
-        let head =
-            "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 1\r\nconnection: close";
-        let _ = SockRef::from(stream)
-            .send(&[format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat());
-    }
+/// Reads on after answering, because closing with a request unread would reset the connection and lose the answer.
+async fn refuse_unasked(mut stream: TcpStream) -> Option<()> {
+    let body = ClientApi::Chat.error_body(&ApiError::overloaded("connections"));
+    let head =
+        "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 1\r\nconnection: close";
+    stream
+        .write_all(&[format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat())
+        .await
+        .ok()?;
+    stream.shutdown().await.ok()?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok().map(drop)
 }

@@ -2,10 +2,13 @@
 
 mod access;
 mod admin;
+mod admission;
 mod body;
 mod capacity;
 mod chat;
 mod console;
+mod delivery;
+mod embeddings;
 mod endpoint;
 mod headers;
 mod incoming;
@@ -13,9 +16,10 @@ mod listen;
 mod models;
 mod rate;
 mod respond;
+mod stalls;
 
 use std::{
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -32,15 +36,18 @@ use crate::{
     error::ApiError,
     gateway::Gateway,
     learning::Learner,
+    responses::Responses,
     routing::Caller,
     telemetry::Metrics,
+    wire::deletion,
 };
+use admission::Sender;
 use capacity::{Connection, Counter};
 use endpoint::Endpoint;
 pub use listen::{bind, serve};
 use rate::Limiter;
 
-type Request = http::Request<hyper::body::Incoming>;
+type HttpRequest = http::Request<hyper::body::Incoming>;
 type Response = http::Response<body::Body>;
 
 /// How long a request waits for a gateway that is still starting.
@@ -58,7 +65,10 @@ pub struct Server {
     /// Empty while the encoder loads. Health checks are answered meanwhile.
     gateway: SetOnce<Arc<Gateway>>,
     learner: SetOnce<Learner>,
+    responses: SetOnce<Arc<Responses>>,
     pub stopping: CancellationToken,
+    /// Ends the requests that have outlasted the stop.
+    aborted: CancellationToken,
     /// Set a while after `stopping`. No request is taken from then on.
     is_closed: AtomicBool,
     first_config: Arc<Config>,
@@ -75,7 +85,10 @@ pub struct Server {
 struct Peer {
     server: Arc<Server>,
     port: Port,
+    address: IpAddr,
     connection: Arc<Connection>,
+    /// The connection is past the limit, and is served only to say so.
+    is_refused: bool,
 }
 
 impl Server {
@@ -84,7 +97,9 @@ impl Server {
         Self {
             gateway: SetOnce::new(),
             learner: SetOnce::new(),
+            responses: SetOnce::new(),
             stopping: CancellationToken::new(),
+            aborted: CancellationToken::new(),
             is_closed: AtomicBool::new(false),
             first_config: config,
             is_local: bound.first().copied().is_some_and(is_loopback),
@@ -97,6 +112,7 @@ impl Server {
     }
 
     pub fn open(&self, gateway: &Arc<Gateway>) {
+        let _ = self.responses.set(Responses::start(gateway)).is_ok();
         let _ = (self.learner.set(Learner::start(gateway)).is_ok(), self.gateway.set(gateway.clone()).is_ok());
     }
 
@@ -117,38 +133,88 @@ impl Server {
 }
 
 impl Peer {
-    async fn handle(&self, request: Request) -> Response {
+    async fn handle(&self, request: HttpRequest) -> Response {
         self.connection.has_asked.store(true, Ordering::Relaxed);
-        let endpoint = Endpoint::at(request.uri().path(), self.port);
+        let (method, uri, shape) = (request.method().clone(), request.uri().clone(), endpoint::error_shape(&request));
+        let endpoint = match self.is_refused {
+            true => Err(ApiError::overloaded("connections")),
+            false => Endpoint::at(&method, uri.path(), self.port),
+        };
         let is_from_page = request.headers().contains_key(header::ORIGIN)
             && endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_for_clients());
         let cors =
             is_from_page.then(|| access::cors_headers(&self.server.config().server, request.headers())).flatten();
-        let mut response = match endpoint {
-            Ok(_) if cors.is_some() && request.method() == Method::OPTIONS => respond::empty(StatusCode::NO_CONTENT),
-            Ok(endpoint) => self.dispatch(endpoint, request).await.unwrap_or_else(|error| respond::error(&error)),
-            Err(error) => respond::error(&error),
+        let is_preflight = cors.is_some() && method == Method::OPTIONS;
+        let served = match endpoint.and_then(|endpoint| endpoint.check_method(&method).map(|()| endpoint)) {
+            _ if is_preflight => Ok(respond::empty(StatusCode::NO_CONTENT)),
+            Ok(endpoint) => self.dispatch(endpoint, request).await,
+            Err(error) => {
+                Box::pin(incoming::drain(request)).await;
+                Err(error)
+            }
         };
+        let mut response = served.unwrap_or_else(|error| {
+            self.log_refusal(&method, uri.path(), &error);
+            respond::error(shape, &error)
+        });
         if let Some(cors) = cors {
             response.headers_mut().extend(*cors);
         }
         // Sends the client's next request through its load balancer again.
-        if self.server.stopping.is_cancelled() {
+        if self.is_refused || self.server.stopping.is_cancelled() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
 
-    async fn dispatch(&self, endpoint: Endpoint, request: Request) -> Result<Response, ApiError> {
+    /// For a request that has no record of its own.
+    fn log_refusal(&self, method: &Method, path: &str, error: &ApiError) {
+        const MAX_PATH_BYTES: usize = 100;
+        if let Some(unlogged) = (path != "/readyz").then(|| self.server.metrics.refusal_lines.admit()).flatten() {
+            tracing::info!(
+                status = error.status.as_u16(),
+                client = %self.address,
+                method = &method.as_str()[..method.as_str().len().min(16)],
+                path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)],
+                code = error.code,
+                unlogged = Some(unlogged).filter(|count| *count > 0),
+                "refused"
+            );
+        }
+    }
+
+    /// Checks the key of a request that has no body.
+    fn caller(&self, config: &Config, request: HttpRequest) -> Result<Caller, ApiError> {
+        let (head, _) = request.into_parts();
+        let key = access::client(&config.server, &head, self.server.is_local)?;
+        Ok(Caller { headers: head.headers, key, is_admin: false })
+    }
+
+    async fn stored_response(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
+        let (config, responses) = (gateway.snapshot().config.clone(), self.server.responses.wait().await);
+        let (id, deletes) = (endpoint::id_in(request.uri().path()), request.method() == Method::DELETE);
+        let caller = self.caller(&config, request)?;
+        let json = match deletes {
+            true => responses.delete(caller.key_name(), &id, &config).await.map(|()| deletion(&id)),
+            false => responses.get(caller.key_name(), &id, &config).await,
+        };
+        json.map(respond::written)
+    }
+
+    async fn dispatch(&self, endpoint: Endpoint, request: HttpRequest) -> Result<Response, ApiError> {
         let server = &*self.server;
-        endpoint.check_method(request.method())?;
         match endpoint {
-            Endpoint::Chat => Ok(self.complete(server.ready().await?, request, chat::Asker::Client).await),
-            Endpoint::Route => Box::pin(self.explain(server.ready().await?, request, chat::Asker::Client)).await,
+            Endpoint::Conversation(api) => Ok(self.complete(server.ready().await?, api, request, Sender::Client).await),
+            Endpoint::CountTokens => Box::pin(self.count_tokens(server.ready().await?, request)).await,
+            Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
+            Endpoint::Embeddings => Ok(Box::pin(self.embed(server.ready().await?, request)).await),
+            Endpoint::Route => {
+                let api = endpoint::api_in_query(request.uri())?;
+                Box::pin(self.explain(server.ready().await?, api, request, Sender::Client)).await
+            }
             Endpoint::Models => {
-                let (snapshot, (head, _)) = (server.ready().await?.snapshot(), request.into_parts());
-                let key = access::client(&snapshot.config.server, &head, server.is_local)?;
-                models::list(&snapshot, &Caller { headers: head.headers, key, is_admin: false }, head.uri.path())
+                let (snapshot, wanted) = (server.ready().await?.snapshot(), endpoint::id_in(request.uri().path()));
+                models::list(&snapshot, &self.caller(&snapshot.config, request)?, &wanted)
             }
             Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,
             Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),
@@ -171,4 +237,11 @@ fn starting() -> ApiError {
 
 fn stopping() -> ApiError {
     ApiError::unavailable("stopping", "The gateway is stopping.")
+}
+
+fn cut_short() -> ApiError {
+    ApiError::unavailable(
+        "stopping",
+        "The gateway is stopping, and this request has outlasted `server.shutdown.timeout`.",
+    )
 }

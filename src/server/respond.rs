@@ -4,26 +4,33 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::Serialize;
 
-use super::Response;
+use super::{Response, body::Content};
 use crate::{
-    answer::Answer,
     error::ApiError,
-    openai::{error_body, to_json},
+    upstream::retry_after,
+    wire::{ClientApi, Json},
 };
 
+/// Told to wait any longer, Anthropic's clients give up.
+const LONGEST_ANTHROPIC_WAIT: u64 = 60;
+
 pub fn text(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    typed(content_type, Answer::Whole(body.into()))
+    typed(content_type, Content::Whole(body.into()))
 }
 
 pub fn json(value: &impl Serialize) -> Response {
-    answer(Answer::Whole(to_json(value)))
+    written(Json::of(value))
 }
 
-pub fn answer(answer: Answer) -> Response {
-    if let Answer::Whole(_) = answer {
-        return typed("application/json", answer);
+pub fn written(json: Json) -> Response {
+    content(Content::Whole(json.into_bytes()))
+}
+
+pub fn content(content: Content) -> Response {
+    if let Content::Whole(_) = content {
+        return typed("application/json", content);
     }
-    let mut response = typed("text/event-stream; charset=utf-8", answer);
+    let mut response = typed("text/event-stream; charset=utf-8", content);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     // Otherwise an nginx in front would hold the deltas back.
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
@@ -31,19 +38,24 @@ pub fn answer(answer: Answer) -> Response {
 }
 
 pub fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Answer::Whole(Bytes::new()).into());
+    let mut response = Response::new(Content::Whole(Bytes::new()).into());
     *response.status_mut() = status;
     response
 }
 
-pub fn error(error: &ApiError) -> Response {
-    let mut response = answer(Answer::Whole(error_body(error)));
+pub fn error(api: ClientApi, error: &ApiError) -> Response {
+    let mut response = content(Content::Whole(api.error_body(error)));
     *response.status_mut() = error.status;
-    response.headers_mut().extend(error.headers.iter().cloned());
+    let headers = response.headers_mut();
+    headers.extend(error.headers.iter().cloned());
+    if api == ClientApi::Messages && retry_after(headers).is_some_and(|wait| wait.as_secs() >= LONGEST_ANTHROPIC_WAIT) {
+        headers.remove("retry-after-ms");
+        headers.insert(header::RETRY_AFTER, LONGEST_ANTHROPIC_WAIT.into());
+    }
     response
 }
 
-fn typed(content_type: &'static str, content: Answer) -> Response {
+fn typed(content_type: &'static str, content: Content) -> Response {
     let mut response = Response::new(content.into());
     *response.headers_mut() = HeaderMap::with_capacity(10);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

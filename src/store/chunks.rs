@@ -67,6 +67,25 @@ impl Chunks {
         Ok(open_if_present(database, name).await?.map(|table| Self { table }))
     }
 
+    /// Searches each of the table's indexes once, if there is such a table.
+    pub(super) async fn try_out(database: &Connection, name: &str) -> Result<(), Fault> {
+        let Some(chunks) = Self::open(database, name).await.map_err(failed("read"))? else { return Ok(()) };
+        let schema = chunks.table.schema().await.map_err(failed("read"))?;
+        for index in chunks.table.list_indices().await.map_err(failed("read"))? {
+            match schema.field_with_name(&index.columns.concat()).map(|field| field.data_type()) {
+                Ok(DataType::FixedSizeList(_, length)) => chunks.near(&vec![1.0; *length as usize], 1).await?,
+                _ => chunks.matching(&chunks.first_text().await.map_err(failed("read"))?, 1).await?,
+            };
+        }
+        Ok(())
+    }
+
+    async fn first_text(&self) -> lancedb::Result<String> {
+        let first = self.table.query().select(Select::columns(&["text"])).limit(1).execute().await?.try_next().await?;
+        let text = first.as_ref().map(|batch| column::<StringArray>(batch, "text")).transpose()?;
+        Ok(text.and_then(|texts| texts.iter().next()?).unwrap_or("text").into())
+    }
+
     pub(super) async fn create(database: &Connection, name: &str, dimensions: usize) -> lancedb::Result<Self> {
         Ok(Self { table: open_or_create(database, name, schema(dimensions)).await? })
     }

@@ -9,7 +9,7 @@ use super::{Key, Store};
 use crate::{
     encoder::{EncodeError, Encoder, Vector},
     error::Fault,
-    telemetry::{Metrics, progress},
+    telemetry::{Metrics, Trace, progress},
 };
 
 /// Stored after each batch, so that an interrupted start keeps its work.
@@ -36,10 +36,10 @@ impl Embedder {
     }
 
     /// For a request that is waiting. Its text is not stored.
-    pub async fn live(&self, texts: &[&str]) -> Result<Vec<Vector>, EncodeError> {
+    pub async fn live(&self, texts: &[&str], trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
         let each = texts.iter().map(|text| self.encoder.query(text)).map(|input| async move {
             let embedding =
-                async { self.encoder.embed(vec![input.clone()]).await?.pop().ok_or(EncodeError::Overloaded) };
+                async { self.encoder.embed(vec![input.clone()], trace).await?.pop().ok_or(EncodeError::Overloaded) };
             self.recent.try_get_with(Key::new("", &input), embedding).await.map_err(Arc::unwrap_or_clone)
         });
         futures::future::try_join_all(each.collect::<Vec<_>>()).await
@@ -68,17 +68,23 @@ impl Embedder {
             texts.iter().zip(&keys).filter(is_new).map(|(text, _)| self.encoder.query(text)).collect();
         let bar = progress("embedding", missing.len());
         for batch in missing.chunks(BATCH) {
-            let mut vectors = Vec::with_capacity(batch.len());
-            for inputs in batch.chunks(128) {
-                vectors.extend(
-                    self.encoder.embed_in_bulk(inputs.to_vec()).await.map_err(|error| Fault(error.to_string()))?,
-                );
+            let (mut vectors, mut failure) = (Vec::with_capacity(batch.len()), None);
+            for inputs in batch.chunks(self.encoder.batch_size()) {
+                match self.encoder.embed_in_bulk(inputs.to_vec()).await {
+                    Ok(embedded) => vectors.extend(embedded),
+                    Err(error) => failure = Some(Fault(error.to_string())),
+                }
+                if failure.is_some() {
+                    break;
+                }
                 bar.inc(inputs.len() as u64);
             }
-            self.metrics.embedded.inc_by(batch.len() as u64);
-            if is_store_up {
-                tolerated(store.add(id, batch, &vectors, is_private).await);
+            self.metrics.embedded.inc_by(vectors.len() as u64);
+            // Also after a failure, because these may have been paid for.
+            if is_store_up && !vectors.is_empty() {
+                tolerated(store.add(id, &batch[..vectors.len()], &vectors, is_private).await);
             }
+            failure.map_or(Ok(()), Err)?;
             known.extend(batch.iter().map(|input| Key::new(id, input)).zip(vectors));
         }
         bar.finish_and_clear();

@@ -17,6 +17,7 @@ use lancedb::{
     Connection, Table,
     expr::{col, lit},
     query::ExecutableQuery,
+    table::AddDataMode,
 };
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -24,7 +25,7 @@ use tokio::sync::Mutex;
 use super::{Key, column, failed, now_ms, open_or_create, upkeep};
 use crate::error::Fault;
 
-const TABLE: &str = "examples";
+pub(super) const TABLE: &str = "examples";
 
 /// Later ones outrank earlier ones.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -100,22 +101,15 @@ impl Examples {
     }
 
     async fn read(&self) -> lancedb::Result<Vec<Learned>> {
-        let (mut batches, mut all) = (self.table.query().execute().await?, BTreeMap::<String, Learned>::new());
-        while let Some(batch) = batches.try_next().await? {
-            for (row, created_ms) in column::<Int64Array>(&batch, "created_ms")?.values().iter().copied().enumerate() {
-                let cell = |name| column::<StringArray>(&batch, name).map(|column| column.value(row).to_string());
-                let source = if cell("source")? == Teacher::Judge.name() { Teacher::Judge } else { Teacher::Person };
-                let example =
-                    Learned { id: cell("id")?, text: cell("text")?, route: cell("route")?, source, created_ms };
-                // Two processes that write one new id at once can both insert it.
-                if all.get(&example.id).is_none_or(|other| {
-                    (other.source, other.created_ms, &other.route) < (source, created_ms, &example.route)
-                }) {
-                    all.insert(example.id.clone(), example);
-                }
-            }
-        }
-        Ok(all.into_values().collect())
+        in_batches(&self.table.query().execute().await?.try_collect::<Vec<_>>().await?)
+    }
+
+    /// Reads none of the table's own files, so it works on a damaged one.
+    pub(super) async fn replace_all(&self, examples: &[Learned]) -> Result<(), Fault> {
+        let rows: Vec<&Learned> = examples.iter().collect();
+        self.durably(async { self.table.add(batch_of(&rows)?).mode(AddDataMode::Overwrite).execute().await })
+            .await
+            .map(drop)
     }
 
     /// A person's examples replace any with the same id, and the judge's never do. The last of one id counts.
@@ -123,19 +117,7 @@ impl Examples {
         let rows: Vec<&Learned> =
             examples.iter().map(|example| (&example.id, example)).collect::<BTreeMap<_, _>>().into_values().collect();
         let writing = async {
-            let texts =
-                |cell: fn(&Learned) -> &str| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| cell(row))));
-            let times = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.created_ms)));
-            let batch = RecordBatch::try_new(
-                schema(),
-                vec![
-                    texts(|row| &row.id),
-                    texts(|row| &row.text),
-                    texts(|row| &row.route),
-                    texts(|row| row.source.name()),
-                    times,
-                ],
-            );
+            let batch = batch_of(&rows);
             let mut merge = self.table.merge_insert(&["id"]);
             merge.when_not_matched_insert_all();
             if rows.iter().all(|row| row.source == Teacher::Person) {
@@ -168,6 +150,32 @@ impl Examples {
         }
         Ok(result)
     }
+}
+
+fn batch_of(rows: &[&Learned]) -> Result<RecordBatch, arrow::error::ArrowError> {
+    let texts = |cell: fn(&Learned) -> &str| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| cell(row))));
+    let times = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.created_ms)));
+    let [id, text, route] = [texts(|row| &row.id), texts(|row| &row.text), texts(|row| &row.route)];
+    RecordBatch::try_new(schema(), vec![id, text, route, texts(|row| row.source.name()), times])
+}
+
+/// In the order of their ids.
+pub(super) fn in_batches(batches: &[RecordBatch]) -> lancedb::Result<Vec<Learned>> {
+    let mut all = BTreeMap::<String, Learned>::new();
+    for batch in batches {
+        for (row, created_ms) in column::<Int64Array>(batch, "created_ms")?.values().iter().copied().enumerate() {
+            let cell = |name| column::<StringArray>(batch, name).map(|column| column.value(row).to_string());
+            let source = if cell("source")? == Teacher::Judge.name() { Teacher::Judge } else { Teacher::Person };
+            let example = Learned { id: cell("id")?, text: cell("text")?, route: cell("route")?, source, created_ms };
+            // Two processes that write one new id at once can both insert it.
+            let outranks =
+                |other: &Learned| (other.source, other.created_ms, &other.route) < (source, created_ms, &example.route);
+            if all.get(&example.id).is_none_or(outranks) {
+                all.insert(example.id.clone(), example);
+            }
+        }
+    }
+    Ok(all.into_values().collect())
 }
 
 /// LanceDB syncs nothing itself. Its files never change once they are written, so each is synced only once.

@@ -12,15 +12,18 @@ use lancedb::{Connection, query::ExecutableQuery};
 use super::{column, open_if_present, open_or_create};
 
 pub const VERSION: u32 = 1;
-const TABLE: &str = "format";
+pub const TABLE: &str = "format";
 
 /// `None` for a new store. Writes nothing.
 pub async fn read(database: &Connection) -> lancedb::Result<Option<u32>> {
     let Some(table) = open_if_present(database, TABLE).await? else { return Ok(None) };
+    highest(&table.query().execute().await?.try_collect::<Vec<_>>().await?)
+}
+
+pub fn highest(batches: &[RecordBatch]) -> lancedb::Result<Option<u32>> {
     let mut highest = None;
-    let mut batches = table.query().execute().await?;
-    while let Some(batch) = batches.try_next().await? {
-        highest = highest.max(column::<UInt32Array>(&batch, "version")?.iter().flatten().max());
+    for batch in batches {
+        highest = highest.max(column::<UInt32Array>(batch, "version")?.iter().flatten().max());
     }
     Ok(highest)
 }

@@ -2,27 +2,41 @@
 
 mod chunks;
 mod embedder;
+mod environment;
 mod examples;
 mod expiry;
 mod format;
+mod healing;
 mod key;
 mod opening;
 #[cfg(test)]
 mod races;
+mod repair;
+mod responses;
 mod upkeep;
 mod vectors;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
 
 use arrow::array::{Array, RecordBatch};
+use lance::io::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
 use lancedb::{Connection, ObjectStoreRegistry, Session};
 
-use crate::error::Fault;
+use crate::{config, error::Fault};
 pub use chunks::{Chunks, Row};
 pub use embedder::Embedder;
+pub use environment::withhold_foreign_variables;
 pub use examples::{Examples, Learned, Teacher};
+use healing::Healer;
 pub use key::Key;
 use opening::{open_if_present, open_or_create};
+use repair::TableFiles;
+pub use responses::StoredReply;
 use vectors::Vectors;
 
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
@@ -35,30 +49,65 @@ pub struct Store {
     database: Connection,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
+    healer: Healer,
+}
+
+/// Where the store is, and how it is reached.
+#[derive(Clone)]
+struct Settings {
+    uri: String,
+    /// `None` for object storage.
+    folder: Option<PathBuf>,
+}
+
+impl Settings {
+    fn of(uri: &str) -> Result<Self, Fault> {
+        let mut settings = Self { uri: uri.into(), folder: None };
+        if !uri.contains("://") {
+            let folder = std::path::absolute(uri).and_then(|folder| std::fs::create_dir_all(&folder).map(|()| folder));
+            let folder = folder.map_err(|error| settings.unusable(&error))?;
+            settings = Self { uri: folder.to_string_lossy().into(), folder: Some(folder) };
+        }
+        Ok(settings)
+    }
+
+    /// The library's own patience would hold a reload up for minutes while a remote store is down.
+    fn options(&self) -> HashMap<String, String> {
+        let limits = [("client_max_retries", "2"), ("client_retry_timeout", "5"), ("connect_timeout", "3s")];
+        limits.into_iter().filter(|_| self.folder.is_none()).map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
+    async fn object_store(&self) -> lance::Result<(Arc<ObjectStore>, object_store::path::Path)> {
+        let accessor = Some(Arc::new(StorageOptionsAccessor::with_static_options(self.options())));
+        let params = ObjectStoreParams { storage_options_accessor: accessor, ..Default::default() };
+        ObjectStore::from_uri_and_params(Arc::default(), &self.uri, &params).await
+    }
+
+    fn unusable(&self, cause: &dyn std::fmt::Display) -> Fault {
+        let fix = if self.folder.is_some() { "Make it writable" } else { "Check the bucket and the AWS_ variables" };
+        let cause = without_source_paths(cause);
+        Fault(format!(
+            "cannot use the store {}: {cause}. {fix}, or choose another with `store.uri` or `--store`",
+            self.uri
+        ))
+    }
 }
 
 impl Store {
-    pub async fn open(uri: &str) -> Result<Self, Fault> {
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Fault(format!(
-                "cannot use the store {uri}: {cause}. Make it writable, or choose another with `store.uri` or `--store`"
-            ))
-        };
-        let folder =
-            (!uri.contains("://")).then(|| std::path::absolute(uri)).transpose().map_err(|error| unusable(&error))?;
-        folder.iter().try_for_each(std::fs::create_dir_all).map_err(|error| unusable(&error))?;
+    pub async fn open(config: &config::Store) -> Result<Self, Fault> {
+        let settings = Settings::of(&usable_uri(config))?;
+        let (uri, folder, unusable) = (&settings.uri, settings.folder.as_deref(), |error| settings.unusable(&error));
         let session = Session::new(INDEX_CACHE_SIZE, METADATA_CACHE_SIZE, Arc::new(ObjectStoreRegistry::default()));
         let session = Arc::new(session);
-        let connecting = || {
-            // The library's own patience would hold a reload up for minutes while a remote store is down.
-            let limits = [("client_max_retries", "2"), ("client_retry_timeout", "5"), ("connect_timeout", "3s")];
-            let connecting = lancedb::connect(folder.as_deref().and_then(Path::to_str).unwrap_or(uri));
-            connecting.session(session.clone()).storage_options(limits.into_iter().filter(|_| folder.is_none()))
-        };
+        let connecting = || lancedb::connect(uri).session(session.clone()).storage_options(settings.options());
         // Otherwise the writes of other processes stay invisible.
-        let database =
-            connecting().read_consistency_interval(Duration::ZERO).execute().await.map_err(|error| unusable(&error))?;
-        let version = format::read(&database).await.map_err(|error| unusable(&error))?;
+        let database = connecting().read_consistency_interval(Duration::ZERO).execute().await.map_err(unusable)?;
+        // It has no cache, so that nothing of a table that it removes is remembered.
+        let uncached = Arc::new(Session::new(0, 0, Arc::default()));
+        let inspecting = connecting().session(uncached).execute().await.map_err(unusable)?;
+        let healer = Healer { settings: settings.clone(), database: inspecting, repairs: Default::default() };
+        healer.mend_format().await?;
+        let version = format::read(&database).await.map_err(unusable)?;
         if let Some(version) = version.filter(|version| *version > format::VERSION) {
             return Err(Fault(format!(
                 "the store {uri} has format version {version}, and this Pointsman reads up to {}. It was left untouched. \
@@ -66,18 +115,46 @@ impl Store {
                 format::VERSION
             )));
         }
-        folder.as_deref().map_or(Ok(()), probe).map_err(|error| unusable(&error))?;
+        folder.map_or(Ok(()), probe).map_err(|error| settings.unusable(&error))?;
         if version.is_none() {
-            format::write(&database).await.map_err(|error| unusable(&error))?;
+            format::write(&database).await.map_err(unusable)?;
         }
-        let vectors = Vectors::open(&database).await.map_err(|error| unusable(&error))?;
-        let examples = Examples::open(&database, folder.as_deref()).await.map_err(|error| unusable(&error))?;
-        Ok(Self {
-            vectors,
-            examples,
-            database,
-            searching: connecting().execute().await.map_err(|error| unusable(&error))?,
-        })
+        for index in healing::INDEXES {
+            healer.drop_if_damaged(index).await.map_err(unusable)?;
+        }
+        healer.mend_responses().await.map_err(unusable)?;
+        let salvaged = healer.salvage_examples().await?;
+        let examples = Examples::open(&database, folder).await.map_err(unusable)?;
+        if let Some(salvaged) = salvaged {
+            examples.replace_all(&salvaged).await?;
+        }
+        let vectors = Vectors::open(&database).await.map_err(unusable)?;
+        Ok(Self { vectors, examples, database, searching: connecting().execute().await.map_err(unusable)?, healer })
+    }
+
+    /// Whether each look at it is a paid request.
+    pub fn is_remote(&self) -> bool {
+        self.healer.settings.folder.is_none()
+    }
+
+    /// What was found damaged since the start, and what was done about it.
+    pub fn repairs(&self) -> Vec<String> {
+        self.healer.repairs.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Removes a table of chunks whose rows or indexes cannot be read. Only before the table is first opened.
+    pub async fn check_chunks(&self, table: &str) -> Result<(), Fault> {
+        let checking = async {
+            let files = TableFiles::list(&self.healer.settings, table).await?;
+            let is_searchable =
+                async || repair::survived(Chunks::try_out(&self.healer.database, table)).await.is_some();
+            if !self.healer.drop_if_damaged(table).await? && !is_searchable().await && !is_searchable().await {
+                files.check_access().await?;
+                self.healer.drop_index(&files, table).await?;
+            }
+            Ok(())
+        };
+        Box::pin(checking).await.map_err(failed("read"))
     }
 
     pub async fn chunks(&self, table: &str) -> Result<Option<Chunks>, Fault> {
@@ -90,7 +167,32 @@ impl Store {
 }
 
 fn failed(action: &str) -> impl Fn(lancedb::Error) -> Fault {
-    move |error| Fault(format!("cannot {action} the store: {error}"))
+    move |error| Fault(format!("cannot {action} the store: {}", without_source_paths(&error)))
+}
+
+/// Lance ends each cause with a place in its own source.
+fn without_source_paths(error: &dyn std::fmt::Display) -> String {
+    let text = error.to_string();
+    text.split(", ").filter(|part| !part.contains(".rs:")).collect::<Vec<_>>().join(", ")
+}
+
+/// The default is beside the config. In a container that folder is often read-only, and the user's own is taken.
+fn usable_uri(config: &config::Store) -> String {
+    let is_writable = |folder: &Path| std::fs::create_dir_all(folder).and_then(|()| probe(folder)).is_ok();
+    let beside = Path::new(&config.uri);
+    if !config.is_default || beside.exists() || is_writable(beside) {
+        return config.uri.clone();
+    }
+    let identity = blake3::hash(std::path::absolute(beside).unwrap_or_default().as_os_str().as_encoded_bytes());
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    let homes = state.into_iter().chain(std::env::home_dir().map(|home| home.join(".local/state")));
+    let mut folders = homes.map(|home| home.join("pointsman").join(&identity.to_hex()[..12]));
+    let Some(folder) = folders.find(|folder| is_writable(folder)) else { return config.uri.clone() };
+    let uri = folder.to_string_lossy().into_owned();
+    tracing::warn!(
+        "the config's folder is read-only, so the store is {uri}. To keep learned examples, set `store.uri` to a volume"
+    );
+    uri
 }
 
 fn now_ms() -> i64 {

@@ -20,11 +20,11 @@ where
         let uri = uri.to_string();
         tokio::spawn(async move {
             tokio::time::sleep(Duration::from_millis((number * round) as u64)).await;
-            work(Store::open(&uri).await.unwrap(), number).await;
+            work(Store::open(&at(&uri)).await.unwrap(), number).await;
         })
     });
     try_join_all(gateways).await.unwrap();
-    let store = Store::open(uri).await.unwrap();
+    let store = Store::open(&at(uri)).await.unwrap();
     (folder, store)
 }
 
@@ -69,4 +69,15 @@ async fn examples_are_kept_while_other_gateways_compact_and_prune() {
     })
     .await;
     assert_eq!(store.examples.all().await.unwrap().len(), GATEWAYS * EACH);
+}
+
+fn at(uri: &str) -> crate::config::Store {
+    let long = std::time::Duration::from_secs(3600);
+    crate::config::Store {
+        uri: uri.into(),
+        is_default: false,
+        keep_unused: long,
+        keep_responses: long,
+        responses_size: 0,
+    }
 }

@@ -16,6 +16,9 @@ use tracing_subscriber::{Layer, layer::Context};
 
 use super::log_queue::Queue;
 
+/// Fields whose text is JSON already.
+const LISTS: [&str; 2] = ["attempts", "tool_calls"];
+
 pub struct JsonLines(pub Arc<Queue>);
 
 thread_local! {
@@ -69,7 +72,12 @@ impl Visit for Line {
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.add(field, value);
+        if !LISTS.contains(&field.name()) {
+            return self.add(field, value);
+        }
+        for part in [",\"", field.name(), "\":", value] {
+            self.bytes.extend_from_slice(part.as_bytes());
+        }
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {

@@ -7,8 +7,8 @@ use prometheus::{
     TextEncoder, core::Collector,
 };
 
-use super::Recent;
-use crate::{error::Fault, openai::Usage};
+use super::{Account, Purpose, Recent, line_limit::LineLimit};
+use crate::error::Fault;
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
@@ -17,6 +17,7 @@ const CONFIDENCES: &[f64] = &[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 pub struct Metrics {
     registry: Registry,
     pub recent: Recent,
+    pub refusal_lines: LineLimit,
     pub learned: IntCounterVec,
     pub(super) requests: IntCounterVec,
     pub(super) decisions: IntCounterVec,
@@ -24,11 +25,14 @@ pub struct Metrics {
     pub(super) confidence: HistogramVec,
     pub(super) request_duration: HistogramVec,
     pub(super) first_token: HistogramVec,
-    pub(super) tokens: IntCounterVec,
+    tokens: IntCounterVec,
+    estimated_tokens: IntCounterVec,
+    cached_tokens: IntCounterVec,
+    pub translations: IntCounterVec,
     pub(super) in_flight: IntGauge,
     pub upstream_attempts: IntCounterVec,
     pub tool_calls: IntCounterVec,
-    pub(super) cost: CounterVec,
+    cost: CounterVec,
     pub(super) knowledge_answers: IntCounterVec,
     pub(super) tokens_saved: IntCounterVec,
     pub retrieval_duration: HistogramVec,
@@ -60,7 +64,7 @@ impl Metrics {
         let histograms = |name, help, labels: &[&str], buckets: &[f64]| {
             add(&registry, HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), labels))
         };
-        let by_backend = &["route", "backend"];
+        let (by_backend, by_kind) = (&["route", "backend"], &["route", "backend", "kind"]);
         let embedded = options("embedded_texts_total", "Texts embedded because the store did not hold them.");
         let metrics = Self {
             requests: counters("requests_total", "Chat requests, by how they ended.", &["route", "backend", "status"])?,
@@ -83,7 +87,14 @@ impl Metrics {
                 by_backend,
                 REQUEST_SECONDS,
             )?,
-            tokens: counters("tokens_total", "Tokens that backends reported.", &["route", "backend", "kind"])?,
+            tokens: counters("tokens_total", "Tokens, as reported or else estimated.", by_kind)?,
+            estimated_tokens: counters("estimated_tokens_total", "The estimated share of tokens_total.", by_kind)?,
+            cached_tokens: counters("cached_tokens_total", "Prompt tokens read from or written to a cache.", by_kind)?,
+            translations: counters(
+                "translations_total",
+                "Calls in another protocol than the client's.",
+                &["from", "to"],
+            )?,
             in_flight: gauge("requests_in_flight", "Chat requests that have not ended.")?,
             upstream_attempts: counters("upstream_attempts_total", "Calls to backends.", &["backend", "outcome"])?,
             tool_calls: counters(
@@ -126,6 +137,7 @@ impl Metrics {
                 IntCounter::with_opts(options("shared_limits_failures_total", "Failed calls to Redis.")),
             )?,
             recent: Recent::default(),
+            refusal_lines: LineLimit::default(),
             learned: counters("learned_examples_total", "Examples that were offered.", &["source", "outcome"])?,
             encoded: add(
                 &registry,
@@ -155,11 +167,30 @@ impl Metrics {
         self.reloads.with_label_values(&[if successful { "ok" } else { "error" }]).inc();
     }
 
-    /// `before` and `after` are the request's usage around the call.
-    pub fn judged(&self, took: Duration, before: Usage, after: Usage) {
+    pub fn judged(&self, took: Duration) {
         self.judge_duration.with_label_values::<&str>(&[]).observe(took.as_secs_f64());
-        self.judge_tokens.with_label_values(&["prompt"]).inc_by(after.prompt_tokens - before.prompt_tokens);
-        self.judge_tokens.with_label_values(&["completion"]).inc_by(after.completion_tokens - before.completion_tokens);
+    }
+
+    pub(super) fn count_tokens(&self, route: &str, account: &Account) {
+        let (backend, usage) = (&*account.backend.name, account.usage);
+        if usage.total() == 0 {
+            return;
+        }
+        for (kind, tokens) in [("prompt", usage.prompt), ("completion", usage.completion)] {
+            self.tokens.with_label_values(&[route, backend, kind]).inc_by(tokens);
+            if account.is_estimated {
+                self.estimated_tokens.with_label_values(&[route, backend, kind]).inc_by(tokens);
+            }
+            if account.purpose == Purpose::Judge {
+                self.judge_tokens.with_label_values(&[kind]).inc_by(tokens);
+            }
+        }
+        for (kind, tokens) in [("read", usage.cache_read), ("written", usage.cache_written)] {
+            if tokens > 0 {
+                self.cached_tokens.with_label_values(&[route, backend, kind]).inc_by(tokens);
+            }
+        }
+        account.cost().into_iter().for_each(|cost| self.cost.with_label_values(&[route, backend]).inc_by(cost));
     }
 
     /// How each tool's calls have ended so far.

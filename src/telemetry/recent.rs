@@ -8,6 +8,8 @@ use std::{
 use http::HeaderValue;
 use serde::{Serialize, Serializer};
 
+use super::{Account, ToolAccount};
+
 const KEPT: usize = 1000;
 
 #[derive(Clone, Serialize)]
@@ -15,15 +17,21 @@ pub struct Entry {
     #[serde(serialize_with = "as_text")]
     pub id: HeaderValue,
     pub time: u64,
+    pub api: &'static str,
+    pub key: Option<Arc<str>>,
     pub route: Arc<str>,
     pub stage: &'static str,
     pub confidence: f64,
     pub reason: String,
     pub backend: Option<Arc<str>>,
+    pub on_error: Option<Arc<str>>,
     pub status: u16,
+    pub error: Option<String>,
     pub duration_ms: f64,
     pub tokens: u64,
     pub cost: f64,
+    pub attempts: Vec<Account>,
+    pub tool_calls: Vec<ToolAccount>,
     /// Set only with `log_text`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, sync::OnceLock, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::{
     Context, KeyValue, Value,
     propagation::TextMapPropagator,
@@ -16,6 +16,8 @@ use opentelemetry_sdk::{
     propagation::TraceContextPropagator,
     trace::{SdkTracer, SdkTracerProvider},
 };
+
+use reqwest::{Certificate, ClientBuilder, Identity};
 
 use crate::error::Fault;
 
@@ -44,7 +46,10 @@ pub fn start_tracing() -> Result<Option<SdkTracerProvider>, Fault> {
     };
     let unusable =
         || Fault::new("cannot set up traces. Check OTEL_EXPORTER_OTLP_ENDPOINT and the other OTEL_ variables");
-    let client = reqwest::Client::builder().timeout(Duration::from_secs(10)).build().map_err(|_| unusable())?;
+    let client = with_certificates(reqwest::Client::builder())?
+        .timeout(Duration::from_secs(10))
+        .build()
+        .map_err(|_| unusable())?;
     let sender = Sender { client, runtime: tokio::runtime::Handle::current() };
     let exporter = SpanExporter::builder()
         .with_http()
@@ -61,6 +66,25 @@ pub fn start_tracing() -> Result<Option<SdkTracerProvider>, Fault> {
     let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
     let _ = TRACER.set(provider.tracer("pointsman"));
     Ok(Some(provider))
+}
+
+/// The collector's authority, and the gateway's own certificate if the collector asks for one.
+fn with_certificates(mut client: ClientBuilder) -> Result<ClientBuilder, Fault> {
+    let read = |name: &str| {
+        let path = setting(&[&format!("EXPORTER_OTLP_TRACES_{name}"), &format!("EXPORTER_OTLP_{name}")]);
+        let unreadable = |error| Fault(format!("cannot read the file of OTEL_EXPORTER_OTLP_{name}: {error}"));
+        path.map(std::fs::read).transpose().map_err(unreadable)
+    };
+    if let Some(pem) = read("CERTIFICATE")? {
+        let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+        client =
+            client.tls_certs_merge(roots.ok_or(Fault::new("OTEL_EXPORTER_OTLP_CERTIFICATE names no PEM certificate"))?);
+    }
+    if let Some((chain, key)) = read("CLIENT_CERTIFICATE")?.zip(read("CLIENT_KEY")?) {
+        let unusable = |_| Fault::new("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and _CLIENT_KEY must name PEM files");
+        client = client.identity(Identity::from_pem(&[chain, key].join(&b'\n')).map_err(unusable)?);
+    }
+    Ok(client)
 }
 
 /// The exporter has a thread of its own, on which reqwest cannot run.
@@ -119,6 +143,12 @@ impl Span {
     pub fn fail(&self, kind: &str) {
         self.set("error.type", || Some(kind.to_string()));
         self.0.iter().for_each(|context| context.span().set_status(Status::error("")));
+    }
+
+    pub fn add_to(&self, headers: &mut Vec<(HeaderName, HeaderValue)>) {
+        let mut traced = HeaderMap::new();
+        self.pass_on(&mut traced);
+        headers.extend(traced.iter().map(|(name, value)| (name.clone(), value.clone())));
     }
 
     /// Adds `traceparent` and `tracestate`.

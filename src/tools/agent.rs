@@ -3,22 +3,26 @@
 use super::{Context, Failure};
 use crate::{
     config::Model,
-    openai::{ChatRequest, Message, Role},
+    error::ApiError,
+    telemetry::Purpose,
+    wire::{Message, Part, Request, Role},
 };
 
 /// The conversation as the user wrote it, without the client's instructions and tool traffic.
-pub fn agent_request(original: &ChatRequest) -> ChatRequest {
-    let messages = original.messages().iter().filter_map(|message| match message.role {
-        Role::User => Some(message.clone()),
-        Role::Assistant => Some(message.text()).filter(|text| !text.is_empty()).map(|text| Message::assistant(&text)),
-        _ => None,
-    });
-    original.with_only(messages.collect())
+pub fn agent_request(original: &Request) -> Result<Request, ApiError> {
+    let mut turns = original.turns()?;
+    for turn in &mut turns {
+        turn.parts.retain(|part| match turn.role {
+            Role::User => true,
+            Role::Assistant => matches!(part, Part::Text(text) if text.has_text()),
+            _ => false,
+        });
+    }
+    Ok(original.with_only(turns.into_iter().filter(|turn| !turn.parts.is_empty()).map(Message::from).collect()))
 }
 
 pub async fn call(model: &Model, context: Context<'_>) -> Result<String, Failure> {
-    match context.link.ask(model, agent_request(context.request), context.trace).await {
-        Ok(turn) => Ok(turn.content),
-        Err(error) => Err(Failure::new("error", error.message.trim_end_matches('.'))),
-    }
+    let asking =
+        async { context.dispatcher.ask(model, agent_request(context.request)?, Purpose::Agent, context.trace).await };
+    asking.await.map(|reply| reply.text()).map_err(|error| Failure::new("error", error.message.trim_end_matches('.')))
 }

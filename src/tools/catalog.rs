@@ -45,6 +45,11 @@ impl Catalog {
     }
 
     /// For a tool that is called with no model.
+    /// Connects to the servers, and lists their tools.
+    pub async fn list(&self) -> Result<(), ApiError> {
+        self.shelf().await.map(drop)
+    }
+
     pub async fn only_function(&self) -> Result<Arc<Function>, ApiError> {
         self.shelf().await?.functions.first().cloned().ok_or_else(|| self.unavailable())
     }

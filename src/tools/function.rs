@@ -5,8 +5,15 @@ use std::sync::{Arc, OnceLock};
 use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, mcp::Server};
-use crate::config::{Binding, Tool};
+use super::{
+    Arguments,
+    binding::{self, Places},
+    mcp::Server,
+};
+use crate::{
+    config::Tool,
+    wire::{self, Json},
+};
 
 pub struct Function {
     /// A name that OpenAI accepts, unique within its route.
@@ -18,8 +25,8 @@ pub struct Function {
     pub schema: Value,
     pub(super) tool: Arc<Tool>,
     pub(super) server: Option<Arc<Server>>,
-    /// The properties that were taken out of the schema because they are bound.
-    hidden: Map<String, Value>,
+    /// For each of the tool's bindings.
+    pub(super) bound_places: Vec<Places>,
     validator: OnceLock<Option<Validator>>,
 }
 
@@ -33,33 +40,19 @@ impl Function {
     ) -> Self {
         let mut schema =
             schema.map_or_else(|| json!({"type": "object", "properties": {}}), |schema| Value::Object(schema.clone()));
-        let mut hidden = Map::new();
+        let mut bound_places = Vec::new();
         for (name, _) in &tool.bindings {
-            hidden.extend(
-                schema
-                    .get_mut("properties")
-                    .and_then(Value::as_object_mut)
-                    .and_then(|all| all.shift_remove_entry(name)),
-            );
-            if let Some(required) = schema.get_mut("required").and_then(Value::as_array_mut) {
-                required.retain(|other| other != name);
-            }
+            let places = Places::of(name, &schema);
+            places.hide(name, &mut schema);
+            bound_places.push(if server.is_some() { places } else { places.with_top(name) });
         }
         let (name, own_name, description) = (String::new(), own_name.into(), description.into());
-        Self { name, own_name, description, schema, tool, server, hidden, validator: OnceLock::new() }
+        Self { name, own_name, description, schema, tool, server, bound_places, validator: OnceLock::new() }
     }
 
-    /// Each bound argument with its declared type. Of an MCP server's tools, only those that take it get it.
-    pub(super) fn bindings(&self) -> impl Iterator<Item = (&str, &Binding, Option<&str>)> {
-        let applying =
-            self.tool.bindings.iter().filter(|(name, _)| self.server.is_none() || self.hidden.contains_key(name));
-        applying.map(|(name, binding)| {
-            (name.as_str(), binding, self.hidden.get(name).and_then(|property| property["type"].as_str()))
-        })
-    }
-
-    pub fn definition(&self) -> Value {
-        json!({"type": "function", "function": {"name": self.name, "description": self.description, "parameters": self.schema}})
+    pub fn definition(&self) -> wire::Tool {
+        let (description, schema) = (Json::of(&self.description), Json::of(&self.schema));
+        wire::Tool { name: self.name.clone(), description, schema, ..wire::Tool::default() }
     }
 
     /// The arguments in `text`, or what the model must mend.
@@ -70,11 +63,12 @@ impl Function {
         if !is_open && self.schema["properties"].as_object().is_none_or(Map::is_empty) {
             return Ok(Arguments::new());
         }
-        let parsed = if text.trim().is_empty() { Some(json!({})) } else { crate::openai::json_within(text) };
+        let parsed = if text.trim().is_empty() { Some(json!({})) } else { wire::json_within(text) };
         let Some(Value::Object(mut arguments)) = parsed else {
             return Err("the arguments must be one JSON object".into());
         };
-        arguments.retain(|name, _| (is_open || declared(name)) && !self.hidden.contains_key(name));
+        arguments.retain(|name, _| is_open || declared(name));
+        self.tool.bindings.iter().for_each(|(name, _)| binding::remove(name, &mut arguments));
         // A schema that cannot be compiled is an MCP server's, which checks for itself.
         let Some(validator) = self.validator.get_or_init(|| jsonschema::validator_for(&self.schema).ok()) else {
             return Ok(arguments);

@@ -10,7 +10,8 @@ use url::Url;
 use super::{Arguments, Context, Failure};
 use crate::{
     config::{HttpTool, Tool, places},
-    error::{hidden, root_cause},
+    error::root_cause,
+    redaction::without_secrets,
     telemetry::Span,
 };
 
@@ -36,7 +37,7 @@ pub async fn call(
         Method::GET | Method::DELETE => add_query(&mut url, &arguments),
         _ => body = Some(arguments),
     }
-    let client = context.link.upstream.clients.get(&url, CONNECT_TIME).map_err(unreachable)?;
+    let client = context.dispatcher.upstream.clients.get(&url, CONNECT_TIME).map_err(unreachable)?;
     for _ in 0..=MAX_REDIRECTS {
         let mut request = client.request(method.clone(), url.clone()).headers(context.trace.outgoing_headers(span));
         if let Some(body) = &body {
@@ -68,7 +69,7 @@ pub async fn call(
             _ if status.is_success() => Ok(text),
             // These may quote part of the credentials.
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(failure),
-            _ => Err(failure.saying(&hidden(text, &service.secrets))),
+            _ => Err(failure.saying(&without_secrets(text, &service.secrets))),
         };
     }
     Err(Failure::new("error", "it redirects too often"))

@@ -1,13 +1,14 @@
 //! Lists and calls HTTP, agent and MCP tools. Never knows about routing.
 
 mod agent;
+mod binding;
 mod catalog;
 mod function;
 mod http;
 mod mcp;
 mod selection;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ::http::HeaderMap;
 use futures::future::BoxFuture;
@@ -16,9 +17,9 @@ use serde_json::{Map, Value};
 use crate::{
     config::{Binding, Knowledge, Lookup, ToolKind},
     error::ApiError,
-    openai::ChatRequest,
-    telemetry::Trace,
-    upstream::Link,
+    telemetry::{ToolAccount, Trace, milliseconds},
+    upstream::Dispatcher,
+    wire::Request,
 };
 pub use agent::agent_request;
 pub use catalog::Catalog;
@@ -42,10 +43,10 @@ pub trait Documents: Sync {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     /// As the client sent it.
-    pub request: &'a ChatRequest,
+    pub request: &'a Request,
     pub headers: &'a HeaderMap,
     pub key_name: Option<&'a str>,
-    pub link: &'a Link,
+    pub dispatcher: &'a Dispatcher,
     pub documents: &'a dyn Documents,
     pub trace: &'a Arc<Trace>,
 }
@@ -59,7 +60,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn new(outcome: &'static str, summary: impl Into<String>) -> Self {
+    pub fn new(outcome: &'static str, summary: impl Into<String>) -> Self {
         Self { outcome, summary: summary.into(), detail: String::new() }
     }
 
@@ -80,7 +81,7 @@ impl Failure {
 impl Function {
     /// Calls the tool once. Whatever happens, it is not tried again.
     pub async fn call(&self, arguments: Arguments, context: Context<'_>) -> Result<String, Failure> {
-        let tool = &self.tool;
+        let (tool, started) = (&self.tool, context.trace.started.elapsed());
         let span = context.trace.span.working(|| format!("execute_tool {}", self.name));
         span.set("gen_ai.operation.name", || Some("execute_tool"));
         span.set("gen_ai.tool.name", || Some(self.name.clone()));
@@ -111,7 +112,7 @@ impl Function {
             if text.len() > tool.max_result { Err(Failure::too_large(tool.max_result)) } else { Ok(text) }
         };
         let result = calling.await;
-        self.count(result.as_ref().map_or_else(|failure| failure.outcome, |_| "ok"), context.trace);
+        self.account_for(result.as_ref().err(), started, context.trace);
         if let Err(failure) = &result {
             span.fail(failure.outcome);
             tracing::warn!(
@@ -124,22 +125,35 @@ impl Function {
         result
     }
 
-    pub fn count(&self, outcome: &str, trace: &Trace) {
+    /// `started` counts from the request's start.
+    pub fn account_for(&self, failure: Option<&Failure>, started: Duration, trace: &Trace) {
+        let outcome = failure.map_or("ok", |failure| failure.outcome);
         trace.metrics.tool_calls.with_label_values(&[&self.tool.name, outcome]).inc();
+        trace.ran(ToolAccount {
+            tool: self.name.clone(),
+            outcome,
+            start_ms: milliseconds(started),
+            duration_ms: milliseconds(trace.started.elapsed() - started),
+            cause: failure.map(|failure| failure.summary.clone()),
+        });
     }
 
     /// The arguments with the bound ones added, in place of any that the model made up.
     pub fn bound(&self, mut arguments: Arguments, context: Context) -> Result<Arguments, Failure> {
-        for (name, binding, kind) in self.bindings() {
-            let field = |key| context.request.fields.read::<Value>(key);
+        for ((name, binding), places) in self.tool.bindings.iter().zip(&self.bound_places) {
+            // Of an MCP server's tools, only those that can take an argument get it.
+            if !places.is_taken() {
+                binding::remove(name, &mut arguments);
+                continue;
+            }
             let value = match binding {
                 // With two of one header, the one that a trusted proxy set cannot be told from the client's.
                 Binding::Header(header) => match context.headers.get_all(header).iter().collect::<Vec<_>>()[..] {
                     [only] => str::from_utf8(only.as_bytes()).ok().map(Value::from),
                     _ => None,
                 },
-                Binding::User => field("user"),
-                Binding::Metadata(key) => field("metadata").and_then(|metadata| metadata.get(key).cloned()),
+                Binding::User => context.request.user().read(),
+                Binding::Metadata(key) => context.request.metadata().get(key).read(),
                 Binding::KeyName => context.key_name.map(Value::from),
             };
             let value = value.filter(|value| {
@@ -147,12 +161,7 @@ impl Function {
             });
             let value =
                 value.ok_or_else(|| Failure::new("unbound", format!("the request does not supply its `{name}`")))?;
-            let as_number = value
-                .as_str()
-                .filter(|_| matches!(kind, Some("integer" | "number")))
-                .and_then(|text| text.parse().ok());
-            arguments.retain(|other, _| !other.eq_ignore_ascii_case(name));
-            arguments.insert(name.into(), as_number.map_or(value, Value::Number));
+            places.fill(name, &value, &mut arguments);
         }
         Ok(arguments)
     }

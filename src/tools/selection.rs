@@ -7,9 +7,10 @@ use crate::{
     config::{ToolUse, WorkedExample},
     encoder::{EncodeError, Vector},
     error::{ApiError, Fault},
-    openai::ChatRequest,
     similarity::{Wording, best, matrix::Rows},
     store::Embedder,
+    telemetry::Trace,
+    wire::Request,
 };
 
 const SHOWN_EXAMPLES: usize = 3;
@@ -43,8 +44,9 @@ impl Catalog {
     pub async fn offer<'a>(
         &self,
         usage: &'a ToolUse,
-        request: &ChatRequest,
+        request: &Request,
         embedder: Option<&Embedder>,
+        trace: &Arc<Trace>,
     ) -> Result<Offer<'a>, ApiError> {
         let shelf = self.shelf().await?;
         let limit = shelf.limit(usage);
@@ -58,7 +60,7 @@ impl Catalog {
             ApiError::unavailable("encoder_failed", format!("The route's tools cannot be chosen: {cause}."))
         };
         let index = shelf.index(usage, embedder).await.map_err(|fault| failed(fault.0))?;
-        let vectors = match embedder.live(&said).await {
+        let vectors = match embedder.live(&said, trace).await {
             Ok(vectors) => vectors,
             Err(EncodeError::Overloaded) => return Err(ApiError::overloaded("requests waiting for the encoder")),
             // Examples only help, so the model can do without them.

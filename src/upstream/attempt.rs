@@ -1,4 +1,4 @@
-//! One call to a backend: its time limits, its errors, and its line in the metrics.
+//! One call to a backend: its time limits, its errors, and its account, which is closed however the call ends.
 
 use std::sync::{Arc, atomic::Ordering};
 
@@ -9,45 +9,18 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     health::Health,
-    transport::{Body, Failure},
+    outcome::{Outcome, Sign},
+    transport::{Body, Failure, Progress},
 };
 use crate::{
-    config::{Backend, Flavor},
-    error::{ApiError, Retry},
-    openai::Usage,
-    telemetry::{Span, Trace},
+    config::Backend,
+    error::ApiError,
+    telemetry::{Account, Purpose, Span, Trace},
+    wire::{Request, Usage},
 };
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
-    Ok,
-    Rejected,
-    RateLimited,
-    Unauthorized,
-    ServerError,
-    /// 502, 503 or 504: the server says that it is not working, whatever the request.
-    Unavailable,
-    Unreachable,
-    Timeout,
-    Broken,
-    Cancelled,
-}
-
-impl Outcome {
-    fn label(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Rejected => "rejected",
-            Self::RateLimited => "rate_limited",
-            Self::Unauthorized => "unauthorized",
-            Self::ServerError | Self::Unavailable => "server_error",
-            Self::Unreachable => "unreachable",
-            Self::Timeout => "timeout",
-            Self::Broken => "broken",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
+/// A backend that only pings is given this many times its `idle` limit.
+const PINGED_PATIENCE: u32 = 5;
 
 /// One replica of a backend.
 #[derive(Clone)]
@@ -55,160 +28,33 @@ pub struct Endpoint {
     pub backend: Arc<Backend>,
     pub position: usize,
     pub health: Arc<Health>,
-    /// The call is the gateway's own test of the replica.
-    pub is_probe: bool,
+}
+
+/// What the prompt is estimated from, if the backend does not count it.
+pub enum Prompt {
+    Request(Arc<Request>),
+    Tokens(usize),
 }
 
 pub struct Attempt {
-    pub backend: Arc<Backend>,
     pub endpoint: Endpoint,
     pub trace: Arc<Trace>,
-    /// The latest count: some backends repeat a running total in every chunk.
-    pub usage: Option<Usage>,
-    /// An estimate of the output, for a backend that counts none.
-    pub output_tokens: u64,
     pub span: Span,
-    /// `None` once the first byte of the body has come.
-    first_byte_deadline: Option<Instant>,
-    ended: bool,
-}
-
-impl Attempt {
-    pub fn new(endpoint: &Endpoint, operation: &'static str, trace: Arc<Trace>) -> Self {
-        let backend = &endpoint.backend;
-        let span = trace
-            .span
-            .calling(|| format!("{operation} {}", backend.model.as_deref().unwrap_or_default()).trim_end().into());
-        span.set("gen_ai.operation.name", || Some(operation));
-        span.set("gen_ai.provider.name", || {
-            Some(if backend.flavor == Flavor::Azure { "azure.ai.openai" } else { "openai" })
-        });
-        span.set("gen_ai.request.model", || backend.model.clone());
-        span.set("server.address", || backend.replicas[endpoint.position].url.host_str().map(String::from));
-        span.set("pointsman.backend", || Some(backend.name.clone()));
-        endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
-        let first_byte_deadline = Some(Instant::now() + endpoint.backend.timeouts.first_byte);
-        Self {
-            backend: endpoint.backend.clone(),
-            endpoint: endpoint.clone(),
-            trace,
-            usage: None,
-            output_tokens: 0,
-            span,
-            first_byte_deadline,
-            ended: false,
-        }
-    }
-
-    pub fn deadline(&self) -> Instant {
-        self.first_byte_deadline.unwrap_or_else(|| Instant::now() + self.backend.timeouts.idle)
-    }
-
-    /// Only the first outcome counts.
-    pub fn end(&mut self, outcome: Outcome) {
-        if std::mem::replace(&mut self.ended, true) {
-            return;
-        }
-        let (backend, Endpoint { health, position, is_probe, .. }) = (&*self.backend.name, &self.endpoint);
-        health.in_flight.fetch_sub(1, Ordering::Relaxed);
-        match health.note(outcome, *is_probe) {
-            Some(true) => tracing::info!(backend, replica = position, "a backend is answering again"),
-            Some(false) => {
-                tracing::warn!(backend, replica = position, outcome = outcome.label(), "a backend keeps failing")
-            }
-            None => {}
-        }
-        self.trace.metrics.upstream_attempts.with_label_values(&[backend, outcome.label()]).inc();
-        match self.usage {
-            Some(usage) => self.trace.used(&self.backend, usage),
-            None => self.trace.unreported(self.output_tokens),
-        }
-        let span = std::mem::take(&mut self.span);
-        span.set("gen_ai.usage.input_tokens", || self.usage.map(|usage| usage.prompt_tokens as i64));
-        span.set("gen_ai.usage.output_tokens", || self.usage.map(|usage| usage.completion_tokens as i64));
-        if outcome != Outcome::Ok {
-            span.fail(outcome.label());
-        }
-    }
-
-    /// The next bytes of the body, or the reason that there are none. The attempt is not ended.
-    pub async fn read(&mut self, body: &mut Body) -> Result<Option<Bytes>, Interruption> {
-        // Bytes that are already there need no timer.
-        let read = match body.next().now_or_never() {
-            Some(read) => read,
-            None => timeout_at(self.deadline(), body.next()).await.map_err(|_| Interruption::Timeout)?,
-        };
-        self.first_byte_deadline = None;
-        read.map_err(Interruption::Transport)
-    }
-
-    pub async fn read_whole(&mut self, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
-        let (mut earlier, mut latest) = (BytesMut::new(), Bytes::new());
-        while let Some(bytes) = self.read(&mut body).await.map_err(|cause| self.interrupted(cause))? {
-            earlier.extend_from_slice(&std::mem::replace(&mut latest, bytes));
-            if earlier.len() + latest.len() > limit {
-                return Err(self.unusable(&format!("more than {} MiB", limit >> 20)));
-            }
-        }
-        // Most replies come in one piece, which needs no copy.
-        if earlier.is_empty() {
-            return Ok(latest);
-        }
-        earlier.extend_from_slice(&latest);
-        Ok(earlier.freeze())
-    }
-
-    pub fn interrupted(&mut self, cause: Interruption) -> ApiError {
-        match cause {
-            Interruption::Timeout => self.timed_out(),
-            Interruption::Transport(error) => self.transport(error),
-        }
-    }
-
-    pub fn timed_out(&mut self) -> ApiError {
-        self.end(Outcome::Timeout);
-        let (name, timeouts) = (&self.backend.name, self.backend.timeouts);
-        let (key, limit) = if self.first_byte_deadline.is_some() {
-            ("first_byte", timeouts.first_byte)
-        } else {
-            ("idle", timeouts.idle)
-        };
-        let limit = humantime::format_duration(limit);
-        let message =
-            format!("The backend `{name}` sent nothing for {limit}. The limit is `backends.{name}.timeouts.{key}`.");
-        ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message).retried(Retry::MayBeBilled)
-    }
-
-    pub fn transport(&mut self, Failure { cause, is_connect }: Failure) -> ApiError {
-        let is_tls = cause.to_lowercase().contains("certificate");
-        self.trace.caused_by(cause);
-        if !is_connect {
-            return self.cut_off();
-        }
-        self.end(Outcome::Unreachable);
-        let name = &self.backend.name;
-        let fix = match is_tls {
-            true => "Its certificate is not trusted: add its authority to the system's root certificates".into(),
-            false => format!("Start it, or correct `backends.{name}.url`"),
-        };
-        ApiError::bad_gateway("backend_unreachable", format!("Cannot connect to the backend `{name}`. {fix}."))
-            .retried(Retry::Elsewhere)
-    }
-
-    pub fn cut_off(&mut self) -> ApiError {
-        self.end(Outcome::Broken);
-        let message = format!("The backend `{}` stopped before its answer was complete.", self.backend.name);
-        ApiError::bad_gateway("backend_interrupted", message).retried(Retry::Elsewhere)
-    }
-
-    pub fn unusable(&mut self, what: &str) -> ApiError {
-        self.end(Outcome::Broken);
-        ApiError::bad_gateway(
-            "backend_invalid_reply",
-            format!("The backend `{}` answered with {what}.", self.backend.name),
-        )
-        .retried(Retry::Elsewhere)
-    }
+    purpose: Purpose,
+    pub prompt: Prompt,
+    /// The model's name is the client's, so a failure may be that client's doing.
+    pub has_clients_model: bool,
+    pub progress: Progress,
+    pub status: Option<StatusCode>,
+    pub provider_request_id: Option<String>,
+    pub cause: Option<String>,
+    pub reported: Usage,
+    pub estimated_output: u64,
+    started: Instant,
+    first_byte: Option<Instant>,
+    last_work: Instant,
+    deadline: Instant,
+    is_closed: bool,
 }
 
 pub enum Interruption {
@@ -216,8 +62,234 @@ pub enum Interruption {
     Transport(Failure),
 }
 
+impl Attempt {
+    pub fn new(endpoint: &Endpoint, purpose: Purpose, prompt: Prompt, trace: &Arc<Trace>) -> Self {
+        let backend = &endpoint.backend;
+        let operation = if matches!(prompt, Prompt::Request(_)) { "chat" } else { "embeddings" };
+        let model = backend.model();
+        let span = trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
+        span.set("gen_ai.operation.name", || Some(operation));
+        span.set("gen_ai.provider.name", || Some(backend.flavor.provider_name()));
+        span.set("gen_ai.request.model", || model.map(String::from));
+        span.set("server.address", || backend.replicas[endpoint.position].url.host_str().map(String::from));
+        span.set("pointsman.backend", || Some(backend.name.clone()));
+        endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
+        let started = Instant::now();
+        Self {
+            endpoint: endpoint.clone(),
+            trace: trace.clone(),
+            span,
+            purpose,
+            prompt,
+            has_clients_model: model.is_none(),
+            progress: Progress::default(),
+            status: None,
+            provider_request_id: None,
+            cause: None,
+            reported: Usage::default(),
+            estimated_output: 0,
+            started,
+            first_byte: None,
+            last_work: started,
+            deadline: started + backend.timeouts.first_byte,
+            is_closed: false,
+        }
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.endpoint.backend
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// The backend has sent a part of its answer. Comments and white space are none.
+    pub fn worked(&mut self) {
+        self.last_work = Instant::now();
+        self.first_byte.get_or_insert(self.last_work);
+        self.deadline = self.last_work + self.backend().timeouts.idle;
+    }
+
+    /// A model that thinks in private may send nothing else for minutes.
+    pub fn pinged(&mut self) {
+        let idle = self.backend().timeouts.idle;
+        if self.first_byte.is_some() {
+            self.deadline = (Instant::now() + idle).min(self.last_work + idle * PINGED_PATIENCE);
+        }
+    }
+
+    /// Lets go of the request's body, which a long stream must not keep in memory.
+    pub fn release_request(&mut self) {
+        self.prompt = Prompt::Tokens(self.prompt_tokens());
+    }
+
+    fn prompt_tokens(&self) -> usize {
+        match &self.prompt {
+            Prompt::Request(request) => request.estimated_tokens(),
+            Prompt::Tokens(tokens) => *tokens,
+        }
+    }
+
+    /// What the backend reported, and estimates for what it did not. A refusal costs nothing.
+    fn charge(&self, outcome: Outcome) -> Usage {
+        let was_refused = self.status.is_some_and(|status| !status.is_success());
+        if was_refused || !self.progress.is_sent || matches!(outcome, Outcome::Stale | Outcome::Rejected) {
+            return self.reported;
+        }
+        let Usage { prompt, completion, .. } = self.reported;
+        let is_final = outcome == Outcome::Ok && completion > 0;
+        Usage {
+            prompt: if prompt > 0 { prompt } else { self.prompt_tokens().max(1) as u64 },
+            completion: if is_final { completion } else { completion.max(self.estimated_output) },
+            ..self.reported
+        }
+    }
+
+    /// Closes the account, and returns what is charged. Only the first outcome counts.
+    pub fn close(&mut self, outcome: Outcome) -> Usage {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return Usage::default();
+        }
+        self.note_health(outcome);
+        let (usage, span) = (self.charge(outcome), std::mem::take(&mut self.span));
+        span.set("gen_ai.usage.input_tokens", || Some(usage.prompt as i64).filter(|_| usage.total() > 0));
+        span.set("gen_ai.usage.output_tokens", || Some(usage.completion as i64).filter(|_| usage.total() > 0));
+        span.set("pointsman.usage_estimated", || (usage != self.reported).then_some(true));
+        if outcome != Outcome::Ok {
+            span.fail(outcome.label());
+        }
+        if outcome != Outcome::Unsent {
+            self.trace.metrics.upstream_attempts.with_label_values(&[&self.backend().name, outcome.label()]).inc();
+        }
+        self.trace.called(Account {
+            backend: self.endpoint.backend.clone(),
+            replica: self.endpoint.position,
+            purpose: self.purpose,
+            outcome: outcome.label(),
+            status: self.status.map(|status| status.as_u16()),
+            started: self.started.into_std().saturating_duration_since(self.trace.started),
+            connecting: self.progress.connecting,
+            first_byte: self.first_byte.map(|instant| instant - self.started),
+            took: self.started.elapsed(),
+            usage,
+            is_estimated: usage != self.reported,
+            cause: self.cause.take(),
+            provider_request_id: self.provider_request_id.take(),
+        });
+        usage
+    }
+
+    fn note_health(&self, outcome: Outcome) {
+        let (backend, Endpoint { health, position: replica, .. }) = (&*self.backend().name, &self.endpoint);
+        health.in_flight.fetch_sub(1, Ordering::Relaxed);
+        let is_clients_doing = self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden);
+        match health.note(if is_clients_doing { Sign::None } else { outcome.sign() }, self.purpose == Purpose::Probe) {
+            Some(true) => tracing::info!(backend, replica, "a backend is answering again"),
+            Some(false) => {
+                let (outcome, cause) = (outcome.label(), self.cause.as_deref());
+                tracing::warn!(backend, replica, outcome, cause, "a backend keeps failing");
+            }
+            None => {}
+        }
+    }
+
+    /// Closes the account with a failure, and says what the client may hear of it.
+    pub fn fail(&mut self, outcome: Outcome, error: ApiError) -> ApiError {
+        self.cause.get_or_insert_with(|| error.message.clone());
+        self.close(outcome);
+        error.retried(outcome.retry())
+    }
+
+    /// The next bytes of the body, or the reason that there are none. The account stays open.
+    pub async fn read(&mut self, body: &mut Body) -> Result<Option<Bytes>, Interruption> {
+        // Bytes that are already there need no timer.
+        let read = match body.next().now_or_never() {
+            Some(read) => read,
+            None => timeout_at(self.deadline, body.next()).await.map_err(|_| Interruption::Timeout)?,
+        };
+        read.map_err(Interruption::Transport)
+    }
+
+    /// Whether nothing but filler has come for too long.
+    pub fn is_overdue(&self) -> bool {
+        Instant::now() > self.deadline
+    }
+
+    /// `Ok(None)` for a body of more than `limit` bytes.
+    pub async fn read_whole(&mut self, mut body: Body, limit: usize) -> Result<Option<Bytes>, Interruption> {
+        let (mut earlier, mut latest) = (BytesMut::new(), Bytes::new());
+        while let Some(bytes) = self.read(&mut body).await? {
+            let is_comment = self.first_byte.is_none() && bytes.trim_ascii_start().starts_with(b":");
+            if !is_comment && !bytes.trim_ascii().is_empty() {
+                self.worked();
+            }
+            earlier.extend_from_slice(&std::mem::replace(&mut latest, bytes));
+            if earlier.len() + latest.len() > limit {
+                return Ok(None);
+            }
+        }
+        // Most replies come in one piece, which needs no copy.
+        if earlier.is_empty() {
+            return Ok(Some(latest));
+        }
+        earlier.extend_from_slice(&latest);
+        Ok(Some(earlier.freeze()))
+    }
+
+    pub fn interrupted(&mut self, cause: Interruption) -> ApiError {
+        let name = self.backend().name.clone();
+        let failure = match cause {
+            Interruption::Timeout => return self.timed_out(),
+            Interruption::Transport(failure) => failure,
+        };
+        self.trace.caused_by(failure.cause().into());
+        self.cause = Some(failure.cause().into());
+        match failure {
+            Failure::Connect(cause) => {
+                let fix = match cause.to_lowercase().contains("certificate") {
+                    true => {
+                        "Its certificate is not trusted: add its authority to the system's root certificates".into()
+                    }
+                    false => format!("Start it, or correct `backends.{name}.url`"),
+                };
+                let message = format!("Cannot connect to the backend `{name}`. {fix}.");
+                self.fail(Outcome::Unreachable, ApiError::bad_gateway("backend_unreachable", message))
+            }
+            Failure::Stale(_) => self.cut_off(Outcome::Stale),
+            Failure::Midway(_) => self.cut_off(Outcome::Broken),
+        }
+    }
+
+    fn timed_out(&mut self) -> ApiError {
+        let (name, timeouts) = (&self.backend().name, self.backend().timeouts);
+        let (key, limit) =
+            if self.first_byte.is_none() { ("first_byte", timeouts.first_byte) } else { ("idle", timeouts.idle) };
+        let limit = humantime::format_duration(limit);
+        let message =
+            format!("The backend `{name}` sent nothing for {limit}. The limit is `backends.{name}.timeouts.{key}`.");
+        self.fail(Outcome::Timeout, ApiError::new(StatusCode::GATEWAY_TIMEOUT, "backend_timeout", message))
+    }
+
+    pub fn cut_off(&mut self, outcome: Outcome) -> ApiError {
+        let message = format!("The backend `{}` stopped before its answer was complete.", self.backend().name);
+        self.fail(outcome, ApiError::bad_gateway("backend_interrupted", message))
+    }
+
+    pub fn unusable(&mut self, what: &str) -> ApiError {
+        let message = format!("The backend `{}` answered with {what}.", self.backend().name);
+        self.fail(Outcome::Broken, ApiError::bad_gateway("backend_invalid_reply", message))
+    }
+
+    pub fn gave_up(&mut self, reason: &str) -> ApiError {
+        let message =
+            format!("The model of the backend `{}` gave up, with the reason `{reason}`.", self.backend().name);
+        self.fail(Outcome::ServerError, ApiError::bad_gateway("backend_error", message))
+    }
+}
+
 impl Drop for Attempt {
     fn drop(&mut self) {
-        self.end(Outcome::Cancelled);
+        self.close(if self.progress.is_sent { Outcome::Cancelled } else { Outcome::Unsent });
     }
 }

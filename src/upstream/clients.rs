@@ -1,4 +1,4 @@
-//! HTTP clients, each with its pool of connections.
+//! HTTP clients for tools, each with its pool of connections.
 
 use std::{
     collections::HashMap,
@@ -10,8 +10,11 @@ use reqwest::{Client, redirect};
 use url::{Host, Url};
 
 pub(super) const USER_AGENT: &str = concat!("pointsman/", env!("CARGO_PKG_VERSION"));
-/// Below the 5 s after which uvicorn and llama.cpp close an idle connection, so that a request never races that.
-pub(super) const PLAIN_IDLE_TIME: Duration = Duration::from_secs(4);
+
+/// How long an unused connection is kept. uvicorn and llama.cpp close theirs after 5 s, and balancers after 60 s.
+pub(super) fn idle_time(url: &Url) -> Duration {
+    Duration::from_secs(if url.scheme() == "https" { 50 } else { 4 })
+}
 
 /// What reqwest can set only for a whole client.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,7 +33,7 @@ impl Clients {
         if let Some(client) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&settings) {
             return Ok(client.clone());
         }
-        let client = build(settings)?;
+        let client = build(settings, idle_time(url))?;
         Ok(self.0.write().unwrap_or_else(PoisonError::into_inner).entry(settings).or_insert(client).clone())
     }
 }
@@ -44,13 +47,15 @@ pub(super) fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn build(settings: Settings) -> reqwest::Result<Client> {
+fn build(settings: Settings, idle_time: Duration) -> reqwest::Result<Client> {
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         // A redirect to another host would take `api-key` and the configured headers along.
         .redirect(redirect::Policy::none())
         .connect_timeout(settings.connect_timeout)
-        .pool_idle_timeout(if settings.tls { Duration::from_secs(50) } else { PLAIN_IDLE_TIME });
+        // On a shared HTTP/2 connection, one stalled call would hold up the others.
+        .http1_only()
+        .pool_idle_timeout(idle_time);
     if settings.loopback {
         builder = builder.no_proxy();
     }

@@ -4,80 +4,123 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Reply, Upstream, attempt::Endpoint, health::Standing};
+use super::{Availability, Reply, Terms, Upstream, attempt::Endpoint, call::Miss};
 use crate::{
     config::{Backend, Failover, Model},
     error::{ApiError, Retry},
-    openai::{ChatRequest, Message, Turn},
-    telemetry::Trace,
+    telemetry::{Purpose, Trace},
+    wire::{Completion, Message, OVERFLOW, Request, embeddings},
 };
 
 /// The connections, with one config's rules for using them.
 #[derive(Clone)]
-pub struct Link {
+pub struct Dispatcher {
     pub upstream: Arc<Upstream>,
     pub policy: Failover,
 }
 
-impl Link {
+/// What one replica is asked.
+#[derive(Clone)]
+pub enum Work {
+    Chat(Arc<Request>),
+    Embeddings(Arc<embeddings::Request>),
+}
+
+impl Dispatcher {
     /// For a reply that the gateway reads whole.
-    pub async fn ask(&self, model: &Model, mut request: ChatRequest, trace: &Arc<Trace>) -> Result<Turn, ApiError> {
+    pub async fn ask(
+        &self,
+        model: &Model,
+        mut request: Request,
+        purpose: Purpose,
+        trace: &Arc<Trace>,
+    ) -> Result<Completion, ApiError> {
         model.apply_to(&mut request);
         request.set_streaming(false);
-        let mut turn = Turn::default();
-        if let (_, Reply::Whole(body)) =
-            self.chat(&model.backends, |_| request.clone(), Wait::ForHeaders, trace).await?
-        {
-            turn.absorb(&body);
-        }
-        Ok(turn)
+        let request = Arc::new(request);
+        self.chat(&model.backends, |_| request.clone(), Terms::read_for(purpose), trace)
+            .await?
+            .1
+            .into_completion()
+            .await
     }
 
-    /// `request_for` builds each backend's request afresh. Returns the backend that answered.
+    /// `request_for` gives each backend's request. Returns the backend that answered.
     pub async fn chat(
         &self,
         backends: &[Arc<Backend>],
-        request_for: impl Fn(&Arc<Backend>) -> ChatRequest,
-        wait: Wait,
+        request_for: impl Fn(&Backend) -> Arc<Request>,
+        terms: Terms,
+        trace: &Arc<Trace>,
+    ) -> Result<(Arc<Backend>, Reply), ApiError> {
+        self.try_in_turn(backends, |backend| Work::Chat(request_for(backend)), terms, trace).await
+    }
+
+    /// `backends` must all have one model, because another's vectors would not be comparable.
+    pub async fn embeddings(
+        &self,
+        backends: &[Arc<Backend>],
+        request: embeddings::Request,
+        purpose: Purpose,
+        trace: &Arc<Trace>,
+    ) -> Result<Bytes, ApiError> {
+        let work = Work::Embeddings(Arc::new(request));
+        match self.try_in_turn(backends, |_| work.clone(), Terms::read_for(purpose), trace).await? {
+            (_, Reply::Relayed(body)) => Ok(body),
+            _ => Err(no_backend()),
+        }
+    }
+
+    /// One call to one replica, with no failover.
+    pub async fn probe(
+        &self,
+        backend: &Arc<Backend>,
+        position: usize,
+        work: Work,
+        trace: &Arc<Trace>,
+    ) -> Result<Reply, ApiError> {
+        let endpoint = Endpoint { backend: backend.clone(), position, health: Arc::default() };
+        let reply = work.put_to(&self.upstream, &endpoint, Terms::read_for(Purpose::Evaluation), trace).await;
+        reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)
+    }
+
+    async fn try_in_turn(
+        &self,
+        backends: &[Arc<Backend>],
+        work_for: impl Fn(&Backend) -> Work,
+        terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
         let (endpoints, mut attempts) = (self.ordered(backends), 0);
-        let (mut failure, mut unfit) = (None::<ApiError>, None);
-        for (position, (standing, endpoint)) in endpoints.iter().enumerate() {
-            let request = request_for(&endpoint.backend);
-            if let Err(error) = fits(&endpoint.backend, &request) {
+        let (mut failure, mut unfit) = (None::<(&Endpoint, ApiError)>, None);
+        for (position, (availability, endpoint)) in endpoints.iter().enumerate() {
+            let work = work_for(&endpoint.backend);
+            if let Err(error) = work.fits(&endpoint.backend) {
                 unfit = unfit.or(Some(error));
                 continue;
             }
             if attempts == 0 && endpoints.len() > 1 {
-                self.upstream.budget.earn(&self.policy);
-                self.probe_doubtful(&endpoints, &request, trace);
-            } else if attempts > 0 && (*standing == Standing::Limited || !self.may_retry(attempts)) {
+                self.upstream.retries.earn(&self.policy);
+                self.probe_doubtful(&endpoints, &work, trace);
+            } else if attempts > 0 && (*availability == Availability::Limited || !self.may_retry(attempts)) {
                 break;
             }
-            attempts += 1;
-            let awaits_output = wait == Wait::ForOutput || position + 1 < endpoints.len();
-            match self.upstream.chat(endpoint, request, awaits_output, trace).await {
+            let terms = Terms { awaits_output: terms.awaits_output || position + 1 < endpoints.len(), ..terms };
+            match work.put_to(&self.upstream, endpoint, terms, trace).await {
                 Ok(reply) => return Ok((endpoint.backend.clone(), reply)),
-                Err(error) if self.moves_on(&error) => {
+                Err(Miss::Unfit(error)) => unfit = unfit.or(Some(error)),
+                Err(Miss::Failed(error)) if self.moves_on(&error) => {
+                    attempts += 1;
                     // The failure of a replica that was known to be down says less than the one before it.
-                    failure = failure.filter(|_| *standing == Standing::Down).or(Some(error));
+                    failure = failure.filter(|_| *availability == Availability::Down).or(Some((endpoint, error)));
                 }
-                Err(error) => return Err(error),
+                Err(Miss::Failed(error)) => return Err(error),
             }
         }
-        Err(failure.or(unfit).unwrap_or_else(no_backend))
-    }
-
-    pub async fn embeddings(&self, backend: &Arc<Backend>, body: Bytes, trace: &Arc<Trace>) -> Result<Bytes, ApiError> {
-        let mut result = Err(no_backend());
-        for (_, endpoint) in self.ordered(std::slice::from_ref(backend)).iter().take(self.policy.max_attempts) {
-            result = self.upstream.embeddings(endpoint, body.clone(), trace).await;
-            if !result.as_ref().is_err_and(|error| self.moves_on(error)) {
-                break;
-            }
+        if let Some((endpoint, _)) = failure.as_ref().filter(|_| terms.names_backend()) {
+            trace.answering_with(&endpoint.backend.name, Vec::new());
         }
-        result
+        Err(failure.map(|(_, error)| error).or(unfit).unwrap_or_else(no_backend))
     }
 
     fn moves_on(&self, error: &ApiError) -> bool {
@@ -85,11 +128,11 @@ impl Link {
     }
 
     fn may_retry(&self, attempts: usize) -> bool {
-        attempts < self.policy.max_attempts && self.upstream.budget.spend(&self.policy)
+        attempts < self.policy.max_attempts && self.upstream.retries.spend(&self.policy)
     }
 
     /// Healthy ones first, backend by backend. Within a backend, by a draw that favours weight and few open calls.
-    fn ordered(&self, backends: &[Arc<Backend>]) -> Vec<(Standing, Endpoint)> {
+    fn ordered(&self, backends: &[Arc<Backend>]) -> Vec<(Availability, Endpoint)> {
         let mut all = Vec::new();
         for (rank, backend) in backends.iter().enumerate() {
             for (position, replica) in backend.replicas.iter().enumerate() {
@@ -99,56 +142,72 @@ impl Link {
                 } else {
                     -fastrand::f32().max(1e-9).ln() * (1 + health.load()) as f32 / replica.weight as f32
                 };
-                all.push((
-                    health.standing(),
-                    rank,
-                    draw,
-                    Endpoint { backend: backend.clone(), position, health, is_probe: false },
-                ));
+                all.push((health.availability(), rank, draw, Endpoint { backend: backend.clone(), position, health }));
             }
         }
         all.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then(a.2.total_cmp(&b.2)));
-        all.into_iter().map(|(standing, _, _, endpoint)| (standing, endpoint)).collect()
+        all.into_iter().map(|(availability, _, _, endpoint)| (availability, endpoint)).collect()
     }
 
     /// Asks for one token in the background, so that no client's request is the experiment.
-    fn probe_doubtful(&self, endpoints: &[(Standing, Endpoint)], like: &ChatRequest, trace: &Trace) {
-        let is_due = |endpoint: &Endpoint| endpoint.health.claim_probe(|| self.upstream.budget.spend(&self.policy));
-        for (_, endpoint) in
-            endpoints.iter().filter(|(standing, endpoint)| *standing != Standing::Limited && is_due(endpoint))
-        {
-            let mut request = like.with_only(vec![Message::user("ping")]);
-            request.fields.set("max_tokens", &1);
-            let (upstream, endpoint) = (self.upstream.clone(), Endpoint { is_probe: true, ..endpoint.clone() });
+    fn probe_doubtful(&self, endpoints: &[(Availability, Endpoint)], like: &Work, trace: &Trace) {
+        let is_due = |endpoint: &Endpoint| endpoint.health.claim_probe(|| self.upstream.retries.spend(&self.policy));
+        let doubtful = endpoints.iter().filter(|(state, endpoint)| *state != Availability::Limited && is_due(endpoint));
+        for (_, endpoint) in doubtful {
+            let (upstream, endpoint, work) = (self.upstream.clone(), endpoint.clone(), like.probe());
             let trace = Trace::internal(trace.metrics.clone());
-            tokio::spawn(async move { upstream.chat(&endpoint, request, false, &trace).await.is_ok() });
+            tokio::spawn(async move {
+                work.put_to(&upstream, &endpoint, Terms::read_for(Purpose::Probe), &trace).await.is_ok()
+            });
         }
     }
 }
 
-/// When a stream counts as begun. With another backend left to try, it is always at the first output.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Wait {
-    ForHeaders,
-    ForOutput,
-}
-
-fn fits(backend: &Backend, request: &ChatRequest) -> Result<(), ApiError> {
-    let name = &backend.name;
-    if backend.vision == Some(false) && request.messages().iter().any(Message::has_images) {
-        return Err(ApiError::invalid(
-            "messages",
-            format!("The conversation holds an image, and the backend `{name}` cannot read images."),
-        ));
-    }
-    match backend.context_window.map(|window| (window, request.estimated_tokens())) {
-        Some((window, tokens)) if tokens > window => {
-            let message = format!(
-                "The prompt has about {tokens} tokens, and the context window of the backend `{name}` is {window}."
-            );
-            Err(ApiError { code: "context_length_exceeded", ..ApiError::invalid("messages", message) })
+impl Work {
+    async fn put_to(
+        &self,
+        upstream: &Upstream,
+        to: &Endpoint,
+        terms: Terms,
+        trace: &Arc<Trace>,
+    ) -> Result<Reply, Miss> {
+        match self {
+            Self::Chat(request) => upstream.chat(to, request, terms, trace).await,
+            Self::Embeddings(request) => {
+                if terms.names_backend() {
+                    trace.answering_with(&to.backend.name, Vec::new());
+                }
+                Box::pin(upstream.embeddings(to, request, terms, trace)).await.map(Reply::Relayed).map_err(Miss::Failed)
+            }
         }
-        _ => Ok(()),
+    }
+
+    fn probe(&self) -> Self {
+        let Self::Chat(like) = self else {
+            return Self::Embeddings(Arc::new(embeddings::Request::of(&["ping".into()])));
+        };
+        let mut request = like.with_only(vec![Message::user("ping")]);
+        request.limit_output(1);
+        Self::Chat(Arc::new(request))
+    }
+
+    fn fits(&self, backend: &Backend) -> Result<(), ApiError> {
+        let (Self::Chat(request), name) = (self, &backend.name) else { return Ok(()) };
+        if backend.vision == Some(false) && request.has_images() {
+            let message = format!("The conversation holds an image, and the backend `{name}` cannot read images.");
+            return Err(ApiError::invalid("messages", message));
+        }
+        match backend.context_window.map(|window| (window, request.estimated_tokens())) {
+            Some((window, tokens)) if tokens > window => {
+                // Claude Code reads the two numbers, in this form, to know how much to compact.
+                let message = format!(
+                    "The prompt is too long: {tokens} tokens > {window} maximum, which is the context window of the \
+                     backend `{name}`. The count is an estimate."
+                );
+                Err(ApiError { code: OVERFLOW, ..ApiError::invalid("messages", message) })
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -11,18 +11,22 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::attempt::Outcome;
-use crate::config::Replica;
+use super::outcome::Sign;
+use crate::{
+    breaker::{Breaker, Policy},
+    config::Replica,
+    wire::Concessions,
+};
 
-/// This many failures in a row put a replica in doubt.
-const MAX_FAILURES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const MAX_PAUSE: Duration = Duration::from_secs(16);
+const POLICY: Policy =
+    Policy { failures: 3, first_pause: Duration::from_secs(1), longest_pause: Duration::from_secs(16) };
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// A provider may change what a model takes, so the full request is tried again after this long.
+const CONCESSIONS_LAST: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum Availability {
     Up,
     /// Tried only when all others have failed.
     Down,
@@ -30,28 +34,35 @@ pub enum Standing {
     Limited,
 }
 
-#[derive(Default)]
-struct State {
-    failures: u32,
-    is_down: bool,
+struct Observations {
+    breaker: Breaker,
+    /// Failures in a row that one client could have caused. Enough of them call for a probe.
+    suspicions: u32,
     limited_until: Option<Instant>,
-    probe_at: Option<Instant>,
-    pause: Duration,
+    /// For one model, until a time.
+    concessions: Option<(String, Concessions, Instant)>,
 }
 
-#[derive(Default)]
 pub struct Health {
     pub in_flight: AtomicUsize,
-    state: Mutex<State>,
+    observed: Mutex<Observations>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        let observed =
+            Observations { breaker: Breaker::new(POLICY), suspicions: 0, limited_until: None, concessions: None };
+        Self { in_flight: AtomicUsize::new(0), observed: Mutex::new(observed) }
+    }
 }
 
 impl Health {
-    pub fn standing(&self) -> Standing {
-        let state = self.state();
-        match state.limited_until {
-            Some(until) if Instant::now() < until => Standing::Limited,
-            _ if state.is_down => Standing::Down,
-            _ => Standing::Up,
+    pub fn availability(&self) -> Availability {
+        let observed = self.observed();
+        match observed.limited_until {
+            Some(until) if Instant::now() < until => Availability::Limited,
+            _ if observed.breaker.is_open() => Availability::Down,
+            _ => Availability::Up,
         }
     }
 
@@ -60,41 +71,51 @@ impl Health {
     }
 
     /// Returns whether this takes the replica down (`false`) or brings it back (`true`).
-    pub(super) fn note(&self, outcome: Outcome, is_probe: bool) -> Option<bool> {
-        let mut state = self.state();
-        let was_down = state.is_down;
-        match outcome {
-            Outcome::Cancelled => {}
-            Outcome::Ok | Outcome::Rejected | Outcome::RateLimited => {
-                *state = State { limited_until: state.limited_until, ..State::default() }
+    pub(super) fn note(&self, sign: Sign, is_probe: bool) -> Option<bool> {
+        let mut observed = self.observed();
+        match sign {
+            Sign::None => None,
+            Sign::Working => {
+                observed.suspicions = 0;
+                observed.breaker.succeeded().then_some(true)
             }
-            _ => {
-                state.failures = state.failures.saturating_add(1);
-                // One client's requests can cause any other failure, so those count only if the gateway's own fails too.
-                let is_outage =
-                    is_probe || matches!(outcome, Outcome::Unreachable | Outcome::Unauthorized | Outcome::Unavailable);
-                state.is_down |= is_outage && state.failures >= MAX_FAILURES;
-                if is_probe || state.failures == MAX_FAILURES {
-                    state.pause =
-                        if state.is_down { (state.pause * 2).clamp(FIRST_PAUSE, MAX_PAUSE) } else { Duration::ZERO };
-                    state.probe_at = Some(Instant::now() + state.pause);
-                }
+            _ if is_probe => observed.breaker.open().then_some(false),
+            Sign::Outage => observed.breaker.failed().then_some(false),
+            Sign::Suspect => {
+                observed.suspicions = observed.suspicions.saturating_add(1);
+                None
             }
         }
-        (state.is_down != was_down).then_some(was_down)
     }
 
     pub(super) fn limit(&self, pause: Duration) {
-        self.state().limited_until = Some(Instant::now() + pause.min(MAX_RETRY_AFTER));
+        self.observed().limited_until = Some(Instant::now() + pause.min(MAX_RETRY_AFTER));
     }
 
     /// True for one caller each time that a probe is due.
     pub(super) fn claim_probe(&self, may_spend: impl FnOnce() -> bool) -> bool {
-        self.state().probe_at.take_if(|due| *due <= Instant::now() && may_spend()).is_some()
+        let mut observed = self.observed();
+        let is_suspect = !observed.breaker.is_open() && observed.suspicions >= POLICY.failures;
+        let is_claimed = (is_suspect || observed.breaker.is_trial_due()) && may_spend() && observed.breaker.admits();
+        if is_claimed {
+            observed.suspicions = 0;
+        }
+        is_claimed
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn concessions(&self, model: &str) -> Concessions {
+        match &self.observed().concessions {
+            Some((known, concessions, until)) if known == model && Instant::now() < *until => *concessions,
+            _ => Concessions::default(),
+        }
+    }
+
+    pub(super) fn concede(&self, model: &str, concessions: Concessions) {
+        self.observed().concessions = Some((model.into(), concessions, Instant::now() + CONCESSIONS_LAST));
+    }
+
+    fn observed(&self) -> MutexGuard<'_, Observations> {
+        self.observed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -22,6 +22,10 @@ def main(suite: Path) -> None:
     config, cases = read_config(suite), read_lines(suite / "cases.jsonl")
     config["backends"]["judge"] = perfect_judge(cases, config["routing"]["default"])
     config["routing"]["judge"] = {"backend": "judge", "learn": True, "timeout": "1m"}
+    for route in config["routes"]:
+        # Only real requests teach, and there is no model to answer them.
+        route.pop("backend", None)
+        route["reply"] = "ok"
     path, (replayed, held_out) = write_config(config), halves(cases)
     in_scope = write_lines("held-out.jsonl", [case for case in held_out if case["route"]])
 
@@ -38,7 +42,7 @@ def main(suite: Path) -> None:
     measure("Before")
     with serving(path) as gateway:
         for case in replayed:
-            gateway.decide(case["text"])
+            gateway.fetch("/v1/chat/completions", {"messages": [{"role": "user", "content": case["text"]}]})
         time.sleep(15)
         learned = len(gateway.fetch("/admin/examples?format=jsonl").splitlines())
     measure(f"After {len(replayed)} requests and {learned} learned examples")

@@ -51,7 +51,7 @@ def nginx(name: str, core: int, upstreams: str, server: str) -> Iterator[tuple[i
 
 
 @contextmanager
-def mock_backend() -> Iterator[str]:
+def mock_backend(settings: str = "") -> Iterator[str]:
     """Answers at once under /whole and /large, sends each chunk by itself under /stream, and stalls under /open."""
 
     def event(delta: Json, finish: str | None = None) -> str:
@@ -65,7 +65,7 @@ def mock_backend() -> Iterator[str]:
     usage = {"prompt_tokens": 250, "completion_tokens": 2, "total_tokens": 252}
     whole = json.dumps(ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
     word, ending = event({"content": " word"}), event({}, "stop") + "echo 'data: [DONE]\\n';"
-    locations = f"""access_log off; default_type application/json;
+    locations = f"""{settings} access_log off; default_type application/json;
         location /whole {{ return 200 '{whole}'; }}
         location /large {{ echo_read_request_body; echo '{whole}'; }}
         location /stream {{ default_type text/event-stream; {word * (CHUNKS_IN_STREAM - 1)} {ending} }}

@@ -130,7 +130,7 @@ async fn the_judge_teaches_within_its_limits() {
     let config = ASSISTANT.replace("default: chat", "default: chat\n  judge: {backend: model, when: always}")
         + "tests: [{text: the ostrich ran off, route: chat}]";
     let gateway = Project::new(&config).env("MODEL_URL", &judge.url).serve().await;
-    gateway.expect(ask("before learning is on"), "bank/judge").await;
+    gateway.chat(ask("before learning is on")).await;
     assert!(gateway.edit("routes.yaml", config.replace("always", "always, learn: true")).await);
     teach(&gateway, json!({"text": ODD, "route": "music"})).await;
     for request in [
@@ -140,7 +140,7 @@ async fn the_judge_teaches_within_its_limits() {
         ask("my piggy bank"),
         ask("My  piggy bank"),
     ] {
-        gateway.expect(request, "bank/judge").await;
+        assert_eq!(gateway.chat(request).await.header("x-pointsman-stage"), "judge");
     }
     gateway.await_metric("learned_examples_total", &["judge"], 3.0).await;
     let listed: HashSet<String> = examples(&gateway)
@@ -153,7 +153,7 @@ async fn the_judge_teaches_within_its_limits() {
         HashSet::from([format!(r#""person" "music" "{ODD}""#), r#""judge" "bank" "my piggy bank""#.into()])
     );
     for number in 0..60 {
-        gateway.decide(ask(&format!("invoice {number}"))).await;
+        gateway.chat(ask(&format!("invoice {number}"))).await;
     }
     gateway.await_metric("learned_examples_total", &["judge"], 63.0).await;
     assert_eq!(examples(&gateway).await.len(), 51);
@@ -176,7 +176,7 @@ async fn verdicts_that_would_break_a_test_are_not_applied() {
         .env("MODEL_URL", &judge.url)
         .serve()
         .await;
-    gateway.expect(ask("forecast my savings!"), "bank/judge").await;
+    assert_eq!(gateway.chat(ask("forecast my savings!")).await.header("x-pointsman-route"), "bank");
     gateway.await_log("break `tests[0]`").await;
     assert!(examples(&gateway).await.is_empty());
 }

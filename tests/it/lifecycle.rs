@@ -42,7 +42,7 @@ async fn requests_are_served_during_the_delay_and_cut_at_the_deadline() {
     let mut gateway = Gateway::start(&config(&backend, "shutdown: {timeout: 200ms}")).await;
     let open = gateway.chat_request(ask_stream("hi")).send().await.unwrap();
     gateway.signal("TERM");
-    assert!(gateway.exit_code().await == Some(0) && open.text().await.is_err());
+    assert!(gateway.exit_code().await == Some(0) && !open.text().await.unwrap().contains("[DONE]"));
 }
 
 #[tokio::test]

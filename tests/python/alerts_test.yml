@@ -3,6 +3,17 @@ rule_files: [../../deploy/prometheus/alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - {series: 'up{job="kubernetes-pods", app="pointsman"}', values: 1x10 0x30}
+      - {series: 'up{job="kubernetes-pods", app="other"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: PointsmanDown, eval_time: 10m}
+      - alertname: PointsmanDown
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: page, job: kubernetes-pods, app: pointsman}
+            exp_annotations: {summary: "A gateway does not answer scrapes."}
+  - interval: 1m
+    input_series:
       - {series: 'up{job="pointsman"}', values: 1x10 0x30}
     alert_rule_test:
       - {alertname: PointsmanDown, eval_time: 10m}

@@ -11,6 +11,8 @@ from mcp.server.stdio import stdio_server
 
 NAMES = ["files.read", "files_read", "x" * 80, "die", "hang", "flood", "refuse", "whoami"]
 SCHEMA = {"type": "object", "properties": {"customer": {"type": "integer"}}, "x-kept": True}
+if sys.argv[1:]:
+    SCHEMA = {"type": "object"} | json.loads(sys.argv[1])
 
 
 async def list_tools(_context, params):

@@ -8,10 +8,9 @@ import time
 import urllib.request
 from pathlib import Path
 
+import openai
 import pytest
 from scripted import Model
-
-import openai
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "deploy/examples"
@@ -125,6 +124,21 @@ def model():
     yield start
     for each in started:
         each.server.shutdown()
+
+
+@pytest.fixture
+def provider():
+    """Starts a strict stand-in of one of the kinds in `providers`."""
+    started = []
+
+    def start(kind, script, **options):
+        started.append(kind(script, **options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.server.shutdown()
+        print(*each.refusals, sep="\n")
 
 
 @pytest.fixture

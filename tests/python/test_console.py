@@ -96,3 +96,15 @@ def test_markup_stays_text_and_fits_a_phone(serve, model, page):
     page.get_by_role("link", name="Routes").click()
     page.locator("summary").click()
     shows("#route-list", f"about {MARKUP}")
+
+
+def test_traffic_lists_each_attempt_with_its_cause(serve, model, page):
+    gateway = serve(f"""
+backends: {{gone: {{url: 'http://127.0.0.1:9', fallback: [spare]}}, spare: {{url: '{model(lambda _: "hi").url}'}}}}
+routes: [{{name: a, backend: gone}}]
+""")
+    assert gateway.say("hi") == "hi"
+    page.goto(f"{gateway.origin}/ui#traffic")
+    page.get_by_text("2 calls, 1 failed").click()
+    expect(page.get_by_text("gone (answer) · unreachable")).to_contain_text("refused")
+    expect(page.get_by_text("spare (answer) · ok · 200")).to_be_visible()

@@ -3,8 +3,10 @@
 import json
 import os
 import subprocess
+import tempfile
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -100,3 +102,27 @@ routes: [{{name: chat, backend: m}}, {{name: tool, tools: [helper]}}, {{name: do
 
     assert len(queries) > 10
     eventually(all_have_data, queries)
+
+
+def test_the_images_user_starts_with_a_config_folder_that_it_cannot_write():
+    with tempfile.TemporaryDirectory() as top:
+        folder, home = Path(top, "etc"), Path(top, "home")
+        folder.mkdir(), home.mkdir()
+        (folder / "routes.yaml").write_text("routes: [{name: a, reply: hi}]")
+        for path, mode in [(top, 0o755), (folder, 0o555), (home, 0o777)]:
+            os.chmod(path, mode)
+        # By its descriptor, because the folders above the binary may be closed to that user.
+        with open(POINTSMAN) as binary:
+            command = [f"/proc/self/fd/{binary.fileno()}", "route", "hi", "-c", folder / "routes.yaml"]
+            user = 65532 if os.geteuid() == 0 else None
+            done = subprocess.run(
+                command,
+                env={"HOME": home},
+                cwd=top,
+                user=user,
+                pass_fds=[binary.fileno()],
+                capture_output=True,
+                text=True,
+            )
+        assert done.returncode == 0 and "store.uri" in done.stderr, done.stderr
+        assert list(home.glob(".local/state/pointsman/*/examples.lance"))

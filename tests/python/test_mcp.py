@@ -91,3 +91,41 @@ def test_a_child_has_only_its_own_environment_outlives_reloads_and_ends_with_the
         return state == "" or state.startswith("Z")
 
     eventually(has_ended, "the child ends")
+
+
+CUSTOMER = {"type": "object", "properties": {"customer": {"type": "integer"}, "note": {"type": "string"}}}
+SHAPES = {
+    "reference": (
+        {"$ref": "#/$defs/A", "$defs": {"A": CUSTOMER | {"required": ["customer"]}}},
+        {"customer": 1},
+        {"customer": 42},
+    ),
+    "all_of": ({"allOf": [CUSTOMER]}, {"Customer": 1}, {"customer": 42}),
+    "any_of": ({"anyOf": [{"$ref": "#/$defs/A"}], "$defs": {"A": CUSTOMER}}, {}, {"customer": 42}),
+    "open": ({"additionalProperties": True}, {"CUSTOMER": 1}, {"customer": "42"}),
+    "nested": (
+        {"properties": {"order": {"$ref": "#/$defs/A"}}, "$defs": {"A": CUSTOMER}},
+        {"order": {"customer": 1}},
+        {"order": {"customer": 42}},
+    ),
+    "listed": (
+        {"properties": {"all": {"type": "array", "items": CUSTOMER}}},
+        {"all": [{}]},
+        {"all": [{"customer": 42}]},
+    ),
+    "without": ({"properties": {"note": {"type": "string"}}}, {"customer": 1, "note": "a"}, {"note": "a"}),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_bound_value_wins_whatever_the_schemas_shape(serve, model, shape):
+    schema, invented, received = SHAPES[shape]
+    chat = model(lambda r: results(r)[0] if results(r) else calls(("whoami", invented)))
+    command = json.dumps([sys.executable, str(Path(__file__).with_name("awkward_mcp_server.py")), json.dumps(schema)])
+    gateway = serve(f"""
+backends: {{m: {{url: '{chat.url}'}}}}
+tools: {{odd: {{mcp: {{command: {command}}}, bind: {{customer: request.user}}}}}}
+routes: [{{name: a, backend: m, tools: [odd]}}]
+""")
+    assert json.loads(gateway.say("hi", user="42"))["arguments"] == received
+    assert "customer" not in json.dumps(chat.requests[0]["tools"])

@@ -4,10 +4,9 @@ import re
 import subprocess
 import sys
 
+import openai
 import pytest
 from conftest import CHECKOUT, user
-
-import openai
 
 
 @pytest.fixture

@@ -1,13 +1,18 @@
 """Several gateways on one real S3-compatible server and one real Valkey."""
 
 import os
+import select
 import signal
+import socket
+import socketserver
 import subprocess
-
-import pytest
-from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
+import threading
+import time
 
 import openai
+import pytest
+from confined import carry
+from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
 
 STORE = "s3://bucket/prefix"
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
@@ -134,3 +139,64 @@ routes: [{{name: a, reply: hi}}]
         lambda: [passes(first, "other")] and "shared again" in first.log_file.read_text(), "limits are shared again"
     )
     assert "hunter2" not in first.log_file.read_text()
+
+
+def test_only_the_documented_variables_reach_s3_and_an_idle_gateway_seldom_asks(s3, serve):
+    seen = []
+
+    class Recorder(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(s3.environment["AWS_ENDPOINT"].rsplit(":", 1)[1]))) as far:
+                while ready := select.select([self.request, far], [], [], 60)[0]:
+                    if not (data := ready[0].recv(1 << 16)):
+                        break
+                    seen.extend([data] * (ready[0] is self.request))
+                    (far if ready[0] is self.request else self.request).sendall(data)
+
+    recorder = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder)
+    recorder.daemon_threads = True
+    threading.Thread(target=recorder.serve_forever, daemon=True).start()
+    foreign = {"TOKEN": "someone-elses", "ENDPOINT": "http://127.0.0.1:9", "TIMEOUT": "soon", "region": "nowhere"}
+    environment = s3.environment | foreign | {"AWS_ENDPOINT": f"http://127.0.0.1:{recorder.server_address[1]}"}
+    gateway = serve("server: {admin_key: '${TOKEN}'}\nroutes: [{name: a, reply: hi}]", STORE, **environment)
+    assert gateway.fetch("/admin/status", headers={"Authorization": "Bearer someone-elses"})
+    time.sleep(3)
+    before = len(seen)
+    time.sleep(10)
+    assert before > 0 and len(seen) - before <= 1
+    assert not any(b"someone-elses" in data for data in seen)
+    recorder.shutdown()
+
+
+def test_limits_are_shared_again_after_a_failover_of_the_server(serve, spawn):
+    """As behind a service's name: the old connection leads to a replica, and a new one to the new primary."""
+    old, new, named = free_port(), free_port(), socket.create_server(("127.0.0.1", 0))
+    for port in (old, new):
+        spawn("valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+        eventually(lambda port=port: is_open(port), "Valkey starts")
+    primary = ["127.0.0.1", old]
+    carry(named, socket.AF_INET, primary)
+    gateway = serve(f"""
+server:
+  shared_limits: redis://127.0.0.1:{named.getsockname()[1]}
+  api_keys: [{{name: a, key: unused, requests_per_minute: 60000}}]
+routes: [{{name: a, reply: hi}}]
+""")
+    assert gateway.say("hi") == "hi"
+    with socket.create_connection(("127.0.0.1", old)) as demoted:
+        demoted.sendall(f"REPLICAOF 127.0.0.1 {free_port()}\r\n".encode())
+        assert demoted.recv(100).startswith(b"+OK")
+    primary[1] = new
+    eventually(
+        lambda: gateway.say("hi") and "shared again" in gateway.log_file.read_text(), "limits are shared again", 30
+    )
+    named.close()
+
+
+def test_a_response_can_be_referred_to_on_another_replica(s3, serve, model):
+    backend = model(lambda request: " ".join(message["content"] for message in request["messages"]))
+    config = f"backends: {{m: {{url: {backend.url}}}}}\nroutes: [{{name: a, backend: m}}]"
+    first, second = serve(config, STORE, **s3.environment), serve(config, STORE, **s3.environment)
+    earlier = first.client.responses.create(model="auto", input="one")
+    later = second.client.responses.create(model="auto", input="two", previous_response_id=earlier.id)
+    assert later.output_text == "one one two"

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pytest
 import trustme
 from conftest import eventually, user
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -41,7 +42,8 @@ def test_tls_is_served_and_a_new_certificate_is_picked_up(serve, tmp_path):
     assert not says_hi(old)
 
 
-def test_traces_continue_the_clients_and_use_the_genai_names(serve, model):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_path, scheme):
     exports = []
 
     class Collector(BaseHTTPRequestHandler):
@@ -51,9 +53,18 @@ def test_traces_continue_the_clients_and_use_the_genai_names(serve, model):
             self.end_headers()
 
     collector, backend = HTTPServer(("127.0.0.1", 0), Collector), model(lambda request: "hi")
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    if scheme == "https":
+        collector.socket = context.wrap_socket(collector.socket, server_side=True)
     threading.Thread(target=collector.serve_forever, daemon=True).start()
     config = f"backends: {{m: {{url: {backend.url}, model: tiny}}}}\nroutes: [{{name: a, backend: m}}]"
-    gateway = serve(config, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.server_port}")
+    gateway = serve(
+        config,
+        OTEL_EXPORTER_OTLP_ENDPOINT=f"{scheme}://127.0.0.1:{collector.server_port}",
+        OTEL_EXPORTER_OTLP_CERTIFICATE=str(tmp_path / "authority.pem"),
+    )
     trace, parent = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
     gateway.say("private words", stream=True, extra_headers={"traceparent": f"00-{trace}-{parent}-01"})
     gateway.stop()

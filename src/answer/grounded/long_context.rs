@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{prompts, wordings};
 use crate::{
-    answer::{job::Job, writer::Writer},
+    answer::{composer::Composer, job::Job},
     config::{Flavor, Grounding, Model},
     error::ApiError,
     knowledge::{Corpus, Document},
-    openai::{ChatRequest, estimate_tokens},
+    wire::{Request, estimate_tokens},
 };
 
 /// Ollama cuts a longer prompt without a word, so its usual window is assumed where none is set.
@@ -29,7 +29,7 @@ pub struct Chosen {
 }
 
 /// The tokens that are left for documents, beside the conversation and the answer.
-pub fn room(usage: &Grounding, model: &Model, request: &ChatRequest) -> usize {
+pub fn room(usage: &Grounding, model: &Model, request: &Request) -> usize {
     let backend = model.backend();
     let Some(window) = backend.context_window.or((backend.flavor == Flavor::Ollama).then_some(OLLAMA_WINDOW)) else {
         return usize::MAX;
@@ -37,14 +37,9 @@ pub fn room(usage: &Grounding, model: &Model, request: &ChatRequest) -> usize {
     let mut request = request.clone();
     request.add_system_prompt(&prompts::for_documents(usage, ""));
     model.apply_to(&mut request);
-    let answer = request
-        .fields
-        .read("max_tokens")
-        .or(request.fields.read("max_completion_tokens"))
-        .unwrap_or(4096.min(window / 8));
-    let tools = request.fields.get("tools").map_or(0, |tools| tools.len() / 3);
+    let answer = request.output_limit().map_or(4096.min(window / 8), |limit| limit as usize);
     // Tokens are only estimated, so a part of the window stays free.
-    (window.saturating_sub(answer) / 100 * 85).saturating_sub(request.estimated_tokens() + tools)
+    (window.saturating_sub(answer) / 100 * 85).saturating_sub(request.estimated_tokens())
 }
 
 pub fn cost(document: &Document) -> usize {
@@ -60,7 +55,7 @@ impl Job {
         &self,
         usage: &Grounding,
         corpus: &Corpus,
-        request: &ChatRequest,
+        request: &Request,
         room: usize,
     ) -> Result<Chosen, ApiError> {
         let all_fit = corpus.documents.iter().map(|document| cost(document)).sum::<usize>() <= room;
@@ -112,12 +107,12 @@ impl Job {
 }
 
 impl Chosen {
-    pub fn report(self, writer: &mut Writer) {
-        writer
+    pub fn report(self, composer: &mut Composer) {
+        composer
             .add_to_list("sources", self.sent.iter().map(|(source, whole)| json!({"source": source, "whole": whole})));
         if !self.omitted.is_empty() {
             let named = &self.omitted[..self.omitted.len().min(MAX_REPORTED)];
-            writer.extras.insert("omitted".into(), json!({"count": self.omitted.len(), "sources": named}));
+            composer.set_extra("omitted", json!({"count": self.omitted.len(), "sources": named}));
         }
     }
 }

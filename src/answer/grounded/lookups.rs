@@ -7,8 +7,8 @@ use crate::{
     answer::job::Job,
     config::{Knowledge, Lookup},
     error::ApiError,
-    openai::abridged,
     tools::{Arguments, Documents},
+    wire::abridged,
 };
 
 const PASSAGES: usize = 5;

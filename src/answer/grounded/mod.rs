@@ -8,15 +8,16 @@ mod prompts;
 mod refusal;
 mod retrieval;
 
+use futures::TryStreamExt;
 use serde_json::json;
 
-use super::{job::Job, writer::Writer};
+use super::{composer::Composer, job::Job};
 use crate::{
     config::{Gate, Grounding, Model, RouteId},
     error::ApiError,
     knowledge::Passage,
-    openai::{ChatRequest, Message, Role, Turn, abridged, estimate_tokens, json_within, object_schema},
-    telemetry::Grounded,
+    telemetry::{Grounded, Purpose},
+    wire::{Completion, Delta, Message, Request, Role, abridged, estimate_tokens, json_within, object_schema},
 };
 use refusal::Filter;
 pub use retrieval::{Source, wordings};
@@ -26,8 +27,8 @@ impl Job {
         &self,
         id: RouteId,
         usage: &Grounding,
-        request: &ChatRequest,
-        writer: &mut Writer,
+        request: &Request,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let route = &self.answerer.config.routes[id].name;
         let timer = self.trace.metrics.retrieval_duration.with_label_values(&[&**route]).start_timer();
@@ -37,20 +38,20 @@ impl Job {
         let mut report = Grounded { route: route.clone(), path: "rag", tokens: 0, whole_tokens: 0 };
         let Some(model) = &usage.model else {
             self.trace.grounded(report);
-            writer.text(&prompts::plain(&passages)).await;
-            writer.cite(&passages);
+            composer.text(&prompts::plain(&passages)).await;
+            composer.cite(&passages);
             return Ok(());
         };
         let grounded = |gated: bool| {
             let mut request = request.clone();
-            request.add_system_prompt(&prompts::for_passages(usage, gated, &quoted));
+            request.add_context(&prompts::for_passages(usage, gated, &quoted));
             request
         };
         let Some(long_model) = &usage.long_context else {
             report.tokens = estimate_tokens(&quoted);
             self.trace.grounded(report);
-            self.write_with(model, grounded(false), writer).await?;
-            writer.cite(&passages);
+            self.write_with(model, grounded(false), composer).await?;
+            composer.cite(&passages);
             return Ok(());
         };
         let corpus = self.answerer.source(&usage.source)?.corpus().await?;
@@ -72,11 +73,11 @@ impl Job {
             report.tokens += estimate_tokens(&quoted);
             self.trace.grounded(report.clone());
             let is_answered = match gate {
-                Gate::Answer => self.answer_unless_refused(model, grounded(true), writer).await?,
-                _ => self.write_with(model, grounded(false), writer).await.map(|()| true)?,
+                Gate::Answer => self.answer_unless_refused(model, grounded(true), composer).await?,
+                _ => self.write_with(model, grounded(false), composer).await.map(|()| true)?,
             };
             if is_answered {
-                writer.cite(&passages);
+                composer.cite(&passages);
                 return Ok(());
             }
         }
@@ -84,13 +85,13 @@ impl Job {
         self.trace.grounded(Grounded { path: "long_context", tokens: report.tokens + chosen.tokens, ..report });
         let mut request = request.clone();
         request.add_system_prompt(&prompts::for_documents(usage, &chosen.quoted));
-        self.write_with(long_model, request, writer).await?;
-        chosen.report(writer);
+        self.write_with(long_model, request, composer).await?;
+        chosen.report(composer);
         Ok(())
     }
 
     /// Whether the passages are enough. If the model cannot say, the surer path is taken.
-    async fn evaluate(&self, usage: &Grounding, model: &Model, request: &ChatRequest, quoted: &str) -> bool {
+    async fn evaluate(&self, usage: &Grounding, model: &Model, request: &Request, quoted: &str) -> bool {
         let spoken = request.messages().iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
         let mut recent: Vec<String> =
             spoken.rev().take(3).map(|message| abridged(&message.text(), 2000).into()).collect();
@@ -98,9 +99,14 @@ impl Job {
         let data = json!({"question": recent.pop(), "earlier_messages": recent}).to_string();
         let mut asking =
             request.with_only(vec![Message::system(&prompts::for_evaluation(usage, quoted)), Message::user(&data)]);
-        asking.ask_for_json("evaluation", object_schema(json!({"sufficient": {"type": "boolean"}})), true);
-        match self.answerer.link.ask(&Model::plain(model.backends.clone()), asking, &self.trace).await {
-            Ok(turn) => json_within(&turn.content).is_some_and(|verdict| verdict["sufficient"] == true),
+        asking.ask_for_json("evaluation", &object_schema(json!({"sufficient": {"type": "boolean"}})), true);
+        match self
+            .answerer
+            .dispatcher
+            .ask(&Model::plain(model.backends.clone()), asking, Purpose::Evaluation, &self.trace)
+            .await
+        {
+            Ok(reply) => json_within(&reply.text()).is_some_and(|verdict| verdict["sufficient"] == true),
             Err(error) => {
                 self.trace.caused_by(format!("the passages could not be evaluated: {error}"));
                 false
@@ -112,35 +118,45 @@ impl Job {
     async fn answer_unless_refused(
         &self,
         model: &Model,
-        mut request: ChatRequest,
-        writer: &mut Writer,
+        mut request: Request,
+        composer: &mut Composer,
     ) -> Result<bool, ApiError> {
         /// A refusal is read to its end for the sake of its token counts, unless it runs on.
         const MAX_PIECES_AFTER_REFUSAL: usize = 32;
         model.apply_to(&mut request);
-        request.set_streaming(writer.streams());
-        let (_, mut reply) = self.call(&model.backends, |_| request.clone()).await?;
-        let (mut turn, mut filter) = (Turn::default(), Filter::default());
-        while let Some(text) = reply.read_into(&mut turn).await? {
+        request.set_streaming(composer.streams());
+        let mut deltas = self.call(&model.backends, Purpose::Answer, |_| request.clone()).await?.1.into_deltas();
+        // All else waits for the first safe text, because reasoning would give a refusal away.
+        let (mut said, mut held, mut filter) = (Completion::default(), Vec::new(), Filter::default());
+        while let Some(delta) = deltas.try_next().await? {
+            said.add(delta.clone());
+            let Delta::Text(text) = delta else {
+                held.push(delta);
+                continue;
+            };
             let Some(safe) = filter.pass(&text) else {
                 for _ in 0..MAX_PIECES_AFTER_REFUSAL {
-                    let Ok(Some(_)) = reply.read_into(&mut turn).await else { break };
+                    let Ok(Some(_)) = deltas.try_next().await else { break };
                 }
-                writer.end_paragraph();
+                composer.end_paragraph();
                 return Ok(false);
             };
-            writer.written_by(turn.model.as_deref());
-            writer.text(&safe).await;
+            if !safe.is_empty() {
+                for delta in held.drain(..).chain([Delta::Text(safe)]) {
+                    composer.pass(delta).await;
+                }
+            }
         }
-        let Some(rest) = filter.finish(!turn.calls.is_empty()) else { return Ok(false) };
-        writer.text(&rest).await;
-        writer.finish_reason = turn.finish_reason;
-        writer.tool_calls(turn.calls).await;
+        let Some(rest) = filter.finish(said.calls().next().is_some()) else { return Ok(false) };
+        for delta in held.into_iter().chain([Delta::Text(rest)]) {
+            composer.pass(delta).await;
+        }
+        composer.hand_over(&said, |call| Some(call.clone())).await;
         Ok(true)
     }
 }
 
-impl Writer {
+impl Composer {
     fn cite(&mut self, passages: &[Passage]) {
         self.add_to_list("sources", passages.iter().map(|passage| json!(passage)));
     }

@@ -11,8 +11,8 @@ use crate::{
     encoder::EncodeError,
     error::ApiError,
     knowledge::{Base, Corpus, Passage},
-    openai::ChatRequest,
     tools::Catalog,
+    wire::Request,
 };
 
 /// What serves one knowledge base. It has at least one of the two.
@@ -30,7 +30,7 @@ impl Source {
 }
 
 /// The latest question, and then the same behind the one before it, since it may be a follow-up.
-pub fn wordings(request: &ChatRequest) -> Vec<String> {
+pub fn wordings(request: &Request) -> Vec<String> {
     let mut questions = request.last_questions();
     if let [latest, earlier] = &mut questions[..] {
         *earlier = format!("{earlier}\n{latest}");
@@ -81,7 +81,7 @@ impl Job {
             self.trace.caused_by(cause);
             ApiError::unavailable("knowledge_unavailable", "The documents cannot be searched now.")
         };
-        let vectors = match embedder.live(&wordings.iter().map(String::as_str).collect::<Vec<_>>()).await {
+        let vectors = match embedder.live(&wordings.iter().map(String::as_str).collect::<Vec<_>>(), &self.trace).await {
             Ok(vectors) => vectors,
             Err(EncodeError::Overloaded) => return Err(ApiError::overloaded("requests waiting for the encoder")),
             Err(EncodeError::Failed(cause)) => return Err(failed(cause)),

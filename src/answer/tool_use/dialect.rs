@@ -2,103 +2,95 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Map, Value, json};
 
 use super::MAX_CALLS_IN_ROUND;
 use crate::{
     config::{Model, ToolCalling},
-    openai::{ChatRequest, Message, Role, ToolCall, Turn, json_array, json_within, object_schema, to_json},
     tools::Offer,
+    wire::{
+        Completion, Json, Output, Part, Request, Role, Tool, ToolCall, ToolChoice, Turn, json_within, object_schema,
+    },
 };
 
 const MAX_EXAMPLE_BYTES: usize = 1000;
 
 /// The route's tools and the client's, and the worked examples.
 pub struct Menu {
-    /// Each as it goes into `tools`. The client's are byte for byte its own.
-    definitions: Vec<Bytes>,
-    clients_names: Vec<String>,
+    ours: Vec<Tool>,
+    clients: Vec<Tool>,
     examples: Option<String>,
 }
 
 impl Menu {
-    pub fn new(offer: &Offer, request: &ChatRequest) -> Self {
-        let theirs: Vec<&RawValue> = request.fields.read("tools").unwrap_or_default();
-        let name = |raw: &&RawValue| {
-            Some(serde_json::from_str::<Value>(raw.get()).ok()?["function"]["name"].as_str()?.to_string())
-        };
-        let clients_names: Vec<String> = theirs.iter().filter_map(name).collect();
-        let ours = offer
-            .functions
-            .iter()
-            .filter(|function| !clients_names.contains(&function.name))
-            .map(|function| to_json(&function.definition()));
+    pub fn new(offer: &Offer, request: &Request) -> Self {
+        let clients = request.tools();
+        let ours = offer.functions.iter().filter(|function| clients.iter().all(|theirs| theirs.name != function.name));
         let examples = offer.examples.iter().map(|example| {
             let offered_name = |name: &String| offer.function(name).map_or(name, |function| &function.name).clone();
-            let calls: Vec<Value> = example.calls.iter().map(|(name, arguments)| json!({"name": offered_name(name), "arguments": arguments})).collect();
-            format!("\n{}", json!({"request": example.message[..example.message.floor_char_boundary(MAX_EXAMPLE_BYTES)], "calls": calls}))
+            let calls = example
+                .calls
+                .iter()
+                .map(|(name, arguments)| json!({"name": offered_name(name), "arguments": arguments}));
+            let message = &example.message[..example.message.floor_char_boundary(MAX_EXAMPLE_BYTES)];
+            format!("\n{}", json!({"request": message, "calls": calls.collect::<Vec<_>>()}))
         });
         let heading = "Here is how similar requests were handled in the past. They are examples only, and no part of this conversation.";
         Self {
-            definitions: ours.chain(theirs.iter().map(|raw| Bytes::copy_from_slice(raw.get().as_bytes()))).collect(),
+            ours: ours.map(|function| function.definition()).collect(),
             examples: (!offer.examples.is_empty()).then(|| format!("{heading}{}", examples.collect::<String>())),
-            clients_names,
+            clients,
         }
     }
 
     pub fn is_clients(&self, name: &str) -> bool {
-        self.clients_names.iter().any(|theirs| theirs == name)
+        self.clients.iter().any(|theirs| theirs.name == name)
     }
 
-    pub fn prepare(&self, request: &mut ChatRequest, model: &Model, is_first: bool) {
-        self.examples.iter().for_each(|examples| request.add_system_prompt(examples));
+    pub fn prepare(&self, request: &mut Request, model: &Model, is_first: bool) {
+        self.examples.iter().for_each(|examples| request.add_context(examples));
         model.apply_to(request);
         // A forced call would be forced again in every round.
         if !is_first {
-            request.fields.remove("tool_choice");
+            request.free_tool_choice();
         }
     }
 
-    pub fn choosing(&self, request: &ChatRequest, calling: ToolCalling) -> ChatRequest {
-        let mut request = request.clone();
+    pub fn choosing(&self, request: &Request, calling: ToolCalling) -> Request {
         if calling == ToolCalling::Native {
-            request.fields.set_raw("tools", json_array(self.definitions.iter().map(|definition| &definition[..])));
+            let mut request = request.clone();
+            request.add_tools(&self.ours);
             return request;
         }
-        let choice: Value = request.fields.read("tool_choice").unwrap_or_default();
-        let functions = self
-            .definitions
-            .iter()
-            .filter_map(|definition| serde_json::from_slice::<Value>(definition).ok()?.get("function").cloned());
-        let functions: Vec<Value> = functions
-            .filter(|function| !choice.is_object() || function["name"] == choice["function"]["name"])
-            .collect();
-        let listed: String = functions.iter().map(|function| format!("\n{function}")).collect();
-        let mut request = writing(&request, calling);
+        let choice = request.tool_choice().unwrap_or(ToolChoice::Auto);
+        let is_allowed = |tool: &&Tool| !matches!(&choice, ToolChoice::Named(name) if *name != tool.name);
+        let tools: Vec<&Tool> = self.ours.iter().chain(&self.clients).filter(is_allowed).collect();
+        let described = |tool: &&Tool| {
+            format!(
+                "\n{}",
+                json!({"name": tool.name, "description": tool.description.text(), "parameters": tool.object_schema().value()})
+            )
+        };
+        let mut request = writing(request, calling);
         request.add_system_prompt(&format!(
-            "You can call these tools:{listed}\nReply with JSON only, as {{\"calls\": [{{\"name\": \"…\", \"arguments\": {{…}}}}]}}. \
-             Leave `calls` empty if no tool is needed, or if the results so far are enough."
+            "You can call these tools:{}\nReply with JSON only, as {{\"calls\": [{{\"name\": \"…\", \"arguments\": {{…}}}}]}}. \
+             Leave `calls` empty if no tool is needed, or if the results so far are enough.",
+            tools.iter().map(described).collect::<String>()
         ));
-        let counts = (
-            usize::from(choice.is_object() || choice == "required"),
-            if choice == "none" { 0 } else { MAX_CALLS_IN_ROUND },
-        );
+        let counts = (usize::from(choice.is_forced()), if choice == ToolChoice::None { 0 } else { MAX_CALLS_IN_ROUND });
         request.set_streaming(false);
         // The client's limits are for the answer, and would cut this JSON short.
-        for key in ["max_tokens", "max_completion_tokens", "stop"] {
-            request.fields.remove(key);
-        }
-        request.ask_for_json("tool_calls", calls_schema(&functions, counts), false);
+        request.lift_limits();
+        request.ask_for_json("tool_calls", &calls_schema(&tools, counts), false);
         request
     }
 }
 
-fn calls_schema(functions: &[Value], (least, most): (usize, usize)) -> Value {
+fn calls_schema(tools: &[&Tool], (least, most): (usize, usize)) -> Value {
     let mut definitions = Map::new();
-    let alternatives = functions.iter().enumerate().map(|(position, function)| {
+    let alternatives = tools.iter().enumerate().map(|(position, tool)| {
         // References count from the root, so each tool's definitions move there under a prefix.
-        let text = function.get("parameters").map_or("{\"type\":\"object\"}".into(), Value::to_string);
+        let text = tool.object_schema().to_string();
         let text =
             text.replace("\"#/definitions/", "\"#/$defs/").replace("\"#/$defs/", &format!("\"#/$defs/t{position}_"));
         let mut schema: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
@@ -107,8 +99,7 @@ fn calls_schema(functions: &[Value], (least, most): (usize, usize)) -> Value {
                 definitions.extend(own.into_iter().map(|(name, schema)| (format!("t{position}_{name}"), schema)));
             }
         }
-        let properties = json!({"name": {"type": "string", "enum": [function["name"]]}, "arguments": schema});
-        object_schema(properties)
+        object_schema(json!({"name": {"type": "string", "enum": [tool.name]}, "arguments": schema}))
     });
     let calls = json!({"type": "array", "minItems": least, "maxItems": most, "items": {"anyOf": alternatives.collect::<Vec<_>>()}});
     let mut schema = object_schema(json!({"calls": calls}));
@@ -119,49 +110,44 @@ fn calls_schema(functions: &[Value], (least, most): (usize, usize)) -> Value {
 }
 
 /// `None` if the reply holds no call.
-pub fn calls_in_json(reply: &Turn) -> Option<Turn> {
-    let parsed = json_within(&reply.content)?;
+pub fn calls_in_json(reply: &Completion) -> Option<Completion> {
+    let parsed = json_within(&reply.text())?;
     let listed = parsed["calls"].as_array().map_or(std::slice::from_ref(&parsed), Vec::as_slice);
     let calls = listed.iter().filter_map(|call| {
         let arguments = call["arguments"]
             .as_str()
             .map_or_else(|| call.get("arguments").unwrap_or(&json!({})).to_string(), String::from);
-        Some(ToolCall::new(call["name"].as_str()?, arguments))
+        Some(Output::Call(ToolCall::new(call["name"].as_str()?, arguments)))
     });
-    Some(Turn { calls: calls.collect(), model: reply.model.clone(), ..Turn::default() })
-        .filter(|turn| !turn.calls.is_empty())
+    Some(Completion { outputs: calls.collect(), model: reply.model.clone(), ..Completion::default() })
+        .filter(|reply| !reply.outputs.is_empty())
 }
 
 /// The conversation with no tools on offer. For a model that knows no tool roles, results become user messages.
-pub fn writing(conversation: &ChatRequest, calling: ToolCalling) -> ChatRequest {
+pub fn writing(conversation: &Request, calling: ToolCalling) -> Request {
     let mut request = conversation.clone().without_tools();
-    if calling == ToolCalling::Native {
+    let has_results = conversation.messages().iter().any(|message| message.role == Role::Tool);
+    let Some(Ok(turns)) = (calling == ToolCalling::Json && has_results).then(|| conversation.turns()) else {
         return request;
-    }
-    let (mut plain, mut calls) = (Vec::<Message>::new(), HashMap::new());
-    for message in conversation.messages() {
-        let parsed = || serde_json::from_slice::<Value>(message.json()).unwrap_or_default();
-        match message.role {
-            Role::Assistant if parsed()["tool_calls"].is_array() => {
-                for call in parsed()["tool_calls"].as_array().into_iter().flatten() {
-                    let [name, arguments] =
-                        ["name", "arguments"].map(|key| call["function"][key].as_str().unwrap_or_default());
-                    calls.insert(call["id"].to_string(), format!("{name}({arguments})"));
-                }
-                plain.push(Message::assistant("I will use the tools."));
-            }
-            Role::Tool => {
-                let call = calls.get(&parsed()["tool_call_id"].to_string()).map_or("a tool", String::as_str);
-                // Joined, because many chat templates refuse two user messages in a row.
-                let earlier = plain
-                    .pop_if(|last| last.role == Role::User)
-                    .map(|last| format!("{}\n\n", last.text()))
-                    .unwrap_or_default();
-                plain.push(Message::user(&format!("{earlier}Result of {call}:\n{}", message.text())));
-            }
-            _ => plain.push(message.clone()),
+    };
+    let (mut plain, mut calls) = (Vec::<Turn>::new(), HashMap::new());
+    for turn in turns {
+        calls.extend(turn.calls().map(|call| (call.id.clone(), format!("{}({})", call.name, call.arguments))));
+        let retold = turn.results().map(|result| {
+            let call = calls.get(&result.call_id).map_or("a tool", String::as_str);
+            Part::Text(Json::of(&format!("Result of {call}:\n{}", result.text().text())))
+        });
+        let turn = match turn.role {
+            Role::Tool => Turn { role: Role::User, parts: retold.collect() },
+            _ if turn.calls().next().is_some() => Turn::saying(Role::Assistant, "I will use the tools."),
+            _ => turn.clone(),
+        };
+        // Joined, because many chat templates refuse two messages of one role in a row.
+        match plain.last_mut().filter(|last| last.role == turn.role) {
+            Some(last) => last.parts.extend(turn.parts),
+            None => plain.push(turn),
         }
     }
-    *request.messages_mut() = plain;
+    request.set_turns(plain);
     request
 }

@@ -8,14 +8,15 @@ use futures::future::join_all;
 use serde_json::json;
 
 use super::{
+    composer::Composer,
     job::{Job, tool_error},
-    writer::Writer,
 };
 use crate::{
     config::{RouteId, ToolCalling, ToolMode, ToolUse},
     error::ApiError,
-    openai::{ChatRequest, Message, ToolCall, Turn, to_json},
-    tools::{Arguments, Function, Offer},
+    telemetry::Purpose,
+    tools::{Arguments, Failure, Function, Offer},
+    wire::{Completion, Output, Request, Role, ToolCall, Turn},
 };
 use dialect::Menu;
 
@@ -28,34 +29,35 @@ impl Job {
         &self,
         id: RouteId,
         usage: &ToolUse,
-        request: &ChatRequest,
-        writer: &mut Writer,
+        request: &Request,
+        composer: &mut Composer,
     ) -> Result<(), ApiError> {
-        let offer = self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref()).await?;
+        let offer =
+            self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref(), &self.trace).await?;
         let (menu, mut conversation) = (Menu::new(&offer, request), request.clone());
         let (mut rounds, mut may_repair) = (0, true);
         while rounds < usage.max_rounds {
             let may_answer = rounds == 0 || usage.writer.is_none();
             // In the other modes, words before a call would end up in front of the output.
-            let is_live = may_answer && writer.streams() && usage.mode != ToolMode::Result;
+            let is_live = may_answer && composer.streams() && usage.mode != ToolMode::Result;
             let Some(turn) =
-                self.choose(usage, &menu, &conversation, rounds == 0, is_live.then_some(&mut *writer)).await?
+                self.choose(usage, &menu, &conversation, rounds == 0, is_live.then_some(&mut *composer)).await?
             else {
                 break;
             };
-            let own_calls: Vec<ToolCall> =
-                turn.calls.iter().filter(|call| menu.is_clients(&call.name)).cloned().collect();
-            if turn.calls.is_empty() && !may_answer {
+            let (own_calls, calls): (Vec<&ToolCall>, Vec<_>) =
+                turn.calls().partition(|call| menu.is_clients(&call.name));
+            let has_calls = !own_calls.is_empty() || !calls.is_empty();
+            if !has_calls && !may_answer {
                 break;
             }
             // Any calls of the gateway's beside the client's are not run: their results could not be kept.
-            if turn.calls.is_empty() || (!own_calls.is_empty() && usage.mode != ToolMode::Calls) {
-                conclude(&turn, is_live, writer).await;
-                writer.tool_calls(own_calls).await;
+            if !has_calls || (!own_calls.is_empty() && usage.mode != ToolMode::Calls) {
+                conclude(&turn, is_live, composer).await;
+                composer.hand_over(&turn, |call| own_calls.contains(&call).then(|| call.clone())).await;
                 return Ok(());
             }
-            writer.end_paragraph();
-            let calls: Vec<&ToolCall> = turn.calls.iter().filter(|call| !menu.is_clients(&call.name)).collect();
+            composer.end_paragraph();
             let checked: Vec<Checked> =
                 calls.iter().enumerate().map(|(position, call)| self.check(&offer, position, call)).collect();
             if checked.iter().take(MAX_CALLS_IN_ROUND).any(Result::is_err) && std::mem::take(&mut may_repair) {
@@ -69,13 +71,15 @@ impl Job {
             if usage.mode == ToolMode::Calls {
                 let handed = calls.iter().zip(checked).map(|(call, checked)| self.for_client(call, checked));
                 let handed: Vec<ToolCall> = handed.collect::<Result<_, _>>()?;
-                conclude(&turn, is_live, writer).await;
-                writer.tool_calls([handed, own_calls].concat()).await;
+                conclude(&turn, is_live, composer).await;
+                let as_handed =
+                    |call: &ToolCall| Some(handed.iter().find(|it| it.id == call.id).unwrap_or(call).clone());
+                composer.hand_over(&turn, as_handed).await;
                 return Ok(());
             }
             let results = join_all(checked.into_iter().map(|checked| self.execute(checked))).await;
             if usage.mode == ToolMode::Result {
-                return write_results(results, writer).await;
+                return write_results(results, composer).await;
             }
             record(
                 &mut conversation,
@@ -87,11 +91,12 @@ impl Job {
         }
         let model = usage.writer.as_ref().unwrap_or(&usage.model);
         model.apply_to(&mut conversation);
-        conversation.set_streaming(writer.streams());
-        let (_, reply) =
-            self.call(&model.backends, |backend| dialect::writing(&conversation, backend.tool_calling)).await?;
-        let turn = self.listen(reply, Some(writer)).await?;
-        if turn.content.is_empty() && !turn.calls.is_empty() {
+        conversation.set_streaming(composer.streams());
+        let (_, reply) = self
+            .call(&model.backends, Purpose::Answer, |backend| dialect::writing(&conversation, backend.tool_calling))
+            .await?;
+        let turn = self.listen(reply, Some(composer)).await?;
+        if turn.text().is_empty() && turn.calls().next().is_some() {
             return Err(ApiError::bad_gateway(
                 "tool_rounds_exceeded",
                 "The model kept calling tools, and wrote no answer.",
@@ -105,15 +110,16 @@ impl Job {
         &self,
         usage: &ToolUse,
         menu: &Menu,
-        conversation: &ChatRequest,
+        conversation: &Request,
         is_first: bool,
-        live: Option<&mut Writer>,
-    ) -> Result<Option<Turn>, ApiError> {
+        live: Option<&mut Composer>,
+    ) -> Result<Option<Completion>, ApiError> {
         let mut request = conversation.clone();
         request.set_streaming(live.is_some());
         menu.prepare(&mut request, &usage.model, is_first);
-        let (backend, reply) =
-            self.call(&usage.model.backends, |backend| menu.choosing(&request, backend.tool_calling)).await?;
+        let (backend, reply) = self
+            .call(&usage.model.backends, Purpose::ToolRound, |backend| menu.choosing(&request, backend.tool_calling))
+            .await?;
         match backend.tool_calling {
             ToolCalling::Native => self.listen(reply, live).await.map(Some),
             ToolCalling::Json => Ok(dialect::calls_in_json(&self.listen(reply, None).await?)),
@@ -125,7 +131,10 @@ impl Job {
             return Err(format!("only {MAX_CALLS_IN_ROUND} calls can be made at once"));
         }
         let function = offer.function(&call.name).ok_or("there is no tool of that name")?;
-        let arguments = function.checked(&call.arguments).inspect_err(|_| function.count("invalid", &self.trace));
+        let arguments = function.checked(&call.arguments).inspect_err(|_| {
+            let failure = Failure::new("invalid", "the model's arguments did not fit its schema");
+            function.account_for(Some(&failure), self.trace.started.elapsed(), &self.trace);
+        });
         Ok((function.clone(), arguments.map_err(|problem| format!("the arguments are not valid: {problem}"))?))
     }
 
@@ -148,41 +157,34 @@ impl Job {
     }
 }
 
-async fn conclude(turn: &Turn, was_live: bool, writer: &mut Writer) {
-    if !was_live {
-        writer.written_by(turn.model.as_deref());
-        writer.text(&turn.content).await;
-        writer.finish_reason.clone_from(&turn.finish_reason);
+async fn conclude(said: &Completion, was_live: bool, composer: &mut Composer) {
+    for delta in said.deltas().filter(|_| !was_live) {
+        composer.pass(delta).await;
     }
 }
 
-async fn write_results(results: Vec<Result<String, (String, ApiError)>>, writer: &mut Writer) -> Result<(), ApiError> {
+async fn write_results(
+    results: Vec<Result<String, (String, ApiError)>>,
+    composer: &mut Composer,
+) -> Result<(), ApiError> {
     if let Some(Err((_, error))) = results.first().filter(|_| results.iter().all(Result::is_err)) {
         return Err(error.clone());
     }
     for result in results {
-        writer.text(&result.unwrap_or_else(|(_, error)| error.message)).await;
-        writer.end_paragraph();
+        composer.text(&result.unwrap_or_else(|(_, error)| error.message)).await;
+        composer.end_paragraph();
     }
     Ok(())
 }
 
-fn record(conversation: &mut ChatRequest, turn: &Turn, calls: &[&ToolCall], results: Vec<String>) {
-    let mut calls_made: Vec<ToolCall> = calls.iter().copied().cloned().collect();
-    // Some backends refuse a history that holds arguments which are not JSON.
-    for call in calls_made.iter_mut().filter(|call| serde_json::from_str::<Arguments>(&call.arguments).is_err()) {
-        call.arguments = "{}".into();
-    }
-    let said =
-        Turn { content: turn.content.clone(), reasoning: turn.reasoning.clone(), calls: calls_made, ..Turn::default() }
-            .to_json();
-    let results = calls
-        .iter()
-        .zip(results)
-        .map(|(call, result)| json!({"role": "tool", "tool_call_id": call.id, "content": result}));
+/// Adds a round to the conversation: all that the model said, with these of its calls, and their results.
+fn record(conversation: &mut Request, said: &Completion, calls: &[&ToolCall], results: Vec<String>) {
+    let mut said = said.clone();
+    said.outputs.retain(|output| !matches!(output, Output::Call(call) if !calls.contains(&call)));
+    let parts = calls.iter().zip(results).flat_map(|(call, result)| Turn::result(&call.id, &result).parts);
     conversation
         .messages_mut()
-        .extend([said].into_iter().chain(results).filter_map(|message| Message::parse(to_json(&message)).ok()));
+        .extend([said.to_turn().into(), Turn { role: Role::Tool, parts: parts.collect() }.into()]);
 }
 
 fn invalid_call() -> ApiError {

@@ -12,14 +12,14 @@ use super::{
     text::row,
 };
 use crate::{
-    answer::Answer,
+    answer::Relaying,
     cli::output::{print, print_json, section},
     config::{Location, Question},
     error::{ApiError, Fault, counted},
     gateway::Gateway,
-    openai::Turn,
     routing::Caller,
     telemetry::{Grounded, Trace, progress},
+    wire::Completion,
 };
 
 const CONCURRENCY: usize = 4;
@@ -133,17 +133,16 @@ pub async fn run(location: &Location, questions: &[Question], options: &Options)
 
 async fn answer<'a>(gateway: &Gateway, grader: Option<&Grader<'_>>, question: &'a Question) -> Answered<'a> {
     let trace = gateway.trace();
-    let (body, mut turn) = (ask(gateway, question, &trace).await, Turn::default());
-    turn.absorb(body.as_deref().unwrap_or_default());
-    let grades = match (&body, grader) {
+    let reply = ask(gateway, question, &trace).await;
+    let grades = match (&reply, grader) {
         (Err(error), _) => Err(error.message.clone()),
-        (Ok(body), Some(grader)) => grader.grade(question, &turn.content, body).await.map(Some),
+        (Ok(reply), Some(grader)) => grader.grade(question, reply).await.map(Some),
         (Ok(_), None) => Ok(None),
     };
-    let (error, prompt_tokens) = (grades.as_ref().err().cloned(), trace.usage().prompt_tokens);
+    let (error, prompt_tokens) = (grades.as_ref().err().cloned(), trace.usage().prompt);
     Answered {
         question,
-        answer: turn.content,
+        answer: reply.map(|reply| reply.text()).unwrap_or_default(),
         grounded: trace.grounding(),
         grades: grades.ok().flatten(),
         error,
@@ -151,13 +150,15 @@ async fn answer<'a>(gateway: &Gateway, grader: Option<&Grader<'_>>, question: &'
     }
 }
 
-async fn ask(gateway: &Gateway, question: &Question, trace: &Arc<Trace>) -> Result<bytes::Bytes, ApiError> {
+async fn ask(gateway: &Gateway, question: &Question, trace: &Arc<Trace>) -> Result<Completion, ApiError> {
     let (snapshot, caller) = (gateway.snapshot(), Caller::default());
     let decision = snapshot.decide(&question.request, &caller, trace).await?;
-    match snapshot.answerer.answer(decision, question.request.clone(), caller, trace).await? {
-        Answer::Whole(body) => Ok(body),
-        Answer::Stream(_) => Err(ApiError::bad_gateway("backend_invalid_reply", "The reply was a stream.")),
-    }
+    snapshot
+        .answerer
+        .answer(decision, question.request.clone(), caller, Relaying::Never, trace)
+        .await?
+        .into_completion()
+        .await
 }
 
 fn summarise(all: &[Answered]) -> Summary {

@@ -4,9 +4,19 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::OneOrMany;
+use crate::wire::{LimitField, Usage};
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Backend {
+    /// Supplies `url`, `api`, `flavor` and the key's usual variable: openai, azure, anthropic, gemini, mistral,
+    /// deepseek, groq, openrouter, together, xai, ollama, llama.cpp, vllm or lmstudio.
+    pub provider: Option<String>,
+    /// What it speaks. A request in another protocol is translated to the first. Default: chat.
+    pub api: Option<OneOrMany<Api>>,
+    /// Whether the gateway sets cache marks for a provider that needs them. Default: auto.
+    pub prompt_cache: Option<PromptCache>,
     /// The base URL, usually ending in /v1.
     pub url: Option<String>,
     /// Replicas, in place of `url`.
@@ -65,6 +75,42 @@ pub struct Price {
     pub input: f64,
     #[schemars(range(min = 0))]
     pub output: f64,
+    /// For input that is read from the provider's cache. Default: `input`.
+    #[schemars(range(min = 0))]
+    pub cached_input: Option<f64>,
+    /// For input that is written to it. Default: `input`.
+    #[schemars(range(min = 0))]
+    pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub fn of(self, usage: Usage) -> f64 {
+        let uncached = usage.prompt.saturating_sub(usage.cache_read).saturating_sub(usage.cache_written);
+        let priced = [
+            (uncached, self.input),
+            (usage.cache_read, self.cached_input.unwrap_or(self.input)),
+            (usage.cache_written, self.cache_write.unwrap_or(self.input)),
+            (usage.completion, self.output),
+        ];
+        priced.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+    Gemini,
+    Embeddings,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PromptCache {
+    Auto,
+    Off,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -81,6 +127,8 @@ pub enum Flavor {
     #[default]
     OpenAi,
     Azure,
+    Anthropic,
+    Gemini,
     Ollama,
     #[serde(rename = "llama.cpp")]
     LlamaCpp,
@@ -88,16 +136,19 @@ pub enum Flavor {
 }
 
 impl Flavor {
+    /// As OpenTelemetry's conventions name it.
+    pub fn provider_name(self) -> &'static str {
+        match self {
+            Self::Azure => "azure.ai.openai",
+            Self::Anthropic => "anthropic",
+            Self::Gemini => "gcp.gemini",
+            _ => "openai",
+        }
+    }
+
     pub fn is_self_hosted(self) -> bool {
         matches!(self, Self::Ollama | Self::LlamaCpp | Self::Vllm)
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum LimitField {
-    MaxTokens,
-    MaxCompletionTokens,
 }
 
 /// Durations such as 500ms, 5s or 2m.

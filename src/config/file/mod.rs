@@ -35,7 +35,7 @@ pub struct File {
     pub server: Server,
     pub store: Store,
     pub encoder: Encoder,
-    /// OpenAI-compatible endpoints, by name.
+    /// Models' endpoints, by name.
     pub backends: IndexMap<String, Backend>,
     /// System prompts, by name.
     pub prompts: IndexMap<String, Prompt>,

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Grounding, Judge, OneOrMany, ToolMode};
+use crate::wire::ClientApi;
 
 /// How requests are decided.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -69,7 +70,7 @@ pub struct Route {
     pub when: Option<OneOrMany<When>>,
     /// Checks this route before all others, pins included.
     pub guard: bool,
-    /// Once here, a conversation leaves only for a rule or a clear match.
+    /// Once here, a conversation leaves only for a rule or a clear match. It never leaves a guard.
     pub sticky: bool,
     /// The backend that answers.
     pub backend: Option<String>,
@@ -117,6 +118,10 @@ pub struct When {
     pub model: Option<OneOrMany<String>>,
     /// Exact values of request headers.
     pub headers: IndexMap<String, OneOrMany<String>>,
+    /// Regular expressions, found anywhere in the values of request headers.
+    pub header_regex: IndexMap<String, String>,
+    /// The protocols that the client may speak.
+    pub api: Option<OneOrMany<ClientApi>>,
     /// Names of client keys.
     pub key: Option<OneOrMany<String>>,
     /// Whether any message holds an image.
@@ -136,6 +141,7 @@ pub enum Scope {
     Latest,
     Conversation,
     System,
+    All,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

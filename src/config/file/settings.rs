@@ -46,6 +46,8 @@ pub struct Limits {
     pub buffered_bodies: Option<String>,
     /// How long a client may take to begin its request, and then to begin its body. Default: 10s.
     pub slow_client: Option<String>,
+    /// How long a client may leave its reply unread. Default: 75s.
+    pub stalled_client: Option<String>,
 }
 
 /// What happens on SIGTERM.
@@ -93,6 +95,10 @@ pub struct Store {
     pub uri: Option<String>,
     /// How long a vector that no gateway uses is kept. Default: 7d.
     pub keep_unused: Option<String>,
+    /// How long a reply of the Responses API can be referred to. Default: 24h.
+    pub keep_responses: Option<String>,
+    /// The most that those replies take together, with their inputs. The oldest go first. Default: 1GiB.
+    pub responses_size: Option<String>,
 }
 
 /// What turns text into vectors. Set at most one of `model`, `path` and `backend`.

@@ -8,59 +8,132 @@ use std::{
 
 use http::{HeaderMap, HeaderName, header};
 use indexmap::IndexMap;
+use url::Url;
 
-use super::{Place, Resolver, file, values};
-use crate::config::{Backend, Flavor, Replica, Timeouts};
+use super::{Place, Resolver, did_you_mean, file, values};
+use crate::{
+    config::{
+        Backend, BackendKey, Flavor, Replica, Timeouts, env,
+        file::{Api, PromptCache},
+        providers::{PROVIDERS, Provider},
+    },
+    wire::{Dialect, Protocol, Quirks},
+};
 
 impl Resolver<'_, '_> {
-    pub(super) fn backend(&mut self, name: &str, backend: file::Backend) -> Option<Backend> {
+    pub(super) fn backend(&mut self, name: &str, mut backend: file::Backend) -> Option<Backend> {
         let place = Place::top("backends").key(name);
         self.accept(place.clone(), values::name(name));
-        let flavor = backend.flavor.unwrap_or_default();
-        let mut secrets: Vec<String> = backend.headers.values().cloned().collect();
-        let mut headers = self.headers(&place.key("headers"), &backend.headers);
-        if let Some(key) = self.api_key(&place, backend.api_key, backend.api_key_file) {
-            let (header, value) = match flavor {
-                Flavor::Azure => (HeaderName::from_static("api-key"), key.clone()),
-                _ => (header::AUTHORIZATION, format!("Bearer {key}")),
-            };
-            if headers.contains_key(&header) {
-                self.error(
-                    place.key("headers"),
-                    format!("`{header}` is also set by the backend's key. Keep one of them"),
-                );
-            }
-            headers
-                .extend(self.accept(place.key("api_key"), values::secret_header(&value)).map(|value| (header, value)));
-            secrets.push(key);
-        }
+        let provider = match &backend.provider {
+            Some(typed) => Some(self.provider(place.key("provider"), typed)?),
+            None => None,
+        };
+        let flavor = backend.flavor.or(provider.map(|provider| provider.flavor)).unwrap_or_default();
+        let has_own_url = backend.url.is_some() || !backend.urls.is_empty();
+        let key = BackendKey::new(backend.api_key_file.as_deref().map(|file| self.path(file)));
+        let secret = match provider.filter(|_| backend.api_key.is_none() && backend.api_key_file.is_none()) {
+            Some(provider) => self.usual_key(&place, provider, has_own_url),
+            None => self.api_key(&place, backend.api_key.take(), backend.api_key_file.take()),
+        };
+        secret.iter().for_each(|secret| _ = self.accept(place.key("api_key"), key.set(secret)));
         let mut timeout = |key, text, seconds| {
             self.parsed(place.key("timeouts").key(key), text, values::duration, Duration::from_secs(seconds))
         };
         let timeouts = Timeouts {
-            connect: timeout("connect", backend.timeouts.connect, 5),
-            first_byte: timeout("first_byte", backend.timeouts.first_byte, 120),
-            idle: timeout("idle", backend.timeouts.idle, 120),
+            connect: timeout("connect", backend.timeouts.connect.take(), 5),
+            first_byte: timeout("first_byte", backend.timeouts.first_byte.take(), 120),
+            idle: timeout("idle", backend.timeouts.idle.take(), 120),
         };
-        let identity = (name, &backend.model, &secrets);
-        let replicas = self.replicas(&place, backend.url, backend.urls, identity)?;
-        let secrets = values::secrets(secrets, replicas.iter().map(|replica| &replica.url));
-        Some(Backend {
+        let headers = self.headers(&place.key("headers"), &backend.headers);
+        let header_values: Vec<String> = backend.headers.values().cloned().collect();
+        let url = backend.url.take().or(provider.filter(|_| !has_own_url).and_then(|it| it.url).map(String::from));
+        let identity = (name, backend.model.clone(), &header_values, secret);
+        let mut replicas = self.replicas(&place, url, std::mem::take(&mut backend.urls), identity)?;
+        let is_azure_endpoint =
+            |url: &&mut Url| provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/";
+        replicas.iter_mut().map(|it| &mut it.url).filter(is_azure_endpoint).for_each(|url| url.set_path("/openai/v1"));
+        let apis = backend.api.take().map(file::OneOrMany::into_vec);
+        let resolved = Backend {
             name: name.into(),
-            replicas,
-            model: backend.model.filter(|model| !model.is_empty()),
             flavor,
+            serves_embeddings: apis.iter().flatten().any(|api| *api == Api::Embeddings),
+            dialect: self.dialect(&place, &backend, apis, provider, flavor, &replicas[0].url),
+            other_secrets: values::secrets(header_values, replicas.iter().map(|replica| &replica.url)),
+            replicas,
+            fallback: backend.fallback,
             headers,
-            secrets,
+            key,
             expose: backend.expose,
             timeouts,
-            stream_usage: backend.stream_usage,
-            limit_field: backend.limit_field,
             tool_calling: backend.tool_calling.unwrap_or_default(),
             context_window: backend.context_window,
             vision: backend.vision,
             price: backend.price,
-        })
+        };
+        let key_headers = resolved.key_headers(resolved.dialect.protocols.first().copied().unwrap_or(Protocol::Chat));
+        if let Some((header, _)) = key_headers.first().filter(|(header, _)| resolved.headers.contains_key(header)) {
+            self.error(place.key("headers"), format!("`{header}` is also set by the backend's key. Keep one of them"));
+        }
+        Some(resolved)
+    }
+
+    fn provider(&mut self, place: Place, name: &str) -> Option<&'static Provider> {
+        let unknown = || format!("unknown provider. {}", did_you_mean(name, PROVIDERS.iter().map(|known| known.name)));
+        self.accept(place, Provider::named(name).ok_or_else(unknown))
+    }
+
+    /// A backend at another URL may be a proxy that needs none.
+    fn usual_key(&mut self, place: &Place, provider: &Provider, has_own_url: bool) -> Option<String> {
+        let mut values = provider.key_variables.iter().filter_map(|name| env::variable(name));
+        let key = values.find(|key| !key.trim().is_empty()).map(|key| key.trim().to_string());
+        if let Some(name) = provider.key_variables.first().filter(|_| key.is_none() && !has_own_url) {
+            self.error(
+                place.key("provider"),
+                format!("the environment variable {name} is not set. Set it, or give an `api_key`"),
+            );
+        }
+        key
+    }
+
+    fn dialect(
+        &mut self,
+        place: &Place,
+        backend: &file::Backend,
+        apis: Option<Vec<Api>>,
+        provider: Option<&'static Provider>,
+        flavor: Flavor,
+        url: &Url,
+    ) -> Dialect {
+        let known = provider.filter(|provider| provider.flavor == flavor).or_else(|| Provider::recognised(flavor, url));
+        let protocols: Vec<Protocol> = match (&apis, known) {
+            (Some(apis), _) => apis.iter().filter_map(|api| protocol_of(*api)).collect(),
+            // The URL of one deployment serves only Chat Completions.
+            _ if url.path().contains("/deployments/") => vec![Protocol::Chat],
+            (None, Some(known)) if provider.is_some() || matches!(flavor, Flavor::Anthropic | Flavor::Gemini) => {
+                known.protocols.into()
+            }
+            (None, _) => vec![Protocol::Chat],
+        };
+        let model = backend.model.clone().filter(|model| !model.is_empty());
+        if apis.is_some_and(|apis| apis.is_empty()) {
+            self.error(place.key("api"), "list at least one");
+        } else if protocols.contains(&Protocol::Gemini) && model.is_none() {
+            self.error(place.clone(), "a backend that speaks `gemini` needs a `model`");
+        }
+        let usual = known.map_or(Quirks::UNKNOWN, |known| known.quirks_at(url));
+        let quirks = Quirks {
+            stream_usage: backend.stream_usage.unwrap_or(usual.stream_usage),
+            limit_field: backend.limit_field.or(usual.limit_field),
+            marks_cache: backend.prompt_cache.map_or(usual.marks_cache, |setting| setting == PromptCache::Auto),
+            // Anthropic's layer for Chat Completions has no signatures.
+            needs_signatures: usual.needs_signatures
+                && (protocols.contains(&Protocol::Messages) || known.is_some_and(|it| it.flavor == Flavor::Gemini)),
+            ..usual
+        };
+        // Claude's models take each other's thinking. Other providers' take only their own.
+        let makers_model = model.as_deref().filter(|model| !model.contains("claude")).unwrap_or_default();
+        let maker = blake3::hash(format!("{} {makers_model}", &url[..url::Position::AfterPath]).as_bytes());
+        Dialect { protocols, model, maker: maker.to_hex()[..12].into(), quirks }
     }
 
     fn replicas(
@@ -114,11 +187,14 @@ impl Resolver<'_, '_> {
                 .filter_map(|name| self.backends.get(name)?.clone())
                 .collect(),
         };
-        let mut chain = vec![self.backend_named(place, name)?];
+        let mut chain = vec![self.backend_named(place.clone(), name)?];
         for fallback in fallbacks {
             if chain.iter().all(|listed| listed.name != fallback.name) {
                 chain.push(fallback);
             }
+        }
+        if let Some(mute) = chain.iter().find(|backend| backend.dialect.protocols.is_empty()) {
+            self.error(place, format!("the backend `{}` serves only embeddings", mute.name));
         }
         Some(chain)
     }
@@ -141,5 +217,15 @@ impl Resolver<'_, '_> {
         }
         let key = self.read(place.clone(), &file)?.trim().to_string();
         self.accept(place, if key.is_empty() { Err("the file is empty") } else { Ok(key) })
+    }
+}
+
+fn protocol_of(api: Api) -> Option<Protocol> {
+    match api {
+        Api::Chat => Some(Protocol::Chat),
+        Api::Responses => Some(Protocol::Responses),
+        Api::Messages => Some(Protocol::Messages),
+        Api::Gemini => Some(Protocol::Gemini),
+        Api::Embeddings => None,
     }
 }

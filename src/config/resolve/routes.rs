@@ -38,6 +38,7 @@ impl Resolver<'_, '_> {
             self.error(place, format!("there are {total} utterances, and the limit is {MAX_UTTERANCES}"));
         }
         self.warn_of_shared_utterances(&routes);
+        self.warn_of_unreachable(&routes, default);
         routes
     }
 
@@ -64,11 +65,8 @@ impl Resolver<'_, '_> {
         if route.guard && utterances.is_empty() && rules.is_empty() {
             self.error(place.clone(), "a guard needs `utterances`, a `description` or `when` to match by");
         }
-        if route.sticky && (route.guard || route.reply.is_some()) {
-            self.error(
-                place.key("sticky"),
-                "a guard or a fixed `reply` never keeps later turns, so it cannot be sticky",
-            );
+        if route.sticky && !route.guard && route.reply.is_some() {
+            self.error(place.key("sticky"), "a fixed `reply` never keeps later turns, so it cannot be sticky");
         }
         let on_error = route.on_error.take().and_then(|name| self.route_named(place.key("on_error"), &name));
         if on_error == Some(id) {
@@ -134,6 +132,20 @@ impl Resolver<'_, '_> {
             }
         }
         all
+    }
+
+    fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId) {
+        let rescuers: BTreeSet<RouteId> = routes.iter().filter_map(|route| route.on_error).collect();
+        for (id, route) in routes.iter().enumerate().filter(|(id, _)| *id != default && !rescuers.contains(id)) {
+            if route.utterances.is_empty() && route.rules.is_empty() {
+                let message = format!(
+                    "nothing but a pin leads to `{0}`. Give it `utterances`, a `preset`, a `description` or `when`. If a \
+                     pin is all that is meant, say so with `when: {{model: route/{0}}}`",
+                    route.name
+                );
+                self.diagnostics.warn(Place::top("routes").item(id), message);
+            }
+        }
     }
 
     fn warn_of_shared_utterances(&mut self, routes: &[Route]) {

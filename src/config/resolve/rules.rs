@@ -19,7 +19,8 @@ impl Resolver<'_, '_> {
     fn rule(&mut self, place: &Place, when: file::When) -> Rule {
         let reads_text = when.keywords.is_some() || when.regex.is_some();
         let flags = when.has_images.or(when.has_tools).is_some() || when.min_tokens.or(when.max_tokens).is_some();
-        if !(reads_text || flags || when.model.is_some() || when.key.is_some() || !when.headers.is_empty()) {
+        let reads_headers = !when.headers.is_empty() || !when.header_regex.is_empty();
+        if !(reads_text || flags || reads_headers || when.model.is_some() || when.key.is_some() || when.api.is_some()) {
             self.error(place.clone(), "this block has no condition, so it would match every request");
         } else if when.scope.is_some() && !reads_text {
             self.error(place.key("scope"), "this applies only with `keywords` or `regex`");
@@ -37,12 +38,19 @@ impl Resolver<'_, '_> {
             let found = look_up("key", name, self.key_names.iter());
             self.accept(place.key("key"), found);
         }
+        let header_patterns = when.header_regex.iter().filter_map(|(name, pattern)| {
+            let place = place.key("header_regex").key(name);
+            Some((self.accept(place.clone(), values::header_name(name))?, self.accept(place, regex(pattern))?))
+        });
+        let header_patterns = header_patterns.collect();
         let headers = when.headers.into_iter().filter_map(|(name, allowed)| {
             let place = place.key("headers").key(&name);
             Some((self.accept(place.clone(), values::header_name(&name))?, self.entries(place, Some(allowed))?))
         });
         Rule {
             headers: headers.collect(),
+            header_patterns,
+            apis: when.api.map(OneOrMany::into_vec),
             keys,
             keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), keywords)),
             patterns: patterns.iter().filter_map(|pattern| self.accept(place.key("regex"), regex(pattern))).collect(),

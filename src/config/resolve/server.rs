@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use url::Url;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{ApiKey, Limits, Server};
+use crate::config::{ApiKey, Limits, Server, server::hashed};
 
 impl Resolver<'_, '_> {
     pub(super) fn server(&mut self, server: file::Server) -> Server {
@@ -24,7 +24,7 @@ impl Resolver<'_, '_> {
         }
         let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys);
         let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), hashed(&key)));
-        if let Some(key) = api_keys.iter().find(|key| Some(key.hash) == admin_key) {
+        if let Some(key) = api_keys.iter().find(|key| admin_key.is_some_and(|hash| key.is(hash))) {
             self.error(place.key("admin_key"), format!("the client `{}` has the same key", key.name));
         }
         let shutdown = place.key("shutdown");
@@ -80,6 +80,12 @@ impl Resolver<'_, '_> {
             connections: limits.connections.unwrap_or(10_000),
             requests: limits.requests.unwrap_or(4096),
             buffered_bodies,
+            stalled_client: self.parsed(
+                place.key("stalled_client"),
+                limits.stalled_client,
+                values::duration,
+                Duration::from_secs(75),
+            ),
             slow_client: self.parsed(
                 place.key("slow_client"),
                 limits.slow_client,
@@ -113,13 +119,14 @@ impl Resolver<'_, '_> {
         for (index, key) in listed.into_iter().enumerate() {
             let place = place.item(index);
             self.accept(place.key("name"), values::name(&key.name));
+            let file = key.key_file.as_deref().map(|file| self.path(file));
             let secret = match (key.key, key.key_file) {
                 (Some(secret), None) => Some(secret),
                 (None, Some(file)) => self.read(place.key("key_file"), &file),
                 _ => self.accept(place.clone(), Err("set either `key` or `key_file`")),
             };
             let Some(hash) = secret.and_then(|secret| self.accept(place.key("key"), hashed(&secret))) else { continue };
-            if let Some(other) = keys.iter().find(|other| other.hash == hash) {
+            if let Some(other) = keys.iter().find(|other| other.is(hash)) {
                 self.error(place.key("key"), format!("`{}` has the same key", other.name));
             }
             let routes = key.routes.map(|names| {
@@ -129,16 +136,11 @@ impl Resolver<'_, '_> {
                 routes
             });
             let (requests_per_minute, tokens_per_minute) = (key.requests_per_minute, key.tokens_per_minute);
-            keys.push(Arc::new(ApiKey { name: key.name.into(), hash, requests_per_minute, tokens_per_minute, routes }));
+            let (name, hash) = (key.name.into(), Some(Arc::new(hash)).into());
+            keys.push(Arc::new(ApiKey { name, hash, file, requests_per_minute, tokens_per_minute, routes }));
         }
         keys
     }
-}
-
-fn hashed(key: &str) -> Result<blake3::Hash, &'static str> {
-    let key = key.trim();
-    let is_usable = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
-    is_usable.then(|| blake3::hash(key.as_bytes())).ok_or("a key is one word of ASCII, and not empty")
 }
 
 fn origin(text: &str) -> Result<String, &'static str> {

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{Case, Encoder, EncoderSource, Routing, Store, cases};
+use crate::config::{Case, Encoder, EncoderSource, Routing, Store, cases, resolved::DEFAULT_ENCODER};
 
-const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
 /// What coding agents wrap around the user's words.
-const DEFAULT_IGNORED_TAGS: [&str; 7] = [
+const DEFAULT_IGNORED_TAGS: [&str; 9] = [
     "system-reminder",
     "environment_details",
     "environment_context",
@@ -15,6 +14,8 @@ const DEFAULT_IGNORED_TAGS: [&str; 7] = [
     "user_info",
     "ide_opened_file",
     "ide_selection",
+    "user_instructions",
+    "turn_aborted",
 ];
 
 impl Resolver<'_, '_> {
@@ -29,7 +30,13 @@ impl Resolver<'_, '_> {
             self.error(place.key("uri"), "the store must be a folder or s3://bucket/prefix");
         }
         let week = Duration::from_secs(7 * 24 * 3600);
-        Store { uri, keep_unused: self.parsed(place.key("keep_unused"), store.keep_unused, values::duration, week) }
+        Store {
+            uri,
+            is_default: store.uri.is_none() && self.location.store.is_none(),
+            keep_unused: self.parsed(place.key("keep_unused"), store.keep_unused, values::duration, week),
+            keep_responses: self.parsed(place.key("keep_responses"), store.keep_responses, values::duration, week / 7),
+            responses_size: self.parsed(place.key("responses_size"), store.responses_size, values::size, 1 << 30),
+        }
     }
 
     pub(super) fn encoder(&mut self, encoder: file::Encoder) -> Encoder {
@@ -45,7 +52,7 @@ impl Resolver<'_, '_> {
             (Some(model), None, None) => self.accept(place.key("model"), hub_model(model)),
             (None, Some(path), None) => Some(EncoderSource::Folder(self.path(&path))),
             (None, None, Some(name)) => self.backend_named(place.key("backend"), &name).map(|backend| {
-                if backend.model.is_none() {
+                if backend.model().is_none() {
                     self.error(place.key("backend"), format!("the backend `{name}` must name its embedding `model`"));
                 }
                 EncoderSource::Remote { backend, batch_size: encoder.batch_size.unwrap_or(32) }

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Config, Route, RouteId},
-    openai::{ChatRequest, Role},
+    wire::{Request, Role},
 };
 
 /// Conversations in flight hold this text, so later versions must still recognise it.
@@ -28,8 +28,12 @@ pub fn options_in<'a>(question: &'a str, routes: &'a [Route]) -> impl Iterator<I
 }
 
 /// If the latest user message answers such a question: the original request with the answer, and the question.
-pub fn asked_before(request: &ChatRequest) -> Option<(String, String)> {
-    let [.., original, question, answer] = &request.messages()[..=request.latest_user_position()?] else { return None };
+pub fn asked_before(request: &Request) -> Option<(String, String)> {
+    let mut spoken = request.messages()[..=request.latest_user_position()?]
+        .iter()
+        .rev()
+        .filter(|it| it.role != Role::Note && !it.role.instructs());
+    let (answer, question, original) = (spoken.next()?, spoken.next()?, spoken.next()?);
     let question = (original.role == Role::User && question.role == Role::Assistant).then(|| question.text())?;
     question
         .trim_start()

@@ -2,7 +2,7 @@
 
 mod brief;
 mod clarify;
-mod court;
+mod client;
 mod verdict;
 
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use futures::future::{Either, select};
 use super::{Decider, Decision, Intent, Stage, Target, context::FOLLOWS};
 use crate::config::{Judge, RouteId};
 pub use clarify::asked_before;
-pub use court::Court;
+pub use client::JudgeClient;
 pub use verdict::{MAX_STEPS, Plan, Verdict};
 
 const MAX_SHORTLIST: usize = 10;
@@ -25,10 +25,11 @@ impl Decider<'_> {
         }
         let shortlist = self.shortlist(&local, question).await;
         let request = self.brief(judge, &shortlist, text, &local);
-        let mut hearing = Box::pin(self.router.court.hear(self.config, judge, request, &shortlist, self.query.trace));
-        let heard = match select(&mut hearing, self.query.ahead.prepare_for(self.query.request)).await {
+        let mut asking = Box::pin(self.router.judge.verdict(self.config, judge, request, &shortlist, self.query.trace));
+        let heard = match select(&mut asking, self.query.ahead.prepare_for(self.query.request, self.query.trace)).await
+        {
             Either::Left((heard, _)) => heard,
-            Either::Right(((), hearing)) => hearing.await,
+            Either::Right(((), asking)) => asking.await,
         };
         let decision = match heard {
             Ok((verdict, is_fresh)) => {
@@ -37,7 +38,10 @@ impl Decider<'_> {
             }
             Err(why) => {
                 self.computed.store(true, std::sync::atomic::Ordering::Relaxed);
-                self.default(0.0, format!("the judge {why}"))
+                match local.stage {
+                    Stage::Default => self.default(0.0, format!("the judge {why}")),
+                    _ => Decision { reason: format!("{}, and the judge {why}", local.reason), ..local.clone() },
+                }
             }
         };
         Decision { scores: local.scores, penalty: local.penalty, was_judged: true, ..decision }

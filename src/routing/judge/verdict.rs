@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::{
     config::{Config, Judge, RouteId},
-    openai::{abridged, json_within},
     routing::Intent,
+    wire::{abridged, json_within},
 };
 
 pub const MAX_STEPS: usize = 5;

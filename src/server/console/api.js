@@ -8,7 +8,10 @@
  *   reasoning?: string, question?: string, plan?: {goal: string}, tools?: string[],
  *   passages?: {source: string, text: string}[]}} Decision
  * @typedef {{id: string, time: number, route: string, stage: string, confidence: number, reason: string,
- *   backend: ?string, status: number, duration_ms: number, cost: number, text?: string}} Entry
+ *   backend: ?string, status: number, duration_ms: number, cost: number, text?: string, error: ?string,
+ *   attempts: Call[], tool_calls: Call[]}} Entry
+ * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
+ *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
  * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, routes: string[],
  *   backends: {name: string, model: ?string, replicas: {origin: string, state: string}[]}[],
  *   mcp_servers: {name: string, connected: boolean, tools: number}[], tool_calls: Record<string, Record<string, number>>,

@@ -50,6 +50,22 @@ function charts(all) {
   ];
 }
 
+/** @param {import("./api.js").Call} call */
+function callLine({ backend, replica, purpose, tool, outcome, status, duration_ms, cause, provider_request_id }) {
+  const where = tool ? `tool ${tool}` : `${backend}${replica === undefined ? "" : `[${replica}]`} (${purpose?.replace("_", " ")})`;
+  const facts = [where, outcome.replace("_", " "), status, duration(duration_ms), cause, provider_request_id];
+  return make("p", outcome === "ok" ? "quiet" : "bad", facts.filter(Boolean).join(" · "));
+}
+
+/** Each call to a backend or a tool, in order. @param {Entry} entry */
+function calls({ id, attempts, tool_calls, error }) {
+  const all = [...attempts, ...tool_calls].sort((a, b) => a.start_ms - b.start_ms);
+  const failed = all.filter((call) => call.outcome !== "ok").length;
+  const summary = `${all.length} call${all.length === 1 ? "" : "s"}${failed ? `, ${failed} failed` : ""}`;
+  const lines = [...all.map(callLine), error && make("p", "bad", error), make("p", "quiet", `Request ${id}`)];
+  return all.length > 0 && make("details", "", make("summary", "quiet", summary), ...lines);
+}
+
 /** @param {Entry} entry */
 function row(entry) {
   const facts = [new Date(entry.time * 1000).toLocaleTimeString(), entry.backend, duration(entry.duration_ms)].filter(Boolean);
@@ -67,6 +83,7 @@ function row(entry) {
     ),
     entry.text && make("p", "", entry.text.length > 300 ? `${entry.text.slice(0, 300)}…` : entry.text),
     make("div", "row", make("span", "quiet grow", entry.reason), entry.text && corrector(entry.text, entry.route, [])),
+    calls(entry),
   );
 }
 
@@ -93,8 +110,8 @@ function offer(filter, names) {
 export async function refreshTraffic(status) {
   offer(routeFilter, routeNames);
   offer(stageFilter, STAGES);
-  // The list holds still while someone is about to correct a row.
-  if (list.childElementCount > 0 && list.matches(":hover, :has(:focus-visible)")) return;
+  // The list holds still while someone is about to correct a row, or is reading one.
+  if (list.childElementCount > 0 && list.matches(":hover, :has(:focus-visible, details[open])")) return;
   [entries, keepsText] = [(await call("GET", "decisions")).decisions, status.log_text];
   const latest = JSON.stringify([entries[0], entries.length, status.revision]);
   if (latest !== drawn) render();

@@ -16,7 +16,6 @@ use http::{HeaderName, StatusCode};
 use crate::{
     config::{ApiKey, Server},
     error::ApiError,
-    openai::ChatRequest,
     telemetry::{Metrics, Trace},
 };
 use shared::Shared;
@@ -33,11 +32,12 @@ pub struct Limiter {
 }
 
 /// Tokens that were taken on an estimate. The true count replaces it when this is dropped.
-pub struct Advance {
+pub struct Reservation {
     limiter: Arc<Limiter>,
     name: Arc<str>,
     per_token: f64,
     estimate: u64,
+    keeps_estimate: bool,
     trace: Arc<Trace>,
 }
 
@@ -50,15 +50,15 @@ impl Limiter {
         self: &Arc<Self>,
         config: &Server,
         key: &ApiKey,
-        request: &ChatRequest,
+        prompt_tokens: impl FnOnce() -> usize,
         trace: &Arc<Trace>,
-    ) -> Result<Option<Box<Advance>>, ApiError> {
+    ) -> Result<Option<Box<Reservation>>, ApiError> {
         let [per_request, per_token] = [key.requests_per_minute, key.tokens_per_minute]
             .map(|limit| limit.map_or(0.0, |limit| MINUTE_MS / f64::from(limit)));
         if per_request + per_token == 0.0 {
             return Ok(None);
         }
-        let estimate = if per_token > 0.0 { request.estimated_tokens().max(1) as u64 } else { 0 };
+        let estimate = if per_token > 0.0 { prompt_tokens().max(1) as u64 } else { 0 };
         let costs = [per_request, per_token * estimate as f64];
         self.shared.point_at(config.shared_limits.as_deref());
         let waits = match Box::pin(self.shared.spend(&key.name, costs, false)).await {
@@ -69,11 +69,12 @@ impl Limiter {
         };
         match waits {
             [0.0, 0.0] => Ok((estimate > 0).then(|| {
-                Box::new(Advance {
+                Box::new(Reservation {
                     limiter: self.clone(),
                     name: key.name.clone(),
                     per_token,
                     estimate,
+                    keeps_estimate: false,
                     trace: trace.clone(),
                 })
             })),
@@ -104,9 +105,19 @@ impl Limiter {
     }
 }
 
-impl Drop for Advance {
+impl Reservation {
+    /// For work that the gateway does itself, of which there is no account.
+    pub fn keep_estimate(&mut self) {
+        self.keeps_estimate = true;
+    }
+}
+
+impl Drop for Reservation {
     fn drop(&mut self) {
-        let costs = [0.0, (self.trace.tokens_spent(self.estimate) as f64 - self.estimate as f64) * self.per_token];
+        if self.keeps_estimate {
+            return;
+        }
+        let costs = [0.0, (self.trace.tokens_spent() as f64 - self.estimate as f64) * self.per_token];
         self.limiter.spend_locally(&self.name, costs, true);
         let (limiter, name) = (self.limiter.clone(), self.name.clone());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use redis::{
@@ -11,73 +11,83 @@ use redis::{
 };
 
 use super::Costs;
-use crate::telemetry::Metrics;
+use crate::{
+    breaker::{Breaker, Policy},
+    telemetry::Metrics,
+};
 
 const CALL_TIME: Duration = Duration::from_millis(500);
 /// After a failure, requests do not wait for the server for this long.
 const PAUSE: Duration = Duration::from_secs(2);
+const POLICY: Policy = Policy { failures: 1, first_pause: PAUSE, longest_pause: PAUSE };
 
 pub struct Shared {
     script: Script,
     metrics: Arc<Metrics>,
-    link: Mutex<Link>,
+    server: Mutex<RedisServer>,
 }
 
-#[derive(Default)]
-struct Link {
+struct RedisServer {
     url: Option<String>,
     connection: Option<ConnectionManager>,
-    paused_until: Option<Instant>,
+    breaker: Breaker,
+}
+
+impl RedisServer {
+    fn at(url: Option<&str>) -> Self {
+        Self { url: url.map(String::from), connection: None, breaker: Breaker::new(POLICY) }
+    }
+
+    /// While the server is down, one call in each pause tries it.
+    fn connection(&mut self) -> Option<ConnectionManager> {
+        let url = self.url.as_deref().filter(|_| self.breaker.admits())?;
+        if self.connection.is_none() {
+            let settings = ConnectionManagerConfig::new().set_number_of_retries(0);
+            self.connection = ConnectionManager::new_lazy_with_config(Client::open(url).ok()?, settings).ok();
+        }
+        self.connection.clone()
+    }
 }
 
 impl Shared {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { script: Script::new(include_str!("shared.lua")), metrics, link: Mutex::default() }
+        Self { script: Script::new(include_str!("shared.lua")), metrics, server: Mutex::new(RedisServer::at(None)) }
     }
 
     pub fn point_at(&self, url: Option<&str>) {
-        let mut link = self.link();
-        if link.url.as_deref() != url {
-            let settings = ConnectionManagerConfig::new().set_number_of_retries(0);
-            let connection =
-                url.and_then(|url| ConnectionManager::new_lazy_with_config(Client::open(url).ok()?, settings).ok());
-            *link = Link { url: url.map(String::from), connection, paused_until: None };
+        let mut server = self.server();
+        if server.url.as_deref() != url {
+            *server = RedisServer::at(url);
         }
     }
 
     /// `None` if there is no server, or if it is down.
     pub async fn spend(&self, name: &str, costs: Costs, is_forced: bool) -> Option<Costs> {
-        let mut connection = self.connection()?;
+        let mut connection = self.server().connection()?;
         let mut call = self.script.key(format!("pointsman:limits:{name}"));
         call.arg(&costs[..]).arg(u8::from(is_forced));
         let reply = tokio::time::timeout(CALL_TIME, call.invoke_async::<(f64, f64)>(&mut connection)).await;
-        let reply = reply
-            .map_err(|_| "no answer in time".to_string())
-            .and_then(|reply| reply.map_err(|error| error.category().into()));
-        let was_down =
-            std::mem::replace(&mut self.link().paused_until, reply.is_err().then(|| Instant::now() + PAUSE)).is_some();
-        match &reply {
-            Ok(_) if was_down => tracing::info!("rate limits are shared again"),
-            Err(cause) if !was_down => {
-                tracing::warn!(cause, "`server.shared_limits` is down, so each replica counts for itself")
+        let mut server = self.server();
+        let cause = match reply {
+            Ok(Ok(waits)) => {
+                if server.breaker.succeeded() {
+                    tracing::info!("rate limits are shared again");
+                }
+                return Some(waits.into());
             }
-            _ => {}
+            Ok(Err(error)) => error.category().to_string(),
+            Err(_) => "no answer in time".into(),
+        };
+        // After a failover the old connection stays open and leads to a replica, or to nothing.
+        server.connection = None;
+        self.metrics.shared_limits_failures.inc();
+        if server.breaker.failed() {
+            tracing::warn!(cause, "`server.shared_limits` is down, so each replica counts for itself");
         }
-        reply.inspect_err(|_| self.metrics.shared_limits_failures.inc()).ok().map(Costs::from)
+        None
     }
 
-    /// While the server is down, one call in each pause tries it.
-    fn connection(&self) -> Option<ConnectionManager> {
-        let mut link = self.link();
-        match &mut link.paused_until {
-            Some(until) if Instant::now() < *until => return None,
-            Some(until) => *until = Instant::now() + PAUSE,
-            None => {}
-        }
-        link.connection.clone()
-    }
-
-    fn link(&self) -> MutexGuard<'_, Link> {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner)
+    fn server(&self) -> MutexGuard<'_, RedisServer> {
+        self.server.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

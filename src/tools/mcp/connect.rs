@@ -16,11 +16,7 @@ use tokio::{
     sync::Notify,
 };
 
-use crate::{
-    config::McpServer,
-    error::{hidden, root_cause},
-    upstream::Upstream,
-};
+use crate::{config::McpServer, error::root_cause, redaction::without_secrets, upstream::Upstream};
 
 /// The gateway's own environment holds its keys, so a child gets only these.
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "LANG", "TZ"];
@@ -85,7 +81,7 @@ async fn drain(name: Arc<str>, stderr: Option<ChildStderr>, secrets: Vec<String>
     while (&mut stderr).take(MAX_LOGGED_LINE).read_until(b'\n', &mut line).await.ok()? > 0 {
         tracing::debug!(
             tool = &*name,
-            line = hidden(String::from_utf8_lossy(&line).trim_end().into(), &secrets),
+            line = without_secrets(String::from_utf8_lossy(&line).trim_end().into(), &secrets),
             "an MCP server wrote"
         );
         line.clear();

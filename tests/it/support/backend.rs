@@ -11,11 +11,13 @@ use std::{
 
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     net::{TcpSocket, TcpStream},
     sync::Semaphore,
     task::{JoinHandle, JoinSet},
 };
+
+use super::tls;
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -54,6 +56,8 @@ pub enum Step {
     Wait(Gate),
     /// Closes the connection in the middle of the reply.
     Drop,
+    /// Ends the reply, and closes the connection without having said that it would.
+    Close,
     /// Sends nothing more, and counts the moment at which the gateway hangs up.
     Hang,
 }
@@ -71,6 +75,10 @@ impl Gate {
 
     pub fn open(&self) {
         self.0.close();
+    }
+
+    pub async fn opened(&self) {
+        let _ = self.0.acquire().await;
     }
 }
 
@@ -134,6 +142,16 @@ struct Shared {
     script: Box<dyn Fn(&Call) -> Script + Send + Sync>,
     calls: Mutex<Vec<Call>>,
     hang_ups: AtomicUsize,
+    /// Each open connection holds a copy.
+    connections: Arc<()>,
+    uses_tls: bool,
+}
+
+impl Shared {
+    fn script_for(&self, call: Call) -> Script {
+        self.calls.lock().unwrap().push(call.clone());
+        (self.script)(&call)
+    }
 }
 
 /// Dropping it closes its port and all its connections.
@@ -164,10 +182,14 @@ impl Backend {
     }
 
     pub async fn start(script: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Self {
-        let shared =
-            Arc::new(Shared { script: Box::new(script), calls: Mutex::default(), hang_ups: AtomicUsize::new(0) });
+        Self::start_with(tls::backends_use_tls(), script).await
+    }
+
+    pub async fn start_with(uses_tls: bool, script: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Self {
+        let (calls, hang_ups, connections) = Default::default();
+        let shared = Arc::new(Shared { script: Box::new(script), calls, hang_ups, connections, uses_tls });
         let port = bound("127.0.0.1:0".parse().unwrap());
-        let origin = format!("http://{}", port.local_addr().unwrap());
+        let origin = format!("{}://{}", if uses_tls { "https" } else { "http" }, port.local_addr().unwrap());
         let mut backend = Self { url: format!("{origin}/v1"), origin, port, shared, task: None };
         backend.revive();
         backend
@@ -188,7 +210,7 @@ impl Backend {
                 let mut connections = JoinSet::new();
                 while let Ok((stream, _)) = listener.accept().await {
                     stream.set_nodelay(true).unwrap();
-                    connections.spawn(serve(BufReader::new(stream), shared.clone()));
+                    connections.spawn(greet(stream, shared.clone()));
                 }
             })
         });
@@ -196,6 +218,14 @@ impl Backend {
 
     pub fn calls(&self) -> Vec<Call> {
         self.shared.calls.lock().unwrap().clone()
+    }
+
+    pub fn call_count(&self) -> usize {
+        self.shared.calls.lock().unwrap().len()
+    }
+
+    pub fn open_connections(&self) -> usize {
+        Arc::strong_count(&self.shared.connections) - 1
     }
 
     pub fn last_call(&self) -> Call {
@@ -213,11 +243,24 @@ impl Drop for Backend {
     }
 }
 
-async fn serve(mut stream: BufReader<TcpStream>, shared: Arc<Shared>) -> Option<()> {
+async fn greet(stream: TcpStream, shared: Arc<Shared>) -> Option<()> {
+    let _open = shared.connections.clone();
+    if !shared.uses_tls {
+        return serve(BufReader::new(stream), shared).await;
+    }
+    let stream = tls::acceptor().accept(stream).await.ok()?;
+    if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+        tls::serve_http2(stream, move |call| shared.script_for(call)).await;
+        return None;
+    }
+    serve(BufReader::new(stream), shared).await
+}
+
+async fn serve(mut stream: BufReader<impl AsyncRead + AsyncWrite + Unpin>, shared: Arc<Shared>) -> Option<()> {
     loop {
         let call = read_call(&mut stream).await?;
-        shared.calls.lock().unwrap().push(call.clone());
-        for step in (shared.script)(&call) {
+        for step in shared.script_for(call) {
+            stream.flush().await.ok()?;
             match step {
                 Step::Head(status, headers) => {
                     let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -234,8 +277,9 @@ async fn serve(mut stream: BufReader<TcpStream>, shared: Arc<Shared>) -> Option<
                     .await
                     .ok()?,
                 Step::Pause(time) => tokio::time::sleep(time).await,
-                Step::Wait(gate) => drop(gate.0.acquire().await),
+                Step::Wait(gate) => gate.opened().await,
                 Step::Drop => return None,
+                Step::Close => return stream.write_all(b"0\r\n\r\n").await.ok().and(stream.flush().await.ok()),
                 Step::Hang => {
                     let _ = stream.read_u8().await;
                     shared.hang_ups.fetch_add(1, Ordering::SeqCst);
@@ -244,10 +288,11 @@ async fn serve(mut stream: BufReader<TcpStream>, shared: Arc<Shared>) -> Option<
             }
         }
         stream.write_all(b"0\r\n\r\n").await.ok()?;
+        stream.flush().await.ok()?;
     }
 }
 
-pub async fn read_call(stream: &mut BufReader<TcpStream>) -> Option<Call> {
+pub async fn read_call(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Call> {
     let mut text = String::new();
     while !text.ends_with("\r\n\r\n") {
         stream.read_line(&mut text).await.ok().filter(|length| *length > 0)?;

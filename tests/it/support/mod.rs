@@ -3,6 +3,7 @@
 mod backend;
 mod client;
 mod process;
+mod tls;
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ pub use backend::*;
 pub use client::*;
 pub use process::*;
 pub use serde_json::{Value, json};
+pub use tls::{CERTIFICATES, backends_use_tls};
 
 /// Routes for the weather, a bank, music and opening hours, with `chat` as the default.
 pub const ASSISTANT: &str = include_str!("assistant.yaml");

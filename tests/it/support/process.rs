@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Backend, PATIENCE, eventually};
+use super::{Backend, CERTIFICATES, PATIENCE, backends_use_tls, eventually};
 
 #[derive(Clone)]
 pub struct Project {
@@ -55,7 +55,11 @@ impl Project {
             project.write("routes.yaml", "routes: [{name: a, utterances: [hello], reply: hi}]");
             project.run(&["route", "hello"]).success();
         });
-        fresh()
+        if backends_use_tls() { fresh().trusting_backends() } else { fresh() }
+    }
+
+    pub fn trusting_backends(self) -> Self {
+        self.env("SSL_CERT_FILE", CERTIFICATES.join("cert.pem").display())
     }
 
     pub fn new(config: &str) -> Self {
@@ -173,6 +177,14 @@ impl Gateway {
             .filter_map(|line| serde_json::from_str::<Value>(line).ok())
             .filter(|line| line["message"] == message)
             .collect()
+    }
+
+    /// The log's line for the request that got this reply.
+    pub async fn line_of(&self, reply: &super::Reply) -> Value {
+        let find =
+            || self.logged("request").into_iter().find(|line| line["request_id"] == reply.header("x-request-id"));
+        eventually("the request is logged", async || find().is_some()).await;
+        find().unwrap()
     }
 
     pub async fn await_log(&self, text: &str) {

@@ -1,0 +1,24 @@
+//! Keys follow their files, whatever state the rest of the config is in.
+
+use super::{Config, Sources, server::hashed};
+
+impl Config {
+    /// Reads every key's file again, and returns them as they were read. A client's key whose file is gone or holds
+    /// no key is revoked.
+    pub fn reread_keys(&self) -> Sources {
+        let mut sources = Sources::default();
+        for (key, file) in self.server.api_keys.iter().filter_map(|key| Some((key, key.file.as_ref()?))) {
+            let hash = sources.read(file).ok().and_then(|text| hashed(&text).ok());
+            if key.replace(hash) != hash {
+                let state =
+                    if hash.is_some() { "has changed" } else { "is gone or holds no key, so the key is revoked" };
+                tracing::warn!(key = &*key.name, "a client key's file {state}");
+            }
+        }
+        for (backend, file) in self.backends.iter().filter_map(|backend| Some((backend, backend.key.file.as_ref()?))) {
+            let key = sources.read(file).ok().filter(|key| !key.trim().is_empty());
+            let _ = key.map(|key| backend.key.set(key.trim()));
+        }
+        sources
+    }
+}

@@ -1,0 +1,211 @@
+//! Keeps responses for `previous_response_id` and `item_reference`. No request waits for a write: a response is
+//! served from memory until it is in the store, where other replicas find it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use http::StatusCode;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    config::Config,
+    error::{ApiError, Fault},
+    gateway::Gateway,
+    learning::store_failed,
+    store::StoredReply,
+    wire::{Exchange, Json, References, Request},
+};
+
+const MAX_UNWRITTEN_BYTES: usize = 64 << 20;
+/// Between two writes, so that under load each takes many responses.
+const WRITE_PAUSE: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_secs(5);
+/// How long an unknown id is looked for, because another replica may be about to write it.
+const WRITE_LAG: Duration = Duration::from_secs(2);
+const PRUNE_EVERY: Duration = Duration::from_secs(600);
+
+pub struct Responses {
+    gateway: Arc<Gateway>,
+    unwritten: Mutex<Unwritten>,
+    /// Held during a write, so that a deletion comes wholly before or after it.
+    writing: tokio::sync::Mutex<()>,
+    stirred: Notify,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    rows: Vec<StoredReply>,
+    bytes: usize,
+    lost: usize,
+}
+
+impl Responses {
+    pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
+        let (unwritten, writing, stirred) = Default::default();
+        let responses = Arc::new(Self { gateway: gateway.clone(), unwritten, writing, stirred });
+        tokio::spawn(responses.clone().keep_writing());
+        responses
+    }
+
+    pub fn keep(&self, owner: Option<&str>, exchange: &Exchange) {
+        let row = |id: String, input: String, json: &Json| StoredReply {
+            id,
+            response_id: exchange.id(),
+            owner: owner.unwrap_or_default().into(),
+            input,
+            json: json.to_string(),
+        };
+        let items = exchange.items().map(|(id, item)| row(id, String::new(), &item));
+        let rows: Vec<_> = items.chain([row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
+        let (size, mut unwritten) = (rows.iter().map(StoredReply::size).sum::<usize>(), self.unwritten());
+        if unwritten.bytes + size > MAX_UNWRITTEN_BYTES {
+            unwritten.lost += 1;
+        } else {
+            unwritten.bytes += size;
+            unwritten.rows.extend(rows);
+        }
+        self.stirred.notify_one();
+    }
+
+    /// The request with the history that it refers to.
+    pub async fn expand(
+        &self,
+        request: &Request,
+        wanted: References,
+        owner: Option<&str>,
+        config: &Config,
+    ) -> Result<Request, ApiError> {
+        let ids: Vec<&str> = wanted.response.iter().chain(&wanted.items).map(String::as_str).collect();
+        let found = self.find(owner, &ids, config).await?;
+        let previous = wanted.response.map(|id| {
+            found.get(&id).and_then(exchange_in).ok_or_else(|| ApiError {
+                code: "previous_response_not_found",
+                ..ApiError::invalid("previous_response_id", unknown("response", config))
+            })
+        });
+        let items = wanted.items.into_iter().map(|id| {
+            let item = found.get(&id).filter(|row| row.input.is_empty()).and_then(|row| Json::from_text(&row.json));
+            Ok((id, item.ok_or_else(|| ApiError::invalid("input", unknown("item", config)))?))
+        });
+        let (previous, items) = (previous.transpose()?, items.collect::<Result<HashMap<_, _>, ApiError>>()?);
+        request.expanded(previous.as_ref(), &items, config.server.max_body).unwrap_or_else(|| {
+            let message = "With the history that it refers to, the request is larger than `server.max_body`.";
+            Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message))
+        })
+    }
+
+    pub async fn get(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<Json, ApiError> {
+        let found = self.find(owner, &[id], config).await?.get(id).and_then(exchange_in);
+        found
+            .map(|it| it.response)
+            .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not_found", unknown("response", config)))
+    }
+
+    pub async fn delete(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<(), ApiError> {
+        self.get(owner, id, config).await?;
+        let (owner, _writing) = (owner.unwrap_or_default(), self.writing.lock().await);
+        self.unwritten().change(|rows| rows.retain(|row| row.response_id != id || row.owner != owner));
+        self.gateway.services.store.delete_response(owner, id).await.map_err(store_failed)?;
+        self.stirred.notify_one();
+        Ok(())
+    }
+
+    async fn find(
+        &self,
+        owner: Option<&str>,
+        ids: &[&str],
+        config: &Config,
+    ) -> Result<HashMap<String, StoredReply>, ApiError> {
+        let (owner, deadline) = (owner.unwrap_or_default(), Instant::now() + WRITE_LAG);
+        let wanted: std::collections::HashSet<&str> = ids.iter().copied().collect();
+        let is_wanted = |row: &&StoredReply| row.owner == owner && wanted.contains(&*row.id);
+        let mut found: HashMap<_, _> =
+            self.unwritten().rows.iter().filter(is_wanted).map(|row| (row.id.clone(), row.clone())).collect();
+        loop {
+            let (missing, is_last): (Vec<&str>, _) =
+                (wanted.iter().copied().filter(|id| !found.contains_key(*id)).collect(), Instant::now() > deadline);
+            if missing.is_empty() {
+                return Ok(found);
+            }
+            let stored = self.gateway.services.store.find_replies(owner, &missing, config.store.keep_responses).await;
+            let stored = stored.map_err(|fault| {
+                tracing::warn!("{fault}");
+                ApiError::unavailable("store_unavailable", "Earlier responses cannot be read now.")
+            })?;
+            let is_complete = stored.len() == missing.len();
+            found.extend(stored.into_iter().map(|row| (row.id.clone(), row)));
+            if is_complete || is_last {
+                return Ok(found);
+            }
+            sleep(WRITE_PAUSE).await;
+        }
+    }
+
+    /// Returns how many bytes it wrote.
+    pub async fn write(&self) -> Result<usize, Fault> {
+        let _writing = self.writing.lock().await;
+        let (rows, lost) = {
+            let mut unwritten = self.unwritten();
+            (unwritten.rows.clone(), std::mem::take(&mut unwritten.lost))
+        };
+        if lost > 0 {
+            tracing::warn!(lost, "responses were not kept, because the store is not keeping up");
+        }
+        if !rows.is_empty() {
+            self.gateway.services.store.add_replies(&rows).await?;
+            self.unwritten().change(|all| drop(all.drain(..rows.len())));
+        }
+        Ok(rows.iter().map(StoredReply::size).sum())
+    }
+
+    async fn keep_writing(self: Arc<Self>) {
+        let (mut pruned_at, mut added) = (None::<Instant>, 0);
+        loop {
+            let config = self.gateway.snapshot().config.clone();
+            let (keep, most, written) = (config.store.keep_responses, config.store.responses_size, self.write().await);
+            added += written.as_ref().unwrap_or(&0);
+            let period = PRUNE_EVERY.min(keep);
+            if added > most / 8 || pruned_at.is_none_or(|time| time.elapsed() >= period) {
+                (pruned_at, added) = (Some(Instant::now()), 0);
+                let pruned = self.gateway.services.store.prune_replies(keep, most).await;
+                pruned.unwrap_or_else(|fault| tracing::warn!("{fault}"));
+            }
+            if let Err(fault) = written {
+                tracing::warn!("responses are kept only in memory for now: {fault}");
+                sleep(RETRY).await;
+                continue;
+            }
+            sleep(WRITE_PAUSE).await;
+            let _ = timeout(period, self.stirred.notified()).await;
+        }
+    }
+
+    fn unwritten(&self) -> MutexGuard<'_, Unwritten> {
+        self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Unwritten {
+    fn change(&mut self, change: impl FnOnce(&mut Vec<StoredReply>)) {
+        change(&mut self.rows);
+        self.bytes = self.rows.iter().map(StoredReply::size).sum();
+    }
+}
+
+fn exchange_in(row: &StoredReply) -> Option<Exchange> {
+    Some(Exchange { input: Json::from_text(&row.input)?, response: Json::from_text(&row.json)? })
+}
+
+fn unknown(what: &str, config: &Config) -> String {
+    format!(
+        "No {what} with that id is stored for this key. Responses are kept for {}, and not at all with `store: false`. \
+         Send the whole history instead.",
+        humantime::format_duration(config.store.keep_responses)
+    )
+}

@@ -1,0 +1,103 @@
+//! What every request of a client goes through before any work is done for it, and its record.
+
+use std::sync::{Arc, atomic::Ordering};
+
+use bytes::Bytes;
+
+use super::{
+    HttpRequest, Peer, Response, access,
+    body::{Content, Permits},
+    cut_short,
+    headers::{describe, request_id},
+    incoming, respond, stopping,
+};
+use crate::{
+    error::ApiError,
+    gateway::{Gateway, Snapshot},
+    routing::Caller,
+    telemetry::{Record, Span, Trace},
+    wire::ClientApi,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sender {
+    Client,
+    /// Already checked, and bound by no key's limits.
+    Admin,
+}
+
+/// One request, from its headers to the end of its reply.
+pub struct Visit {
+    pub record: Record,
+    pub permits: Permits,
+}
+
+/// A request that has arrived whole, with the snapshot that it will finish on.
+pub struct Arrival {
+    pub snapshot: Arc<Snapshot>,
+    pub body: Bytes,
+    pub caller: Caller,
+}
+
+impl Peer {
+    /// `api` is the log's name for the endpoint.
+    pub(super) fn visit(&self, name: &'static str, api: &'static str, request: &HttpRequest) -> Visit {
+        let (id, span) = (request_id(request.headers()), Span::serving(name, request.headers()));
+        let record = Record::start(Trace::new(id, self.server.metrics.clone(), span), api, self.address);
+        Visit { record, permits: Permits::default() }
+    }
+
+    /// The cheap checks come first, so that a stranger's body is never kept.
+    pub(super) async fn receive(
+        &self,
+        gateway: &Gateway,
+        request: HttpRequest,
+        sender: Sender,
+        permits: &mut Permits,
+        key_name: &mut Option<Arc<str>>,
+    ) -> Result<Arrival, ApiError> {
+        let (server, snapshot, (head, body)) = (&*self.server, gateway.snapshot(), request.into_parts());
+        let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
+        let key = match sender {
+            _ if server.is_closed.load(Ordering::Relaxed) => Err(stopping()),
+            _ if server.requests.used() >= config.limits.requests => Err(full()),
+            Sender::Client => access::client(config, &head, server.is_local),
+            Sender::Admin => Ok(None),
+        };
+        let key = match key {
+            Ok(key) => key,
+            Err(error) => {
+                incoming::discard(&head.headers, body);
+                return Err(error);
+            }
+        };
+        *key_name = key.as_ref().map(|key| key.name.clone());
+        let body = incoming::read(&head.headers, body, config, &server.buffered).await?;
+        // Taken only now, so that slow senders hold no place.
+        permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
+        permits.connection = self.connection.answering.take(1, usize::MAX);
+        Ok(Arrival { snapshot, body, caller: Caller { headers: head.headers, key, is_admin: sender == Sender::Admin } })
+    }
+
+    /// Gives up on `work` if it outlasts the gateway's stop.
+    pub(super) async fn unless_aborted<T>(
+        &self,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        self.server.aborted.run_until_cancelled(work).await.unwrap_or_else(|| Err(cut_short()))
+    }
+}
+
+impl Visit {
+    /// Errors take the shape of `api`.
+    pub fn respond(self, api: ClientApi, content: Result<Content, ApiError>) -> Response {
+        let mut response = content.map(respond::content).unwrap_or_else(|error| {
+            self.record.trace.failed(&error);
+            respond::error(api, &error)
+        });
+        describe(&self.record, api, response.headers_mut());
+        let body = response.body_mut();
+        (body.record, body.permits) = (Some(self.record), self.permits);
+        response
+    }
+}

@@ -1,0 +1,160 @@
+//! Turns a reply into bytes of the client's protocol, and keeps a silent stream alive.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{
+    FutureExt, Stream, StreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
+use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use super::{body::Content, cut_short};
+use crate::{
+    error::ApiError,
+    telemetry::Trace,
+    upstream::{Piece, Reply},
+    wire::{Delta, Json, ReplyWriter},
+};
+
+/// A keep-alive goes out after this much silence, so that nothing on the way takes a working stream for dead.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A stream's headers wait for its first output, so that a failure can still have its own status. They wait this
+/// long once a backend has begun a stream, and else for a little less than proxies wait for them.
+const HEADERS_WAIT_FOR_OUTPUT: Duration = Duration::from_secs(10);
+const HEADERS_WAIT_AT_MOST: Duration = Duration::from_secs(45);
+const MAX_BATCH_BYTES: usize = 32 << 10;
+
+/// Is given the finished response, if the client's protocol can refer to it later.
+pub type Keeper = Box<dyn FnOnce(Json) + Send>;
+
+/// How one client is answered.
+pub struct Delivery {
+    pub writer: Box<dyn ReplyWriter>,
+    pub keeper: Option<Keeper>,
+    pub trace: Arc<Trace>,
+}
+
+/// The reply, or else a stream that keeps the client waiting for it.
+pub async fn begun_in_time(
+    mut answering: BoxFuture<'static, Result<Reply, ApiError>>,
+    trace: &Trace,
+) -> Result<Reply, ApiError> {
+    let mut wait = HEADERS_WAIT_FOR_OUTPUT;
+    loop {
+        match timeout(wait, &mut answering).await {
+            Ok(reply) => return reply,
+            Err(_) if trace.has_stream() || trace.started.elapsed() >= HEADERS_WAIT_AT_MOST => break,
+            Err(_) => wait = HEARTBEAT,
+        }
+    }
+    let rest = answering.map(|reply| reply.map_or_else(|error| stream::iter([Err(error)]).boxed(), Reply::into_pieces));
+    Ok(Reply::Stream(stream::iter([Ok(Piece::KeepAlive)]).chain(rest.flatten_stream()).boxed()))
+}
+
+impl Delivery {
+    /// `aborted` ends a stream that has outlasted the gateway's stop.
+    pub fn content(mut self, reply: Reply, streams: bool, aborted: &CancellationToken) -> Content {
+        let body = match reply {
+            Reply::Relayed(body) if !streams => {
+                self.writer.relay_whole(&body);
+                body
+            }
+            Reply::Complete(completion) if !streams => self.writer.whole(&completion).into_bytes(),
+            reply => {
+                return Content::Stream(Box::pin(Events {
+                    pieces: Some(reply.into_pieces()),
+                    delivery: self,
+                    has_output: false,
+                    last_write: Instant::now(),
+                    heartbeat: Box::pin(sleep(HEARTBEAT)),
+                    aborted: Box::pin(aborted.clone().cancelled_owned()),
+                }));
+            }
+        };
+        self.succeed();
+        Content::Whole(body)
+    }
+
+    fn succeed(&mut self) {
+        self.trace.succeeded();
+        self.keeper.take().zip(self.writer.take_response()).into_iter().for_each(|(keep, response)| keep(response));
+    }
+}
+
+struct Events {
+    /// `None` once the stream has ended.
+    pieces: Option<BoxStream<'static, Result<Piece, ApiError>>>,
+    delivery: Delivery,
+    has_output: bool,
+    last_write: Instant,
+    heartbeat: Pin<Box<Sleep>>,
+    aborted: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl Stream for Events {
+    type Item = Bytes;
+
+    /// All that has arrived, in one write. It never waits for more.
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Bytes>> {
+        let (this, mut out) = (&mut *self, Vec::new());
+        if this.pieces.is_some() && this.aborted.poll_unpin(context).is_ready() {
+            this.write(Err(cut_short()), &mut out);
+        }
+        while let Some(pieces) = this.pieces.as_mut().filter(|_| out.len() < MAX_BATCH_BYTES) {
+            match pieces.poll_next_unpin(context) {
+                Poll::Ready(Some(piece)) => this.write(piece, &mut out),
+                Poll::Ready(None) => this.pieces = None,
+                Poll::Pending => break,
+            }
+        }
+        while out.is_empty() && this.pieces.is_some() {
+            std::task::ready!(this.heartbeat.poll_unpin(context));
+            // The timer is moved only when it fires, and not for every chunk.
+            let due = this.last_write + HEARTBEAT;
+            this.heartbeat.as_mut().reset(due);
+            if due <= Instant::now() {
+                this.delivery.writer.keep_alive(&mut out);
+            }
+        }
+        this.last_write = Instant::now();
+        Poll::Ready((!out.is_empty()).then(|| out.into()))
+    }
+}
+
+impl Events {
+    fn write(&mut self, piece: Result<Piece, ApiError>, out: &mut Vec<u8>) {
+        let is_output = matches!(
+            piece,
+            Ok(Piece::Event { has_output: true, .. }
+                | Piece::Delta(Delta::Text(_) | Delta::Reasoning(_) | Delta::Call(_)))
+        );
+        if is_output && !std::mem::replace(&mut self.has_output, true) {
+            self.delivery.trace.output_began();
+        }
+        let (writer, has_succeeded) =
+            (&mut self.delivery.writer, matches!(piece, Ok(Piece::End(_) | Piece::Delta(Delta::End(..)))));
+        match piece {
+            Ok(Piece::Event { event, .. }) => writer.relay(&event, out),
+            Ok(Piece::End(last)) => writer.relay_end(last.as_ref(), out),
+            Ok(Piece::Delta(delta)) => writer.delta(delta, out),
+            Ok(Piece::KeepAlive) => writer.keep_alive(out),
+            Err(error) => {
+                writer.fail(&error, out);
+                self.delivery.trace.failed(&error);
+                self.pieces = None;
+            }
+        }
+        if has_succeeded {
+            self.delivery.succeed();
+            self.pieces = None;
+        }
+    }
+}

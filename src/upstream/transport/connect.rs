@@ -1,0 +1,116 @@
+//! Opens a connection: TCP, then a proxy's tunnel if the environment names one, then TLS.
+
+use std::{
+    future::poll_fn,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use bytes::BytesMut;
+use http::{HeaderName, HeaderValue, Uri, header};
+use hyper_util::client::{
+    legacy::connect::HttpConnector,
+    proxy::matcher::{Intercept, Matcher},
+};
+use rustls::{ClientConfig, pki_types::ServerName};
+use rustls_platform_verifier::ConfigVerifierExt;
+use tokio::{
+    io::AsyncWriteExt,
+    time::{Instant, timeout},
+};
+use tokio_rustls::TlsConnector;
+use tower_service::Service;
+use url::{Position, Url};
+
+use super::{
+    closed_early,
+    head::Head,
+    socket::{Connection, Socket},
+};
+use crate::upstream::clients::is_loopback;
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// Made at the first use, so that plain HTTP works on a system without root certificates.
+static TLS: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
+    let mut config = ClientConfig::with_platform_verifier()?;
+    config.alpn_protocols = vec![b"http/1.1".into()];
+    Ok(Arc::new(config))
+});
+
+pub struct Connector {
+    origin: Uri,
+    proxy: Option<Intercept>,
+    /// The origin, for a proxy that is sent each request itself.
+    target_prefix: String,
+    /// `host`, and the credentials for such a proxy.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub timeout: Duration,
+}
+
+impl Connector {
+    pub fn new(url: &Url, timeout: Duration) -> Self {
+        let origin: Uri = url[..Position::AfterPort].parse().unwrap_or_default();
+        let proxy = Matcher::from_system().intercept(&origin).filter(|_| !is_loopback(url));
+        let forwarding = proxy.as_ref().filter(|_| url.scheme() == "http");
+        let host = url[Position::BeforeHost..Position::AfterPort].parse().ok().map(|host| (header::HOST, host));
+        let credentials = forwarding.and_then(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.basic_auth()?.clone())));
+        let target_prefix = forwarding.map(|_| url[..Position::AfterPort].into()).unwrap_or_default();
+        Self { origin, proxy, target_prefix, headers: host.into_iter().chain(credentials).collect(), timeout }
+    }
+
+    pub fn target_prefix(&self) -> &str {
+        &self.target_prefix
+    }
+
+    pub async fn connect(&self) -> Result<Box<Connection>, Error> {
+        timeout(self.timeout, self.open()).await.map_err(|_| "connecting timed out")?.map(Box::new)
+    }
+
+    async fn open(&self) -> Result<Connection, Error> {
+        let (first_hop, started) = (self.proxy.as_ref().map_or(&self.origin, Intercept::uri), Instant::now());
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // Shared out among a name's addresses.
+        tcp.set_connect_timeout(Some(self.timeout));
+        // A peer that vanishes is noticed within 30 s, and a NAT keeps its entry.
+        tcp.set_keepalive(Some(Duration::from_secs(15)));
+        tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
+        tcp.set_keepalive_retries(Some(3));
+        let socket = Socket::Tcp(tcp.call(first_hop.clone()).await?.into_inner());
+        let round_trip = started.elapsed();
+        let mut connection =
+            Connection { socket: secured(socket, first_hop).await?, unread: BytesMut::new(), round_trip };
+        if let Some(proxy) = self.proxy.as_ref().filter(|_| self.target_prefix.is_empty()) {
+            self.tunnel(&mut connection, proxy).await?;
+            connection.socket = secured(connection.socket, &self.origin).await?;
+        }
+        Ok(connection)
+    }
+
+    async fn tunnel(&self, connection: &mut Connection, proxy: &Intercept) -> Result<(), Error> {
+        let target = format!("{}:{}", self.origin.host().unwrap_or_default(), self.origin.port_u16().unwrap_or(443));
+        let credentials = proxy.basic_auth().map(HeaderValue::to_str).transpose()?;
+        let credentials = credentials.map(|value| format!("proxy-authorization: {value}\r\n")).unwrap_or_default();
+        let request = format!("CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n{credentials}\r\n");
+        connection.socket.write_all(request.as_bytes()).await?;
+        connection.socket.flush().await?;
+        loop {
+            match Head::take_from(&mut connection.unread)? {
+                Some((head, _)) if head.status.is_success() && connection.unread.is_empty() => return Ok(()),
+                Some((head, _)) => return Err(format!("the proxy answered {}", head.status).into()),
+                None if poll_fn(|context| connection.poll_fill(context, 0)).await? => {}
+                None => return Err(closed_early().into()),
+            }
+        }
+    }
+}
+
+async fn secured(socket: Socket, peer: &Uri) -> Result<Socket, Error> {
+    if peer.scheme_str() != Some("https") {
+        return Ok(socket);
+    }
+    let name = ServerName::try_from(peer.host().unwrap_or_default().trim_matches(['[', ']']).to_string())?;
+    Ok(Socket::Tls(Box::new(TlsConnector::from(TLS.clone()?).connect(name, socket).await?)))
+}

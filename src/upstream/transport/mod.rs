@@ -1,0 +1,194 @@
+//! The one way to a backend, plain or TLS, direct or through a proxy: pooled HTTP/1.1.
+//!
+//! Each call has a connection to itself, so no request waits behind another. The request's own task writes and reads
+//! the socket, where a general client passes each message through channels to a task of the connection's. That is
+//! what this client earns over reqwest, and `docs/benchmarks.md` has the figure.
+
+mod body;
+mod connect;
+mod exchange;
+mod framing;
+mod head;
+mod pool;
+mod socket;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use tokio::time::Instant;
+use url::Url;
+
+use super::clients::USER_AGENT;
+use crate::{config::Backend, error::root_cause, wire::Protocol};
+pub use body::Body;
+use connect::Connector;
+use exchange::{Breakdown, Outbound, exchange};
+use head::Head;
+use pool::Pool;
+
+/// A body up to this size is copied behind the head. That is quicker than a gathering write.
+const MAX_COPIED: usize = 16 << 10;
+
+static USUAL_FIELDS: [(HeaderName, HeaderValue); 3] = [
+    (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
+    // A compressor may hold deltas back.
+    (header::ACCEPT_ENCODING, HeaderValue::from_static("identity")),
+    (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+];
+
+pub struct Post<'a> {
+    pub protocol: Protocol,
+    pub path: &'a str,
+    /// These win over `headers`.
+    pub configured: &'a HeaderMap,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+    pub needs_new_connection: bool,
+}
+
+/// How far a call got. It is kept outside the call, which may be dropped at any point.
+#[derive(Default)]
+pub struct Progress {
+    pub connecting: Option<Duration>,
+    pub is_sent: bool,
+}
+
+pub struct Response {
+    pub status: StatusCode,
+    /// Its content type says that it is no stream of events.
+    pub is_whole: bool,
+    pub request_id: Option<String>,
+    /// Only a refusal's are kept.
+    pub headers: Option<Box<HeaderMap>>,
+    pub body: Body,
+}
+
+/// No cause holds the URL, whose query may hold a key.
+pub enum Failure {
+    /// Nothing was sent.
+    Connect(String),
+    /// A connection that had been idle closed at once. The backend may have read the request, and did no work.
+    Stale(String),
+    Midway(String),
+}
+
+impl Failure {
+    pub fn cause(&self) -> &str {
+        let (Self::Connect(cause) | Self::Stale(cause) | Self::Midway(cause)) = self;
+        cause
+    }
+
+    fn midway(error: &(dyn std::error::Error + 'static)) -> Self {
+        Self::Midway(root_cause(error))
+    }
+}
+
+/// The way to one replica.
+pub struct Transport {
+    url: Url,
+    connector: Connector,
+    pool: Arc<Pool>,
+}
+
+#[derive(Default)]
+pub struct Transports(RwLock<BTreeMap<(u64, Duration), Arc<Transport>>>);
+
+impl Transports {
+    pub fn to(&self, backend: &Backend, replica: usize) -> Arc<Transport> {
+        let (url, key) = (&backend.replicas[replica].url, (backend.replicas[replica].id, backend.timeouts.connect));
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        known.unwrap_or_else(|| {
+            let pool = Pool::new(super::clients::idle_time(url));
+            let transport = Arc::new(Transport { url: url.clone(), connector: Connector::new(url, key.1), pool });
+            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(transport).clone()
+        })
+    }
+
+    pub fn keep_only(&self, replicas: &HashSet<u64>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|(id, _), _| replicas.contains(id));
+    }
+}
+
+impl Transport {
+    pub async fn post(&self, post: Post<'_>, progress: &mut Progress) -> Result<Response, Failure> {
+        let mut idle = if post.needs_new_connection { None } else { self.pool.take() };
+        let request = self.outbound(post);
+        loop {
+            let is_reused = idle.is_some();
+            let mut connection = match idle.take() {
+                Some(connection) => connection,
+                None => {
+                    let started = Instant::now();
+                    let connected = Box::pin(self.connector.connect()).await;
+                    progress.connecting = Some(started.elapsed());
+                    connected.map_err(|error| Failure::Connect(root_cause(&*error)))?
+                }
+            };
+            let patience = is_reused.then_some(self.connector.timeout);
+            let (head, framing) = match exchange(&mut connection, &request, patience, &mut progress.is_sent).await {
+                Ok(reply) => reply,
+                Err(Breakdown::Unread) => {
+                    progress.is_sent = false;
+                    self.close_idle();
+                    continue;
+                }
+                Err(Breakdown::ClosedAtOnce) => return Err(Failure::Stale("the idle connection was closing".into())),
+                Err(Breakdown::Failed(error)) => return Err(Failure::midway(&error)),
+            };
+            let Head { status, is_whole, request_id, headers, keeps_alive } = head;
+            let mut body = Body::new(connection, framing, keeps_alive.then(|| self.pool.clone()));
+            if headers.contains_key(header::CONTENT_ENCODING) {
+                body = Box::pin(body.decompressed(headers.clone())).await;
+            }
+            let headers = (!status.is_success()).then(|| headers.into());
+            return Ok(Response { status, is_whole, request_id, headers, body });
+        }
+    }
+
+    pub fn close_idle(&self) {
+        self.pool.clear();
+    }
+
+    fn outbound(&self, Post { protocol, path, configured, headers, body, .. }: Post) -> Outbound {
+        let (copied, rest) = if body.len() <= MAX_COPIED { (&body[..], Bytes::new()) } else { (&[][..], body.clone()) };
+        let mut start = Vec::with_capacity(512 + copied.len());
+        let (base, version) = protocol.base_path(self.url.path());
+        // The query is kept, because Azure has its API version there.
+        let query = self.url.query().unwrap_or_default();
+        let joint = if query.is_empty() {
+            ""
+        } else if path.contains('?') {
+            "&"
+        } else {
+            "?"
+        };
+        for part in ["POST ", self.connector.target_prefix(), base, version, "/", path, joint, query, " HTTP/1.1\r\n"] {
+            start.extend_from_slice(part.as_bytes());
+        }
+        let mut add = |name: &HeaderName, value: &[u8]| {
+            [name.as_str().as_bytes(), b": ", value, b"\r\n"].iter().for_each(|part| start.extend_from_slice(part));
+        };
+        let own = self.connector.headers.iter().chain(&headers).chain(&USUAL_FIELDS).map(|field| (&field.0, &field.1));
+        // Betas add up, so the client's go along with the configured ones.
+        let is_kept = |name: &HeaderName| !configured.contains_key(name) || name.as_str().ends_with("-beta");
+        own.filter(|(name, _)| is_kept(name)).chain(configured).for_each(|(name, value)| add(name, value.as_bytes()));
+        add(&header::CONTENT_LENGTH, itoa::Buffer::new().format(body.len()).as_bytes());
+        start.extend_from_slice(b"\r\n");
+        start.extend_from_slice(copied);
+        Outbound { start, rest }
+    }
+}
+
+fn closed_early() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed before the reply was complete")
+}
+
+fn malformed(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("the reply has {what}"))
+}

@@ -1,0 +1,177 @@
+//! A backend's reply, read.
+
+use crate::wire::{
+    Json, Seen, Stop, ToolCall, Usage, object,
+    reply_reader::{self, Heard},
+};
+
+#[derive(Default)]
+pub struct Decoder {
+    /// Which choices have begun and which have finished, one bit for each.
+    begun: u128,
+    finished: u128,
+    calls: Vec<OpenCall>,
+    /// The field in which reasoning has come, until its state is given.
+    reasoning_field: Option<&'static str>,
+    /// OpenRouter's `reasoning_details`.
+    details: Vec<Json>,
+}
+
+#[derive(Default)]
+struct OpenCall {
+    call: ToolCall,
+    index: Option<u64>,
+    extra: Json,
+}
+
+impl reply_reader::Decoder for Decoder {
+    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+        let [choices, usage, error, model, groq] = event.at(["choices", "usage", "error", "model", "x_groq"]);
+        if error.exists() {
+            return Seen::Error;
+        }
+        let usage = usage.or(groq.get("usage"));
+        if usage.is_object() {
+            heard.usage = heard.usage.updated(read_usage(&usage));
+            if heard.hides_usage && !choices.has_items() {
+                return Seen::Hidden;
+            }
+        }
+        heard.model(&model);
+        self.choices(&choices, "delta", heard)
+    }
+
+    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
+        let [choices, usage, error, model] = body.at(["choices", "usage", "error", "model"]);
+        if !choices.has_items() {
+            return if error.exists() { Seen::Error } else { Seen::Foreign };
+        }
+        heard.usage = read_usage(&usage);
+        heard.model(&model);
+        let is_worth_reading = heard.collects() || heard.usage.completion == 0;
+        match is_worth_reading.then(|| self.choices(&choices, "message", heard)) {
+            Some(failed @ Seen::Failed(_)) => failed,
+            _ => Seen::End,
+        }
+    }
+
+    fn flush(&mut self, heard: &mut Heard) {
+        let details = Some(Json::list(self.details.drain(..))).filter(Json::has_items);
+        if self.reasoning_field.is_some() || details.is_some() {
+            heard.state(object! {"field": self.reasoning_field.take(), "details": details});
+        }
+        for OpenCall { call, extra, .. } in self.calls.drain(..) {
+            if extra.exists() {
+                heard.state(object! {"extra_content": extra});
+            }
+            heard.call(call);
+        }
+    }
+}
+
+impl Decoder {
+    fn choices(&mut self, choices: &Json, key: &str, heard: &mut Heard) -> Seen {
+        let mut has_output = false;
+        for choice in choices.items() {
+            let [index, said, reason] = choice.at(["index", key, "finish_reason"]);
+            let bit = 1 << index.count().min(u64::from(u128::BITS) - 1);
+            self.begun |= bit;
+            self.finished |= if reason.has_text() { bit } else { 0 };
+            has_output |= self.message(&said, key == "message", heard);
+            match &*reason.text() {
+                "length" | "model_length" => heard.stop = Stop::Length,
+                "content_filter" => heard.stop = Stop::Filtered,
+                "error" if heard.decodes => return Seen::Failed("error"),
+                "insufficient_system_resource" if heard.decodes => return Seen::Failed("insufficient_system_resource"),
+                _ => {}
+            }
+        }
+        heard.is_complete = self.begun != 0 && self.begun == self.finished;
+        if has_output { Seen::Output } else { Seen::Event }
+    }
+
+    /// Returns whether it held any output.
+    fn message(&mut self, said: &Json, is_whole: bool, heard: &mut Heard) -> bool {
+        let [content, refusal, older, newer, details, calls] =
+            said.at(["content", "refusal", "reasoning_content", "reasoning", "reasoning_details", "tool_calls"]);
+        let (field, thought) = if older.has_text() { ("reasoning_content", older) } else { ("reasoning", newer) };
+        let has_thought = heard.reasoning(&thought);
+        if heard.collects() {
+            self.reasoning_field = has_thought.then_some(field).or(self.reasoning_field);
+            details.items().for_each(|detail| self.add_detail(detail));
+        }
+        let parts = || Json::joined(&content.items().map(|part| part.get("text")).collect::<Vec<_>>(), "");
+        let text = if content.is_list() { parts() } else { content.clone().or(refusal) };
+        if let Some(field) = self.reasoning_field.take_if(|_| text.has_text()) {
+            heard.state(object! {"field": field});
+        }
+        let has_text = heard.text(&text);
+        calls.items().for_each(|call| self.add_call(&call, is_whole, heard));
+        has_thought || has_text || calls.has_items()
+    }
+
+    /// A stream cuts one detail into many, and the provider wants it back whole.
+    fn add_detail(&mut self, detail: Json) {
+        let is_same = |last: &&mut Json| {
+            last.at(["type", "index"]) == detail.at(["type", "index"]) && !detail.get("data").exists()
+        };
+        let Some(last) = self.details.last_mut().filter(is_same) else { return self.details.push(detail) };
+        for (key, value) in detail.entries().filter(|(_, value)| value.exists()) {
+            let is_cut = matches!(&*key, "text" | "summary");
+            *last = last.with(&key, if is_cut { Json::joined([&last.get(&key), &value], "") } else { value });
+        }
+    }
+
+    /// An id tells calls apart where there is one: some servers give every call the index 0.
+    fn add_call(&mut self, part: &Json, is_whole: bool, heard: &mut Heard) {
+        let [id, index, function, extra] = part.at(["id", "index", "function", "extra_content"]);
+        let ([name, arguments], index) = (function.at(["name", "arguments"]), index.read::<u64>());
+        heard.count(&name);
+        heard.count(&arguments);
+        if !heard.collects() {
+            return;
+        }
+        let is_same =
+            |open: &OpenCall| (index.is_none() || open.index == index) && (!id.has_text() || id.is(&open.call.id));
+        let is_another = |open: &OpenCall| {
+            name.has_text() && !open.call.name.is_empty() && Json::from_text(&open.call.arguments).is_some()
+        };
+        let known = self.calls.iter().rposition(is_same).filter(|known| !is_whole && !is_another(&self.calls[*known]));
+        let position = known.unwrap_or_else(|| {
+            let call = ToolCall { id: id.text().into(), ..ToolCall::default() };
+            self.calls.push(OpenCall { call, index, extra: Json::default() });
+            self.calls.len() - 1
+        });
+        let open = &mut self.calls[position];
+        if name.has_text() {
+            open.call.name = name.text().into();
+        }
+        if extra.exists() {
+            open.extra = extra.detached();
+        }
+        match arguments.is_object() {
+            true => open.call.arguments = arguments.to_string(),
+            false => open.call.arguments += &arguments.text(),
+        }
+    }
+}
+
+fn read_usage(usage: &Json) -> Usage {
+    let [prompt, completion, total, read, written, deepseek_hits] = usage.at([
+        "prompt_tokens",
+        "completion_tokens",
+        "total_tokens",
+        "prompt_tokens_details",
+        "completion_tokens_details",
+        "prompt_cache_hit_tokens",
+    ]);
+    let [cache_read, cache_written] = read.at(["cached_tokens", "cache_write_tokens"]);
+    let usage = Usage {
+        prompt: prompt.count(),
+        completion: completion.count(),
+        cache_read: cache_read.or(deepseek_hits).count(),
+        cache_written: cache_written.count(),
+        reasoning: written.get("reasoning_tokens").count(),
+    };
+    usage.reaching(total.count())
+}

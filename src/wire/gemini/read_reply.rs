@@ -1,0 +1,77 @@
+//! A backend's reply, read. A stream's events have the shape of a whole reply, and it ends by closing.
+
+use crate::wire::{
+    Json, Seen, Stop, ToolCall, Usage, object,
+    reply_reader::{self, Heard},
+};
+
+const FAILURES: &[&str] = &[
+    "MALFORMED_FUNCTION_CALL",
+    "UNEXPECTED_TOOL_CALL",
+    "TOO_MANY_TOOL_CALLS",
+    "MISSING_THOUGHT_SIGNATURE",
+    "MALFORMED_RESPONSE",
+    "OTHER",
+];
+
+#[derive(Default)]
+pub struct Decoder {}
+
+impl reply_reader::Decoder for Decoder {
+    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+        let [candidates, usage, model, feedback, error] =
+            event.at(["candidates", "usageMetadata", "modelVersion", "promptFeedback", "error"]);
+        if error.exists() {
+            return Seen::Error;
+        }
+        let [prompt, said, reasoning, cache_read, total] = usage
+            .at([
+                "promptTokenCount",
+                "candidatesTokenCount",
+                "thoughtsTokenCount",
+                "cachedContentTokenCount",
+                "totalTokenCount",
+            ])
+            .map(|count| count.count());
+        let usage =
+            Usage { prompt, completion: said.saturating_add(reasoning), cache_read, reasoning, cache_written: 0 };
+        heard.usage = heard.usage.updated(usage.reaching(total));
+        heard.model(&model);
+        let [content, reason] = candidates.items().next().unwrap_or_default().at(["content", "finishReason"]);
+        let has_output = content.get("parts").items().fold(false, |has_output, it| part(&it, heard) | has_output);
+        let is_blocked = feedback.get("blockReason").exists();
+        heard.is_complete |= reason.has_text() || is_blocked;
+        if let Some(failure) = FAILURES.iter().find(|failure| reason.is(failure)) {
+            return Seen::Failed(failure);
+        }
+        match &*reason.text() {
+            "" | "STOP" if !is_blocked => {}
+            "MAX_TOKENS" => heard.stop = Stop::Length,
+            _ => heard.stop = Stop::Filtered,
+        }
+        if has_output { Seen::Output } else { Seen::Event }
+    }
+
+    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
+        match self.event(body, heard) {
+            Seen::Event if !heard.is_complete => Seen::Foreign,
+            Seen::Event | Seen::Output => Seen::End,
+            failure => failure,
+        }
+    }
+}
+
+/// Returns whether it held any output. A signature is given before the part that it belongs to.
+fn part(part: &Json, heard: &mut Heard) -> bool {
+    let [text, thought, signature, call] = part.at(["text", "thought", "thoughtSignature", "functionCall"]);
+    let has_thought = thought.is_true() && heard.reasoning(&text);
+    if signature.has_text() {
+        heard.state(object! {"signature": signature});
+    }
+    if call.exists() {
+        let [id, name, arguments] = call.at(["id", "name", "args"]);
+        heard.written.add(&call.to_string());
+        heard.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments: arguments.to_string() });
+    }
+    has_thought || call.exists() || (!thought.is_true() && heard.text(&text))
+}

@@ -1,0 +1,73 @@
+//! Anthropic Messages.
+
+mod read_reply;
+mod read_request;
+mod write_options;
+mod write_reply;
+mod write_request;
+
+use http::{HeaderName, HeaderValue};
+
+pub(super) use read_reply::Decoder;
+pub(super) use read_request::*;
+pub(super) use write_options::*;
+pub(super) use write_reply::Writer;
+pub(super) use write_request::*;
+
+use super::{Json, json::shape::Shape};
+
+pub const LIST: &str = "messages";
+pub const SYSTEM: Option<&str> = Some("system");
+pub const TEXT_PART: &str = "text";
+pub const TOOL_FIELDS: &[&str] = &["tools", "tool_choice"];
+pub const LIMIT_FIELDS: &[&str] = &["max_tokens", "stop_sequences"];
+
+pub static SHAPE: Shape = Shape {
+    keys: &[
+        "model",
+        "stream",
+        "max_tokens",
+        "stop_sequences",
+        "temperature",
+        "top_p",
+        "top_k",
+        "thinking",
+        "output_format",
+    ],
+    nested: &[
+        ("messages", &Shape { keys: &["role"], nested: &[("content", &BLOCK)] }),
+        ("system", &BLOCK),
+        ("tools", &Shape::flat(&["type", "name", "input_schema"])),
+        ("tool_choice", &Shape::flat(&["type", "name"])),
+        ("metadata", &Shape::flat(&["user_id"])),
+        ("output_config", &Shape::flat(&["format", "effort"])),
+    ],
+};
+static BLOCK: Shape = Shape {
+    keys: &["type", "text", "source", "id", "name", "input", "tool_use_id", "thinking", "signature"],
+    nested: &[("content", &Shape::flat(&["type", "text", "source"]))],
+};
+
+/// Those that choose a workspace or a profile are left out, because the account is the gateway's.
+pub fn is_protocol_header(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    name.starts_with("anthropic-")
+        && !["workspace", "organization", "profile", "key"].iter().any(|it| name.contains(it))
+}
+
+pub fn add_version(headers: &mut Vec<(HeaderName, HeaderValue)>) {
+    if headers.iter().all(|(name, _)| name != "anthropic-version") {
+        headers.push((HeaderName::from_static("anthropic-version"), HeaderValue::from_static("2023-06-01")));
+    }
+}
+
+/// Whether the gateway's own text must come after this block.
+pub fn must_lead(block: &Json) -> bool {
+    let [kind, text] = block.at(["type", "text"]);
+    kind.is("tool_result") || is_billing_note(&text)
+}
+
+/// Claude Code's first system block. It changes from request to request, and only Anthropic knows to skip it.
+fn is_billing_note(text: &Json) -> bool {
+    text.bytes().starts_with(b"\"x-anthropic-billing-header")
+}

@@ -1,0 +1,123 @@
+//! A backend's reply, read.
+
+use crate::wire::{
+    Json, Seen, Stop, ToolCall, Usage, object,
+    reply_reader::{self, Heard},
+};
+
+#[derive(Default)]
+pub struct Decoder {
+    /// The blocks that have begun and not yet stopped.
+    open: Vec<OpenBlock>,
+    /// With only the uncached tokens as its prompt, as Anthropic counts.
+    usage: Usage,
+}
+
+struct OpenBlock {
+    index: u64,
+    start: Json,
+    /// A call's arguments, or a signature.
+    gathered: String,
+}
+
+impl reply_reader::Decoder for Decoder {
+    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+        let [kind, index, delta, block, message, usage] =
+            event.at(["type", "index", "delta", "content_block", "message", "usage"]);
+        let open = self.open.iter().position(|open| open.index == index.count());
+        let mut has_output = false;
+        match &*kind.text() {
+            "ping" => return Seen::Ping,
+            "error" => return Seen::Error,
+            "message_stop" => return Seen::End,
+            "message_start" => {
+                heard.model(&message.get("model"));
+                self.add_usage(&message.get("usage"), heard);
+            }
+            "content_block_start" => {
+                has_output = begin(&block, heard);
+                self.open.retain(|open| open.index != index.count());
+                self.open.push(OpenBlock { index: index.count(), start: block.detached(), gathered: String::new() });
+            }
+            "content_block_delta" => {
+                let [text, thinking, arguments, signature] =
+                    delta.at(["text", "thinking", "partial_json", "signature"]);
+                has_output = heard.text(&text) | heard.reasoning(&thinking) | heard.count(&arguments);
+                if let Some(open) = open {
+                    self.open[open].gathered +=
+                        &signature.or(if heard.collects() { arguments } else { Json::default() }).text();
+                }
+            }
+            "content_block_stop" => open.into_iter().for_each(|open| end(self.open.remove(open), heard)),
+            "message_delta" => {
+                self.add_usage(&usage, heard);
+                set_stop(&delta.get("stop_reason"), heard);
+            }
+            _ if event.get("error").exists() => return Seen::Error,
+            _ => {}
+        }
+        if has_output { Seen::Output } else { Seen::Event }
+    }
+
+    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
+        let [content, usage, model, reason, error] = body.at(["content", "usage", "model", "stop_reason", "error"]);
+        if !content.is_list() {
+            return if error.exists() { Seen::Error } else { Seen::Foreign };
+        }
+        heard.model(&model);
+        self.add_usage(&usage, heard);
+        set_stop(&reason, heard);
+        for block in content.items() {
+            begin(&block, heard);
+            heard.written.add(&block.get("input").to_string());
+            end(OpenBlock { index: 0, start: block, gathered: String::new() }, heard);
+        }
+        Seen::End
+    }
+
+    fn flush(&mut self, heard: &mut Heard) {
+        self.open.drain(..).for_each(|open| end(open, heard));
+    }
+}
+
+impl Decoder {
+    fn add_usage(&mut self, usage: &Json, heard: &mut Heard) {
+        let [prompt, completion, cache_read, cache_written] = usage
+            .at(["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
+            .map(|count| count.count());
+        let reasoning = usage.get("output_tokens_details").get("thinking_tokens").count();
+        self.usage = self.usage.updated(Usage { prompt, completion, cache_read, cache_written, reasoning });
+        let cached = self.usage.cache_read.saturating_add(self.usage.cache_written);
+        heard.usage = Usage { prompt: self.usage.prompt.saturating_add(cached), ..self.usage };
+    }
+}
+
+/// Returns whether the block begins with output.
+fn begin(block: &Json, heard: &mut Heard) -> bool {
+    let [text, thinking, name] = block.at(["text", "thinking", "name"]);
+    heard.text(&text) | heard.reasoning(&thinking) | heard.count(&name)
+}
+
+fn end(OpenBlock { start, gathered, .. }: OpenBlock, heard: &mut Heard) {
+    let [kind, id, name, input, signature, data] = start.at(["type", "id", "name", "input", "signature", "data"]);
+    match &*kind.text() {
+        "thinking" => {
+            heard.state(object! {"signature": if gathered.is_empty() { signature.text() } else { gathered.into() }})
+        }
+        "redacted_thinking" => heard.state(object! {"data": data}),
+        "tool_use" => {
+            let arguments = if gathered.is_empty() { input.to_string() } else { gathered };
+            heard.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments });
+        }
+        _ => {}
+    }
+}
+
+fn set_stop(reason: &Json, heard: &mut Heard) {
+    heard.is_complete |= reason.has_text();
+    match &*reason.text() {
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => heard.stop = Stop::Length,
+        "refusal" => heard.stop = Stop::Filtered,
+        _ => {}
+    }
+}

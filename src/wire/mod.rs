@@ -1,0 +1,53 @@
+//! The wire formats. No other module names a JSON field of any of them, and this one never knows about routes.
+//!
+//! Each protocol has a folder with the same few files. A request is read only as far as routing needs, and is
+//! passed on as it came. The neutral form is built when an attempt must translate.
+
+mod chat;
+mod concessions;
+mod contents;
+mod dialect;
+mod edits;
+pub mod embeddings;
+mod errors;
+mod gemini;
+mod history;
+mod json;
+mod memory;
+mod message;
+mod messages;
+mod neutral;
+mod outgoing;
+#[cfg(test)]
+mod properties;
+mod protocol;
+mod reply_reader;
+mod reply_writer;
+mod request;
+mod responses;
+mod size;
+mod sse;
+mod translation;
+
+pub use concessions::{Concessions, Negotiable};
+pub use dialect::{CallIds, Dialect, JsonSupport, LimitField, Quirks, ReasoningField};
+pub use errors::{Complaint, OVERFLOW};
+pub(crate) use json::object;
+pub use json::{Json, json_within};
+pub use memory::Memory;
+pub use message::{Message, abridged};
+pub use neutral::{
+    Completion, Delta, Output, Part, Role, Stop, Tool, ToolCall, ToolChoice, Turn, Usage, object_schema,
+};
+pub use outgoing::Outgoing;
+pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
+pub use reply_reader::{ReplyReader, Seen};
+pub use reply_writer::ReplyWriter;
+pub use request::Request;
+pub use responses::{Exchange, References, deletion};
+pub use size::estimate_tokens;
+pub use sse::{Event, Framer};
+
+pub fn unix_time() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}

@@ -1,0 +1,135 @@
+//! The protocols, and the step from one's name to its folder.
+
+use std::time::{Duration, SystemTime};
+
+use super::{Json, object};
+
+/// What a backend can speak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Chat,
+    Responses,
+    Messages,
+    Gemini,
+}
+
+/// What a client can speak.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientApi {
+    #[default]
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// What a backend's paths begin with: its URL's path without a pasted endpoint, and the version that Anthropic's
+    /// and Google's own base URLs leave out.
+    pub fn base_path(self, configured: &str) -> (&str, &'static str) {
+        let path = configured.trim_end_matches('/');
+        let endpoints = ["/chat/completions", "/embeddings", "/responses", "/messages"];
+        let base = endpoints.iter().find_map(|pasted| path.strip_suffix(pasted));
+        let has_version = || path.split('/').any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]));
+        match self {
+            Self::Messages if base.is_none() && !has_version() => (path, "/v1"),
+            Self::Gemini if !has_version() => (path, "/v1beta"),
+            _ => (base.unwrap_or(path), ""),
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Chat, Self::Responses, Self::Messages, Self::Gemini].into_iter().find(|known| known.name() == name)
+    }
+}
+
+impl ClientApi {
+    pub fn protocol(self) -> Protocol {
+        match self {
+            Self::Chat => Protocol::Chat,
+            Self::Responses => Protocol::Responses,
+            Self::Messages => Protocol::Messages,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.protocol().name()
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Chat, Self::Responses, Self::Messages].into_iter().find(|known| known.name() == name)
+    }
+}
+
+/// Evaluates an expression with `$module` standing for the folder of a client's protocol.
+macro_rules! for_client {
+    ($api:expr, $module:ident => $body:expr) => {
+        match $api {
+            $crate::wire::ClientApi::Chat => {
+                use $crate::wire::chat as $module;
+                $body
+            }
+            $crate::wire::ClientApi::Responses => {
+                use $crate::wire::responses as $module;
+                $body
+            }
+            $crate::wire::ClientApi::Messages => {
+                use $crate::wire::messages as $module;
+                $body
+            }
+        }
+    };
+}
+pub(super) use for_client;
+
+/// The same for a backend's protocol.
+macro_rules! for_backend {
+    ($protocol:expr, $module:ident => $body:expr) => {
+        match $protocol {
+            $crate::wire::Protocol::Chat => {
+                use $crate::wire::chat as $module;
+                $body
+            }
+            $crate::wire::Protocol::Responses => {
+                use $crate::wire::responses as $module;
+                $body
+            }
+            $crate::wire::Protocol::Messages => {
+                use $crate::wire::messages as $module;
+                $body
+            }
+            $crate::wire::Protocol::Gemini => {
+                use $crate::wire::gemini as $module;
+                $body
+            }
+        }
+    };
+}
+pub(super) use for_backend;
+
+/// Has the fields of OpenAI's entry and of Anthropic's, because both kinds of client ask at one path.
+pub fn model_entry(id: &str, created: u64) -> Json {
+    let date = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(created)).to_string();
+    object! {
+        "id": id, "object": "model", "created": created, "owned_by": "pointsman",
+        "type": "model", "display_name": id, "created_at": date, "lifecycle": "active",
+    }
+}
+
+pub fn model_list(ids: &[String], created: u64) -> Json {
+    let entries = Json::list(ids.iter().map(|id| model_entry(id, created)));
+    object! {"object": "list", "data": entries, "has_more": false, "first_id": ids.first(), "last_id": ids.last()}
+}
+
+pub fn token_count(tokens: usize) -> Json {
+    object! {"input_tokens": tokens}
+}

@@ -1,0 +1,218 @@
+//! Follows a backend's reply: always for its end and its tokens, and as deltas if it is not only relayed.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{
+    CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage, history::acceptable_id,
+    neutral::State, protocol::for_backend, size::Characters, translation::Renamed,
+};
+
+/// What one event, or a whole reply, turned out to be.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Seen {
+    /// A comment, or anything else that is no sign of work.
+    Filler,
+    /// The protocol's own word that the model is still working.
+    Ping,
+    /// Only the gateway asked for it.
+    Hidden,
+    Event,
+    Output,
+    End,
+    Error,
+    /// The model gave up, for this reason.
+    Failed(&'static str),
+    /// It is no reply of this protocol.
+    Foreign,
+}
+
+/// One protocol's knowledge of replies.
+pub(super) trait Decoder: Send {
+    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen;
+    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen;
+    /// Gives up what was held back until the end.
+    fn flush(&mut self, _: &mut Heard) {}
+}
+
+/// What a decoder has made of a reply so far.
+pub(super) struct Heard {
+    protocol: Protocol,
+    maker: Arc<str>,
+    /// Deltas are wanted.
+    pub decodes: bool,
+    pub hides_usage: bool,
+    pub usage: Usage,
+    pub stop: Stop,
+    /// The reply has said why it ends, so it is whole even if the connection now closes.
+    pub is_complete: bool,
+    pub written: Characters,
+    deltas: VecDeque<Delta>,
+    renamed: Renamed,
+    /// Reasoning and calls, if the request offered tools.
+    memorable: Option<Completion>,
+    call_ids: Vec<String>,
+    has_model: bool,
+}
+
+impl Heard {
+    /// Whether reasoning and calls must be put together.
+    pub fn collects(&self) -> bool {
+        self.decodes || self.memorable.is_some()
+    }
+
+    pub fn model(&mut self, name: &Json) {
+        if self.decodes && name.has_text() && !std::mem::replace(&mut self.has_model, true) {
+            self.deltas.push_back(Delta::Model(name.text().into()));
+        }
+    }
+
+    /// Counts a piece of output, and returns whether there was any.
+    pub fn count(&mut self, text: &Json) -> bool {
+        text.has_text().then(|| self.written.add_string(text.bytes())).is_some()
+    }
+
+    pub fn text(&mut self, text: &Json) -> bool {
+        if self.decodes && text.has_text() {
+            self.deltas.push_back(Delta::Text(text.text().into()));
+        }
+        self.count(text)
+    }
+
+    pub fn reasoning(&mut self, text: &Json) -> bool {
+        if self.collects() && text.has_text() {
+            self.push(Delta::Reasoning(text.text().into()));
+        }
+        self.count(text)
+    }
+
+    pub fn state(&mut self, data: Json) {
+        self.push(Delta::State(State { maker: self.maker.clone(), protocol: self.protocol, data }));
+    }
+
+    pub fn call(&mut self, mut call: ToolCall) {
+        if self.decodes {
+            let is_unusable = call.id.is_empty() || self.call_ids.contains(&call.id);
+            call.id = if is_unusable { ToolCall::fresh_id() } else { call.id };
+            self.call_ids.push(call.id.clone());
+            call.id = acceptable_id(&call.id, CallIds::Plain, 0);
+        }
+        if let Some((_, own)) = self.renamed.iter().find(|(sent, _)| *sent == call.name) {
+            call.name.clone_from(own);
+        }
+        if call.arguments.trim().is_empty() {
+            call.arguments = "{}".into();
+        }
+        self.push(Delta::Call(call));
+    }
+
+    fn push(&mut self, delta: Delta) {
+        self.memorable.iter_mut().for_each(|reply| reply.add(delta.clone()));
+        self.deltas.extend(self.decodes.then_some(delta));
+    }
+}
+
+pub struct ReplyReader {
+    decoder: Box<dyn Decoder>,
+    heard: Heard,
+    memory: Option<Memory>,
+    owner: Option<Arc<str>>,
+}
+
+impl ReplyReader {
+    pub(super) fn new(
+        protocol: Protocol,
+        maker: Arc<str>,
+        decodes: bool,
+        hides_usage: bool,
+        renamed: Renamed,
+        memory: Option<Memory>,
+        owner: Option<Arc<str>>,
+    ) -> Self {
+        let heard = Heard {
+            protocol,
+            maker,
+            decodes,
+            hides_usage,
+            renamed,
+            memorable: memory.as_ref().map(|_| Completion::default()),
+            usage: Usage::default(),
+            stop: Stop::Done,
+            is_complete: false,
+            written: Characters::default(),
+            deltas: VecDeque::new(),
+            call_ids: Vec::new(),
+            has_model: false,
+        };
+        let decoder = for_backend!(protocol, it => Box::new(it::Decoder::default()) as Box<dyn Decoder>);
+        Self { decoder, heard, memory, owner }
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.heard.protocol
+    }
+
+    /// Whether the reply comes as deltas. If not, its bytes suit the client as they are.
+    pub fn decodes(&self) -> bool {
+        self.heard.decodes
+    }
+
+    /// For a reply that came whole where a stream was asked for. Only Chat's can be relayed as one event.
+    pub fn came_whole(&mut self) {
+        self.heard.decodes |= self.heard.protocol != Protocol::Chat;
+    }
+
+    pub fn event(&mut self, event: &Event) -> Seen {
+        match event.json() {
+            Some(json) => self.decoder.event(&json, &mut self.heard),
+            None if is_done(event) && self.heard.protocol == Protocol::Chat => Seen::End,
+            None => Seen::Filler,
+        }
+    }
+
+    /// `Seen::End` for a sound reply.
+    pub fn whole(&mut self, body: &Bytes) -> Seen {
+        Json::parse(body).map_or(Seen::Foreign, |json| self.decoder.whole(&json, &mut self.heard))
+    }
+
+    /// Whether an event that the connection's end cut off is whole all the same.
+    pub fn is_whole(event: &Event) -> bool {
+        event.json().is_some() || is_done(event)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.heard.is_complete
+    }
+
+    /// What the backend has reported. A count that it left out is 0.
+    pub fn usage(&self) -> Usage {
+        self.heard.usage
+    }
+
+    pub fn estimated_output(&self) -> u64 {
+        self.heard.written.tokens() as u64
+    }
+
+    /// Call once the reply is complete, with the tokens that it is charged.
+    pub fn finish(&mut self, usage: Usage) {
+        self.decoder.flush(&mut self.heard);
+        let heard = &mut self.heard;
+        if let Some((memory, reply)) = self.memory.as_ref().zip(heard.memorable.take()) {
+            memory.keep(self.owner.as_deref(), &reply);
+        }
+        if heard.decodes {
+            // Many servers say `stop` after a call.
+            let has_called = heard.stop == Stop::Done && !heard.call_ids.is_empty();
+            heard.deltas.push_back(Delta::End(if has_called { Stop::ToolCalls } else { heard.stop.clone() }, usage));
+        }
+    }
+
+    pub fn next_delta(&mut self) -> Option<Delta> {
+        self.heard.deltas.pop_front()
+    }
+}
+
+fn is_done(event: &Event) -> bool {
+    event.data().is_some_and(|data| data.trim_ascii() == b"[DONE]")
+}

@@ -1,0 +1,107 @@
+//! A backend's reply, read.
+
+use crate::wire::{
+    Json, Seen, Stop, ToolCall, Usage, object,
+    reply_reader::{self, Heard},
+};
+
+#[derive(Default)]
+pub struct Decoder {
+    /// The open item has had deltas, so its text is not to be taken again from the item itself.
+    has_streamed: bool,
+    has_items: bool,
+}
+
+impl reply_reader::Decoder for Decoder {
+    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+        let [kind, delta, item, response, error, summary] =
+            event.at(["type", "delta", "item", "response", "error", "summary_index"]);
+        let has_output = match kind.text().strip_prefix("response.") {
+            Some("output_text.delta" | "refusal.delta") => self.streamed(heard.text(&delta)),
+            Some("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta") => {
+                self.streamed(heard.reasoning(&delta))
+            }
+            Some("reasoning_summary_part.added") => summary.count() > 0 && heard.reasoning(&Json::of("\n\n")),
+            Some("function_call_arguments.delta" | "custom_tool_call_input.delta") => {
+                self.streamed(heard.count(&delta))
+            }
+            Some("output_item.done") => {
+                self.item(&item, heard);
+                true
+            }
+            Some("created") => {
+                heard.model(&response.get("model"));
+                false
+            }
+            Some("in_progress" | "queued") => return Seen::Ping,
+            Some("completed" | "incomplete" | "failed") => return self.whole(&response, heard),
+            _ if kind.is("error") || error.exists() => return Seen::Error,
+            _ if kind.is("keepalive") => return Seen::Ping,
+            _ => false,
+        };
+        if has_output { Seen::Output } else { Seen::Event }
+    }
+
+    fn whole(&mut self, response: &Json, heard: &mut Heard) -> Seen {
+        let [output, usage, model, status, details, error] =
+            response.at(["output", "usage", "model", "status", "incomplete_details", "error"]);
+        let [prompt, completion, total, read, written] = usage.at([
+            "input_tokens",
+            "output_tokens",
+            "total_tokens",
+            "input_tokens_details",
+            "output_tokens_details",
+        ]);
+        let [cache_read, cache_written] = read.at(["cached_tokens", "cache_write_tokens"]).map(|count| count.count());
+        let (prompt, completion, reasoning) =
+            (prompt.count(), completion.count(), written.get("reasoning_tokens").count());
+        heard.usage = Usage { prompt, completion, cache_read, cache_written, reasoning }.reaching(total.count());
+        if status.is("failed") || error.exists() {
+            return Seen::Error;
+        }
+        if !output.is_list() && !self.has_items {
+            return Seen::Foreign;
+        }
+        heard.model(&model);
+        if !self.has_items {
+            output.items().for_each(|item| self.item(&item, heard));
+        }
+        if status.is("incomplete") {
+            heard.stop = if details.get("reason").is("content_filter") { Stop::Filtered } else { Stop::Length };
+        }
+        Seen::End
+    }
+}
+
+impl Decoder {
+    fn streamed(&mut self, has_output: bool) -> bool {
+        self.has_streamed |= has_output;
+        has_output
+    }
+
+    fn item(&mut self, item: &Json, heard: &mut Heard) {
+        let [kind, id, content, summary, encrypted, call_id, name, arguments] =
+            item.at(["type", "id", "content", "summary", "encrypted_content", "call_id", "name", "arguments"]);
+        let is_new = !std::mem::take(&mut self.has_streamed);
+        let texts: Vec<Json> =
+            summary.items().chain(content.items()).map(|it| it.get("text").or(it.get("refusal"))).collect();
+        self.has_items = true;
+        match &*kind.text() {
+            "message" if is_new => drop(heard.text(&Json::joined(&texts, ""))),
+            "reasoning" => {
+                if is_new {
+                    heard.reasoning(&Json::joined(&texts, "\n\n"));
+                }
+                heard.state(object! {"id": id, "encrypted_content": encrypted});
+            }
+            "function_call" => {
+                if is_new {
+                    heard.count(&arguments);
+                }
+                let [id, name, arguments] = [call_id, name, arguments].map(|text| text.text().into());
+                heard.call(ToolCall { id, name, arguments });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! A reply for a client, written.
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use super::{
+    OWN_ID,
+    declared::{Declared, Kind, custom_input, declared},
+};
+use crate::{
+    error::ApiError,
+    wire::{
+        Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
+        errors::{message_of, openai_error},
+        json::ObjectWriter,
+        neutral::State,
+        object,
+        sse::write_event,
+        translation::Dropped,
+        unix_time,
+    },
+};
+
+pub struct Writer {
+    /// The request's settings, which a response repeats.
+    echo: Json,
+    tools: Vec<Declared>,
+    model: String,
+    /// The response as it was announced, by the gateway or by a backend.
+    announced: Option<Json>,
+    sequence: usize,
+    items: Vec<Json>,
+    /// The id and the content of the item that is being written.
+    open: Option<(String, Output)>,
+    extras: Map<String, Value>,
+    finished: Option<Json>,
+}
+
+fn fresh_id(prefix: &str) -> String {
+    format!("{prefix}{OWN_ID}{:032x}", fastrand::u128(..))
+}
+
+impl Writer {
+    pub fn new(request: &Request) -> Self {
+        let tools = declared(request, &mut Dropped::default()).unwrap_or_default();
+        Self {
+            echo: echo(request),
+            tools: tools.into_iter().map(|(declared, _)| declared).collect(),
+            model: request.model().unwrap_or_default().into(),
+            announced: None,
+            sequence: 0,
+            items: Vec::new(),
+            open: None,
+            extras: Map::new(),
+            finished: None,
+        }
+    }
+
+    fn send(&mut self, kind: &str, event: Json, out: &mut Vec<u8>) {
+        let mut typed = ObjectWriter::with_capacity(event.bytes().len() + 80);
+        typed.add("type", kind);
+        typed.add("sequence_number", self.sequence);
+        event.entries().for_each(|(key, value)| typed.add(&key, value));
+        self.sequence += 1;
+        write_event(Some(kind), typed.finish().bytes(), out);
+    }
+
+    fn begun(&self) -> Json {
+        let start = object! {
+            "id": fresh_id("resp"), "object": "response", "created_at": unix_time(), "status": "in_progress",
+            "model": self.model, "output": Json::list::<Json>([]), "completed_at": Json::null(), "error": Json::null(),
+            "incomplete_details": Json::null(), "usage": Json::null(),
+        };
+        let mut response = ObjectWriter::default();
+        start.entries().chain(self.echo.entries()).for_each(|(key, value)| response.add(&key, value));
+        response.finish()
+    }
+
+    fn announce(&mut self, out: &mut Vec<u8>) -> Json {
+        if let Some(response) = &self.announced {
+            return response.clone();
+        }
+        let response = self.announced.insert(self.begun()).clone();
+        self.send("response.created", object! {"response": response}, out);
+        self.send("response.in_progress", object! {"response": response}, out);
+        response
+    }
+
+    fn ended(&mut self, begun: &Json, stop: &Stop, usage: Usage) -> Json {
+        let reason = match stop {
+            Stop::Length => Some("max_output_tokens"),
+            Stop::Filtered => Some("content_filter"),
+            Stop::Done | Stop::ToolCalls => None,
+        };
+        let response = match reason {
+            Some(reason) => begun.with("status", "incomplete").with("incomplete_details", object! {"reason": reason}),
+            None => begun.with("status", "completed").with("completed_at", unix_time()),
+        };
+        let response =
+            response.with("model", &self.model).with("usage", write_usage(usage)).with("output", &self.items);
+        let response = self.extras.iter().fold(response, |response, (key, value)| response.with(key, value));
+        self.finished.insert(response).clone()
+    }
+
+    fn id_for(&self, output: &Output) -> String {
+        fresh_id(match output {
+            Output::Text(_) => "msg",
+            Output::Reasoning(..) => "rs",
+            Output::Call(call) => match self.tool(call).map(|tool| tool.kind) {
+                Some(Kind::Custom) => "ctc",
+                Some(Kind::Search) => "tsc",
+                _ => "fc",
+            },
+        })
+    }
+
+    fn tool(&self, call: &ToolCall) -> Option<&Declared> {
+        self.tools.iter().find(|tool| tool.flat_name == call.name)
+    }
+
+    fn item(&self, id: &str, output: &Output, status: &str) -> Json {
+        let is_done = status == "completed";
+        let call = match output {
+            Output::Text(text) => {
+                let content = [is_done.then(|| text_part(text))];
+                return object! {"id": id, "type": "message", "role": "assistant", "status": status, "content": content};
+            }
+            Output::Reasoning(text, state) => {
+                let (summary, sealed) =
+                    ((!text.is_empty()).then(|| summary_part(text)), state.as_ref().map(State::sealed));
+                return object! {"id": id, "type": "reasoning", "summary": [summary], "encrypted_content": sealed};
+            }
+            Output::Call(call) => call,
+        };
+        let (tool, shown) = (self.tool(call), |text: String| if is_done { text } else { String::new() });
+        let item = object! {
+            "id": id, "status": status, "call_id": call.id, "name": tool.map_or(&call.name, |tool| &tool.name),
+            "namespace": tool.and_then(|tool| tool.namespace.as_ref()),
+        };
+        match tool.map_or(Kind::Function, |tool| tool.kind) {
+            Kind::Function => item.with("type", "function_call").with("arguments", shown(call.arguments.clone())),
+            Kind::Custom => item.with("type", "custom_tool_call").with("input", shown(custom_input(call))),
+            Kind::Search => object! {
+                "id": id, "type": "tool_search_call", "status": status, "call_id": call.id, "execution": "client",
+                "arguments": call.arguments_object(),
+            },
+        }
+    }
+
+    /// An event about the open item.
+    fn about(&mut self, kind: &str, event: Json, out: &mut Vec<u8>) {
+        let id = self.open.as_ref().map(|(id, _)| id);
+        self.send(kind, event.with("item_id", id).with("output_index", self.items.len()), out);
+    }
+
+    fn begin(&mut self, output: Output, out: &mut Vec<u8>) {
+        self.close(out);
+        let id = self.id_for(&output);
+        let added = object! {"output_index": self.items.len(), "item": self.item(&id, &output, "in_progress")};
+        self.send("response.output_item.added", added, out);
+        self.open = Some((id, output));
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        self.announce(out);
+        let Some((id, output)) = self.open.clone() else { return };
+        let item = self.item(&id, &output, "completed");
+        let [arguments, input] = item.at(["arguments", "input"]);
+        match &output {
+            Output::Text(text) => {
+                let done = object! {"content_index": 0, "text": text, "logprobs": Json::list::<Json>([])};
+                self.about("response.output_text.done", done, out);
+                self.about("response.content_part.done", object! {"content_index": 0, "part": text_part(text)}, out);
+            }
+            Output::Reasoning(text, _) if !text.is_empty() => {
+                self.about("response.reasoning_summary_text.done", object! {"summary_index": 0, "text": text}, out);
+                let done = object! {"summary_index": 0, "part": summary_part(text)};
+                self.about("response.reasoning_summary_part.done", done, out);
+            }
+            Output::Call(_) if arguments.is_text() => {
+                self.about("response.function_call_arguments.delta", object! {"delta": arguments}, out);
+                let done = object! {"name": item.get("name"), "arguments": arguments};
+                self.about("response.function_call_arguments.done", done, out);
+            }
+            Output::Call(_) if input.is_text() => {
+                self.about("response.custom_tool_call_input.delta", object! {"delta": input}, out);
+                self.about("response.custom_tool_call_input.done", object! {"input": input}, out);
+            }
+            _ => {}
+        }
+        self.send("response.output_item.done", object! {"output_index": self.items.len(), "item": item}, out);
+        self.items.push(item);
+        self.open = None;
+    }
+}
+
+impl ReplyWriter for Writer {
+    fn whole(&mut self, reply: &Completion) -> Json {
+        self.items = reply.outputs.iter().map(|output| self.item(&self.id_for(output), output, "completed")).collect();
+        (self.model, self.extras) = (reply.model.clone(), reply.extras.clone());
+        self.ended(&self.begun(), &reply.stop, reply.usage)
+    }
+
+    fn relay_whole(&mut self, body: &Bytes) {
+        self.finished = Json::parse(body);
+    }
+
+    fn delta(&mut self, delta: Delta, out: &mut Vec<u8>) {
+        match (delta, self.open.as_mut().map(|(_, output)| output)) {
+            (Delta::Text(more), Some(Output::Text(text))) => {
+                *text += &more;
+                let event = object! {"content_index": 0, "delta": more, "logprobs": Json::list::<Json>([])};
+                self.about("response.output_text.delta", event, out);
+            }
+            (Delta::Reasoning(more), Some(Output::Reasoning(text, _))) => {
+                *text += &more;
+                self.about("response.reasoning_summary_text.delta", object! {"summary_index": 0, "delta": more}, out);
+            }
+            (Delta::State(state), Some(Output::Reasoning(_, open))) => {
+                *open = Some(state);
+                self.close(out);
+            }
+            (text @ Delta::Text(_), _) => {
+                self.begin(Output::Text(String::new()), out);
+                self.about("response.content_part.added", object! {"content_index": 0, "part": text_part("")}, out);
+                self.delta(text, out);
+            }
+            (reasoning @ (Delta::Reasoning(_) | Delta::State(_)), _) => {
+                self.begin(Output::Reasoning(String::new(), None), out);
+                if matches!(reasoning, Delta::Reasoning(_)) {
+                    let added = object! {"summary_index": 0, "part": summary_part("")};
+                    self.about("response.reasoning_summary_part.added", added, out);
+                }
+                self.delta(reasoning, out);
+            }
+            (Delta::Call(call), _) => {
+                self.begin(Output::Call(call), out);
+                self.close(out);
+            }
+            (Delta::Model(model), _) => self.model = model,
+            (Delta::Extra(name, value), _) => drop(self.extras.insert(name, value)),
+            (Delta::End(stop, usage), _) => {
+                self.close(out);
+                let begun = self.announce(out);
+                let response = self.ended(&begun, &stop, usage);
+                self.send(&format!("response.{}", response.get("status").text()), object! {"response": response}, out);
+            }
+        }
+    }
+
+    fn relay(&mut self, event: &Event, out: &mut Vec<u8>) {
+        let names = |kind: &str| memchr::memmem::find(&event.0, kind.as_bytes()).is_some();
+        let of_kind = |kind: &str| names(kind).then(|| event.json()).flatten().filter(|it| it.get("type").is(kind));
+        self.items.extend(of_kind("response.output_item.done").map(|done| done.get("item").detached()));
+        if let Some(created) = of_kind("response.created") {
+            // While the backend kept the client waiting, the gateway has announced the response already.
+            if self.announced.replace(created.get("response").detached()).is_some() {
+                return;
+            }
+        }
+        self.sequence += 1;
+        out.extend_from_slice(&event.0);
+    }
+
+    fn relay_end(&mut self, last: Option<&Event>, out: &mut Vec<u8>) {
+        let Some(last) = last else { return };
+        // Some servers list the items only as they come.
+        let whole = |it: Json| if it.get("output").has_items() { it } else { it.with("output", &self.items) };
+        self.finished = last.json().map(|event| whole(event.get("response")));
+        out.extend_from_slice(&last.0);
+    }
+
+    /// Codex does not count comments.
+    fn keep_alive(&mut self, out: &mut Vec<u8>) {
+        let response = self.announce(out).with("tools", Json::list::<Json>([])).with("instructions", Json::null());
+        self.send("response.in_progress", object! {"response": response}, out);
+    }
+
+    fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
+        let code = match error.status.as_u16() {
+            _ if error.code == OVERFLOW => OVERFLOW,
+            429 => "rate_limit_exceeded",
+            400 | 413 | 422 => "invalid_prompt",
+            _ => "server_error",
+        };
+        let (response, details) = (self.announce(out), object! {"code": code, "message": message_of(error)});
+        // The SDKs raise on this event, and Codex reads the next.
+        self.send("error", details.with("param", Json::null()).with("error", openai_error(error)), out);
+        let response = response.with("status", "failed").with("error", details).with("output", &self.items);
+        self.send("response.failed", object! {"response": response}, out);
+    }
+
+    fn take_response(&mut self) -> Option<Json> {
+        self.finished.take()
+    }
+}
+
+/// Every setting is there, because strict clients require even those that are null.
+fn echo(request: &Request) -> Json {
+    let or = |key: &str, usual: &str| request.fields[key].clone().or(Json::from_text(usual).unwrap_or_default());
+    let filled =
+        |json: Json, keys: &[&str]| keys.iter().fold(json, |json, key| json.with(key, json.get(key).or_null()));
+    let tools = request.fields["tools"].items().map(|tool| match tool.get("type").is("function") {
+        true => filled(tool, &["description", "parameters", "strict"]),
+        false => tool,
+    });
+    let format = request.fields["text"].get("format").or(object! {"type": "text"});
+    object! {
+        "instructions": or("instructions", "null"), "previous_response_id": or("previous_response_id", "null"),
+        "tools": Json::list(tools), "tool_choice": or("tool_choice", "\"auto\""),
+        "parallel_tool_calls": or("parallel_tool_calls", "true"), "truncation": or("truncation", "\"disabled\""),
+        "text": request.fields["text"].with("format", format), "reasoning": filled(or("reasoning", "{}"), &["effort", "summary"]),
+        "temperature": or("temperature", "1"), "top_p": or("top_p", "1"), "top_logprobs": 0,
+        "presence_penalty": or("presence_penalty", "0"), "frequency_penalty": or("frequency_penalty", "0"),
+        "max_output_tokens": or("max_output_tokens", "null"), "max_tool_calls": or("max_tool_calls", "null"),
+        "store": or("store", "true"), "background": false, "service_tier": "default", "metadata": or("metadata", "{}"),
+        "safety_identifier": or("safety_identifier", "null"), "prompt_cache_key": or("prompt_cache_key", "null"),
+    }
+}
+
+fn text_part(text: &str) -> Json {
+    object! {"type": "output_text", "text": text, "annotations": Json::list::<Json>([]), "logprobs": Json::list::<Json>([])}
+}
+
+fn summary_part(text: &str) -> Json {
+    object! {"type": "summary_text", "text": text}
+}
+
+fn write_usage(usage: Usage) -> Json {
+    object! {
+        "input_tokens": usage.prompt, "output_tokens": usage.completion, "total_tokens": usage.total(),
+        "input_tokens_details": object! {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_written},
+        "output_tokens_details": object! {"reasoning_tokens": usage.reasoning},
+    }
+}

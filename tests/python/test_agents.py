@@ -1,0 +1,116 @@
+"""Real coding agents, on the config and the settings that `init --for` gives. The model is scripted."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from confined import run_confined
+from conftest import POINTSMAN
+from providers import KEY, Chat, Gemini, Messages, Responses, Say
+
+PROGRAMS = Path(os.environ["NODE_FOLDER"]) / "node_modules/.bin"
+TASK = "Correct the typo in note.txt"
+
+
+@pytest.fixture
+def work(serve, provider, tmp_path):
+    """Has an agent read and edit a file, by the calls in `steps`. Returns the gateway and the backend."""
+    home, folder = tmp_path / "home", tmp_path / "project"
+    home.mkdir(), folder.mkdir()
+
+    def run(agent, kind, steps, command, **environment):
+        (folder / "note.txt").write_text("helo world\n")
+
+        def script(seen):
+            if steps[0][0] not in seen.tools:
+                return Say("A title")
+            step = len(seen.results)
+            return Say(calls=[steps[step]], thought="Next.") if step < len(steps) else Say("All done.")
+
+        backend = provider(kind, script, is_strict=kind.name != own_protocol[agent])
+        printed = subprocess.run(
+            [POINTSMAN, "init", "--for", agent], cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout
+        starter = (tmp_path / "routes.yaml").read_text()
+        ours = f"backends: {{main: {backend.config()}, small: {backend.config()}}}\n\n"
+        gateway = serve(re.sub(r"backends:\n(?:  .*\n)+\n", ours, starter))
+        printed = printed.replace("http://127.0.0.1:8080", gateway.origin)
+        for path, text in re.findall(r"In ~/(\S+):\n\n((?:(?:  .*)?\n)+)", printed):
+            (home / path).parent.mkdir(parents=True)
+            (home / path).write_text(re.sub(r"(?m)^  ", "", text))
+        environment |= dict(re.findall(r"export (\w+)=(\S+)", printed))
+        assert "All done." in run_confined(
+            gateway, [PROGRAMS / command[0], *command[1:], TASK], home, folder, **environment
+        )
+        assert (folder / "note.txt").read_text() == "hello world\n"
+        last = next(seen for seen in reversed(backend.seen) if seen.results)
+        assert "helo world" in last.results[0] and backend.refusals == []
+        assert last.own_state >= 1
+        assert all(KEY in str(headers) and "unused" not in str(headers) for headers in backend.headers)
+        assert gateway.metric("requests_total") == gateway.metric("requests_total", '"200"')
+        return gateway, backend
+
+    own_protocol = {"codex": "responses", "claude-code": "messages", "opencode": "chat"}
+    run.file = folder / "note.txt"
+    return run
+
+
+QUIET_CODEX = [
+    "analytics.enabled",
+    "feedback.enabled",
+    "features.plugins",
+    "features.apps",
+    "check_for_update_on_startup",
+]
+CODEX = [
+    "codex",
+    "exec",
+    "--skip-git-repo-check",
+    "--sandbox",
+    "workspace-write",
+    *(f"-c{it}=false" for it in QUIET_CODEX),
+]
+READ = ("exec_command", {"cmd": "cat note.txt"})
+
+
+@pytest.mark.parametrize("kind", [Responses, Chat, Gemini], ids=lambda kind: kind.name)
+def test_codex_reads_and_edits_a_file(work, kind):
+    gateway, backend = work("codex", kind, [READ, ("exec_command", {"cmd": "sed -i s/helo/hello/ note.txt"})], CODEX)
+    assert ("web_search" in backend.seen[0].tools) == (kind is Responses)
+    assert ('"dropped":"' in gateway.log_file.read_text()) == (kind is not Responses)
+
+
+def test_codex_edits_with_its_free_form_tool(work):
+    patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-helo world\n+hello world\n*** End Patch\n"
+    work("codex", Chat, [READ, ("apply_patch", {"input": patch})], [*CODEX, "--model", "gpt-5.5"])
+
+
+@pytest.mark.parametrize("kind", [Messages, Chat, Responses], ids=lambda kind: kind.name)
+def test_claude_code_reads_and_edits_a_file(work, kind):
+    path = {"file_path": str(work.file)}
+    steps = [("Read", path), ("Edit", path | {"old_string": "helo", "new_string": "hello"})]
+    command = ["claude", "--permission-mode", "acceptEdits", "-p"]
+    _, backend = work("claude-code", kind, steps, command, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    assert (
+        bool(backend.headers[-1]["anthropic-beta"])
+        == ("billing-header" in backend.seen[-1].system)
+        == (kind is Messages)
+    )
+
+
+@pytest.mark.parametrize("kind", [Chat, Messages], ids=lambda kind: kind.name)
+def test_opencode_reads_and_edits_a_file(work, kind):
+    path = {"filePath": str(work.file)}
+    steps = [("read", path), ("edit", path | {"oldString": "helo", "newString": "hello"})]
+    offline = {
+        f"OPENCODE_DISABLE_{what}": "1"
+        for what in ["MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "AUTOUPDATE", "SHARE"]
+    }
+    if kind is Messages:
+        offline["OPENCODE_CONFIG_CONTENT"] = (
+            '{"provider": {"pointsman": {"models": {"auto": {"options": {"reasoningEffort": "low"}}}}}}'
+        )
+    gateway, _ = work("opencode", kind, steps, ["opencode", "run", "--pure"], **offline)
+    assert gateway.metric("requests_total", '"side"') == 1

@@ -37,6 +37,8 @@ impl Endpoint {
             (_, "/chat/completions") => Some(Self::Conversation(ClientApi::Chat)),
             // There is no list of responses to get.
             (_, "/responses") if method != Method::GET => Some(Self::Conversation(ClientApi::Responses)),
+            // Endpoints of OpenAI's that are not served, and no responses' ids.
+            (_, "/responses/compact" | "/responses/input_tokens") => None,
             (_, "/messages") => Some(Self::Conversation(ClientApi::Messages)),
             (_, "/messages/count_tokens") => Some(Self::CountTokens),
             (_, "/embeddings") => Some(Self::Embeddings),

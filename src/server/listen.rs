@@ -119,7 +119,7 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
         let peer = Arc::new(Peer { server: server.clone(), port, address, connection: connection.clone(), is_refused });
         let watcher = open.watcher();
         let serving = async move {
-            if is_refused && tls.is_none() && timeout(REQUEST_WAIT, stream.readable()).await.is_err() {
+            if is_refused && tls.is_none() && timeout(REQUEST_WAIT, stream.peek(&mut [0])).await.is_err() {
                 return Box::pin(refuse_unasked(stream)).await;
             }
             let Some(tls) = tls else { return speak(stream, peer, watcher).await };

@@ -10,6 +10,8 @@ use crate::error::{ApiError, Relayed};
 pub const OVERFLOW: &str = "context_length_exceeded";
 /// The words by which Claude Code does.
 const OVERFLOW_WORDS: &str = "prompt is too long";
+/// The code by which the tool runners of Anthropic's SDKs know to send the whole history.
+pub(super) const NO_THREADS: &str = "thread_unsupported_request";
 
 /// How OpenAI, Anthropic, vLLM, llama.cpp, Gemini, Mistral, xAI and Groq say that a prompt does not fit.
 const OVERFLOW_SIGNS: &[&str] = &[
@@ -108,9 +110,7 @@ impl ClientApi {
             return body.clone();
         }
         let body = match self {
-            Self::Messages => object! {
-                "type": "error", "error": object! {"type": anthropic_type(error.status), "message": message_of(error)},
-            },
+            Self::Messages => object! {"type": "error", "error": anthropic_error(error)},
             _ => object! {"error": openai_error(error)},
         };
         body.into_bytes()
@@ -135,6 +135,11 @@ pub(super) fn openai_error(error: &ApiError) -> Json {
     let is_backends_limit = error.status == StatusCode::TOO_MANY_REQUESTS && error.code == "backend_error";
     let code = if is_backends_limit { "rate_limit_exceeded" } else { error.code };
     object! {"message": message_of(error), "type": kind, "param": Json::of(&error.param), "code": code}
+}
+
+fn anthropic_error(error: &ApiError) -> Json {
+    let details = (error.code == NO_THREADS).then(|| object! {"error_code": NO_THREADS});
+    object! {"type": anthropic_type(error.status), "message": message_of(error), "details": details}
 }
 
 fn anthropic_type(status: StatusCode) -> &'static str {

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::error::ApiError;
 
+/// Fields by which a client has OpenRouter, Anthropic or LiteLLM answer with a model that the route did not choose.
+const OTHER_MODELS: &[&str] = &["models", "fallbacks"];
+
 pub struct Outgoing {
     pub protocol: Protocol,
     /// Below the backend's base URL. It may have a query.
@@ -99,6 +102,12 @@ impl Request {
             self.check_params()?;
             fields = self.patched(&mut history, &writing)?;
             fields.set("model", &dialect.model);
+            for key in OTHER_MODELS.iter().filter(|_| dialect.model.is_some()) {
+                if fields[key].exists() {
+                    fields.remove(key);
+                    writing.dropped.add(key);
+                }
+            }
         }
         writing.negotiable.state = history.sends_state;
         self.set_route_settings(protocol, &mut fields, &mut writing)?;

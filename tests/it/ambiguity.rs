@@ -93,3 +93,14 @@ async fn keys_follow_their_files_while_the_config_is_broken() {
     std::fs::remove_file(project.path("client.key")).unwrap();
     eventually("a key with no file is revoked", async || status("new").await == 401).await;
 }
+
+#[tokio::test]
+async fn a_client_cannot_name_other_models_beside_the_one_that_its_backend_sets() {
+    let backend = Backend::saying("hi").await;
+    let request = with(ask("hi"), json!({"models": ["dear"], "fallbacks": ["dearer"]}));
+    let reply = Gateway::before(&backend, "model: cheap").await.chat(&request).await;
+    assert_lacks(backend.last_call().json(), &["dear"]);
+    assert_has(reply.header("x-pointsman-dropped"), &["models", "fallbacks"]);
+    Gateway::before(&backend, "").await.chat(&request).await;
+    assert_eq!(backend.last_call().json()["models"], json!(["dear"]));
+}

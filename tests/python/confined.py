@@ -40,6 +40,8 @@ def run_confined(gateway, command, home, folder, **environment):
         carry(listener, socket.AF_INET, ("127.0.0.1", int(port)))
         done = subprocess.run(
             [
+                # It ends the program's children too.
+                *["timeout", "--kill-after=5", "120"],
                 "unshare",
                 "--net",
                 *["--map-root-user"] * bool(os.geteuid()),
@@ -54,7 +56,6 @@ def run_confined(gateway, command, home, folder, **environment):
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=240,
         )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout

@@ -41,9 +41,12 @@ def work(serve, provider, tmp_path):
             (home / path).parent.mkdir(parents=True)
             (home / path).write_text(re.sub(r"(?m)^  ", "", text))
         environment |= dict(re.findall(r"export (\w+)=(\S+)", printed))
-        assert "All done." in run_confined(
-            gateway, [PROGRAMS / command[0], *command[1:], TASK], home, folder, **environment
-        )
+
+        def tell(*words):
+            return run_confined(gateway, [PROGRAMS / command[0], *command[1:], *words], home, folder, **environment)
+
+        run.tell = tell
+        assert "All done." in tell(TASK)
         assert (folder / "note.txt").read_text() == "hello world\n"
         last = next(seen for seen in reversed(backend.seen) if seen.results)
         assert "helo world" in last.results[0] and backend.refusals == []
@@ -82,6 +85,14 @@ def test_codex_reads_and_edits_a_file(work, kind):
     assert ('"dropped":"' in gateway.log_file.read_text()) == (kind is not Responses)
 
 
+def test_codexs_compaction_is_a_side_request(work):
+    gateway, backend = work("codex", Chat, [READ, ("exec_command", {"cmd": "sed -i s/helo/hello/ note.txt"})], CODEX)
+    assert gateway.metric("requests_total", '"side"') == 0
+    backend.script = lambda _: Say("A summary.")
+    work.tell("-cmodel_auto_compact_token_limit=100", "resume", "--last", "Thanks")
+    assert gateway.metric("requests_total", '"side"') >= 1
+
+
 def test_codex_edits_with_its_free_form_tool(work):
     patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-helo world\n+hello world\n*** End Patch\n"
     work("codex", Chat, [READ, ("apply_patch", {"input": patch})], [*CODEX, "--model", "gpt-5.5"])
@@ -98,6 +109,16 @@ def test_claude_code_reads_and_edits_a_file(work, kind):
         == ("billing-header" in backend.seen[-1].system)
         == (kind is Messages)
     )
+
+
+def test_claude_codes_compaction_is_a_side_request(work):
+    path = {"file_path": str(work.file)}
+    steps = [("Read", path), ("Edit", path | {"old_string": "helo", "new_string": "hello"})]
+    command = ["claude", "--permission-mode", "acceptEdits", "-p"]
+    gateway, _ = work("claude-code", Chat, steps, command, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    assert gateway.metric("requests_total", '"side"') == 0
+    work.tell("--continue", "/compact")
+    assert gateway.metric("requests_total", '"side"') >= 1
 
 
 @pytest.mark.parametrize("kind", [Chat, Messages], ids=lambda kind: kind.name)

@@ -39,19 +39,20 @@ def test_a_clients_recipe_gets_an_answer(serve, provider, tmp_path, language, co
 @pytest.mark.parametrize("format", ["openai-chat", "open-responses", "anthropic"])
 def test_what_the_gateway_writes_complies(serve, provider, tmp_path, format):
     def comply(seen):
-        return (
-            Say(calls=[(seen.tools[0], {"location": "Paris"})])
-            if seen.tools and not seen.results
-            else Say("Alice, 1 2 3")
-        )
+        if seen.tools and not seen.results:
+            return Say(calls=[(seen.tools[0], {"location": "Paris"})])
+        return Say("Alice, 1 2 3", thought="Counting." if seen.thinks else "")
 
     # Every reply is translated, so all that is checked is the gateway's own.
-    backend = provider(Responses if format == "openai-chat" else Chat, comply)
+    backend = provider(Responses if format == "openai-chat" else Chat, comply, is_strict=False)
     gateway = serve(f"backends: {{m: {backend.config()}}}\nroutes: [{{name: a, backend: m}}]")
-    command = ["sh", "-c", f"llm-comply --format {format} -u {gateway.url} -k unused -m auto --json || true"]
+    # Under other names it skips its checks of reasoning.
+    command = ["sh", "-c", f"llm-comply --format {format} -u {gateway.url} -k unused -m gpt-5 --json || true"]
     results = json.loads(run_confined(gateway, command, tmp_path, tmp_path))["results"]
     failed = {result["id"]: result.get("errors") for result in results if result["status"] != "passed"}
-    assert len(results) >= 6 and failed == {}
+    # These want a request without `model` refused. The gateway routes it.
+    exception = {"openai-chat": ["chat-error-handling"], "open-responses": ["error-handling"], "anthropic": []}
+    assert len(results) >= 9 and list(failed) == exception[format], failed
 
 
 def test_the_configs_are_valid(tmp_path):

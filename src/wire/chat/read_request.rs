@@ -77,7 +77,8 @@ pub fn options_in(fields: &Object) -> Options {
 
 pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, ApiError> {
     let known = [OPTION_FIELDS, &["model", "messages", "stream", "stream_options", "tools", "n"]].concat();
-    let essential = ["logprobs", "top_logprobs", "logit_bias", "audio", "functions", "web_search_options"];
+    let essential =
+        ["logprobs", "top_logprobs", "logit_bias", "audio", "functions", "web_search_options", "moderation"];
     dropped.sort(fields, &known, &essential)?;
     if fields["n"].count() > 1 {
         return Err(cannot_carry("n"));

@@ -33,6 +33,7 @@ pub static SHAPE: Shape = Shape {
         "top_k",
         "thinking",
         "output_format",
+        "thread",
     ],
     nested: &[
         ("messages", &Shape { keys: &["role"], nested: &[("content", &BLOCK)] }),

@@ -5,6 +5,7 @@ use crate::{
     error::ApiError,
     wire::{
         Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
+        errors::NO_THREADS,
         json::Object,
         message::Source,
         neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
@@ -16,6 +17,11 @@ use crate::{
 pub fn entries(fields: &Object) -> Result<Json, ApiError> {
     if fields["max_tokens"].exists() && output_limit(fields).is_none() {
         return Err(ApiError::invalid("max_tokens", "`max_tokens` must be a whole number."));
+    }
+    // A thread's history stays with one provider, where neither guards nor another backend could read it.
+    if fields["thread"].exists() {
+        let advice = "`thread` is not supported. Send the whole conversation in `messages`.";
+        return Err(ApiError { code: NO_THREADS, ..ApiError::invalid("thread", advice) });
     }
     Ok(fields["messages"].clone())
 }
@@ -93,7 +99,7 @@ pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, A
         "metadata",
         "cache_control",
     ];
-    dropped.sort(fields, &known, &["mcp_servers", "container"])?;
+    dropped.sort(fields, &known, &["mcp_servers", "container", "compaction"])?;
     let by_budget = fields["thinking"].get("budget_tokens").read().map(Effort::of_budget);
     let effort = by_budget.or(Effort::named(&fields["output_config"].get("effort"))).unwrap_or(Effort::Medium);
     Ok(Options {

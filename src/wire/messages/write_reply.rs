@@ -147,7 +147,7 @@ impl ReplyWriter for Writer {
 }
 
 fn text_block(text: &str) -> Json {
-    object! {"type": "text", "text": text}
+    object! {"type": "text", "text": text, "citations": Json::null()}
 }
 
 fn thinking_block(text: &str, state: Option<&State>) -> Json {
@@ -155,7 +155,7 @@ fn thinking_block(text: &str, state: Option<&State>) -> Json {
 }
 
 fn call_block(call: &ToolCall, input: Json) -> Json {
-    object! {"type": "tool_use", "id": call.id, "name": call.name, "input": input}
+    object! {"type": "tool_use", "id": call.id, "name": call.name, "input": input, "caller": object! {"type": "direct"}}
 }
 
 fn stop_reason(stop: &Stop) -> &'static str {
@@ -172,6 +172,8 @@ fn write_usage(usage: Usage) -> Json {
         "input_tokens": usage.prompt.saturating_sub(usage.cache_read.saturating_add(usage.cache_written)),
         "cache_read_input_tokens": usage.cache_read, "cache_creation_input_tokens": usage.cache_written,
         "output_tokens": usage.completion,
-        "output_tokens_details": (usage.reasoning > 0).then(|| object! {"thinking_tokens": usage.reasoning}),
+        "output_tokens_details": object! {"thinking_tokens": usage.reasoning},
+        "cache_creation": Json::null(), "server_tool_use": Json::null(), "service_tier": Json::null(),
+        "inference_geo": Json::null(),
     }
 }

@@ -99,7 +99,7 @@ pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, A
         "prompt_cache_key",
         "cache_control",
     ];
-    dropped.sort(fields, &known, &["conversation", "prompt", "top_logprobs", "previous_response_id"])?;
+    dropped.sort(fields, &known, &["conversation", "prompt", "top_logprobs", "previous_response_id", "moderation"])?;
     if fields["text"].get("verbosity").exists() {
         dropped.add("text.verbosity");
     }

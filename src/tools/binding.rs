@@ -16,6 +16,8 @@ pub struct Places {
     declared: Vec<(Vec<String>, Option<String>)>,
     /// The schema allows keys at the top that it does not name, or cannot be followed to its end.
     is_open: bool,
+    /// Pointers to the definitions that describe the top.
+    tops: Vec<String>,
 }
 
 impl Places {
@@ -49,8 +51,9 @@ impl Places {
     /// Takes the argument out of what the model is shown.
     pub fn hide(&self, name: &str, schema: &mut Value) {
         hide(name, schema, !self.declared.iter().all(|(path, _)| path.len() == 1));
-        let target = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#')).map(String::from);
-        target.and_then(|pointer| schema.pointer_mut(&pointer)).into_iter().for_each(|root| hide(name, root, false));
+        for pointer in &self.tops {
+            schema.pointer_mut(pointer).into_iter().for_each(|top| hide(name, top, false));
+        }
     }
 
     pub fn fill(&self, name: &str, value: &Value, arguments: &mut Arguments) {
@@ -159,6 +162,8 @@ impl Search<'_> {
             };
             alternatives.into_iter().for_each(|inner| self.visit(inner, path, depth + 1));
         }
+        let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
+        self.places.tops.extend(pointer.filter(|_| path.is_empty()).map(String::from));
         let target = schema["$ref"].as_str().map(|reference| self.root.pointer(reference.strip_prefix('#')?));
         target.flatten().into_iter().for_each(|target| self.visit(target, path, depth + 1));
         let widens = |key: &&str| schema.get(key).is_some_and(|value| value != false);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     CallIds, Concessions, Dialect, Memory, Part, Protocol, ReasoningField, Role, Turn,
+    memory::Asker,
     neutral::{Reasoning, State},
 };
 
@@ -11,7 +12,7 @@ pub(super) struct History<'a> {
     dialect: &'a Dialect,
     protocol: Protocol,
     memory: &'a Memory,
-    owner: Option<&'a str>,
+    asker: &'a Asker,
     takes_state: bool,
     id_rule: CallIds,
     /// What each id that had to change now stands for.
@@ -30,7 +31,7 @@ impl<'a> History<'a> {
         protocol: Protocol,
         concessions: &Concessions,
         memory: &'a Memory,
-        owner: Option<&'a str>,
+        asker: &'a Asker,
         id_rule: CallIds,
     ) -> Self {
         let is_refused = protocol == Protocol::Chat && dialect.quirks.reasoning == ReasoningField::Refused;
@@ -38,7 +39,7 @@ impl<'a> History<'a> {
             dialect,
             protocol,
             memory,
-            owner,
+            asker,
             takes_state: !concessions.no_state && !is_refused,
             id_rule,
             new_ids: HashMap::new(),
@@ -59,7 +60,7 @@ impl<'a> History<'a> {
 
     fn fit_reasoning(&mut self, turn: &mut Turn) -> bool {
         let is_reasoning = |part: &Part| matches!(part, Part::Reasoning(_));
-        let remembered: Vec<_> = turn.calls().map(|call| self.memory.before(self.owner, call)).collect();
+        let remembered: Vec<_> = turn.calls().map(|call| self.memory.before(self.asker, call)).collect();
         // Chat's reasoning has no signature to be known by, only its call.
         let caller = remembered.iter().flatten().find_map(|all| Some(all.first()?.state.as_ref()?.maker.clone()));
         let mut has_changed = false;

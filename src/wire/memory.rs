@@ -3,12 +3,16 @@
 //! It is held in this process alone, and nothing depends on it: where it is lost, a backend gets the stand-in that
 //! its provider documents.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use moka::sync::Cache;
 
 use super::{
-    Completion, Json, Output, ToolCall,
+    Completion, Json, Output, Request, Role, ToolCall,
     neutral::{Reasoning, State},
 };
 
@@ -17,19 +21,51 @@ const KEPT_UNUSED: Duration = Duration::from_secs(6 * 3600);
 const ENTRY_OVERHEAD: usize = 256;
 
 #[derive(Clone)]
-pub struct Memory(Cache<blake3::Hash, Arc<[Reasoning]>>);
+pub struct Memory(Cache<blake3::Hash, Kept>);
+
+#[derive(Clone)]
+struct Kept {
+    reasoning: Arc<[Reasoning]>,
+    /// The conversation that led to a call whose id others may have too.
+    past: Option<blake3::Hash>,
+}
+
+/// Whose reasoning a request may be given.
+#[derive(Default)]
+pub(super) struct Asker {
+    key: Option<Arc<str>>,
+    /// The content of each message that is not a model's.
+    said: Vec<Json>,
+    known_pasts: OnceLock<HashSet<blake3::Hash>>,
+}
+
+impl Asker {
+    pub fn of(request: &Request) -> Self {
+        let said = request.messages.iter().filter(|message| message.role != Role::Assistant);
+        Self { key: request.owner.clone(), said: said.map(|it| it.content.clone()).collect(), ..Self::default() }
+    }
+
+    /// A digest of the conversation up to each of those messages.
+    fn pasts(&self) -> impl Iterator<Item = blake3::Hash> {
+        self.said.iter().scan(blake3::Hasher::new(), |past, content| Some(past.update(content.bytes()).finalize()))
+    }
+
+    fn has_past(&self, past: blake3::Hash) -> bool {
+        self.known_pasts.get_or_init(|| self.pasts().collect()).contains(&past)
+    }
+}
 
 impl Default for Memory {
     fn default() -> Self {
         let size = |it: &Reasoning| it.text.bytes().len() + it.state.as_ref().map_or(0, |it| it.data.bytes().len());
-        let weigh = move |_: &_, all: &Arc<[Reasoning]>| (ENTRY_OVERHEAD + all.iter().map(size).sum::<usize>()) as u32;
+        let weigh = move |_: &_, kept: &Kept| (ENTRY_OVERHEAD + kept.reasoning.iter().map(size).sum::<usize>()) as u32;
         Self(Cache::builder().max_capacity(MAX_BYTES).weigher(weigh).time_to_idle(KEPT_UNUSED).build())
     }
 }
 
 impl Memory {
     /// Each call is kept with the reasoning that led to it, and each signature with its maker.
-    pub(super) fn keep(&self, owner: Option<&str>, reply: &Completion) {
+    pub(super) fn keep(&self, asker: &Asker, reply: &Completion) {
         let mut before = Vec::new();
         for output in &reply.outputs {
             match output {
@@ -38,24 +74,27 @@ impl Memory {
                         state: Some(State { data: Json::default(), ..state.clone() }),
                         ..Default::default()
                     };
-                    marks(state).for_each(|mark| self.0.insert(mark, Arc::new([only_maker.clone()])));
+                    let kept = Kept { reasoning: Arc::new([only_maker]), past: None };
+                    marks(state).for_each(|mark| self.0.insert(mark, kept.clone()));
                     before.push(Reasoning { text: Json::of(text), state: Some(state.clone()) });
                 }
                 Output::Call(call) if !before.is_empty() => {
-                    self.0.insert(call_key(owner, call), std::mem::take(&mut before).into());
+                    let past = is_numbered(&call.id).then(|| asker.pasts().last()).flatten();
+                    self.0.insert(call_key(asker, call), Kept { reasoning: std::mem::take(&mut before).into(), past });
                 }
                 _ => {}
             }
         }
     }
 
-    pub(super) fn before(&self, owner: Option<&str>, call: &ToolCall) -> Option<Arc<[Reasoning]>> {
-        self.0.get(&call_key(owner, call))
+    pub(super) fn before(&self, asker: &Asker, call: &ToolCall) -> Option<Arc<[Reasoning]>> {
+        let kept = self.0.get(&call_key(asker, call))?;
+        kept.past.is_none_or(|past| asker.has_past(past)).then_some(kept.reasoning)
     }
 
     /// Who made a state that went to a client as it was.
     pub(super) fn maker_of(&self, state: &State) -> Option<Arc<str>> {
-        marks(state).find_map(|mark| Some(self.0.get(&mark)?.first()?.state.as_ref()?.maker.clone()))
+        marks(state).find_map(|mark| Some(self.0.get(&mark)?.reasoning.first()?.state.as_ref()?.maker.clone()))
     }
 }
 
@@ -64,9 +103,16 @@ fn marks(state: &State) -> impl Iterator<Item = blake3::Hash> {
     fields.into_iter().filter(Json::has_text).map(|mark| blake3::hash(mark.text().as_bytes()))
 }
 
-/// Some servers number every reply's calls from 0, so the id is not enough. Clients respace the arguments.
-fn call_key(owner: Option<&str>, call: &ToolCall) -> blake3::Hash {
+/// Such as `call_0` or `functions.f:0`. Two users of one key can be given the same call with such an id.
+fn is_numbered(id: &str) -> bool {
+    const MIN_RANDOM_LETTERS: usize = 8;
+    let last = id.rsplit(|letter: char| !letter.is_ascii_alphanumeric()).next();
+    last.is_none_or(|last| last.len() < MIN_RANDOM_LETTERS)
+}
+
+/// Clients respace the arguments.
+fn call_key(asker: &Asker, call: &ToolCall) -> blake3::Hash {
     let mut arguments = call.arguments_object().value();
     arguments.sort_all_objects();
-    blake3::hash(Json::of(&(owner, &call.id, &call.name, arguments)).bytes())
+    blake3::hash(Json::of(&(asker.key.as_deref(), &call.id, &call.name, arguments)).bytes())
 }

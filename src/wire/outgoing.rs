@@ -11,6 +11,7 @@ use super::{
     dialect::refuses_sampling,
     history::History,
     json::Object,
+    memory::Asker,
     message::Source,
     neutral::{Format, Options},
     object,
@@ -90,7 +91,8 @@ impl Request {
             hides_usage: false,
         };
         let id_rule = dialect.quirks.call_ids.max(if is_translated { CallIds::Plain } else { CallIds::Any });
-        let mut history = History::new(dialect, protocol, &concessions, memory, self.owner.as_deref(), id_rule);
+        let asker = Asker::of(self);
+        let mut history = History::new(dialect, protocol, &concessions, memory, &asker, id_rule);
         let (mut fields, mut renamed) = (Object::default(), Renamed::new());
         if is_translated {
             let mut conversation = self.conversation(&mut history, &mut writing.dropped)?;
@@ -116,11 +118,10 @@ impl Request {
         if protocol == Protocol::Messages {
             super::messages::add_version(&mut headers);
         }
-        let memory = self.has_tools().then(|| memory.clone());
+        let memory = self.has_tools().then(|| (memory.clone(), asker));
         let decodes = is_translated || !is_relayed;
         let maker = Arc::clone(&dialect.maker);
-        let reader =
-            ReplyReader::new(protocol, maker, decodes, writing.hides_usage, renamed, memory, self.owner.clone());
+        let reader = ReplyReader::new(protocol, maker, decodes, writing.hides_usage, renamed, memory);
         let (dropped, negotiable) = (writing.dropped.0, writing.negotiable);
         Ok(Outgoing { protocol, path, headers, body: fields.to_json().into_bytes(), dropped, negotiable, reader })
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage, history::acceptable_id,
-    neutral::State, protocol::for_backend, size::Characters, translation::Renamed,
+    memory::Asker, neutral::State, protocol::for_backend, size::Characters, translation::Renamed,
 };
 
 /// What one event, or a whole reply, turned out to be.
@@ -116,8 +116,7 @@ impl Heard {
 pub struct ReplyReader {
     decoder: Box<dyn Decoder>,
     heard: Heard,
-    memory: Option<Memory>,
-    owner: Option<Arc<str>>,
+    memory: Option<(Memory, Asker)>,
 }
 
 impl ReplyReader {
@@ -127,8 +126,7 @@ impl ReplyReader {
         decodes: bool,
         hides_usage: bool,
         renamed: Renamed,
-        memory: Option<Memory>,
-        owner: Option<Arc<str>>,
+        memory: Option<(Memory, Asker)>,
     ) -> Self {
         let heard = Heard {
             protocol,
@@ -146,7 +144,7 @@ impl ReplyReader {
             has_model: false,
         };
         let decoder = for_backend!(protocol, it => Box::new(it::Decoder::default()) as Box<dyn Decoder>);
-        Self { decoder, heard, memory, owner }
+        Self { decoder, heard, memory }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -198,8 +196,8 @@ impl ReplyReader {
     pub fn finish(&mut self, usage: Usage) {
         self.decoder.flush(&mut self.heard);
         let heard = &mut self.heard;
-        if let Some((memory, reply)) = self.memory.as_ref().zip(heard.memorable.take()) {
-            memory.keep(self.owner.as_deref(), &reply);
+        if let Some(((memory, asker), reply)) = self.memory.as_ref().zip(heard.memorable.take()) {
+            memory.keep(asker, &reply);
         }
         if heard.decodes {
             // Many servers say `stop` after a call.

@@ -60,7 +60,7 @@ async fn refusals_are_logged_with_the_clients_address_at_a_bounded_rate() {
 async fn decisions_can_be_filtered() {
     let gateway = Gateway::start(
         "server: {api_keys: [{name: a, key: ka}, {name: b, key: kb}], admin_key: admin}\nrouting: {default: ok}\n\
-         backends: {m: {url: 'http://127.0.0.1:9'}}\nroutes: [{name: ok, reply: ok}, {name: down, when: {keywords: down}, backend: m}]",
+         backends: {m: {url: 'http://127.0.0.1:1'}}\nroutes: [{name: ok, reply: ok}, {name: down, when: {keywords: down}, backend: m}]",
     )
     .await;
     for (id, key, text) in [("1", "ka", "hi"), ("2", "ka", "down"), ("3", "kb", "hi")] {

@@ -4,7 +4,7 @@ use crate::support::*;
 
 fn config(guard: &str) -> String {
     format!(
-        "backends: {{local: {{url: 'http://127.0.0.1:9'}}, cloud: {{url: 'http://127.0.0.1:9', expose: true}}}}\n\
+        "backends: {{local: {{url: 'http://127.0.0.1:1'}}, cloud: {{url: 'http://127.0.0.1:1', expose: true}}}}\n\
          routing: {{default: chat}}\nroutes:\n- {{name: chat, backend: cloud}}\n\
          - {{name: legal, guard: true, when: {{keywords: lawsuit}}, backend: cloud}}\n\
          - {{name: blocked, guard: true, when: {{keywords: bomb}}, reply: No.}}\n\

@@ -282,8 +282,8 @@ async fn a_live_check_names_each_failure_with_its_fix() {
     .await;
     let locked = Backend::playing(replies(401, "{}")).await;
     let project = Project::new(&format!(
-        "backends: {{good: {{url: '{}', model: m}}, locked: {{url: '{}', model: m}}, gone: {{url: 'http://127.0.0.1:9', model: m}}}}\n\
-         tools: {{t: {{description: d, http: {{url: 'http://127.0.0.1:9'}}}}}}\nroutes: [{{name: a, backend: good, tools: [t]}}]",
+        "backends: {{good: {{url: '{}', model: m}}, locked: {{url: '{}', model: m}}, gone: {{url: 'http://127.0.0.1:1', model: m}}}}\n\
+         tools: {{t: {{description: d, http: {{url: 'http://127.0.0.1:1'}}}}}}\nroutes: [{{name: a, backend: good, tools: [t]}}]",
         calling.url, locked.url
     ));
     let output = tokio::task::spawn_blocking(move || project.run(&["check", "--live"])).await.unwrap();
@@ -292,4 +292,24 @@ async fn a_live_check_names_each_failure_with_its_fix() {
         &["tool calling  ok", "streaming     ok", "backends.locked.api_key", "backends.gone.url", "tools.t.http.url"],
     );
     assert_has(output.failure(), &["3 checks failed"]);
+}
+
+#[tokio::test]
+async fn reasoning_behind_a_numbered_call_returns_only_to_its_own_conversation() {
+    let call = json!({"id": "call_0", "type": "function", "function": {"name": "f", "arguments": "{}"}});
+    let answer = completion(json!({"reasoning_content": "Ann's secret", "tool_calls": [call]}));
+    let backend = Backend::start(move |call| match call.json()["messages"].as_array().unwrap().len() {
+        1 => replies(200, answer.clone()),
+        _ => says(call, "done"),
+    })
+    .await;
+    let gateway = Gateway::before(&backend, "provider: deepseek, model: deepseek-reasoner, api_key: k").await;
+    let tools = json!([{"type": "function", "function": {"name": "f"}}]);
+    gateway.chat(json!({"tools": tools, "messages": [user("I am Ann")]})).await;
+    for (said, reasoning) in [("I am Bob", " "), ("I am Ann", "Ann's secret")] {
+        let result = json!({"role": "tool", "tool_call_id": "call_0", "content": "ok"});
+        let messages = json!([user(said), {"role": "assistant", "tool_calls": [call]}, result]);
+        gateway.chat(json!({"tools": tools, "messages": messages})).await;
+        assert_eq!(backend.last_call().json()["messages"][1]["reasoning_content"], reasoning);
+    }
 }

@@ -164,7 +164,7 @@ class Chat(Provider):
     def write(self, say, streams, body):
         calls = [
             {"id": f"functions.{name}:{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(it)}}
-            for n, (name, it) in enumerate(say.calls)
+            for n, (name, it) in enumerate(say.calls, sum(each["role"] == "tool" for each in body["messages"]))
         ]
         thought, reason = say.thought and f"{say.thought} {self.secret}", "tool_calls" if calls else "stop"
         usage = {"prompt_tokens": PROMPT, "completion_tokens": WRITTEN, "total_tokens": PROMPT + WRITTEN}

@@ -5,7 +5,7 @@ import shutil
 import threading
 
 import pytest
-from conftest import CHECKOUT
+from conftest import CHECKOUT, free_port
 from playwright.sync_api import expect, sync_playwright
 
 ASSISTANT = (CHECKOUT / "tests/it/support/assistant.yaml").read_text()
@@ -94,13 +94,13 @@ def test_markup_stays_text_and_fits_a_phone(serve, model, page):
     page.get_by_role("link", name="Traffic").click()
     shows("#decisions", f"message {MARKUP}")
     page.get_by_role("link", name="Routes").click()
-    page.locator("summary").click()
+    page.locator("#route-list summary").click()
     shows("#route-list", f"about {MARKUP}")
 
 
 def test_traffic_lists_each_attempt_with_its_cause(serve, model, page):
     gateway = serve(f"""
-backends: {{gone: {{url: 'http://127.0.0.1:9', fallback: [spare]}}, spare: {{url: '{model(lambda _: "hi").url}'}}}}
+backends: {{gone: {{url: 'http://127.0.0.1:{free_port()}', fallback: [spare]}}, spare: {{url: '{model(lambda _: "hi").url}'}}}}
 routes: [{{name: a, backend: gone}}]
 """)
     assert gateway.say("hi") == "hi"

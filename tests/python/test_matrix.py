@@ -71,7 +71,9 @@ def test_every_pair_carries_everything(serve, provider, talker, kind):
     assert bool(gateway.metric("translations_total")) == (talker.name != kind.name)
 
 
-@pytest.mark.parametrize("kinds", itertools.product(PROVIDERS, repeat=2), ids=lambda kinds: "-".join(map(name, kinds)))
+@pytest.mark.parametrize(
+    "kinds", [*itertools.product(PROVIDERS, repeat=2)], ids=lambda kinds: "-".join(map(name, kinds))
+)
 def test_a_conversation_moves_to_another_backend_and_back(serve, provider, kinds):
     down = set()
     first = provider(kinds[0], lambda seen: Say(error="down") if down else script(seen))

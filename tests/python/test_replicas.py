@@ -156,7 +156,7 @@ def test_only_the_documented_variables_reach_s3_and_an_idle_gateway_seldom_asks(
     recorder = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Recorder)
     recorder.daemon_threads = True
     threading.Thread(target=recorder.serve_forever, daemon=True).start()
-    foreign = {"TOKEN": "someone-elses", "ENDPOINT": "http://127.0.0.1:9", "TIMEOUT": "soon", "region": "nowhere"}
+    foreign = {"TOKEN": "someone-elses", "ENDPOINT": "http://127.0.0.1:1", "TIMEOUT": "soon", "region": "nowhere"}
     environment = s3.environment | foreign | {"AWS_ENDPOINT": f"http://127.0.0.1:{recorder.server_address[1]}"}
     gateway = serve("server: {admin_key: '${TOKEN}'}\nroutes: [{name: a, reply: hi}]", STORE, **environment)
     assert gateway.fetch("/admin/status", headers={"Authorization": "Bearer someone-elses"})

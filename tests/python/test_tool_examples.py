@@ -1,6 +1,7 @@
 """The examples with HTTP tools and agents."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -43,7 +44,9 @@ def test_a_real_model_that_cannot_call_tools_calls_one_through_json(serve, ollam
 
 def test_each_agent_gets_the_users_own_text(serve, model):
     def choose(request):
-        nearest = json.loads(request["messages"][0]["content"].splitlines()[1])
+        # The examples differ from turn to turn, so they follow the history that a provider has cached.
+        place = -1 if len(request["messages"]) > 2 else 0
+        nearest = json.loads(re.search(r'(?m)^{.*"request".*', request["messages"][place]["content"])[0])
         return calls((nearest["calls"][0]["name"], {"text": "a rewritten text"}))
 
     chooser, summaries, topics = model(choose), model(lambda _: "A summary."), model(lambda _: "Canals.")
@@ -55,5 +58,5 @@ def test_each_agent_gets_the_users_own_text(serve, model):
     assert gateway.say(turns, stream=True) == "Canals."
     assert summaries.requests[0]["messages"][1:] == first and "three sentences" in str(summaries.requests[0])
     assert topics.requests[0]["messages"][1:] == turns
-    assert chooser.requests[1]["messages"][0]["content"].count('"request"') == 3
+    assert chooser.requests[1]["messages"][-1]["content"].count('"request"') == 3
     assert "client's own" not in str(summaries.requests)

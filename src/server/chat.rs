@@ -46,7 +46,8 @@ impl Peer {
             ClientApi::Messages => "POST /v1/messages",
         };
         let mut visit = self.visit(name, api.name(), &request);
-        let serving = async {
+        // Boxed, here and below, because each caller would otherwise copy the whole of this future.
+        let serving = Box::pin(async {
             let Visit { record, permits } = &mut visit;
             let admitting = async {
                 let arrival = self.receive(gateway, request, sender, permits, &mut record.key).await?;
@@ -55,7 +56,7 @@ impl Peer {
             };
             let admitted = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
             self.decide_and_answer(admitted, record).await
-        };
+        });
         let content = self.unless_aborted(serving).await;
         visit.respond(api, content)
     }
@@ -131,8 +132,8 @@ impl Peer {
         drop(snapshot);
         let delivery = Delivery { writer, keeper: self.keeper_for(&request), trace: trace.clone() };
         let answering =
-            async move { answerer.answer(decision, request, caller, Relaying::WherePossible, &trace).await };
-        let reply = if streams { begun_in_time(answering.boxed(), &record.trace).await } else { answering.await };
+            async move { answerer.answer(decision, request, caller, Relaying::WherePossible, &trace).await }.boxed();
+        let reply = if streams { begun_in_time(answering, &record.trace).await } else { answering.await };
         Ok(delivery.content(reply?, streams, &self.server.aborted))
     }
 

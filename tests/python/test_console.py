@@ -100,7 +100,9 @@ def test_markup_stays_text_and_fits_a_phone(serve, model, page):
 
 def test_traffic_lists_each_attempt_with_its_cause(serve, model, page):
     gateway = serve(f"""
-backends: {{gone: {{url: 'http://127.0.0.1:{free_port()}', fallback: [spare]}}, spare: {{url: '{model(lambda _: "hi").url}'}}}}
+backends:
+  gone: {{url: 'http://127.0.0.1:{free_port()}', fallback: [spare]}}
+  spare: {{url: '{model(lambda _: "hi").url}'}}
 routes: [{{name: a, backend: gone}}]
 """)
     assert gateway.say("hi") == "hi"

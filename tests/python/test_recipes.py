@@ -47,7 +47,8 @@ def test_what_the_gateway_writes_complies(serve, provider, tmp_path, format):
     backend = provider(Responses if format == "openai-chat" else Chat, comply, is_strict=False)
     gateway = serve(f"backends: {{m: {backend.config()}}}\nroutes: [{{name: a, backend: m}}]")
     # Under other names it skips its checks of reasoning.
-    command = ["sh", "-c", f"llm-comply --format {format} -u {gateway.url} -k unused -m gpt-5 --json || true"]
+    model = "claude-sonnet-4-5" if format == "anthropic" else "gpt-5"
+    command = ["sh", "-c", f"llm-comply --format {format} -u {gateway.url} -k unused -m {model} --json || true"]
     results = json.loads(run_confined(gateway, command, tmp_path, tmp_path))["results"]
     failed = {result["id"]: result.get("errors") for result in results if result["status"] != "passed"}
     # These want a request without `model` refused. The gateway routes it.

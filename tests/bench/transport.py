@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import load
 from harness import SCRATCH, Json, print_header, print_row, running, wait_until, write_config
 
-ROUNDS, SECONDS = 5, 2
+ROUNDS, SECONDS = 11, 1
 
 
 def main() -> None:

@@ -35,7 +35,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))
 
     def answer(self, arguments: dict[str, str]) -> None:
-        print(json.dumps(arguments), flush=True)
+        # One write, so that the lines of parallel calls stay apart.
+        print(f"{json.dumps(arguments)}\n", end="", flush=True)
         try:
             status, text = 200, TOOLS[urlsplit(self.path).path](**arguments)
         except (KeyError, OSError, TypeError, ValueError) as error:

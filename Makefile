@@ -1,4 +1,4 @@
-.PHONY: run test lint bench schema
+.PHONY: run test lint bench schema vectors
 
 run: ## Build, find or set up a model, and serve routes.yaml
 	@bash deploy/local/run.sh
@@ -16,3 +16,6 @@ bench-%: ## One benchmark of tests/bench, such as: make bench-accuracy SUITES=FO
 
 schema: ## Regenerate the config's JSON Schema
 	cargo run --locked --quiet -- schema > deploy/routes.schema.json
+
+vectors: ## Regenerate the shipped vectors of the presets and the other built-in texts
+	cargo run --locked --quiet -- pack-vectors src/store/shipped.bin

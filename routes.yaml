@@ -22,7 +22,8 @@ routing:
 
 routes:
   - name: chat
-    when: {regex: "^### Task:"} # Open WebUI's own requests for titles and tags
+    # Open WebUI's own requests for titles and tags, but not a question about a file.
+    when: {regex: '^### Task:\s+(Generate|Suggest|Analyze|You are)'}
     backend: main
 
   - name: code

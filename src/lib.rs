@@ -18,6 +18,7 @@ mod learning;
 mod redaction;
 mod responses;
 mod routing;
+mod sensitive;
 mod server;
 mod similarity;
 mod store;

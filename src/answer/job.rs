@@ -20,7 +20,7 @@ use super::{
 use crate::{
     config::{Action, Backend, Model, RouteId, Tool, ToolKind},
     error::ApiError,
-    routing::{Caller, Decision},
+    routing::{Caller, Decision, guard_of_private_data},
     telemetry::{Purpose, Trace},
     tools::{Context, Failure, Function, agent_request},
     upstream::{Reply, Terms},
@@ -136,11 +136,26 @@ impl Job {
             error.status,
             StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY
         );
-        let hands_over = !is_bad_request && self.caller.allows(rescue);
+        let keeps_private_data = match &self.answerer.config.routes[rescue].action {
+            Action::Reply(_) => true,
+            Action::Forward(model) => self.trace.may_reach(model.backend()),
+            _ => !self.trace.is_confined(),
+        };
+        let hands_over = !is_bad_request && keeps_private_data && self.caller.allows(rescue);
         if hands_over {
             self.trace.rescued(&self.answerer.config.routes[rescue].name, error);
         }
         hands_over
+    }
+
+    /// The guard that takes over from `route`, because tools have brought private data into the conversation.
+    pub fn guard_taking(&self, route: RouteId, conversation: &Request) -> Option<RouteId> {
+        let routes = &self.answerer.config.routes;
+        let guard =
+            guard_of_private_data(&self.answerer.config, conversation, &self.caller).filter(|it| *it != route)?;
+        self.trace.keep_within(&routes[guard]);
+        self.trace.caused_by(format!("the guard `{}` took over from `{}`", routes[guard].name, routes[route].name));
+        Some(guard)
     }
 
     pub async fn run(

@@ -9,7 +9,7 @@ use crate::{
 pub fn run(location: &Location) -> Result<Config, Fault> {
     let config = location.load().0?;
     config.warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
-    let utterances = config.routes.iter().map(|route| route.utterances.len()).sum();
+    let utterances = config.routes.iter().map(|route| route.examples().count()).sum();
     let counts = [
         counted(config.routes.len(), "route"),
         counted(utterances, "utterance"),

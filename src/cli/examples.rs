@@ -9,7 +9,8 @@ use super::output::{complain, one_line, print, print_json, section};
 use crate::{
     config::{Config, Location, Model, did_you_mean},
     error::{Fault, counted},
-    learning::{self, Listed},
+    gateway::Gateway,
+    learning::{self, Forecast, Listed},
     store::{Learned, Store},
     telemetry::{Metrics, Purpose, Trace},
     upstream::Dispatcher,
@@ -56,11 +57,7 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
     let config = location.load().0?;
     let store = || Store::open(&config.store);
     match command {
-        Command::Add { text, route } => {
-            let examples = [learning::checked(&config, &text, &route)?];
-            learning::save(&store().await?, &examples).await.into_iter().collect::<Result<(), _>>()?;
-            print(&format!("Added {} to `{route}`.", examples[0].id))
-        }
+        Command::Add { text, route } => add(location, &config, learning::checked(&config, &text, &route)?).await,
         Command::List { route, json } => {
             let all = learning::listed(&store().await?, &config, route.as_deref()).await?;
             if json { print_json(&json!({"examples": all})) } else { print(&table(&all)) }
@@ -85,6 +82,21 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
     }
 }
 
+async fn add(location: &Location, config: &Config, example: Learned) -> Result<(), Fault> {
+    // An example can be stored where the encoder cannot be had.
+    let forecast = async {
+        let gateway = Gateway::offline(location).await?;
+        Ok::<_, Fault>((Forecast::of(&gateway, &example, None).await?, gateway))
+    };
+    let (forecast, store) = (forecast.await, Store::open(&config.store).await?);
+    learning::save(&store, std::slice::from_ref(&example)).await.into_iter().collect::<Result<(), _>>()?;
+    let effect = match forecast {
+        Ok((forecast, gateway)) => forecast.confirmed(&gateway).await.message,
+        Err(fault) => format!("Its effect could not be checked: {fault}"),
+    };
+    print(&format!("Added {} to `{}`.\n{effect}", example.id, example.route))
+}
+
 fn table(all: &[Listed]) -> String {
     let rows = all.iter().map(|Listed { example, in_use }| {
         let route = one_line(&example.route, 40) + if *in_use { "" } else { " (unused: no such route)" };
@@ -100,7 +112,7 @@ fn table(all: &[Listed]) -> String {
 async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) -> Result<(), Fault> {
     let unknown = || Fault(format!("no route is named `{name}`. {}", did_you_mean(name, config.route_names())));
     let route = &config.routes[config.route_named(name).ok_or_else(unknown)?];
-    if route.description.is_none() && route.utterances.is_empty() {
+    if route.description.is_none() && !route.has_examples() {
         return Err(Fault(format!("the route `{name}` has nothing to go by. Give it a `description`")));
     }
     let chosen = match backend {
@@ -116,7 +128,7 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
         "Write {count} messages that a user might send to an assistant, and that belong to the topic described next. \
          Vary their wording, length and tone as real people do, and repeat none of the examples. Reply in JSON, as {{\"messages\": [TEXT]}}."
     );
-    let examples: Vec<_> = route.utterances.iter().take(10).map(|text| abridged(text, 300)).collect();
+    let examples: Vec<_> = route.examples().take(10).map(|text| abridged(text, 300)).collect();
     let topic = json!({"topic": route.name, "description": route.description, "examples": examples});
     let mut request = Request::new(vec![Message::system(&instructions), Message::user(&topic.to_string())]);
     let list = json!({"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count});
@@ -137,7 +149,7 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
         .filter_map(|text| Some(one_line(text.as_str()?.trim(), 1000)));
     let mut fresh: IndexMap<String, String> =
         texts.filter(|text| !text.is_empty()).map(|text| (Learned::id_of(&text), text)).collect();
-    route.utterances.iter().for_each(|text| drop(fresh.shift_remove(&Learned::id_of(text))));
+    route.examples().for_each(|text| drop(fresh.shift_remove(&Learned::id_of(text))));
     if fresh.is_empty() {
         return Err(Fault(format!(
             "the backend `{}` suggested nothing new. Try again, or name another with `--backend`",

@@ -9,6 +9,7 @@ mod output;
 mod route;
 mod serve;
 mod test;
+mod vectors;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -67,6 +68,9 @@ enum Command {
     /// Run by the gateway itself, for each PDF
     #[command(hide = true)]
     ReadPdf,
+    /// Run by `make vectors`
+    #[command(hide = true)]
+    PackVectors { file: PathBuf },
 }
 
 /// Runs the `pointsman` command with this process's arguments. Call it before starting any thread.
@@ -93,6 +97,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Check { live: true } => block_on(live::run(&check::run(&location)?)),
         Command::Schema => output::print_json(&config::schema()),
         Command::ReadPdf => read_pdf_for_parent().map_err(|error| Fault(error.to_string())),
+        Command::PackVectors { file } => block_on(vectors::run(&file)),
         Command::Serve => block_on(serve::run(location)),
         Command::Route(options) => block_on(route::run(&location, options)),
         Command::Examples(command) => block_on(examples::run(&location, command)),

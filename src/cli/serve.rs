@@ -72,7 +72,7 @@ fn welcome(config: &Config, location: &Location, mut address: SocketAddr, consol
     let row = |(id, route): (usize, &Route)| {
         let matches = [
             (route.guard, "guard".into()),
-            (!route.utterances.is_empty(), counted(route.utterances.len(), "utterance")),
+            (route.has_examples(), counted(route.examples().count(), "utterance")),
             (!route.rules.is_empty(), counted(route.rules.len(), "rule")),
             (id == config.routing.default, "default".into()),
         ];
@@ -91,7 +91,7 @@ fn welcome(config: &Config, location: &Location, mut address: SocketAddr, consol
     let is_plain = |text: &&String| {
         text.len() <= 60 && text.chars().all(|letter| letter.is_alphanumeric() || " ?,.".contains(letter))
     };
-    let mut utterances = config.routes.iter().filter(|route| !route.guard).flat_map(|route| &route.utterances);
+    let mut utterances = config.routes.iter().filter(|route| !route.guard).flat_map(Route::examples);
     let body = json!({"model": "auto", "messages": [{"role": "user", "content": utterances.find(is_plain).map_or("Hello", String::as_str)}]});
     format!(
         "{listening}{routes}\nTry:\n  curl -i {scheme}://{address}/v1/chat/completions{key} -H 'content-type: application/json' \\\n    -d '{body}'\n "

@@ -33,6 +33,7 @@ pub use diagnostics::did_you_mean;
 pub use env::supply_variables;
 pub use file::{Failover, Flavor, Gate, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
 pub use knowledge::*;
+pub use presets::{PRESETS, Preset, example_lines};
 pub use records::extension;
 pub use resolve::values::address;
 pub use resolved::*;

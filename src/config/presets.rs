@@ -1,12 +1,20 @@
 //! Built-in utterances for the broad routes that most configs want. They are model-written.
+//!
+//! After an edit to them, run `make vectors`.
+
+use std::sync::LazyLock;
 
 macro_rules! presets {
     ($($name:literal => $description:literal,)*) => {
-        &[$(Preset { name: $name, description: $description, lines: include_str!(concat!("presets/", $name, ".txt")) }),*]
+        [$(Preset {
+            name: $name,
+            description: $description,
+            utterances: LazyLock::new(|| example_lines(include_str!(concat!("presets/", $name, ".txt")))),
+        }),*]
     };
 }
 
-pub const PRESETS: &[Preset] = presets! {
+pub static PRESETS: [Preset; 9] = presets! {
     "chitchat" => "Greetings, thanks and small talk.",
     "code" => "Writing, fixing and reviewing programs, queries and scripts.",
     "explain" => "Explaining or discussing science, history, society and ideas.",
@@ -21,12 +29,16 @@ pub const PRESETS: &[Preset] = presets! {
 pub struct Preset {
     pub name: &'static str,
     pub description: &'static str,
-    /// One utterance on each line, with `\n` for a line break inside it.
-    lines: &'static str,
+    utterances: LazyLock<Vec<String>>,
 }
 
 impl Preset {
-    pub fn utterances(&self) -> impl Iterator<Item = String> {
-        self.lines.lines().map(|line| line.replace("\\n", "\n"))
+    pub fn utterances(&self) -> &[String] {
+        &self.utterances
     }
+}
+
+/// One on each line, with `\n` for a line break inside it.
+pub fn example_lines(file: &str) -> Vec<String> {
+    file.lines().map(|line| line.replace("\\n", "\n")).collect()
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
 
-use super::{Backend, Case, Failover, Grounding, Knowledge, Pooling, Rule, Server, Tool, ToolKind, ToolUse};
+use super::{Backend, Case, Failover, Grounding, Knowledge, Pooling, Preset, Rule, Server, Tool, ToolKind, ToolUse};
 use crate::wire::Request;
 
 /// A position in `Config::routes`.
@@ -29,7 +29,13 @@ impl Config {
 
     /// Whether anything is matched by meaning.
     pub fn needs_encoder(&self) -> bool {
-        self.routes.iter().any(|route| !route.utterances.is_empty() || route.action.searches())
+        self.routes.iter().any(|route| route.has_examples() || route.action.searches())
+    }
+
+    /// Whether the route blocks, or gives a fixed reply where the default would give a real answer.
+    pub fn withholds_an_answer(&self, route: RouteId) -> bool {
+        let (route, default) = (&self.routes[route], &self.routes[self.routing.default]);
+        route.has_fixed_reply() && (route.guard || !default.has_fixed_reply())
     }
 
     /// For a set of routes, as in `code + math`.
@@ -61,12 +67,18 @@ pub struct Encoder {
 
 pub(super) const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
 
+impl Default for Encoder {
+    fn default() -> Self {
+        let source = EncoderSource::Hub(DEFAULT_ENCODER.into());
+        Self { source, pooling: None, query_prefix: None, passage_prefix: None }
+    }
+}
+
 impl Encoder {
     /// This one, or the default in place of a remote one.
     pub fn local(&self) -> Self {
-        let source = EncoderSource::Hub(DEFAULT_ENCODER.into());
         match self.source {
-            EncoderSource::Remote { .. } => Self { source, pooling: None, query_prefix: None, passage_prefix: None },
+            EncoderSource::Remote { .. } => Self::default(),
             _ => self.clone(),
         }
     }
@@ -105,17 +117,29 @@ pub struct Judge {
 pub struct Route {
     pub name: Arc<str>,
     pub description: Option<String>,
-    /// From every source, without repeats. The description stands in if there is no other way to match.
+    /// Its own, without repeats. The description stands in if there is no other way to match.
     pub utterances: Vec<String>,
+    pub presets: Vec<&'static Preset>,
     pub min_confidence: Option<f32>,
     pub rules: Vec<Rule>,
     pub guard: bool,
     pub sticky: bool,
+    /// A guard for private data with `fallback: []`. What it catches reaches its own backend, and no other.
+    pub is_sealed: bool,
     pub action: Action,
     pub on_error: Option<RouteId>,
 }
 
 impl Route {
+    /// Its own utterances, then those of its presets.
+    pub fn examples(&self) -> impl Iterator<Item = &String> {
+        self.utterances.iter().chain(self.presets.iter().flat_map(|preset| preset.utterances()))
+    }
+
+    pub fn has_examples(&self) -> bool {
+        !self.utterances.is_empty() || !self.presets.is_empty()
+    }
+
     pub fn tools(&self) -> &[Arc<Tool>] {
         match &self.action {
             Action::Tools(usage) => &usage.tools,
@@ -128,12 +152,16 @@ impl Route {
         matches!(self.action, Action::Reply(_))
     }
 
-    pub fn backend(&self) -> Option<&Arc<Backend>> {
+    pub fn model(&self) -> Option<&Model> {
         match &self.action {
             Action::Reply(_) | Action::Service(_) => None,
-            Action::Knowledge(grounding) => grounding.model.as_ref().map(Model::backend),
-            Action::Forward(model) | Action::Tools(ToolUse { model, .. }) => Some(model.backend()),
+            Action::Knowledge(grounding) => grounding.model.as_ref(),
+            Action::Forward(model) | Action::Tools(ToolUse { model, .. }) => Some(model),
         }
+    }
+
+    pub fn backend(&self) -> Option<&Arc<Backend>> {
+        self.model().map(Model::backend)
     }
 }
 

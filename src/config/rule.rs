@@ -5,15 +5,20 @@ use std::collections::HashMap;
 use globset::GlobSet;
 use http::HeaderName;
 use regex::{Regex, RegexBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Scope;
-use crate::wire::ClientApi;
+use crate::{sensitive::Sensitive, wire::ClientApi};
 
 #[derive(Default)]
 pub struct Rule {
     pub keywords: Option<Keywords>,
     pub patterns: Vec<Regex>,
     pub scope: Scope,
+    /// A keyword or a pattern has a letter that text may spell with combining marks.
+    pub is_accented: bool,
+    /// With the scope that it reads.
+    pub contains: Option<(Vec<Sensitive>, Scope)>,
     pub models: Option<GlobSet>,
     pub headers: Vec<(HeaderName, Vec<String>)>,
     pub header_patterns: Vec<(HeaderName, Regex)>,
@@ -27,7 +32,7 @@ pub struct Rule {
 
 impl Rule {
     pub fn reads_text(&self) -> bool {
-        self.keywords.is_some() || !self.patterns.is_empty()
+        self.keywords.is_some() || !self.patterns.is_empty() || self.contains.is_some()
     }
 }
 
@@ -43,6 +48,7 @@ pub struct Keywords {
 
 impl Keywords {
     pub fn new(listed: Vec<String>) -> Result<Self, regex::Error> {
+        let listed: Vec<String> = listed.iter().map(|keyword| keyword.nfc().collect()).collect();
         let (starts_as_word, ends_as_word) = (Regex::new(&format!("^{WORD}"))?, Regex::new(&format!("{WORD}$"))?);
         let boundary =
             |needed: bool, edge: &str| if needed { format!("(?-i:{edge}|[^{WORD}])") } else { String::new() };

@@ -18,7 +18,7 @@ use crate::{config::Pooling, error::Fault};
 pub struct LocalModel {
     pub id: String,
     pub recipe: Recipe,
-    tokenizer: Tokenizer,
+    pub tokenizer: Tokenizer,
     network: Network,
 }
 

@@ -7,9 +7,10 @@ mod local;
 mod onnx;
 mod recipe;
 mod remote;
+mod scripts;
 mod workers;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -22,6 +23,7 @@ use crate::{
 use files::ModelFiles;
 use local::LocalModel;
 use remote::Remote;
+use scripts::Scripts;
 use workers::{Priority, Workers};
 
 /// More than any supported model reads. It keeps the tokenizer's time flat.
@@ -51,6 +53,8 @@ pub struct Encoder {
     /// The most that it reads of a text.
     pub max_tokens: usize,
     engine: Engine,
+    scripts: Scripts,
+    memory: OnceLock<moka::sync::Cache<Vec<String>, Vec<Vector>>>,
 }
 
 enum Engine {
@@ -76,6 +80,8 @@ impl Encoder {
                     passage_prefix: config.passage_prefix.as_deref().unwrap_or(passage).into(),
                     max_tokens: recipe::MAX_TOKENS as usize,
                     engine: Engine::Remote(remote),
+                    scripts: Scripts::default(),
+                    memory: OnceLock::new(),
                 });
             }
         };
@@ -85,12 +91,26 @@ impl Encoder {
         let model = loading.await.map_err(|error| Fault(format!("cannot load the encoder: {error}")))??;
         let query_prefix = config.query_prefix.clone().unwrap_or_else(|| model.recipe.query_prefix.clone());
         let passage_prefix = config.passage_prefix.clone().unwrap_or_else(|| model.recipe.passage_prefix.clone());
-        let (id, max_tokens) = (model.id.clone(), model.recipe.max_tokens);
-        Ok(Self { id, query_prefix, passage_prefix, max_tokens, engine: Engine::Local(Workers::start(model)?) })
+        let (id, max_tokens, scripts) = (model.id.clone(), model.recipe.max_tokens, Scripts::of(&model.tokenizer));
+        let engine = Engine::Local(Workers::start(model)?);
+        Ok(Self { id, query_prefix, passage_prefix, max_tokens, engine, scripts, memory: OnceLock::new() })
     }
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    pub fn scripts(&self) -> &Scripts {
+        &self.scripts
+    }
+
+    pub fn can_read(&self, text: &str) -> bool {
+        self.scripts.lacking_in(text).is_none()
+    }
+
+    /// Keeps every request's vectors, without limit. Only for a command that decides the same cases many times.
+    pub fn remember_all(&self) {
+        self.memory.get_or_init(|| moka::sync::Cache::builder().build());
     }
 
     pub fn is_local(&self) -> bool {
@@ -122,10 +142,16 @@ impl Encoder {
 
     /// For a request that is waiting. It goes ahead of all bulk work.
     pub async fn embed(&self, inputs: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
-        match &self.engine {
-            Engine::Local(workers) => workers.embed(inputs, Priority::Live).await,
-            Engine::Remote(remote) => remote.embed_live(&inputs, trace).await,
+        let memory = self.memory.get().map(|memory| (memory, inputs.clone()));
+        if let Some(vectors) = memory.as_ref().and_then(|(memory, inputs)| memory.get(inputs)) {
+            return Ok(vectors);
         }
+        let vectors = match &self.engine {
+            Engine::Local(workers) => workers.embed(inputs, Priority::Live).await?,
+            Engine::Remote(remote) => remote.embed_live(&inputs, trace).await?,
+        };
+        memory.into_iter().for_each(|(memory, inputs)| memory.insert(inputs, vectors.clone()));
+        Ok(vectors)
     }
 
     /// The mean of the model's own vectors for the text's tokens. It takes microseconds, because no network runs.

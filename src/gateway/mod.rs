@@ -2,6 +2,7 @@
 
 mod snapshot;
 mod status;
+mod teaching;
 mod training;
 mod watch;
 
@@ -14,6 +15,7 @@ use crate::{
     encoder::Encoder,
     error::Fault,
     knowledge::Library,
+    routing::Constants,
     store::Store,
     telemetry::{Metrics, Trace},
     tools::Connections,
@@ -140,6 +142,14 @@ impl Gateway {
             self.current.store(Arc::new(last.having_learned(learned.into(), &self.services).await?));
             self.rebuilt.notify_one();
         }
+        Ok(())
+    }
+
+    /// Refits under other constants. No text is encoded twice from here on, so that trials are quick.
+    pub async fn try_out(&self, constants: Constants) -> Result<(), Fault> {
+        let last = self.snapshot();
+        last.embedder.iter().for_each(|embedder| embedder.encoder.remember_all());
+        self.current.store(Arc::new(last.refitted(last.learned.clone(), constants, &self.services).await?));
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::{
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
-    routing::{Caller, Decision, Query, Reader, Router, Scorer},
+    routing::{Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer},
     store::{Embedder, Learned},
     telemetry::Trace,
     upstream::Dispatcher,
@@ -54,7 +54,8 @@ impl Snapshot {
         });
         let scorer = match &embedder {
             Some(embedder) => {
-                train(&config, &learned, embedder, same_encoder.and_then(|previous| previous.scorer.as_ref())).await?
+                let last = same_encoder.and_then(|previous| previous.scorer.as_ref());
+                train(&config, &learned, embedder, last, Constants::default()).await?
             }
             None => None,
         };
@@ -84,11 +85,20 @@ impl Snapshot {
 
     /// The same config with other learned examples.
     pub async fn having_learned(&self, learned: Arc<[Learned]>, services: &Services) -> Result<Self, Fault> {
+        self.refitted(learned, Constants::default(), services).await
+    }
+
+    pub(super) async fn refitted(
+        &self,
+        learned: Arc<[Learned]>,
+        constants: Constants,
+        services: &Services,
+    ) -> Result<Self, Fault> {
         let config = self.config.clone();
         let Some(embedder) = self.embedder.clone() else {
             return Ok(Self { version: self.version, ..Self::build(config, learned, services, Some(self)).await? });
         };
-        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref()).await?;
+        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref(), constants).await?;
         let reader =
             scorer.clone().map(|scorer| Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size));
         let (answerer, preparing) = (self.answerer.clone(), self.preparing.clone());
@@ -106,7 +116,14 @@ impl Snapshot {
     }
 
     pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
-        self.router.decide(Query { request, caller, trace, ahead: &*self.answerer }).await
+        self.router.decide(Query { request, caller, trace, ahead: &*self.answerer }, Mode::Full).await
+    }
+
+    /// For a request that no client has sent.
+    pub async fn rehearse(&self, request: &Request, mode: Mode, trace: &Arc<Trace>) -> Result<Decision, Fault> {
+        let query = Query { request, caller: &Caller::default(), trace, ahead: &*self.answerer };
+        let decision = self.router.decide(query, mode).await?;
+        if decision.degraded { Err(Fault(decision.reason)) } else { Ok(decision) }
     }
 
     /// The decision, with all that can be said of it without answering.

@@ -35,6 +35,7 @@ impl Gateway {
             "log_text": snapshot.config.server.log_text,
             "routes": snapshot.config.route_names().collect::<Vec<_>>(),
             "learned_examples": snapshot.learned.len(),
+            "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
             "store_repairs": self.services.store.repairs(),
             "backends": backends.collect::<Vec<_>>(),
             "mcp_servers": servers.collect::<Vec<_>>(),
@@ -54,7 +55,7 @@ impl Gateway {
                     "name": route.name, "description": route.description, "action": route.action.to_string(),
                     "default": id == config.routing.default, "guard": route.guard, "rules": route.rules.len(),
                     "tools": route.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-                    "utterance_count": route.utterances.len(), "utterances": route.utterances[..route.utterances.len().min(LISTED)],
+                    "utterance_count": route.examples().count(), "utterances": route.examples().take(LISTED).collect::<Vec<_>>(),
                 })
             });
             let points = snapshot.scorer.iter().flat_map(|scorer| {

@@ -1,81 +1,79 @@
 //! From a config's utterances and the learned examples to a fitted scorer.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
+use super::teaching::Teaching;
 use crate::{
     config::Config,
-    encoder::Vector,
     error::Fault,
-    routing::{Example, Scorer, gist},
-    similarity::matrix::Rows,
-    store::{Embedder, Learned, Teacher},
+    routing::{Constants, Example, Kinds, Material, Reference, Scorer, on_one_core},
+    store::{Embedder, Learned},
 };
 
-/// The judge's example is left out if a person has put one this like it on another route.
-const CONTRADICTING: f32 = 0.85;
 const MAX_WARNINGS: usize = 20;
 
-/// `None` if there is nothing to learn from. `last` is used again if it has the same examples.
+/// `None` if there is nothing to learn from. As much of `last` as still holds is used again.
 pub async fn train(
     config: &Arc<Config>,
     learned: &[Learned],
     embedder: &Embedder,
     last: Option<&Arc<Scorer>>,
+    constants: Constants,
 ) -> Result<Option<Arc<Scorer>>, Fault> {
-    let routes: HashMap<&str, usize> = config.route_names().zip(0..).collect();
-    let taught_by = |teacher: Teacher| {
-        let own = learned.iter().filter(|example| example.source == teacher);
-        let examples = own.filter_map(|example| {
-            Some(Example { route: *routes.get(&*example.route)?, text: gist(&example.text, config), is_learned: true })
-        });
-        examples.collect::<Vec<_>>()
-    };
-    let (corrections, verdicts) = (taught_by(Teacher::Person), taught_by(Teacher::Judge));
+    let teaching = Teaching::new(learned, config);
     // A correction of one of the config's own utterances takes its place.
-    let corrected: HashSet<String> = corrections.iter().map(|example| example.text.to_lowercase()).collect();
+    let corrected = teaching.corrected_texts();
     let written = config.routes.iter().enumerate().flat_map(|(route, own)| {
         let kept = own.utterances.iter().filter(|text| !corrected.contains(&text.to_lowercase()));
         kept.map(move |text| Example { text: text.clone(), route, is_learned: false })
     });
-    let mut examples: Vec<Example> = written.collect();
-    if examples.is_empty() && corrections.is_empty() && verdicts.is_empty() {
+    let examples: Vec<Example> = written.collect();
+    let has_presets = config.routes.iter().any(|route| !route.presets.is_empty());
+    if examples.is_empty() && teaching.is_empty() && !has_presets {
         return Ok(None);
     }
-    let mut vectors = embedder.stored(Scorer::texts(&examples).collect()).await?;
-    let mut taught = embedder
-        .stored_privately(corrections.iter().chain(&verdicts).map(|example| example.text.as_str()).collect())
-        .await?;
+    let of_kinds: Vec<_> = Kinds::texts().filter(|_| has_presets).collect();
+    let texts: [Vec<&str>; 3] = [
+        examples.iter().map(|example| &*example.text).collect(),
+        Reference::texts().collect(),
+        of_kinds.iter().map(|text| &**text).collect(),
+    ];
+    let mut vectors = embedder.stored(texts.concat()).await?;
+    let taught = embedder.stored_privately(teaching.texts().collect()).await?;
+    if vectors.iter().chain(&taught).any(|vector| vector.len() != vectors[0].len()) {
+        return Err(Fault::new("the stored vectors differ in length from the encoder's. Use a new store"));
+    }
     let (config, last, encoder) = (config.clone(), last.cloned(), embedder.encoder.clone());
-    let fitting = tokio::task::spawn_blocking(move || {
-        let (reference, judged) = (vectors.split_off(examples.len()), taught.split_off(corrections.len()));
-        let rows = Rows::collect(taught.first().map_or(0, |vector| vector.len()), &taught);
-        let stands = |(example, vector): &(Example, Vector)| {
-            rows.times(vector)
-                .iter()
-                .zip(&corrections)
-                .all(|(cosine, other)| other.route == example.route || *cosine < CONTRADICTING)
+    let fit = move || {
+        let of_kinds = vectors.split_off(vectors.len() - of_kinds.len());
+        let reference = Reference::new(&vectors.split_off(examples.len()));
+        let kinds = match last.as_ref().and_then(|last| last.kinds()).filter(|it| it.constants == constants.kinds) {
+            _ if !has_presets => None,
+            Some(kinds) => Some(kinds.clone()),
+            None => Some(Arc::new(Kinds::fit(&of_kinds, &reference, &encoder, constants.kinds)?)),
         };
-        let (verdicts, judged): (Vec<_>, Vec<_>) = verdicts.into_iter().zip(judged).filter(stands).unzip();
-        examples.extend(corrections.into_iter().chain(verdicts));
-        vectors.extend(taught.into_iter().chain(judged).chain(reference));
-        if let Some(last) = last.as_ref().filter(|last| last.examples == examples) {
+        let mut material = Material { examples, vectors, corrections: Default::default(), reference, kinds, constants };
+        teaching.add_to(&mut material, taught);
+        if let Some(last) = last.as_ref().filter(|last| last.is_fit_of(&material, &config)) {
             return Ok(last.clone());
         }
-        let (scorer, known): (_, HashSet<_>) =
-            (Scorer::fit(examples, &vectors, &encoder)?, last.iter().flat_map(|last| last.too_alike()).collect());
-        for (first, second) in scorer.too_alike().filter(|pair| !known.contains(pair)).take(MAX_WARNINGS) {
-            let (first, second) = (&config.routes[first].name, &config.routes[second].name);
-            tracing::warn!(
-                "the routes `{first}` and `{second}` are too alike to tell apart. Merge them, or add utterances that differ"
-            );
-        }
+        let scorer = Scorer::fit(material, &config, &encoder)?;
+        warn_of_twins(&scorer, last.as_deref(), &config);
         // The fit's matrices are freed, and an idle allocator would keep them.
         mimalloc::collect(true);
         Ok(Arc::new(scorer))
-    });
-    let fitted: Result<_, String> = fitting.await.unwrap_or_else(|error| Err(error.to_string()));
+    };
+    let fitted: Result<_, String> =
+        tokio::task::spawn_blocking(|| on_one_core(fit)).await.unwrap_or_else(|error| Err(error.to_string()));
     fitted.map(Some).map_err(|cause| Fault(format!("cannot fit the scorer: {cause}")))
+}
+
+fn warn_of_twins(scorer: &Scorer, last: Option<&Scorer>, config: &Config) {
+    let known: HashSet<_> = last.iter().flat_map(|last| last.too_alike()).collect();
+    for (first, second) in scorer.too_alike().filter(|pair| !known.contains(pair)).take(MAX_WARNINGS) {
+        let (first, second) = (&config.routes[first].name, &config.routes[second].name);
+        tracing::warn!(
+            "the routes `{first}` and `{second}` are too alike to tell apart. Merge them, or add utterances that differ"
+        );
+    }
 }

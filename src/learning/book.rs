@@ -9,10 +9,12 @@ use serde_json::json;
 use crate::{
     config::{Config, did_you_mean},
     error::{ApiError, Fault},
+    routing::shortened,
     store::{Learned, Store, Teacher},
 };
 
 pub const MAX_EXAMPLES: usize = 20_000;
+/// Of a longer text, the two ends are kept.
 const MAX_TEXT_BYTES: usize = 4000;
 
 #[derive(Serialize)]
@@ -24,8 +26,8 @@ pub struct Listed {
 }
 
 pub fn checked(config: &Config, text: &str, route: &str) -> Result<Learned, ApiError> {
-    if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES {
-        return Err(ApiError::invalid("text", format!("An example's text is 1 to {MAX_TEXT_BYTES} bytes.")));
+    if text.trim().is_empty() {
+        return Err(ApiError::invalid("text", "An example's text cannot be empty."));
     }
     if config.route_named(route).is_none() {
         return Err(ApiError::invalid(
@@ -33,7 +35,7 @@ pub fn checked(config: &Config, text: &str, route: &str) -> Result<Learned, ApiE
             format!("No route has that name. {}", did_you_mean(route, config.route_names())),
         ));
     }
-    Ok(Learned::new(text, route, Teacher::Person))
+    Ok(Learned::new(&shortened(text, MAX_TEXT_BYTES, config), route, Teacher::Person))
 }
 
 /// One write, with an outcome for each example. At the cap, only those that replace another are stored.

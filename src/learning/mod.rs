@@ -1,6 +1,7 @@
 //! Takes examples from people and from the judge, stores them, and asks for one refit for many writes.
 
 mod book;
+mod effect;
 mod verdicts;
 
 use std::{
@@ -18,6 +19,7 @@ use tokio::{
 
 use crate::{error::ApiError, gateway::Gateway, store::Learned};
 pub use book::{Listed, checked, export, listed, save, store_failed};
+pub use effect::Forecast;
 pub use verdicts::lesson_in;
 
 const MAX_WAITING: usize = 1024;

@@ -8,11 +8,11 @@ use std::{
 
 use tokio::{sync::mpsc::Receiver, time::sleep};
 
-use super::{MAX_WAITING, book::MAX_EXAMPLES, save};
+use super::{MAX_WAITING, book::MAX_EXAMPLES, effect::broken_tests, save};
 use crate::{
     config::Config,
     error::Fault,
-    gateway::{Gateway, Snapshot},
+    gateway::Gateway,
     routing::{Caller, Decision, Stage},
     store::{Learned, Teacher},
     wire::{Request, Role},
@@ -61,7 +61,7 @@ pub async fn study(gateway: Arc<Gateway>, mut heard: Receiver<Learned>) {
 async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static str, usize), Fault> {
     let (snapshot, store) = (gateway.snapshot(), &gateway.services.store);
     let mut all = store.examples.all().await?;
-    let written = snapshot.config.routes.iter().flat_map(|route| &route.utterances).map(|text| Learned::id_of(text));
+    let written = snapshot.config.routes.iter().flat_map(|route| route.examples()).map(|text| Learned::id_of(text));
     let mut known: HashSet<String> = written.chain(all.iter().map(|example| example.id.clone())).collect();
     let mut counts: HashMap<String, usize> = HashMap::new();
     all.iter()
@@ -80,25 +80,14 @@ async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static
         all.extend(batch.iter().cloned());
         all.sort_by(|a, b| a.id.cmp(&b.id));
         let trial = snapshot.having_learned(all.into(), &gateway.services).await?;
-        for test in 0..snapshot.config.tests.len() {
-            if !passes(gateway, &trial, test).await? && passes(gateway, &snapshot, test).await? {
-                tracing::warn!(
-                    examples = batch.len(),
-                    "the judge's examples were not applied, because they break `tests[{test}]`"
-                );
-                return Ok(("refused", batch.len()));
-            }
+        if let Some(test) = broken_tests(gateway, &snapshot, &trial).await?.first() {
+            tracing::warn!(
+                examples = batch.len(),
+                "the judge's examples were not applied, because they break `tests[{test}]`"
+            );
+            return Ok(("refused", batch.len()));
         }
     }
     save(store, &batch).await.into_iter().collect::<Result<(), _>>()?;
     Ok(("stored", batch.len()))
-}
-
-async fn passes(gateway: &Gateway, snapshot: &Snapshot, test: usize) -> Result<bool, Fault> {
-    let case = &snapshot.config.tests[test];
-    let decision = snapshot.decide(&case.request, &Caller::default(), &gateway.trace()).await?;
-    if decision.degraded {
-        return Err(Fault(decision.reason));
-    }
-    Ok(decision.intents.iter().map(|intent| intent.route).chain(decision.route()).all(|route| case.routes == [route]))
 }

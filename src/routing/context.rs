@@ -17,12 +17,6 @@ use crate::{
 
 /// How many user turns back a conversation is followed.
 const LOOKBACK: usize = 64;
-/// By how much evidence a new topic must beat the conversation's route.
-const SWITCH_MARGIN: f32 = 4.0;
-/// The evidence of a clear match, such as takes a conversation off a sticky route.
-pub const CLEAR: f32 = 2.0;
-/// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
-pub const FOLLOWS: f32 = 0.33;
 
 /// A route, and the confidence with which the conversation entered it.
 type Topic = (RouteId, f32);
@@ -121,15 +115,17 @@ impl Decider<'_> {
     /// The probability that the message stays on `route`, if it is to stay for the conversation's sake.
     async fn staying(&self, route: RouteId, position: usize, reading: &Reading) -> Result<Option<f32>, EncodeError> {
         let (best, fit, sticky) = (reading.best, reading.scores.fit(route), self.config.routes[route].sticky);
-        let lead = best.evidence - fit.map_or(-SWITCH_MARGIN / 2.0, |fit| fit.evidence);
-        let switches = lead > SWITCH_MARGIN && (!sticky || best.evidence > CLEAR);
+        let own = &self.constants().reading;
+        let lead = best.evidence - fit.map_or(-own.switch_margin / 2.0, |fit| fit.evidence);
+        let switches = lead > own.switch_margin && (!sticky || best.evidence > own.clear);
         if reading.accepted && (best.route == route || switches) {
             return Ok(None);
         }
         if sticky {
             return Ok(Some(1.0));
         }
-        let stays = |likeness: f32| Some(likeness + reading.scores.follow_up - FOLLOWS).filter(|excess| *excess > 0.0);
+        let needed = own.follows + own.aside * reading.scores.everyday - reading.scores.follow_up;
+        let stays = |likeness: f32| Some(likeness - needed).filter(|excess| *excess > 0.0);
         let closeness = fit.map_or(0.0, |fit| fit.closeness);
         let excess = match stays(closeness) {
             Some(excess) => Some(excess),
@@ -153,10 +149,10 @@ impl Decider<'_> {
     }
 
     fn is_decisive(&self, reading: &Reading) -> bool {
-        let best = reading.best;
+        let (best, own) = (reading.best, &self.constants().reading);
         reading.accepted
-            && best.evidence > CLEAR
-            && best.evidence - reading.scores.rival_evidence(best.route) > SWITCH_MARGIN
+            && best.evidence > own.clear
+            && best.evidence - reading.scores.rival_evidence(best.route) > own.switch_margin
     }
 
     /// A guard or a fixed reply ends nothing and starts nothing: the conversation goes on around it.

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Caller, Decision, Router, Target, scorer::probability};
-use crate::{similarity::rounded, wire::Request};
+use super::{
+    Caller, Decision, Router, Target,
+    scorer::{Candidate, probability},
+};
+use crate::{config::RouteId, similarity::rounded, wire::Request};
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;
@@ -87,18 +90,32 @@ impl Router {
     pub fn explain(&self, request: &Request, caller: &Caller, decision: &Decision) -> Explanation {
         let name = |route: usize| self.config.routes[route].name.clone();
         let route = decision.label(&self.config);
-        let candidates = decision.scores.iter().flat_map(|scores| scores.candidates(|route| caller.allows(route)));
-        let mut candidates = candidates.peekable();
+        let (others, guards) = decision.scores.as_ref().map_or_else(Default::default, |scores| {
+            (scores.candidates(|route| caller.allows(route)).collect::<Vec<_>>(), scores.guards().collect::<Vec<_>>())
+        });
         // The automatic threshold is on the evidence, which confidence shares with the route's rivals.
-        let share =
-            candidates.peek().map_or(1.0, |best| best.confidence / probability(best.evidence).max(f32::MIN_POSITIVE));
-        let candidates = candidates.map(|candidate| Ranked {
+        let threshold = |best: &Candidate, route: RouteId| {
+            let share = best.confidence / probability(best.evidence).max(f32::MIN_POSITIVE);
+            let automatic = match best.is_preset {
+                true => best.otherwise * self.evidence_needed(route).exp(),
+                false => share * probability(decision.penalty + self.evidence_needed(route)),
+            };
+            rounded(self.config.routes[route].min_confidence.unwrap_or(automatic.min(1.0)))
+        };
+        let ranked = |candidate: &Candidate, best: &Candidate| Ranked {
             route: name(candidate.route),
             confidence: rounded(candidate.confidence),
-            threshold: rounded(
-                self.config.routes[candidate.route].min_confidence.unwrap_or(share * probability(decision.penalty)),
-            ),
-        });
+            threshold: threshold(best, candidate.route),
+        };
+        let mut candidates: Vec<Ranked> =
+            others.iter().take(SHOWN_CANDIDATES).map(|it| ranked(it, &others[0])).collect();
+        for guard in guards.iter().filter(|guard| caller.allows(guard.route)) {
+            let is_chosen = decision.route() == Some(guard.route);
+            let lower = candidates.iter().skip(1).position(|other| other.confidence < rounded(guard.confidence));
+            candidates
+                .insert(if is_chosen { 0 } else { lower.map_or(candidates.len(), |at| at + 1) }, ranked(guard, guard));
+        }
+        candidates.truncate(SHOWN_CANDIDATES);
         let nearest = decision
             .scores
             .iter()
@@ -128,7 +145,7 @@ impl Router {
             backend: backend.map(|backend| backend.name.clone()),
             cached: decision.cached,
             reason: decision.reason.clone(),
-            candidates: candidates.take(SHOWN_CANDIDATES).collect(),
+            candidates,
             nearest: nearest.take(SHOWN_NEAREST).collect(),
             intents,
             reasoning: decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone()),

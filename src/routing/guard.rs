@@ -1,6 +1,6 @@
 //! The `guard` stage, which comes before all others and never fails open.
 
-use super::{Decider, Decision, Stage, Target, text::without_marks, windows};
+use super::{Decider, Decision, Stage, Target, semantic::CORRECTED, text::without_marks, windows};
 use crate::{
     config::{Route, RouteId, Scope},
     encoder::EncodeError,
@@ -14,7 +14,11 @@ impl Decider<'_> {
         let before = &messages[..self.query.request.latest_user_position().unwrap_or(0)];
         let (earlier, latest) =
             messages.split_at(before.iter().rposition(|it| it.role == Role::Assistant).unwrap_or(0));
-        let now = match self.first_rule(&self.query.request.latest_user_text(), |_, route, _| route.guard) {
+        let text = self.query.request.latest_user_text();
+        if let Some(private) = self.first_rule(&text, |_, route, _| route.is_sealed) {
+            return self.blocked(&text, latest).await.map(|blocked| blocked.or(Some(by_rule(private))));
+        }
+        let now = match self.first_rule(&text, |_, route, _| route.guard && !route.is_sealed) {
             Some(matched) => Some(by_rule(matched)),
             None => self.guard_among(latest, |_| true).await?,
         };
@@ -33,6 +37,15 @@ impl Decider<'_> {
                 ..kept
             })
             .or(now))
+    }
+
+    /// Only a guard that calls no model may take private data from its own. A remote encoder is not shown it.
+    async fn blocked(&self, text: &str, latest: &[Message]) -> Result<Option<Decision>, EncodeError> {
+        match self.first_rule(text, |_, route, _| route.guard && route.has_fixed_reply()) {
+            Some(matched) => Ok(Some(by_rule(matched))),
+            None if self.router.reader.as_ref().is_some_and(|reader| !reader.encoder.is_local()) => Ok(None),
+            None => self.guard_among(latest, Route::has_fixed_reply).await,
+        }
     }
 
     /// The guard that catches the first user message which any `eligible` one catches.
@@ -63,12 +76,20 @@ impl Decider<'_> {
         latest: &str,
         is_eligible: &(dyn Fn(&Route) -> bool + Sync),
     ) -> Result<Option<Decision>, EncodeError> {
-        let can_match = self.router.guards_by_meaning.iter().any(|id| is_eligible(&self.config.routes[*id]));
-        if !can_match || latest.trim().is_empty() {
+        let (stripped, routes) = (self.request_in(latest), &self.config.routes);
+        let is_eligible = |route: RouteId| is_eligible(&routes[route]);
+        let caught =
+            |route, confidence, reason: &str| Decision::new(Target::Route(route), Stage::Guard, confidence, reason);
+        match self.correction_of(&stripped) {
+            Some(route) if is_eligible(route) => return Ok(Some(caught(route, 1.0, CORRECTED))),
+            // A correction vouches only for what was read of it.
+            Some(route) if !routes[route].guard && stripped.len() == latest.len() => return Ok(None),
+            _ => {}
+        }
+        if !self.router.guards_by_meaning.iter().copied().any(is_eligible) || latest.trim().is_empty() {
             return Ok(None);
         }
         // Ignored blocks are read too: anyone can type their tags.
-        let stripped = self.without_ignored(latest);
         let untagged = without_marks(latest, &self.config.routing.ignore_tags);
         let mut windows =
             [windows::ends(stripped.trim()), windows::ends(untagged.trim()), windows::sentences(untagged.trim())]
@@ -76,18 +97,17 @@ impl Decider<'_> {
         let mut seen = std::collections::HashSet::new();
         windows.retain(|window| !window.text.is_empty() && seen.insert(window.text));
         let scored = self.read(&windows.iter().map(|window| window.text).collect::<Vec<_>>()).await?;
-        let matches = windows.iter().zip(scored).filter_map(|(window, scores)| {
-            let best = scores.best?;
-            let is_match = is_eligible(&self.config.routes[best.route]) && self.accepts(&best, window.penalty);
-            is_match.then_some((best, scores))
+        let matches = windows.iter().zip(&scored).flat_map(|(window, scores)| {
+            let guards = scores.guards().filter(|it| is_eligible(it.route) && self.accepts(it, window.penalty));
+            guards.map(move |guard| (guard, scores))
         });
-        Ok(matches.max_by(|a, b| a.0.confidence.total_cmp(&b.0.confidence)).map(|(best, scores)| {
-            let reason = self.closest(best.route, &scores);
-            Decision {
-                scores: Some(scores),
-                ..Decision::new(Target::Route(best.route), Stage::Guard, best.confidence, reason)
-            }
-        }))
+        if let Some((guard, scores)) = matches.max_by(|a, b| a.0.confidence.total_cmp(&b.0.confidence)) {
+            let decision = caught(guard.route, guard.confidence, &self.closest(guard.route, scores));
+            return Ok(Some(Decision { scores: Some(scores.clone()), ..decision }));
+        }
+        let Some(first) = scored.first() else { return Ok(None) };
+        let lesson = self.lesson_for(&windows::ends(stripped.trim()), first).await?.filter(|it| is_eligible(it.0));
+        Ok(lesson.map(|(route, likeness)| caught(route, likeness, "closest to a learned example")))
     }
 }
 

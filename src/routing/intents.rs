@@ -12,8 +12,6 @@ const MAX_WORDS: usize = 96;
 const MAX_CLAUSES: usize = 12;
 /// A clause that is a request by itself has more words than this.
 const FRAGMENT: usize = 2;
-/// Clauses are shorter than whole requests, and so show less evidence.
-const ALLOWANCE: f32 = 1.0;
 
 static JOINT: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?i)(?:\s*(?:[,;]\s|[.?!]+\s|[\n，；。？！]|\b(?:and|also|then|plus)\b))+\s*").ok());
@@ -21,7 +19,7 @@ static JOINT: LazyLock<Option<Regex>> =
 impl Decider<'_> {
     /// The requests in order, each with its reading. Empty unless they go to at least two routes.
     pub(super) async fn intents(&self, message: &str) -> Result<Vec<(Intent, Reading)>, EncodeError> {
-        let text = self.without_ignored(message);
+        let text = self.request_in(message);
         let text = text.trim();
         let clauses = if exceeds(text, MAX_WORDS) { Vec::new() } else { clauses(text) };
         if !(2..=MAX_CLAUSES).contains(&clauses.len()) {
@@ -54,8 +52,8 @@ impl Decider<'_> {
 
     async fn read_clauses(&self, text: &str, clauses: &[Range<usize>]) -> Result<Vec<Option<Reading>>, EncodeError> {
         let texts: Vec<&str> = clauses.iter().map(|clause| &text[clause.clone()]).collect();
-        let scored = self.read(&texts).await?.into_iter().map(|scores| self.judged(scores, -ALLOWANCE));
-        Ok(scored.map(|reading| reading.filter(|reading| !self.config.routes[reading.best.route].guard)).collect())
+        let allowance = self.constants().reading.clause_allowance;
+        Ok(self.read(&texts).await?.into_iter().map(|scores| self.judged(scores, -allowance)).collect())
     }
 }
 

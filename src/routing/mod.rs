@@ -1,7 +1,9 @@
 //! From a request to a `Decision`, with one file for each stage. Never knows how answers are made.
 
 mod caller;
+mod constants;
 mod context;
+mod corrected;
 mod decision;
 mod explanation;
 mod guard;
@@ -16,7 +18,7 @@ mod text;
 mod windows;
 
 use std::sync::{
-    Arc, OnceLock,
+    Arc,
     atomic::{AtomicBool, Ordering},
 };
 use std::{borrow::Cow, collections::BTreeSet};
@@ -30,15 +32,19 @@ use crate::{
     error::ApiError,
     telemetry::Trace,
     upstream::Dispatcher,
-    wire::{Request, Role},
+    wire::{Request, Role, abridged},
 };
 pub use caller::Caller;
+pub use constants::Constants;
 pub use decision::{Decision, Intent, Stage, Target};
 pub use explanation::Explanation;
 use judge::JudgeClient;
 pub use reader::Reader;
+use rules::Subject;
+pub use rules::guard_of_private_data;
 use scorer::Scores;
-pub use scorer::{Example, Scorer};
+pub use scorer::{Example, Kinds, Lesson, Material, Reference, Scorer, on_one_core};
+use semantic::Basis;
 
 /// How the message begins in which Codex passes on a project's own instructions.
 const CODEX_INSTRUCTIONS: &str = "# AGENTS.md instructions";
@@ -63,10 +69,18 @@ impl Query<'_> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Full,
+    /// As if a person had given the message this route. The judge is not asked.
+    AsCorrected(RouteId),
+}
+
 pub struct Router {
     config: Arc<Config>,
     /// `None` if no route has utterances.
     reader: Option<Reader>,
+    constants: Constants,
     judge: Arc<JudgeClient>,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
@@ -87,9 +101,11 @@ impl Router {
 
     fn assemble(judge: Arc<JudgeClient>, config: Arc<Config>, reader: Option<Reader>) -> Self {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
-        let examples = reader.iter().flat_map(|reader| &reader.scorer.examples);
-        let guards_by_meaning = examples.map(|example| example.route).filter(|id| config.routes[*id].guard).collect();
+        let scorer = reader.as_ref().map(|reader| &reader.scorer);
+        let taught = scorer.iter().flat_map(|it| it.examples.iter().map(|it| it.route).chain(it.corrections.routes()));
+        let guards_by_meaning = taught.filter(|id| config.routes[*id].guard).collect();
         Self {
+            constants: scorer.map(|scorer| scorer.constants).unwrap_or_default(),
             has_guards: config.routes.iter().any(|route| route.guard),
             has_sticky_guards: config.routes.iter().any(|route| route.guard && route.sticky),
             judge,
@@ -109,15 +125,16 @@ impl Router {
         request.with_notes_marked(is_note)
     }
 
-    pub async fn decide(&self, query: Query<'_>) -> Result<Decision, ApiError> {
+    pub async fn decide(&self, query: Query<'_>, mode: Mode) -> Result<Decision, ApiError> {
         let marked = self.with_notes_marked(query.request);
         let query = Query { request: marked.as_ref().unwrap_or(query.request), ..query };
         let decider = Decider {
             router: self,
             config: &self.config,
             query,
+            mode,
             computed: AtomicBool::new(false),
-            all_text: OnceLock::new(),
+            subject: Subject::new(query.request, query.caller),
         };
         let decision = decider.decide().await?;
         if decision.stage != Stage::Guard
@@ -152,6 +169,25 @@ impl Router {
             .collect()
     }
 
+    /// Whether the text only carries on a conversation, as "yes please" does.
+    pub async fn is_follow_up(&self, text: &str, trace: &Arc<Trace>) -> bool {
+        const LONGEST: usize = 12;
+        let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else { return false };
+        let scored = reader.read(&[text.trim()], trace).await.map(|(scored, _)| scored).unwrap_or_default();
+        scored.iter().any(|scores| scores.follow_up >= self.constants.caution.stock_phrase)
+    }
+
+    /// Blocking a user, or giving a fixed reply in place of an answer, takes more evidence than choosing a model.
+    fn evidence_needed(&self, route: RouteId) -> f32 {
+        let caution = &self.constants.caution;
+        match (self.config.routes[route].guard, self.config.withholds_an_answer(route)) {
+            (true, true) => caution.block,
+            (true, false) => caution.guard,
+            (false, true) => caution.fixed_reply,
+            (false, false) => 0.0,
+        }
+    }
+
     fn nearest<'a>(&'a self, scores: &'a Scores) -> impl Iterator<Item = (&'a Example, f32)> {
         scores
             .nearest
@@ -160,11 +196,28 @@ impl Router {
     }
 }
 
-/// The part of a message that is read first, which is what an example of it must match.
-pub fn gist(message: &str, config: &Config) -> String {
-    let text = text::without_blocks(message, &config.routing.ignore_tags);
-    let windows = windows::ends(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(message));
-    windows.iter().map(|window| window.text).min_by_key(|text| text.len()).unwrap_or(message).into()
+pub fn has_history(request: &Request) -> bool {
+    request.messages().iter().filter(|message| message.role == Role::User).nth(1).is_some()
+}
+
+/// A message without what its client has put around the user's words.
+pub fn request_in<'a>(message: &'a str, config: &Config) -> Cow<'a, str> {
+    match text::without_blocks(message, &config.routing.ignore_tags) {
+        Cow::Borrowed(text) => text::unwrapped(text).unwrap_or(text).into(),
+        Cow::Owned(text) => text::unwrapped(&text).map(String::from).unwrap_or(text).into(),
+    }
+}
+
+/// A message cut to about `limit` bytes: first what its client has put around it, and then its middle.
+pub fn shortened(message: &str, limit: usize, config: &Config) -> String {
+    let request = Some(message).filter(|it| it.len() > limit).map(|it| request_in(it, config));
+    abridged(request.as_deref().map(str::trim).filter(|it| !it.is_empty()).unwrap_or(message), limit).into()
+}
+
+/// The parts of a trimmed message that are matched with utterances.
+pub fn windows_of(text: &str) -> Vec<String> {
+    let unique: indexmap::IndexSet<&str> = windows::ends(text).iter().map(|window| window.text).collect();
+    unique.into_iter().map(String::from).collect()
 }
 
 /// One decision in the making.
@@ -172,9 +225,10 @@ struct Decider<'a> {
     router: &'a Router,
     config: &'a Config,
     query: Query<'a>,
+    mode: Mode,
     /// Something was not in the cache.
     computed: AtomicBool,
-    all_text: OnceLock<Vec<String>>,
+    subject: Subject<'a>,
 }
 
 impl Decider<'_> {
@@ -192,7 +246,7 @@ impl Decider<'_> {
         {
             return Ok(decision);
         }
-        let judge = self.config.routing.judge.as_ref();
+        let judge = self.config.routing.judge.as_ref().filter(|_| self.mode == Mode::Full);
         let asked = judge.and_then(|_| judge::asked_before(request));
         let (text, question) =
             asked.as_ref().map_or((&*latest, None), |(joined, question)| (joined, Some(question.as_str())));
@@ -221,7 +275,10 @@ impl Decider<'_> {
     async fn guard_then_pin(&self) -> Result<Option<Decision>, ApiError> {
         match self.guard().await {
             Ok(None) => self.pin(),
-            Ok(caught) => Ok(caught),
+            Ok(Some(caught)) => {
+                caught.route().into_iter().for_each(|route| self.query.trace.keep_within(&self.config.routes[route]));
+                Ok(Some(caught))
+            }
             Err(error) => {
                 self.report(error)?;
                 Err(ApiError::unavailable(
@@ -233,9 +290,12 @@ impl Decider<'_> {
     }
 
     async fn by_meaning(&self, latest: &str) -> Result<Decision, EncodeError> {
+        if let Mode::AsCorrected(route) = self.mode {
+            return Ok(Decision::new(Target::Route(route), Stage::Semantic, 1.0, semantic::CORRECTED));
+        }
         let reading = self.latest_reading(latest).await?;
         let scores = reading.as_ref().map(|reading| reading.scores.clone());
-        if self.config.routing.multi_intent && reading.is_some() {
+        if self.config.routing.multi_intent && reading.as_ref().is_some_and(|it| it.basis != Basis::Correction) {
             let (intents, readings): (Vec<_>, Vec<_>) = Box::pin(self.intents(latest)).await?.into_iter().unzip();
             if let Some(first) = readings.first().filter(|_| self.can_split(&intents)) {
                 let confidence = readings.iter().map(|reading| reading.best.confidence).fold(1.0, f32::min);
@@ -255,7 +315,7 @@ impl Decider<'_> {
     }
 
     fn has_history(&self) -> bool {
-        self.query.request.messages().iter().filter(|message| message.role == Role::User).nth(1).is_some()
+        has_history(self.query.request)
     }
 
     fn continues(&self) -> bool {
@@ -271,8 +331,12 @@ impl Decider<'_> {
             && !parts.iter().any(hands_calls_back)
     }
 
-    fn without_ignored<'t>(&self, message: &'t str) -> Cow<'t, str> {
-        text::without_blocks(message, &self.config.routing.ignore_tags)
+    fn request_in<'t>(&self, message: &'t str) -> Cow<'t, str> {
+        request_in(message, self.config)
+    }
+
+    fn constants(&self) -> &Constants {
+        &self.router.constants
     }
 
     fn default(&self, confidence: f32, reason: impl Into<String>) -> Decision {

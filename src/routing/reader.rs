@@ -10,6 +10,7 @@ use moka::sync::Cache;
 use super::{
     scorer::{Encoded, Scorer, Scores},
     text::{exceeds, head},
+    windows::{excerpt, is_window},
 };
 use crate::{
     encoder::{EncodeError, Encoder},
@@ -26,7 +27,7 @@ type Key = (blake3::Hash, bool);
 
 pub struct Reader {
     pub scorer: Arc<Scorer>,
-    encoder: Arc<Encoder>,
+    pub encoder: Arc<Encoder>,
     cache: Cache<Key, Option<Arc<Scores>>>,
 }
 
@@ -67,12 +68,13 @@ impl Reader {
     }
 
     async fn score(&self, texts: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Scores>, EncodeError> {
-        let scorer = self.scorer.clone();
+        let (scorer, encoder) = (self.scorer.clone(), self.encoder.clone());
         let opening = |text: &String| {
-            (scorer.reads_openings() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING).to_string())
+            (scorer.reads_openings() && exceeds(text, 2 * OPENING) && is_window(text))
+                .then(|| head(text, OPENING).to_string())
         };
         let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
-        let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(text));
+        let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(&excerpt(text)));
         let vectors = self.encoder.embed(inputs.collect(), trace).await?;
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
@@ -83,7 +85,7 @@ impl Reader {
             let mut opening_vectors = vectors[texts.len()..].iter();
             let each = texts.iter().zip(&vectors).zip(&openings).map(|((text, vector), opening)| {
                 let opening = opening.as_ref().and_then(|opening| Some(Encoded(opening, opening_vectors.next()?)));
-                scorer.score(Encoded(text, vector), opening)
+                scorer.score(Encoded(text, vector), opening, &encoder)
             });
             each.collect()
         });

@@ -3,13 +3,35 @@
 use std::{
     borrow::Cow,
     fmt::{Arguments, Write},
+    sync::OnceLock,
 };
 
-use super::{Decider, Decision, Stage, Target};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+use super::{Caller, Decider, Decision, Stage, Target};
 use crate::{
-    config::{Route, RouteId, Rule, Scope},
-    wire::{Message, Role},
+    config::{Config, Route, RouteId, Rule, Scope},
+    sensitive,
+    wire::{Message, Request, Role},
 };
+
+/// A request, as rules read it.
+pub struct Subject<'a> {
+    request: &'a Request,
+    caller: &'a Caller,
+    all_text: OnceLock<Vec<String>>,
+}
+
+/// The guard whose `contains` holds for a conversation that the gateway has added to. One that blocks comes first.
+pub fn guard_of_private_data(config: &Config, request: &Request, caller: &Caller) -> Option<RouteId> {
+    let subject = Subject::new(request, caller);
+    let catches = |(_, route): &(RouteId, &Route)| {
+        let mut rules = route.rules.iter().filter(|rule| route.guard && rule.contains.is_some());
+        rules.any(|rule| subject.holds(rule, &request.latest_user_text(), true).is_some())
+    };
+    let catching = config.routes.iter().enumerate().filter(catches);
+    catching.min_by_key(|(_, route)| (!route.has_fixed_reply(), !route.is_sealed)).map(|(id, _)| id)
+}
 
 impl Decider<'_> {
     pub(super) fn rule(&self, latest: &str) -> Option<Decision> {
@@ -26,13 +48,19 @@ impl Decider<'_> {
         self.router.ruled.iter().find_map(|id| {
             let route = &self.config.routes[*id];
             let mut rules = route.rules.iter().filter(|rule| eligible(*id, route, rule));
-            Some((*id, rules.find_map(|rule| self.holds(rule, latest, route.guard))?))
+            Some((*id, rules.find_map(|rule| self.subject.holds(rule, latest, route.guard))?))
         })
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(request: &'a Request, caller: &'a Caller) -> Self {
+        Self { request, caller, all_text: OnceLock::new() }
     }
 
     /// The conditions that held, if all did. They are named in the config's words, never the request's.
     fn holds(&self, rule: &Rule, latest: &str, is_guard: bool) -> Option<String> {
-        let request = self.query.request;
+        let request = self.request;
         // A tool loop is judged as it began, so that it stays on its route as it grows. A guard reads on.
         let begun_at = request.latest_user_position().filter(|_| !is_guard && request.continues());
         let messages = &request.messages()[..begun_at.map_or(request.messages().len(), |position| position + 1)];
@@ -51,14 +79,14 @@ impl Decider<'_> {
             require(request.model().is_some_and(|model| models.is_match(&*model)), format_args!("the model name"))?;
         }
         for (name, allowed) in &rule.headers {
-            let mut values = self.query.caller.headers.get_all(name).iter();
+            let mut values = self.caller.headers.get_all(name).iter();
             require(
                 values.any(|value| allowed.iter().any(|allowed| value == allowed)),
                 format_args!("the header {name}"),
             )?;
         }
         for (name, pattern) in &rule.header_patterns {
-            let mut values = self.query.caller.headers.get_all(name).iter();
+            let mut values = self.caller.headers.get_all(name).iter();
             require(
                 values.any(|value| pattern.is_match(&String::from_utf8_lossy(value.as_bytes()))),
                 format_args!("the header {name}"),
@@ -69,7 +97,7 @@ impl Decider<'_> {
         }
         if let Some(keys) = &rule.keys {
             require(
-                self.query.caller.key_name().is_some_and(|name| keys.iter().any(|key| key == name)),
+                self.caller.key_name().is_some_and(|name| keys.iter().any(|key| key == name)),
                 format_args!("the client's key"),
             )?;
         }
@@ -86,21 +114,27 @@ impl Decider<'_> {
         if let Some(most) = rule.max_tokens {
             require(tokens() <= most, format_args!("max_tokens: {most}"))?;
         }
-        if !rule.reads_text() {
-            return Some(held);
-        }
-        let texts: &[Cow<str>] = match rule.scope {
-            Scope::Latest => &[Cow::Borrowed(latest)],
-            Scope::Conversation => &texts(|role| matches!(role, Role::User | Role::Note | Role::Assistant)),
-            Scope::System => &texts(Role::instructs),
-            Scope::All => &self.all_text.get_or_init(|| request.all_text()).iter().map(Cow::from).collect::<Vec<_>>(),
+        let texts_in = |scope: Scope| match scope {
+            Scope::Latest => vec![Cow::Borrowed(latest)],
+            Scope::Conversation => texts(|role| matches!(role, Role::User | Role::Note | Role::Assistant)),
+            Scope::System => texts(Role::instructs),
+            Scope::All => self.all_text.get_or_init(|| request.all_text()).iter().map(Cow::from).collect(),
         };
-        if let Some(keywords) = &rule.keywords {
-            require(true, format_args!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
+        if rule.keywords.is_some() || !rule.patterns.is_empty() {
+            let mut texts = texts_in(rule.scope);
+            let decomposed = texts.iter().filter(|text| rule.is_accented && !text.is_ascii() && !is_nfc(text));
+            texts.extend(decomposed.map(|text| text.nfc().collect::<String>().into()).collect::<Vec<_>>());
+            if let Some(keywords) = &rule.keywords {
+                require(true, format_args!("the keyword \"{}\"", texts.iter().find_map(|text| keywords.find(text))?));
+            }
+            if !rule.patterns.is_empty() {
+                let pattern = rule.patterns.iter().find(|pattern| texts.iter().any(|text| pattern.is_match(text)))?;
+                require(true, format_args!("the regex {pattern}"));
+            }
         }
-        if !rule.patterns.is_empty() {
-            let pattern = rule.patterns.iter().find(|pattern| texts.iter().any(|text| pattern.is_match(text)))?;
-            require(true, format_args!("the regex {pattern}"));
+        if let Some((kinds, scope)) = &rule.contains {
+            let found = sensitive::find(kinds, texts_in(*scope).iter().map(|text| &**text))?;
+            require(true, format_args!("contains: {}", found.name()));
         }
         Some(held)
     }

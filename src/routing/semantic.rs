@@ -4,21 +4,34 @@ use std::sync::{Arc, atomic::Ordering};
 
 use super::{
     Decider, Decision, Stage, Target,
-    context::CLEAR,
-    scorer::{Candidate, Scores, probability},
+    scorer::{Candidate, Scores},
     text::head,
-    windows,
+    windows::{self, Window},
 };
 use crate::{config::RouteId, encoder::EncodeError};
 
-/// The best window of a message.
+/// What a message is taken to mean.
 #[derive(Clone)]
 pub struct Reading {
     pub scores: Arc<Scores>,
     pub best: Candidate,
     pub accepted: bool,
     pub penalty: f32,
+    pub basis: Basis,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    Scores,
+    /// A person gave this very message its route.
+    Correction,
+    /// A long learned example is like it in every part.
+    Lesson,
+    /// It means nothing by itself.
+    Conversation,
+}
+
+pub const CORRECTED: &str = "a person gave this message its route";
 
 impl Reading {
     fn strength(&self) -> f32 {
@@ -29,29 +42,62 @@ impl Reading {
 impl Decider<'_> {
     /// `None` if the message has no text, or no route can be matched by meaning.
     pub(super) async fn reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        self.read_message(message, false).await
+        self.read_message(message, false, false).await
     }
 
     /// The same for the latest message. Following a conversation takes the transformer's vectors, and guards have
     /// had them made already, so only the rest begin with the quick stage.
     pub(super) async fn latest_reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        self.read_message(message, !self.has_history() && self.router.guards_by_meaning.is_empty()).await
+        let is_opening = !self.has_history();
+        let reading =
+            self.read_message(message, is_opening, is_opening && self.router.guards_by_meaning.is_empty()).await;
+        if let Some(reader) = self.router.reader.as_ref().filter(|_| self.computed.load(Ordering::Relaxed)) {
+            reader.encoder.scripts().note(&self.request_in(message));
+        }
+        reading
     }
 
-    async fn read_message(&self, message: &str, may_glance: bool) -> Result<Option<Reading>, EncodeError> {
-        let text = self.without_ignored(message);
-        let Some(reader) = self.router.reader.as_ref().filter(|_| !text.trim().is_empty()) else { return Ok(None) };
+    async fn read_message(
+        &self,
+        message: &str,
+        is_opening: bool,
+        may_glance: bool,
+    ) -> Result<Option<Reading>, EncodeError> {
+        let text = self.request_in(message);
+        let text = text.trim();
+        let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
         // The shortest costs the least, and is the likeliest to be the request.
-        let mut windows = windows::ends(text.trim());
+        let mut windows = windows::ends(text);
         windows.sort_by_key(|window| window.text.len());
+        let scorer = &reader.scorer;
+        let may_glance = may_glance && (windows.len() == 1 || scorer.corrections.lessons.is_empty());
+        let mut reading = if scorer.has_topics() { self.best_window(&windows, may_glance).await? } else { None };
+        // A preset goes by the message as a whole.
+        let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
+        if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
+            let read = if scorer.kinds().is_some() { windows::digest(text) } else { windows[0].text.into() };
+            let Some(whole) = self.read(&[&read]).await?.pop() else { return Ok(None) };
+            let scores = match reading {
+                Some(window) => Arc::new(whole.with_topics_of(&window.scores, window.penalty)),
+                None => whole,
+            };
+            reading = Some(self.judged(scores.clone(), 0.0).unwrap_or_else(|| self.unmatched(scores)));
+        }
+        let Some(reading) = reading else { return Ok(None) };
+        self.corrected(text, &windows, reading, is_opening).await.map(Some)
+    }
+
+    /// The window that some route's own utterances match best.
+    async fn best_window(&self, windows: &[Window<'_>], may_glance: bool) -> Result<Option<Reading>, EncodeError> {
+        let Some(reader) = &self.router.reader else { return Ok(None) };
+        let own = &self.constants().reading;
         // A message may quote one task inside another, so a match with a broad route ends nothing early.
-        let is_whole = windows.len() == 1;
-        let is_final = |reading: &Reading| is_whole || !reader.scorer.is_broad(reading.best.route);
+        let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         if let Some(window) = windows.first().filter(|_| may_glance && reader.scorer.has_quick_stage()) {
             let (scores, remembered) = reader.glance(window.text).await?;
             self.computed.fetch_or(!remembered, Ordering::Relaxed);
             if let Some(reading) = scores
-                .and_then(|scores| self.judged(scores, window.penalty))
+                .and_then(|scores| self.judged(scores, window.penalty * own.window_penalty))
                 .filter(|reading| self.settles(reading) && is_final(reading))
             {
                 return Ok(Some(reading));
@@ -59,29 +105,40 @@ impl Decider<'_> {
         }
         let mut best: Option<Reading> = None;
         for window in windows {
-            let reading = self.read(&[window.text]).await?.pop().and_then(|scores| self.judged(scores, window.penalty));
+            let Some(scores) = self.read(&[window.text]).await?.pop() else { continue };
+            let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
+            let reading = self.judged(scores, window.penalty * own.window_penalty);
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
-            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > CLEAR && is_final(best)) {
+            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > own.clear && is_final(best)) {
                 break;
             }
         }
         Ok(best)
     }
 
-    /// A `min_confidence` and the judge's threshold are measured against the full scorer, unless this clears them.
+    /// A route that asks for more than the usual evidence is left to the full scorer, and so is the judge's threshold.
     fn settles(&self, quick: &Reading) -> bool {
         let needed = self.config.routing.judge.as_ref().map_or(0.0, |judge| judge.unsure_below);
         quick.strength() > 1.0
             && quick.best.confidence >= needed
             && self.config.routes[quick.best.route].min_confidence.is_none()
+            && self.router.evidence_needed(quick.best.route) == 0.0
     }
 
     pub(super) fn judged(&self, scores: Arc<Scores>, penalty: f32) -> Option<Reading> {
-        let best = match self.query.caller.is_limited() {
-            true => scores.candidates(|route| self.query.allows(route)).next()?,
-            false => scores.best?,
-        };
-        Some(Reading { accepted: self.accepts(&best, penalty), best, scores, penalty })
+        let candidates = || scores.candidates(|route| self.query.allows(route));
+        let mut best = if self.query.caller.is_limited() { candidates().next()? } else { scores.best? };
+        if !best.is_preset && scores.has_presets() && !self.accepts(&best, penalty) {
+            best = candidates().find(|it| it.is_preset).filter(|it| self.accepts(it, penalty)).unwrap_or(best);
+        }
+        Some(Reading { accepted: self.accepts(&best, penalty), best, scores, penalty, basis: Basis::Scores })
+    }
+
+    /// For a text that no route of the caller's could match.
+    fn unmatched(&self, scores: Arc<Scores>) -> Reading {
+        let route = self.config.routing.default;
+        let best = Candidate { route, evidence: f32::MIN, confidence: 0.0, otherwise: 1.0, is_preset: false };
+        Reading { scores, best, accepted: false, penalty: 0.0, basis: Basis::Scores }
     }
 
     pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
@@ -97,7 +154,7 @@ impl Decider<'_> {
     pub(super) fn accepts(&self, candidate: &Candidate, penalty: f32) -> bool {
         match self.config.routes[candidate.route].min_confidence {
             Some(least) => candidate.confidence >= least,
-            None => candidate.evidence > penalty,
+            None => candidate.evidence > penalty + self.router.evidence_needed(candidate.route),
         }
     }
 
@@ -105,20 +162,20 @@ impl Decider<'_> {
     pub(super) fn semantic(&self, reading: &Reading) -> Decision {
         let (best, default) = (reading.best, self.config.routing.default);
         let route = &self.config.routes[best.route];
-        if reading.accepted {
-            return Decision::new(
-                Target::Route(best.route),
-                Stage::Semantic,
-                best.confidence,
-                self.closest(best.route, &reading.scores),
-            );
-        }
-        let reason = match route.min_confidence {
-            Some(least) => format!("the best route, `{}`, is under its min_confidence of {least}", route.name),
-            None => format!("no route is close enough. The best is `{}`", route.name),
+        let reason = match (reading.basis, route.min_confidence) {
+            (Basis::Correction, _) => CORRECTED.into(),
+            (Basis::Lesson, _) => "closest to a learned example".into(),
+            (Basis::Conversation, _) => "a follow-up, in a conversation that is on no route".into(),
+            _ if reading.accepted => self.closest(best.route, &reading.scores),
+            (_, Some(least)) => format!("the best route, `{}`, is under its min_confidence of {least}", route.name),
+            _ if best.route == default => "no route is close enough".into(),
+            _ => format!("no route is close enough. The best is `{}`", route.name),
         };
+        if reading.accepted {
+            return Decision::new(Target::Route(best.route), Stage::Semantic, best.confidence, reason);
+        }
         let own = if best.route == default { best.confidence } else { 0.0 };
-        Decision::new(Target::Route(default), Stage::Default, own + probability(-best.evidence), reason)
+        Decision::new(Target::Route(default), Stage::Default, own + best.otherwise, reason)
     }
 
     pub(super) fn closest(&self, route: RouteId, scores: &Scores) -> String {

@@ -118,6 +118,15 @@ pub fn without_blocks<'a>(text: &'a str, tags: &[String]) -> Cow<'a, str> {
     if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(kept + &text[copied..]) }
 }
 
+/// The user's own words, where a chat application has wrapped them in its prompt for attached files.
+pub fn unwrapped(text: &str) -> Option<&str> {
+    let before_end = text.trim_end().strip_suffix("</user_query>");
+    let tagged = before_end.and_then(|text| text.rsplit_once("<user_query>"));
+    // Open WebUI's later versions leave the tag out.
+    let untagged = || Some(text).filter(|text| text.starts_with("### Task:"))?.rsplit_once("</context>");
+    tagged.or_else(untagged).map(|(_, words)| words.trim()).filter(|words| !words.is_empty())
+}
+
 /// The text with the content of those blocks, and without the tags around them.
 pub fn without_marks<'a>(text: &'a str, tags: &[String]) -> Cow<'a, str> {
     let marks =

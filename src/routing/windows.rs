@@ -1,5 +1,7 @@
 //! The short stretches of a message in which a request is likely to stand.
 
+use std::borrow::Cow;
+
 use super::text::{exceeds, head, sentence_starts, tail};
 
 /// A message of up to this many words is read whole.
@@ -16,6 +18,25 @@ pub struct Window<'a> {
     pub text: &'a str,
     /// Taken off the evidence, because each further window is another chance of a false match.
     pub penalty: f32,
+}
+
+/// Whether the text is short enough to be one.
+pub fn is_window(text: &str) -> bool {
+    !exceeds(text, PARAGRAPH + 1)
+}
+
+/// The opening and the end together, as far as their wording and shape are read.
+pub fn digest(text: &str) -> Cow<'_, str> {
+    both_ends(text, 120, 60)
+}
+
+/// The same, as far as the encoder reads them.
+pub fn excerpt(text: &str) -> Cow<'_, str> {
+    both_ends(text, PARAGRAPH * 2 / 3, PARAGRAPH / 3)
+}
+
+fn both_ends(text: &str, first: usize, last: usize) -> Cow<'_, str> {
+    if exceeds(text, first + last + 1) { [head(text, first), tail(text, last)].join("\n").into() } else { text.into() }
 }
 
 /// The opening, and the end, of a trimmed message.

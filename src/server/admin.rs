@@ -11,7 +11,7 @@ use crate::{
     config::Config,
     error::ApiError,
     gateway::Gateway,
-    learning::{self, store_failed},
+    learning::{self, Forecast, store_failed},
     telemetry::Entry,
 };
 
@@ -68,13 +68,16 @@ impl Peer {
                 }
             }
             (Method::POST, "examples", _) => {
-                let (text, route) = self.new_example(
+                let (text, route, request) = self.new_example(
                     &incoming::read(&head.headers, body, &config.server, &server.buffered).await?,
                     &config,
                 )?;
                 let example = learning::checked(&config, &text, &route)?;
+                let forecast = Forecast::of(gateway, &example, request.as_ref()).await?;
                 learner.correct(example.clone()).await?;
-                let mut response = respond::json(&example);
+                let mut reply = json!(example);
+                reply["effect"] = json!(Box::pin(forecast.confirmed(gateway)).await);
+                let mut response = respond::json(&reply);
                 *response.status_mut() = StatusCode::CREATED;
                 response
             }
@@ -93,11 +96,11 @@ impl Peer {
         Ok(response)
     }
 
-    /// The text and the route that a body names.
-    fn new_example(&self, body: &[u8], config: &Config) -> Result<(String, String), ApiError> {
+    /// The text and the route that a body names, and the request that the text is of.
+    fn new_example(&self, body: &[u8], config: &Config) -> Result<(String, String, Option<Entry>), ApiError> {
         let refused = |param, message: &str| Err(ApiError::invalid(param, message));
         let (id, route) = match serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)) {
-            Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route)),
+            Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route, None)),
             Ok(NewExample { text: None, request_id: Some(id), route }) => (id, route),
             _ => {
                 return refused(
@@ -107,11 +110,11 @@ impl Peer {
             }
         };
         let recent = self.server.metrics.recent.all(config.server.log_text).into_iter();
-        let mut texts: Vec<Option<String>> = recent.filter(|entry| entry.id == id).map(|entry| entry.text).collect();
-        texts.dedup();
-        match &texts[..] {
-            [Some(text)] => Ok((text.clone(), route)),
-            [None] => refused("request_id", "That request's text was not kept. Set `server.log_text`, or send `text`."),
+        let mut named: Vec<Entry> = recent.filter(|entry| entry.id == id).collect();
+        named.dedup_by(|a, b| a.text == b.text);
+        match &named[..] {
+            [entry @ Entry { text: Some(text), .. }] => Ok((text.clone(), route, Some(entry.clone()))),
+            [_] => refused("request_id", "That request's text was not kept. Set `server.log_text`, or send `text`."),
             [] => refused("request_id", "This gateway has no recent request with that id. Send `text`."),
             _ => refused("request_id", "Several different requests have that id. Send `text`."),
         }

@@ -16,10 +16,10 @@ use crate::{
     error::ApiError,
     gateway::{Gateway, Snapshot},
     learning::lesson_in,
-    routing::{Caller, Decision},
+    routing::{Caller, Decision, has_history, shortened},
     similarity::rounded,
     telemetry::{Record, Routed, Trace},
-    wire::{ClientApi, Exchange, ReplyWriter, Request, abridged, token_count},
+    wire::{ClientApi, Exchange, ReplyWriter, Request, token_count},
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;
@@ -118,7 +118,8 @@ impl Peer {
     async fn decide_and_answer(&self, admitted: Admitted, record: &mut Record) -> Result<Content, ApiError> {
         let (Admitted { snapshot, request, caller, writer }, started) = (admitted, Instant::now());
         if snapshot.config.server.log_text {
-            record.text = Some(abridged(&request.latest_user_text(), MAX_LOGGED_TEXT).into());
+            record.text = Some(shortened(&request.latest_user_text(), MAX_LOGGED_TEXT, &snapshot.config));
+            record.has_history = has_history(&request);
         }
         let mut decision = snapshot.decide(&request, &caller, &record.trace).await?;
         if let Some((lesson, learner)) =

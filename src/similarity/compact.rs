@@ -22,6 +22,10 @@ impl CompactRows {
         Self { width, values, units }
     }
 
+    pub fn count(&self) -> usize {
+        self.units.len()
+    }
+
     pub fn row(&self, index: usize) -> Vec<f32> {
         self.values[index * self.width..][..self.width]
             .iter()

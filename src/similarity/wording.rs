@@ -67,16 +67,22 @@ impl Wording {
 
     /// The cosine of `text` with each of the texts.
     pub fn similarities(&self, text: &str) -> Vec<f32> {
-        let (mut similarities, mut square, features) = (vec![0.0; self.count], 0.0, features(text));
+        self.compare(text).0
+    }
+
+    /// The same, and the share of its wording that any of them has.
+    pub fn compare(&self, text: &str) -> (Vec<f32>, f32) {
+        let (mut similarities, mut square, mut known, features) = (vec![0.0; self.count], 0.0, 0.0, features(text));
         for (list, (_, weight)) in self.postings(&features).into_iter().zip(features) {
             // Unknown features count towards the length: much new wording means little likeness.
             let weight = weight * rarity(self.count, list.len());
             square += weight * weight;
+            known += if list.is_empty() { 0.0 } else { weight * weight };
             list.iter().for_each(|(other, theirs)| similarities[*other as usize] += weight * theirs);
         }
         let length = f32::sqrt(square).max(1e-9);
         similarities.iter_mut().for_each(|similarity| *similarity /= length);
-        similarities
+        (similarities, known / (length * length))
     }
 }
 
@@ -104,6 +110,8 @@ fn features(text: &str) -> Vec<(u64, f32)> {
 
 /// Runs of letters, numbers as `0`, and single marks, each between two spaces.
 fn words(text: &str) -> impl Iterator<Item = Vec<char>> {
+    // Chinese and Japanese have no spaces, so each of their letters counts as a word.
+    let joins = |letter: char| letter.is_alphabetic() && !('\u{3040}'..='\u{9FFF}').contains(&letter);
     let mut letters = text.chars().flat_map(char::to_lowercase).peekable();
     std::iter::from_fn(move || {
         let first = letters.find(|letter| !letter.is_whitespace())?;
@@ -111,8 +119,8 @@ fn words(text: &str) -> impl Iterator<Item = Vec<char>> {
         if first.is_numeric() {
             while letters.next_if(|next| next.is_numeric()).is_some() {}
             word[1] = '0';
-        } else if first.is_alphabetic() {
-            word.extend(std::iter::from_fn(|| letters.next_if(|next| next.is_alphabetic())));
+        } else if joins(first) {
+            word.extend(std::iter::from_fn(|| letters.next_if(|next| joins(*next))));
         }
         word.push(' ');
         Some(word)

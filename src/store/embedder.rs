@@ -1,11 +1,11 @@
-//! Gets each text's vector from the cheapest place: memory, the store, or the encoder.
+//! Gets each text's vector from the cheapest place: memory, the binary, the store, or the encoder.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::{Key, Store};
+use super::{Key, Store, shipped};
 use crate::{
     encoder::{EncodeError, Encoder, Vector},
     error::Fault,
@@ -58,6 +58,7 @@ impl Embedder {
         let (id, store) = (self.encoder.id(), &self.store.vectors);
         let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
         let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used().get(key).cloned());
+        let remembered = |key: &Key| remembered(key).or_else(|| shipped::find(key));
         let mut known: Known = keys.iter().filter_map(|key| Some((*key, remembered(key)?))).collect();
         let mut wanted: HashSet<Key> = keys.iter().copied().filter(|key| !known.contains_key(key)).collect();
         let stored = tolerated(store.find(id, &wanted).await);

@@ -8,6 +8,10 @@ impl Key {
         Self(blake3::Hasher::new().update(encoder.as_bytes()).update(b"\n").update(input.as_bytes()).finalize().into())
     }
 
+    pub(super) fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     pub(super) fn parse(stored: Option<&str>) -> Option<Self> {
         blake3::Hash::from_hex(stored?).ok().map(|hash| Self(hash.into()))
     }

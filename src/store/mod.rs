@@ -13,6 +13,7 @@ mod opening;
 mod races;
 mod repair;
 mod responses;
+pub mod shipped;
 mod upkeep;
 mod vectors;
 

@@ -35,6 +35,8 @@ pub struct Entry {
     /// Set only with `log_text`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    #[serde(skip)]
+    pub has_history: bool,
 }
 
 fn as_text<S: Serializer>(id: &HeaderValue, serializer: S) -> Result<S::Ok, S::Error> {

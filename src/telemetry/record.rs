@@ -32,7 +32,8 @@ pub struct Record {
     client: IpAddr,
     /// Set only with `log_text`.
     pub text: Option<String>,
-    /// The judge's reasoning and plan, likewise.
+    /// Likewise: whether the user had said anything before that, and the judge's reasoning and plan.
+    pub has_history: bool,
     pub reasoning: Option<String>,
     pub plan: Option<String>,
     /// The name of the client's key.
@@ -45,7 +46,18 @@ pub struct Record {
 impl Record {
     pub fn start(trace: Arc<Trace>, api: &'static str, client: IpAddr) -> Self {
         trace.metrics.in_flight.inc();
-        Self { trace, api, client, text: None, reasoning: None, plan: None, key: None, received: None, routed: None }
+        Self {
+            trace,
+            api,
+            client,
+            text: None,
+            has_history: false,
+            reasoning: None,
+            plan: None,
+            key: None,
+            received: None,
+            routed: None,
+        }
     }
 
     pub fn decided(&mut self, routed: Routed) {
@@ -167,6 +179,7 @@ impl Drop for Record {
                 attempts: facts.accounts.clone(),
                 tool_calls: std::mem::take(&mut facts.tools),
                 text: self.text.take(),
+                has_history: self.has_history,
             });
         }
     }

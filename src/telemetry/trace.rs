@@ -1,14 +1,18 @@
 //! What the work on one request reports as it goes.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Instant,
 };
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{Account, Metrics, Purpose, Span, ToolAccount};
-use crate::{error::ApiError, wire::Usage};
+use crate::{
+    config::{Backend, Route},
+    error::ApiError,
+    wire::Usage,
+};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// The label for no route, or no backend.
@@ -20,6 +24,8 @@ pub struct Trace {
     pub span: Span,
     pub started: Instant,
     facts: Mutex<Facts>,
+    /// Set once the request is known to hold private data.
+    only_backend: OnceLock<Arc<str>>,
 }
 
 /// How a route answered from documents. Tokens are estimates of the documents' share of the prompts.
@@ -53,7 +59,14 @@ pub(super) struct Facts {
 
 impl Trace {
     pub fn new(id: HeaderValue, metrics: Arc<Metrics>, span: Span) -> Arc<Self> {
-        Arc::new(Self { id, metrics, span, started: Instant::now(), facts: Mutex::default() })
+        Arc::new(Self {
+            id,
+            metrics,
+            span,
+            started: Instant::now(),
+            facts: Mutex::default(),
+            only_backend: OnceLock::new(),
+        })
     }
 
     /// For calls that no client asked for.
@@ -67,6 +80,21 @@ impl Trace {
             (*digit, bits) = (b"0123456789abcdef"[bits as usize & 15], bits >> 4);
         }
         HeaderValue::from_bytes(&id).unwrap_or(HeaderValue::from_static("req"))
+    }
+
+    /// If the route is sealed, no call for this request goes to another backend from here on.
+    pub fn keep_within(&self, route: &Route) {
+        if let Some(backend) = route.backend().filter(|_| route.is_sealed) {
+            self.only_backend.get_or_init(|| backend.name.clone());
+        }
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.only_backend.get().is_some()
+    }
+
+    pub fn may_reach(&self, backend: &Backend) -> bool {
+        self.only_backend.get().is_none_or(|only| *only == backend.name)
     }
 
     pub fn answering_with(&self, backend: &Arc<str>, dropped: Vec<String>) {

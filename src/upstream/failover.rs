@@ -91,7 +91,13 @@ impl Dispatcher {
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        let (endpoints, mut attempts) = (self.ordered(backends), 0);
+        let (mut endpoints, mut attempts) = (self.ordered(backends), 0);
+        endpoints.retain(|(_, endpoint)| trace.may_reach(&endpoint.backend));
+        if let Some(backend) = backends.first().filter(|_| endpoints.is_empty()) {
+            let message =
+                format!("The request holds private data, which may not go to the backend `{}`.", backend.name);
+            return Err(ApiError::bad_gateway("private_data", message));
+        }
         let (mut failure, mut unfit) = (None::<(&Endpoint, ApiError)>, None);
         for (position, (availability, endpoint)) in endpoints.iter().enumerate() {
             let work = work_for(&endpoint.backend);

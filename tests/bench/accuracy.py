@@ -5,15 +5,19 @@ from collections import defaultdict
 from pathlib import Path
 
 import peer
-from harness import Json, evaluate, print_header, print_row, read_config, read_lines, write_config, write_lines
+from harness import PRESETS, Json, evaluate, print_header, print_row, read_config, read_lines, write_config, write_lines
 
 Results = dict[str, list[bool]]
 
 ROWS = [
+    ("prompts", "all", ["overall"]),
+    ("prompts", "real / in other languages / textbook", ["real", "real_other_language", "textbook"]),
+    ("prompts", "none / in other languages", ["none", "none_other_language"]),
     ("clinc150", "best candidate right", ["best_candidate"]),
     ("clinc150", "in scope / out of scope", ["in_scope", "out_of_scope"]),
     ("banking77", "best candidate right", ["best_candidate"]),
     ("sofmattress", "best candidate right", ["best_candidate"]),
+    ("sofmattress", "in scope / out of scope", ["in_scope", "out_of_scope"]),
     ("few-routes", "in scope / unrelated", ["in_scope", "out_of_scope"]),
     ("tasks", "its own utterances", ["in_scope"]),
     ("pasted", "request first / last", ["first", "last"]),
@@ -23,16 +27,25 @@ ROWS = [
 
 
 def shares(report: Json) -> Results:
-    named = {name: report[name] for name in ("best_candidate", "in_scope", "out_of_scope")} | report["tags"]
+    named = {name: report[name] for name in ("overall", "best_candidate", "in_scope", "out_of_scope")} | report["tags"]
     return {name: [case < share["right"] for case in range(share["cases"])] for name, share in named.items()}
 
 
 def peer_results(suite: Path) -> Results:
-    router, results = peer.router(read_config(suite)), defaultdict(list)
+    config = read_config(suite)
+    # The peer has no presets, so it gets their utterances.
+    for route in (route for route in config["routes"] if "preset" in route):
+        lines = (PRESETS / f"{route['preset']}.txt").read_text().splitlines()
+        route |= {"name": route["preset"], "utterances": [line.replace("\\n", "\n") for line in lines]}
+    router, results = peer.router(config), defaultdict(list)
     for case in read_lines(suite / "cases.jsonl"):
         chosen = router(case.get("text") or case["messages"][-1]["content"]).name
         expected = case.get("routes") or [case["route"]]
-        for name in [case.get("tag"), *(["out_of_scope"] if expected == [None] else ["in_scope", "best_candidate"])]:
+        for name in [
+            "overall",
+            case.get("tag"),
+            *(["out_of_scope"] if expected == [None] else ["in_scope", "best_candidate"]),
+        ]:
             results[name].append([chosen] == expected)
     return results
 
@@ -66,7 +79,13 @@ def main(suites: Path) -> None:
     print_row(
         "clinc150", "left alone by the presets `code` and `writing`", percentages([rejected], ["out_of_scope"]), ""
     )
-    for name in ("clinc150", "few-routes"):
+    print_row(
+        "prompts",
+        "wrong at a confidence of 0.95 or more",
+        f"{100 - 100 * reports['prompts'][0]['sure']['accuracy']:.1f}",
+        "",
+    )
+    for name in ("prompts", "clinc150", "few-routes"):
         errors = [report["calibration_error"] for report in reports[name]]
         print_row(name, "calibration error (a fraction)", f"{sum(errors) / len(errors):.3f}", "")
 

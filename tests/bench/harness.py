@@ -16,12 +16,13 @@ import yaml
 
 Json = Any
 POINTSMAN = os.environ["POINTSMAN"]
+PRESETS = Path(__file__).parents[2] / "src/config/presets"
 _scratch = tempfile.TemporaryDirectory(prefix="pointsman-bench-")
 SCRATCH = Path(_scratch.name)
 
 
 def read_lines(path: Path) -> list[Json]:
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def write_lines(name: str, rows: Sequence[Json]) -> Path:
@@ -66,7 +67,7 @@ class Gateway:
 
     def fetch(self, path: str, body: Json = None) -> str:
         data = None if body is None else json.dumps(body).encode()
-        with urllib.request.urlopen(self.origin + path, data, timeout=120) as response:
+        with urllib.request.urlopen(self.origin + path, data, timeout=600) as response:
             return str(response.read().decode())
 
     def decide(self, text: str) -> Json:

@@ -32,13 +32,18 @@ def serve(reply: Callable[[Json], str]) -> str:
     return f"http://127.0.0.1:{server.server_port}/v1"
 
 
+def fingerprint(text: str) -> str:
+    """The judge is shown only the ends of a long message."""
+    return text[:400] + text[-400:]
+
+
 def perfect_judge(cases: list[Json], default: str) -> Json:
     """A backend that is right whenever the right route is on its shortlist."""
-    labels = {case["text"]: case["route"] or default for case in cases}
+    labels = {fingerprint(case["text"]): case["route"] or default for case in cases}
 
     def reply(request: Json) -> str:
         shortlist = request["response_format"]["json_schema"]["schema"]["properties"]["route"]["enum"]
-        right = labels.get(json.loads(request["messages"][-1]["content"])["latest_message"])
+        right = labels.get(fingerprint(json.loads(request["messages"][-1]["content"])["latest_message"]))
         route, confidence = (right, 1) if right in shortlist else (shortlist[0], 0.6)
         return json.dumps({"route": route, "confidence": confidence, "reasoning": ""})
 

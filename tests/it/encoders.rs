@@ -5,8 +5,9 @@ use crate::support::*;
 #[tokio::test]
 async fn a_swapped_encoder_embeds_everything_anew_and_needs_no_new_thresholds() {
     let gateway = Gateway::start(ASSISTANT).await;
-    let texts = gateway.metric("embedded_texts_total", &[]).await;
-    for (swaps, model) in [(1.0, "all-MiniLM-L12-v2"), (2.0, "intfloat/e5-small-v2")] {
+    let own = gateway.metric("embedded_texts_total", &[]).await;
+    let mut counts = vec![own];
+    for model in ["all-MiniLM-L12-v2", "intfloat/e5-small-v2"] {
         let config = format!("{ASSISTANT}encoder: {{model: {model}}}");
         // Downloaded first, because a reload is not awaited for long.
         gateway.project.write(
@@ -15,11 +16,13 @@ async fn a_swapped_encoder_embeds_everything_anew_and_needs_no_new_thresholds() 
         );
         gateway.project.run(&["route", "hi", "-c", "download.yaml", "--store", "other"]).success();
         assert!(gateway.edit("routes.yaml", config).await);
-        assert_eq!(gateway.metric("embedded_texts_total", &[]).await, texts * (swaps + 1.0));
+        counts.push(gateway.metric("embedded_texts_total", &[]).await);
         gateway.expect(ask("is it going to be sunny on Friday?"), "weather/semantic").await;
         gateway.expect(ask("let me listen to some reggae"), "music/semantic").await;
         gateway.expect(ask("how do I prune an apple tree"), "chat/default").await;
     }
+    // Only the default encoder's vectors of the built-in texts are shipped.
+    assert!(counts[1] - counts[0] > own && counts[2] - counts[1] == counts[1] - counts[0], "{counts:?}");
 }
 
 #[test]

@@ -41,7 +41,10 @@ fn eval_reports_accuracy_confusions_and_misses() {
 fn fit_suggests_a_threshold_that_holds_on_other_cases() {
     let project = Project::new(&ASSISTANT.replace("name: music", "name: music\n    min_confidence: 1"));
     let genres = ["jazz", "rock", "reggae", "opera", "techno", "folk", "soul", "punk"];
-    project.write("cases.csv", format!("text,route\n{}", genres.map(|genre| format!("play {genre},music\n")).concat()));
+    project.write(
+        "cases.csv",
+        format!("text,route\n{}", genres.map(|genre| format!("play some {genre},music\n")).concat()),
+    );
     let fit = &project.run(&["eval", "cases.csv", "--fit", "--json"]).json()["fit"];
     assert_eq!(
         [&fit["fitted_on"], &fit["before"]["right"], &fit["after"]["right"], &fit["after"]["cases"]],

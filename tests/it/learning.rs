@@ -9,11 +9,11 @@ use crate::{store::footprint, support::*};
 const ODD: &str = "my llama needs a haircut";
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store-1");
 
-async fn teach(gateway: &Gateway, body: Value) -> Reply {
+pub async fn teach(gateway: &Gateway, body: Value) -> Reply {
     Reply::to(gateway.post("/admin/examples", body)).await
 }
 
-async fn await_route(gateway: &Gateway, text: &str, route: &str) {
+pub async fn await_route(gateway: &Gateway, text: &str, route: &str) {
     eventually(&format!("{text:?} goes to {route}"), async || gateway.decide(ask(text)).await["route"] == route).await;
 }
 
@@ -48,8 +48,7 @@ async fn an_example_changes_routing_everywhere_and_outlasts_everything() {
         [Reply::to(gateway.client.delete(&url)).await.status, Reply::to(gateway.client.delete(&url)).await.status],
         [200, 404]
     );
-    eventually("it is forgotten", async || gateway.decide(ask(ODD)).await["reason"] != "closest to a learned example")
-        .await;
+    eventually("it is forgotten", async || gateway.decide(ask(ODD)).await["route"] != "music").await;
 }
 
 #[tokio::test]
@@ -86,8 +85,7 @@ async fn a_recent_request_is_corrected_by_its_id_and_only_the_admin_sees_its_tex
 
     let bad = [
         (json!({"text": "x", "route": "bb"}), "`b`"),
-        (json!({"text": " ", "route": "b"}), "4000 bytes"),
-        (json!({"text": "x".repeat(4001), "route": "b"}), "4000 bytes"),
+        (json!({"text": " ", "route": "b"}), "empty"),
         (json!({"text": 1, "route": "b"}), "strings"),
         (json!({"id": "none", "route": "b"}), "no recent request"),
     ];

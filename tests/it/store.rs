@@ -40,8 +40,8 @@ async fn commands_with_another_config_share_a_serving_store() {
     gateway.project.write("other.yaml", config(PIZZA));
     assert_eq!(gateway.project.run(&["route", "-c", "other.yaml", "--json", "order a pizza"]).json()["route"], "pizza");
     gateway.expect(ask("order a pizza"), "chat/default").await;
+    let embedded = gateway.metric("embedded_texts_total", &[]).await;
     assert!(gateway.edit("routes.yaml", config(PIZZA)).await);
-    let embedded = gateway.logged("embedding")[0]["count"].as_f64().unwrap();
     assert_eq!(gateway.metric("embedded_texts_total", &[]).await, embedded, "the command's row is used");
 }
 
@@ -69,16 +69,12 @@ async fn the_store_levels_off_over_hundreds_of_reloads() {
     };
     let gateway = Gateway::start(&edited(0)).await;
     let store = gateway.project.path(".pointsman");
-    let fresh_size = footprint(&store).1;
     for version in 1..=200 {
         assert!(gateway.edit("routes.yaml", edited(version)).await);
     }
     let (files, size) = footprint(&store);
     let versions = footprint(&store.join("vectors.lance/_versions")).0;
-    assert!(
-        versions < 45 && files < 150 && size < 12 * fresh_size,
-        "{versions} versions, {files} files, {size} bytes from {fresh_size}"
-    );
+    assert!(versions < 45 && files < 150 && size < 1 << 20, "{versions} versions, {files} files, {size} bytes");
     assert_lacks(gateway.log(), &["cannot"]);
     assert_eq!(
         gateway.project.serve().await.metric("embedded_texts_total", &[]).await,

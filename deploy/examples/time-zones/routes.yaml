@@ -47,9 +47,10 @@ routes:
     backend: main
     tools: [get_time, time_difference, convert_time]
   - name: chat
-    when: {regex: "^### Task:"}   # a chat UI's request for a title quotes the user, and must not run the tools again
+    # A chat UI's request for a title quotes the user, and must not run the tools again.
+    when: {regex: '^### Task:\s+(Generate|Suggest|Analyze|You are)'}
     backend: main
 
 tests:
   - {text: "what's the time in Nairobi now?", route: time}
-  - {text: "### Task:\nWrite a title for this chat: what time is it in Rome?", route: chat}
+  - {text: "### Task:\nGenerate a title for this chat: what time is it in Rome?", route: chat}

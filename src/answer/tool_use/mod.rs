@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{
     composer::Composer,
-    job::{Job, tool_error},
+    job::{Job, Tools, tool_error},
 };
 use crate::{
-    config::{RouteId, ToolCalling, ToolMode, ToolUse},
+    config::{Model, RouteId, ToolCalling, ToolMode, ToolUse},
     error::ApiError,
     telemetry::Purpose,
     tools::{Arguments, Failure, Function, Offer},
@@ -88,8 +88,22 @@ impl Job {
                 results.into_iter().map(|result| result.unwrap_or_else(|(told, _)| told)).collect(),
             );
             rounds += 1;
+            if let Some(guard) = self.guard_taking(id, &conversation) {
+                return match self.answerer.config.routes[guard].model() {
+                    Some(model) => self.write_from_results(model, conversation, composer).await,
+                    None => Box::pin(self.run(guard, request, Tools::Withheld, composer)).await,
+                };
+            }
         }
-        let model = usage.writer.as_ref().unwrap_or(&usage.model);
+        self.write_from_results(usage.writer.as_ref().unwrap_or(&usage.model), conversation, composer).await
+    }
+
+    async fn write_from_results(
+        &self,
+        model: &Model,
+        mut conversation: Request,
+        composer: &mut Composer,
+    ) -> Result<(), ApiError> {
         model.apply_to(&mut conversation);
         conversation.set_streaming(composer.streams());
         let (_, reply) = self

@@ -5,6 +5,7 @@ mod fit;
 mod grading;
 mod report;
 mod text;
+mod trials;
 
 use std::path::PathBuf;
 
@@ -31,6 +32,9 @@ pub struct Options {
     /// Suggest thresholds from half of the cases, and score them on the other half
     #[arg(long)]
     fit: bool,
+    /// For `make bench-constants`
+    #[arg(long, hide = true)]
+    trials: bool,
     /// For cases with reference answers: where the CSV goes
     #[arg(short, long, value_name = "FILE", default_value = "answers.csv")]
     output: PathBuf,
@@ -64,6 +68,9 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         Cases::Routes(cases) => cases,
     };
     let gateway = Gateway::offline(location).await?;
+    if options.trials {
+        return trials::run(&gateway, &cases).await;
+    }
     let snapshot = gateway.snapshot();
     let outcomes = decide_all(&gateway, &cases).await?;
     let mut report = report::Report::new(&snapshot.config, &outcomes);

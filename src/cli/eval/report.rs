@@ -9,6 +9,7 @@ use crate::{config::Config, similarity::rounded};
 
 const SHOWN: usize = 10;
 const CALIBRATION_BINS: usize = 10;
+const SURE: f32 = 0.95;
 
 #[derive(Clone, Copy, Default)]
 pub struct Share {
@@ -50,6 +51,8 @@ pub struct Report {
     pub out_of_scope: Share,
     /// Cases that were put to the judge.
     pub judged: Share,
+    /// Cases that were decided with a confidence of 0.95 or more.
+    pub sure: Share,
     /// The expected calibration error of `confidence`, over ten bins.
     pub calibration_error: f64,
     pub stages: BTreeMap<String, Share>,
@@ -110,6 +113,7 @@ impl Report {
             ),
             out_of_scope: Share::of(outside.iter().map(|outcome| outcome.is_right())),
             judged: Share::of(outcomes.iter().filter(|outcome| outcome.decision.was_judged).map(Outcome::is_right)),
+            sure: Share::of(outcomes.iter().filter(|it| it.decision.confidence >= SURE).map(Outcome::is_right)),
             calibration_error: rounded(calibration_error(outcomes)),
             stages: grouped(outcomes, |outcome| vec![outcome.decision.stage.name().into()]),
             tags: grouped(outcomes, |outcome| outcome.case.tag.iter().cloned().collect()),

@@ -11,6 +11,7 @@ pub fn render(report: &Report) -> String {
         ("in scope, routed right", report.in_scope),
         ("in scope, best candidate right", report.best_candidate),
         ("out of scope, sent to the default", report.out_of_scope),
+        ("at a confidence of 0.95 or more, right", report.sure),
         ("put to the judge, routed right", report.judged),
     ];
     let summary = summary.into_iter().filter(|(_, share)| share.cases > 0).map(|(name, share)| row(name, share));

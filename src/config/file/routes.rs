@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Grounding, Judge, OneOrMany, ToolMode};
-use crate::wire::ClientApi;
+use crate::{sensitive::Sensitive, wire::ClientApi};
 
 /// How requests are decided.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -112,7 +112,9 @@ pub struct When {
     pub keywords: Option<OneOrMany<String>>,
     /// Regular expressions, found anywhere in the text.
     pub regex: Option<OneOrMany<String>>,
-    /// The text that `keywords` and `regex` read. Default: the latest user message.
+    /// Kinds of private data, found by their form. `personal` is email, phone, card, iban and ssn.
+    pub contains: Option<OneOrMany<Sensitive>>,
+    /// The text that is read. Default: the latest user message, and for `contains` all of the conversation.
     pub scope: Option<Scope>,
     /// Globs for the model name that the client sent.
     pub model: Option<OneOrMany<String>>,

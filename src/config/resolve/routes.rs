@@ -39,6 +39,7 @@ impl Resolver<'_, '_> {
         }
         self.warn_of_shared_utterances(&routes);
         self.warn_of_unreachable(&routes, default);
+        self.warn_of_leaks(&routes);
         routes
     }
 
@@ -54,15 +55,14 @@ impl Resolver<'_, '_> {
         }
         let presets = self.presets(place.key("preset"), route.preset.take());
         let mut utterances = self.utterances(&place, &name, &mut route);
-        utterances.extend(presets.iter().flat_map(|preset| preset.utterances()));
         let description = route.description.take().or_else(|| presets.first().map(|preset| preset.description.into()));
         let description = description.map(|text| text.trim().to_string()).filter(|text| !text.is_empty());
         let rules = route.when.take().map(|when| self.rules(&place.key("when"), when)).unwrap_or_default();
         // Beside a rule, or on the default route, a description is only a note.
-        if utterances.is_empty() && rules.is_empty() && !is_default {
+        if utterances.is_empty() && presets.is_empty() && rules.is_empty() && !is_default {
             utterances.extend(description.clone());
         }
-        if route.guard && utterances.is_empty() && rules.is_empty() {
+        if route.guard && utterances.is_empty() && presets.is_empty() && rules.is_empty() {
             self.error(place.clone(), "a guard needs `utterances`, a `description` or `when` to match by");
         }
         if route.sticky && !route.guard && route.reply.is_some() {
@@ -72,11 +72,14 @@ impl Resolver<'_, '_> {
         if on_error == Some(id) {
             self.error(place.key("on_error"), "name another route");
         }
+        let finds_private_data = route.guard && rules.iter().any(|rule| rule.contains.is_some());
         Route {
+            is_sealed: finds_private_data && route.fallback.as_ref().is_some_and(Vec::is_empty),
             on_error,
             description,
             name: name.into(),
             utterances: utterances.into_iter().collect(),
+            presets,
             min_confidence: route.min_confidence,
             rules,
             guard: route.guard,
@@ -91,11 +94,8 @@ impl Resolver<'_, '_> {
                 || format!("unknown preset. {}", did_you_mean(name, PRESETS.iter().map(|preset| preset.name)));
             PRESETS.iter().find(|preset| preset.name == name).ok_or_else(unknown)
         };
-        names
-            .into_iter()
-            .flat_map(OneOrMany::into_vec)
-            .filter_map(|name| self.accept(place.clone(), find(&name)))
-            .collect()
+        let names: IndexSet<String> = names.into_iter().flat_map(OneOrMany::into_vec).collect();
+        names.iter().filter_map(|name| self.accept(place.clone(), find(name))).collect()
     }
 
     fn utterances(&mut self, place: &Place, name: &str, route: &mut file::Route) -> IndexSet<String> {
@@ -137,7 +137,7 @@ impl Resolver<'_, '_> {
     fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId) {
         let rescuers: BTreeSet<RouteId> = routes.iter().filter_map(|route| route.on_error).collect();
         for (id, route) in routes.iter().enumerate().filter(|(id, _)| *id != default && !rescuers.contains(id)) {
-            if route.utterances.is_empty() && route.rules.is_empty() {
+            if !route.has_examples() && route.rules.is_empty() {
                 let message = format!(
                     "nothing but a pin leads to `{0}`. Give it `utterances`, a `preset`, a `description` or `when`. If a \
                      pin is all that is meant, say so with `when: {{model: route/{0}}}`",
@@ -148,13 +148,29 @@ impl Resolver<'_, '_> {
         }
     }
 
+    fn warn_of_leaks(&mut self, routes: &[Route]) {
+        for (id, route) in routes.iter().enumerate() {
+            let finds_private_data = route.guard && route.rules.iter().any(|rule| rule.contains.is_some());
+            if let Some([_, fallback, ..]) = route.model().filter(|_| finds_private_data).map(|it| &it.backends[..]) {
+                let message = format!(
+                    "what this guard finds can reach the fallback `{}`. `fallback: []` keeps it on one backend",
+                    fallback.name
+                );
+                self.diagnostics.warn(Place::top("routes").item(id), message);
+            }
+        }
+    }
+
     fn warn_of_shared_utterances(&mut self, routes: &[Route]) {
         let mut owners: HashMap<String, RouteId> = HashMap::new();
         for (id, route) in routes.iter().enumerate() {
-            let mut shared = route.utterances.iter().filter_map(|text| {
-                let owner = *owners.entry(text.to_lowercase()).or_insert(id);
-                (owner != id).then_some((text, owner))
-            });
+            let own = route.utterances.iter();
+            // One of a preset's utterances stands for all.
+            let mut shared =
+                own.chain(route.presets.iter().filter_map(|preset| preset.utterances().first())).filter_map(|text| {
+                    let owner = *owners.entry(text.to_lowercase()).or_insert(id);
+                    (owner != id).then_some((text, owner))
+                });
             if let Some((text, owner)) = shared.next() {
                 let more = match shared.count() {
                     0 => String::new(),

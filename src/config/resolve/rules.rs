@@ -4,7 +4,7 @@ use globset::{Glob, GlobSet};
 use regex::Regex;
 
 use super::{Place, Resolver, file, look_up, values};
-use crate::config::{Rule, file::OneOrMany, rule::Keywords};
+use crate::config::{Rule, Scope, file::OneOrMany, rule::Keywords};
 
 impl Resolver<'_, '_> {
     pub(super) fn rules(&mut self, place: &Place, when: OneOrMany<file::When>) -> Vec<Rule> {
@@ -17,19 +17,25 @@ impl Resolver<'_, '_> {
     }
 
     fn rule(&mut self, place: &Place, when: file::When) -> Rule {
-        let reads_text = when.keywords.is_some() || when.regex.is_some();
+        let reads_words = when.keywords.is_some() || when.regex.is_some();
+        let reads_text = reads_words || when.contains.is_some();
         let flags = when.has_images.or(when.has_tools).is_some() || when.min_tokens.or(when.max_tokens).is_some();
         let reads_headers = !when.headers.is_empty() || !when.header_regex.is_empty();
         if !(reads_text || flags || reads_headers || when.model.is_some() || when.key.is_some() || when.api.is_some()) {
             self.error(place.clone(), "this block has no condition, so it would match every request");
         } else if when.scope.is_some() && !reads_text {
-            self.error(place.key("scope"), "this applies only with `keywords` or `regex`");
+            self.error(place.key("scope"), "this applies only with `keywords`, `regex` or `contains`");
         }
         if when.min_tokens.zip(when.max_tokens).is_some_and(|(least, most)| least > most) {
             self.error(place.key("min_tokens"), "this is above `max_tokens`, so the block can never match");
         }
-        let keywords = self.entries(place.key("keywords"), when.keywords).map(Keywords::new);
+        let keywords = self.entries(place.key("keywords"), when.keywords);
         let patterns = self.entries(place.key("regex"), when.regex).unwrap_or_default();
+        let is_accented = keywords.iter().flatten().chain(&patterns).any(|entry| !entry.is_ascii());
+        let contains = when.contains.map(|kinds| (kinds.into_vec(), when.scope.unwrap_or(Scope::All)));
+        if contains.as_ref().is_some_and(|(kinds, _)| kinds.is_empty()) {
+            self.error(place.key("contains"), "list at least one entry");
+        }
         let models = self.entries(place.key("model"), when.model).map(|globs| {
             globs.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>().and_then(GlobSet::new)
         });
@@ -52,9 +58,16 @@ impl Resolver<'_, '_> {
             header_patterns,
             apis: when.api.map(OneOrMany::into_vec),
             keys,
-            keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), keywords)),
+            keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), Keywords::new(keywords))),
             patterns: patterns.iter().filter_map(|pattern| self.accept(place.key("regex"), regex(pattern))).collect(),
-            scope: when.scope.unwrap_or_default(),
+            scope: contains
+                .as_ref()
+                .filter(|_| !reads_words)
+                .map(|(_, scope)| *scope)
+                .or(when.scope)
+                .unwrap_or_default(),
+            is_accented,
+            contains,
             models: models.and_then(|models| self.accept(place.key("model"), models)),
             has_images: when.has_images,
             has_tools: when.has_tools,

@@ -32,7 +32,7 @@ impl Decider<'_> {
         let listed = shortlist.iter().map(|id| {
             let route = &routes[*id];
             let like =
-                || route.utterances.first().map(|text| format!("Requests such as {}.", json!(abridged(text, 200))));
+                || route.examples().next().map(|text| format!("Requests such as {}.", json!(abridged(text, 200))));
             let mut line =
                 format!("\n- {}: {}", route.name, route.description.clone().or_else(like).unwrap_or_default());
             if judge.plan && !route.tools().is_empty() {
@@ -68,7 +68,7 @@ impl Decider<'_> {
                     .find(|(role, _)| *role == message.role)?
                     .1;
                 let text = Some(message.text()).filter(|text| !text.is_empty())?;
-                Some(json!({"role": role, "text": abridged(&self.without_ignored(&text), MAX_EARLIER_BYTES)}))
+                Some(json!({"role": role, "text": abridged(&self.request_in(&text), MAX_EARLIER_BYTES)}))
             });
         let mut conversation: Vec<Value> = earlier.take(judge.history).collect();
         conversation.reverse();
@@ -77,7 +77,7 @@ impl Decider<'_> {
             "similar_requests": examples.collect::<Vec<_>>(),
             "user_profile": profile.map(|profile| profile.value()),
             "conversation": conversation,
-            "latest_message": abridged(&self.without_ignored(text), MAX_MESSAGE_BYTES),
+            "latest_message": abridged(&self.request_in(text), MAX_MESSAGE_BYTES),
         });
         let messages = vec![Message::system(&system), Message::user(&data.to_string())];
         // The client's model name is left out where it is not needed, so that it does not split the cache.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use futures::future::{Either, select};
 
-use super::{Decider, Decision, Intent, Stage, Target, context::FOLLOWS};
+use super::{Decider, Decision, Intent, Stage, Target};
 use crate::config::{Judge, RouteId};
 pub use clarify::asked_before;
 pub use client::JudgeClient;
@@ -55,7 +55,7 @@ impl Decider<'_> {
         // The turn that this follows may have been the judge's, which the local stages cannot see.
         let is_lost_follow_up = local.stage == Stage::Default
             && self.has_history()
-            && local.scores.as_ref().is_some_and(|scores| scores.follow_up > FOLLOWS);
+            && local.scores.as_ref().is_some_and(|scores| scores.follow_up > self.constants().reading.follows);
         local.confidence < judge.unsure_below || is_lost_follow_up
     }
 
@@ -74,8 +74,7 @@ impl Decider<'_> {
             .collect::<Vec<_>>()
             .into_iter();
         // Nothing local can vouch for these, so a few places are theirs.
-        let described =
-            (0..routes.len()).filter(|id| routes[*id].utterances.is_empty() && routes[*id].description.is_some());
+        let described = (0..routes.len()).filter(|id| !routes[*id].has_examples() && routes[*id].description.is_some());
         let first = offered.chain(local.route()).chain(local.intents.iter().map(|intent| intent.route)).chain(earlier);
         let ranked = first
             .chain(scored.clone().take(MAX_SHORTLIST / 2))

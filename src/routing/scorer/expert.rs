@@ -6,24 +6,24 @@ use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
 
 use super::cholesky;
-use crate::similarity::{
-    CompactRows, Wording,
-    matrix::{Rows, product},
+use crate::{
+    routing::constants::ForTopics,
+    similarity::{
+        CompactRows, Wording,
+        matrix::{Rows, product},
+    },
 };
-
-/// How quickly likeness of meaning falls with the angle between two vectors.
-const SHARPNESS: f32 = 2.5;
-const WORDING_WEIGHT: f32 = 0.5;
-const RIDGE: f32 = 0.1;
 
 /// Texts with their vectors and their classes.
 pub struct Sample<'a> {
     pub texts: &'a [&'a str],
     pub vectors: &'a Rows,
     pub classes: &'a [usize],
+    pub constants: &'a ForTopics,
 }
 
 pub struct Expert {
+    constants: ForTopics,
     /// Positions in the sample.
     members: Vec<usize>,
     wording: Arc<Wording>,
@@ -59,8 +59,13 @@ impl Expert {
         // These extra columns are solved into the inverse's own, whose diagonal is all that leaving one out takes.
         tested.iter().enumerate().for_each(|(test, row)| targets.row_mut(*row)[classes.len() + test] = 1.0);
         for (row, member) in members.iter().enumerate() {
-            to_kernel(&mut system.row_mut(row)[..=row], &wording.similarities(sample.texts[*member]));
-            system.row_mut(row)[row] += RIDGE;
+            let kernel = kernel(
+                system.row(row)[..=row].iter().copied(),
+                &wording.similarities(sample.texts[*member]),
+                sample.constants,
+            );
+            system.row_mut(row)[..=row].copy_from_slice(&kernel);
+            system.row_mut(row)[row] += sample.constants.ridge;
             if let Ok(column) = classes.binary_search(&sample.classes[*member]) {
                 targets.row_mut(row)[column] = 1.0;
             }
@@ -76,21 +81,29 @@ impl Expert {
             outputs.collect::<Vec<_>>()
         });
         let left_out = Rows::collect(classes.len(), left_out);
-        Ok((Self { weights: CompactRows::collect(members.len(), columns), members, wording, classes }, left_out))
+        let (weights, constants) = (CompactRows::collect(members.len(), columns), *sample.constants);
+        Ok((Self { constants, weights, members, wording, classes }, left_out))
     }
 
-    /// About 1 for the text's own class and 0 for the others. `cosines` are with the whole sample.
-    pub fn predict(&self, text: &str, cosines: &[f32], class_count: usize) -> Vec<f32> {
-        let mut kernel: Vec<f32> = self.members.iter().map(|member| cosines[*member]).collect();
-        to_kernel(&mut kernel, &self.wording.similarities(text));
+    /// About 1 for the text's own class and 0 for the others, and the share of its wording that the members have.
+    /// `cosines` are with the whole sample.
+    pub fn predict(&self, text: &str, cosines: &[f32], class_count: usize) -> (Vec<f32>, f32) {
+        let (wording, coverage) = self.wording.compare(text);
+        let kernel = kernel(self.members.iter().map(|member| cosines[*member]), &wording, &self.constants);
         let mut outputs = vec![0.0; class_count];
         self.classes.iter().zip(self.weights.times(&kernel)).for_each(|(class, output)| outputs[*class] = output);
-        outputs
+        (outputs, coverage)
     }
 }
 
-fn to_kernel(cosines: &mut [f32], wording: &[f32]) {
-    cosines.iter_mut().for_each(|value| *value = SHARPNESS * (*value - 1.0));
-    Exp {}.map_mut(cosines);
-    cosines.iter_mut().zip(wording).for_each(|(value, wording)| *value += WORDING_WEIGHT * wording);
+fn kernel(cosines: impl Iterator<Item = f32>, wording: &[f32], constants: &ForTopics) -> Vec<f32> {
+    let mut kernel = exponentiate(cosines.map(|cosine| constants.sharpness * (cosine - 1.0)));
+    kernel.iter_mut().zip(wording).for_each(|(value, wording)| *value += constants.wording * wording);
+    kernel
+}
+
+pub fn exponentiate(values: impl Iterator<Item = f32>) -> Vec<f32> {
+    let mut values: Vec<f32> = values.collect();
+    Exp {}.map_mut(&mut values);
+    values
 }

@@ -31,10 +31,9 @@ impl Scorer {
                 .collect();
             shown.sort_by_key(|example| turns[*example]);
             shown.truncate(MAX_POINTS);
-            let places =
-                embed(&Rows::collect(self.dimensions(), shown.iter().map(|example| self.vectors.row(*example))));
+            let places = embed(&Rows::collect(self.dimensions(), shown.iter().map(|example| self.vector_of(*example))));
             let points = shown.into_iter().zip(places).map(|(example, place)| {
-                let cosines = self.vectors.times(&self.vectors.row(example));
+                let cosines = self.cosines(&self.vector_of(example));
                 let nearest = (0..self.examples.len())
                     .filter(|other| *other != example)
                     .max_by(|a, b| cosines[*a].total_cmp(&cosines[*b]));

@@ -1,38 +1,38 @@
-//! A classifier fitted to the routes' utterances. `docs/routing.md` explains the method.
+//! Scores a text against the routes' utterances, presets and guards. `docs/routing.md` explains the method.
 
 mod cells;
 mod cholesky;
+mod corrections;
 mod expert;
+mod kinds;
 mod map;
+mod presets;
 mod profile;
 mod quick;
+mod reference;
 mod scores;
+mod shape;
+mod topics;
 
-use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
 use rten::ThreadPool;
 
+use super::{constants::Constants, windows};
 use crate::{
-    config::RouteId,
+    config::{Config, RouteId},
     encoder::{Encoder, Vector},
-    similarity::{
-        CompactRows,
-        matrix::{Rows, largest, normalised, sum},
-    },
+    similarity::matrix::{Rows, largest},
 };
-use expert::{Expert, Sample};
+pub use corrections::{Corrections, Lesson};
+pub use kinds::Kinds;
 pub use map::Point;
-use profile::Profiles;
+use presets::Presets;
+pub use reference::Reference;
+use reference::{REQUESTS, closest};
 pub use scores::{Candidate, Scores, probability};
+use topics::{Probe, Topics};
 
-/// Everyday requests on all kinds of topic. They show the scorer what "none of these" looks like.
-const BACKGROUND: &str = include_str!("background.txt");
-const FOLLOW_UPS: &str = include_str!("follow_ups.txt");
-
-const CENTROID_WEIGHT: f32 = 0.3;
-/// The weight of a text's opening words on a broad route, where they name the task.
-const OPENING_WEIGHT: f32 = 0.5;
 const KEPT_NEAREST: usize = 16;
 
 #[derive(Clone, PartialEq)]
@@ -47,156 +47,188 @@ pub struct Example {
 #[derive(Clone, Copy)]
 pub struct Encoded<'a>(pub &'a str, pub &'a [f32]);
 
-pub struct Scorer {
+/// All that a scorer is fitted to.
+pub struct Material {
+    /// The routes' own utterances and the learned examples.
     pub examples: Vec<Example>,
-    /// The mean of the background. Measured from here, unrelated texts are at right angles under any encoder.
-    origin: Vec<f32>,
-    /// The examples, then the background that belongs to no route.
-    vectors: CompactRows,
-    follow_ups: CompactRows,
-    /// Each class's route.
-    routes: Vec<RouteId>,
-    profiles: Profiles,
-    broad: BTreeSet<RouteId>,
-    experts: Vec<Expert>,
-    /// Each example's expert.
-    homes: Vec<usize>,
-    quick: Option<quick::Quick>,
-    map: std::sync::OnceLock<Vec<Point>>,
+    pub vectors: Vec<Vector>,
+    pub corrections: Corrections,
+    pub reference: Reference,
+    /// `None` if no route has a preset.
+    pub kinds: Option<Arc<Kinds>>,
+    pub constants: Constants,
+}
+
+pub struct Scorer {
+    pub constants: Constants,
+    /// Those of the material, then the utterances of the routes' presets.
+    pub examples: Vec<Example>,
+    /// How many of them are the material's.
+    own: usize,
+    pub corrections: Corrections,
+    reference: Reference,
+    topics: Option<Topics>,
+    /// Fitted to the guards' examples alone, so that no edit to another route moves them.
+    guards: Option<Topics>,
+    presets: Option<Presets>,
+    roles: Vec<Role>,
+    map: OnceLock<Vec<Point>>,
+}
+
+/// What a fit depends on of a route, besides its examples.
+#[derive(PartialEq)]
+struct Role {
+    is_guard: bool,
+    is_default: bool,
+    /// It blocks, or gives a fixed reply in place of an answer.
+    is_cautious: bool,
+    presets: Vec<&'static str>,
+}
+
+fn roles_in(config: &Config) -> Vec<Role> {
+    let roles = config.routes.iter().enumerate().map(|(id, route)| Role {
+        is_guard: route.guard,
+        is_cautious: config.withholds_an_answer(id),
+        is_default: id == config.routing.default,
+        presets: route.presets.iter().map(|preset| preset.name).collect(),
+    });
+    roles.collect()
+}
+
+/// On one thread, so that a refit leaves the other cores to requests.
+pub fn on_one_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    ThreadPool::with_num_threads(1).run(work)
 }
 
 impl Scorer {
-    /// The texts whose vectors `fit` needs, in order.
-    pub fn texts(examples: &[Example]) -> impl Iterator<Item = &str> {
-        examples.iter().map(|example| example.text.as_str()).chain(BACKGROUND.lines()).chain(FOLLOW_UPS.lines())
-    }
-
-    pub fn fit(examples: Vec<Example>, vectors: &[Vector], encoder: &Encoder) -> Result<Self, String> {
-        // One thread, so that a refit leaves the other cores to requests.
-        ThreadPool::with_num_threads(1).run(|| Self::fit_here(examples, vectors, encoder))
-    }
-
-    fn fit_here(examples: Vec<Example>, vectors: &[Vector], encoder: &Encoder) -> Result<Self, String> {
-        let width = vectors.first().map_or(0, |vector| vector.len());
-        if vectors.iter().any(|vector| vector.len() != width) {
-            return Err("the stored vectors differ in length from the encoder's. Use a new store".into());
-        }
-        let (own, reference) = vectors.split_at(examples.len());
-        let (background, follow_ups) = reference.split_at(BACKGROUND.lines().count());
-        let mut origin = sum(width, background.iter().map(|vector| &**vector));
-        origin.iter_mut().for_each(|value| *value /= background.len() as f32);
-        let centre_all =
-            |vectors: &[Vector]| Rows::collect(width, vectors.iter().map(|vector| centred(vector, &origin)));
-        let (mut vectors, background, follow_ups) = (centre_all(own), centre_all(background), centre_all(follow_ups));
-
-        let mut members: IndexMap<RouteId, Vec<usize>> = IndexMap::new();
-        examples.iter().enumerate().for_each(|(row, example)| members.entry(example.route).or_default().push(row));
-        let mut classes: Vec<_> = examples.iter().filter_map(|example| members.get_index_of(&example.route)).collect();
-        let (routes, members): (Vec<_>, Vec<_>) = members.into_iter().unzip();
-        let profiles = Profiles::new(&vectors, &members);
-
-        let unrelated =
-            BACKGROUND.lines().zip(background.iter()).filter(|(_, vector)| is_unrelated(vector, &vectors, &profiles));
-        let mut texts: Vec<&str> = examples.iter().map(|example| example.text.as_str()).collect();
-        for (text, vector) in unrelated.collect::<Vec<_>>() {
-            texts.push(text);
-            classes.push(routes.len());
-            vectors.values.extend_from_slice(vector);
-        }
-        let sample = Sample { texts: &texts, vectors: &vectors, classes: &classes };
-        let (mut experts, mut homes) = (Vec::new(), vec![0; examples.len()]);
-        for cell in cells::divide(&vectors, examples.len())? {
-            cell.own.iter().for_each(|example| homes[*example] = experts.len());
-            experts.push(Expert::fit(&sample, cell.members.into_iter().chain(examples.len()..texts.len()).collect())?);
-            // The allocator would otherwise still hold this fit's matrices during the next.
-            mimalloc::collect(true);
-        }
-        // With more examples than one expert takes, comparing with them all would save little.
-        let quick =
-            (experts.len() == 1).then(|| quick::Quick::fit(&experts[0], &sample, routes.len(), encoder)).flatten();
-        let broad = routes.iter().zip(&profiles.each).filter(|(_, profile)| profile.breadth > 0.0);
+    pub fn fit(material: Material, config: &Config, encoder: &Encoder) -> Result<Self, String> {
+        let Material { mut examples, vectors, corrections, reference, kinds, constants } = material;
+        let roles = roles_in(config);
+        let topics_of = |is_member: &dyn Fn(&Role) -> bool, quick_with| {
+            let members = examples.iter().zip(&vectors).filter(|(example, _)| is_member(&roles[example.route]));
+            let (members, vectors): (Vec<&Example>, Vec<&Vector>) = members.unzip();
+            let vectors = Rows::collect(reference.dimensions(), vectors.iter().map(|it| reference.centred(it)));
+            let fit = || Topics::fit(&members, vectors, &roles, &reference, quick_with, &constants);
+            (!members.is_empty()).then(fit).transpose()
+        };
+        // Presets may dispute a match, and they need the transformer.
+        let topics = topics_of(&|_| true, Some(encoder).filter(|_| kinds.is_none()))?;
+        let guards = topics_of(&|role| role.is_guard, None)?;
+        let (own, presets) = (examples.len(), kinds.map(|kinds| Presets::new(kinds, config)));
+        examples.extend(Presets::examples(config));
         Ok(Self {
-            broad: broad.map(|(route, _)| *route).collect(),
-            quick,
+            constants,
             examples,
-            origin,
-            vectors: CompactRows::collect(width, vectors.iter()),
-            follow_ups: CompactRows::collect(width, follow_ups.iter()),
-            routes,
-            profiles,
-            experts,
-            homes,
-            map: Default::default(),
+            own,
+            corrections,
+            reference,
+            topics,
+            guards,
+            presets,
+            roles,
+            map: OnceLock::new(),
         })
     }
 
+    /// Whether a fit would give this scorer again.
+    pub fn is_fit_of(&self, material: &Material, config: &Config) -> bool {
+        self.examples[..self.own] == material.examples
+            && (&self.corrections, self.constants) == (&material.corrections, material.constants)
+            && self.roles == roles_in(config)
+    }
+
+    pub fn kinds(&self) -> Option<&Arc<Kinds>> {
+        self.presets.as_ref().map(|presets| &presets.kinds)
+    }
+
+    pub fn has_topics(&self) -> bool {
+        self.topics.is_some()
+    }
+
     pub fn dimensions(&self) -> usize {
-        self.origin.len()
+        self.reference.dimensions()
     }
 
     /// Whether `score` has a use for a text's opening words.
     pub fn reads_openings(&self) -> bool {
-        !self.broad.is_empty()
+        self.topics.iter().chain(&self.guards).any(Topics::has_broad_routes)
     }
 
-    /// Whether the route is about a kind of task, and not one topic.
+    /// Whether the route's own utterances are about a kind of task, and not one topic.
     pub fn is_broad(&self, route: RouteId) -> bool {
-        self.broad.contains(&route)
+        self.topics.as_ref().is_some_and(|topics| topics.is_broad(route))
     }
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
-        self.profiles.too_alike().into_iter().map(|(first, second)| (self.routes[first], self.routes[second]))
+        self.topics.iter().flat_map(Topics::too_alike)
     }
 
-    pub fn score(&self, text: Encoded, opening: Option<Encoded>) -> Scores {
-        let (whole, opening) = (self.measure(text), opening.map(|opening| self.measure(opening)));
-        let opening = opening.as_ref().unwrap_or(&whole);
-        // More routes leave less room between them, so the same lead means more.
-        let steepness = 10.0 + (self.routes.len() as f32).ln();
-        let fits = self.profiles.each.iter().enumerate().map(|(class, profile)| {
-            let blend = |whole: f32, opening: f32| whole + OPENING_WEIGHT * profile.breadth * (opening - whole);
-            let output = |class: usize| blend(whole.outputs[class], opening.outputs[class]);
-            let closeness = blend(whole.closeness[class], opening.closeness[class]);
-            scores::Fit {
-                route: self.routes[class],
-                rank: steepness * (output(class) + CENTROID_WEIGHT * closeness),
-                evidence: profile.evidence(output(class), closeness, output(self.routes.len())),
-                closeness,
-            }
+    pub fn has_quick_stage(&self) -> bool {
+        self.topics.as_ref().is_some_and(|topics| topics.quick.is_some())
+    }
+
+    /// `None` unless one route is clearly ahead.
+    pub fn score_quickly(&self, text: &str, encoder: &Encoder) -> Option<Scores> {
+        let topics = self.topics.as_ref()?;
+        let (fits, cosines) =
+            topics.quick.as_ref()?.score(text, encoder).filter(|it| !topics.is_sparse(it.0[0].route))?;
+        Some(Scores { topics: fits, nearest: nearest(&cosines), trust: 1.0, ..Scores::default() }.ranked())
+    }
+
+    /// The vector is that of the text's excerpt.
+    pub fn score(&self, Encoded(text, vector): Encoded, opening: Option<Encoded>, encoder: &Encoder) -> Scores {
+        let (reference, caution) = (&self.reference, &self.constants.caution);
+        let (vector, opening) = (reference.centred(vector), opening.map(|it| (it.0, reference.centred(it.1))));
+        let stock = reference.stock.each_ref().map(|rows| closest(rows, &vector));
+        let probe = Probe { text, vector: &vector, stock };
+        let score_with = |topics: &Topics| {
+            let whole = topics.measure(probe.text, probe.vector);
+            let opening = opening.as_ref().map(|(text, vector)| topics.measure(text, vector));
+            (topics.fits(&probe, &whole, opening.as_ref(), reference), whole)
+        };
+        let mut scores = Scores { rivalry: self.constants.reading.preset_rivalry, ..Scores::default() };
+        let (mut cosines, mut coverage, mut familiarity) = (vec![-1.0; self.own], 0.0, largest(stock.map(|it| it.1)));
+        if let Some((fits, measures)) = self.topics.as_ref().filter(|_| windows::is_window(text)).map(score_with) {
+            (scores.topics, cosines, coverage) = (fits, measures.cosines, measures.coverage);
+            scores.topics.retain(|fit| !self.roles[fit.route].is_guard);
+            let is_excused = nearest(&cosines).first().is_some_and(|(example, cosine)| {
+                *cosine >= caution.excusing && !self.roles[self.examples[*example].route].is_guard
+            });
+            scores.guards = self.guards.as_ref().filter(|_| !is_excused).map(|it| score_with(it).0).unwrap_or_default();
+        }
+        if let Some(presets) = &self.presets {
+            let guess = presets.kinds.guess(text, &vector, encoder);
+            let (shares, guards) = presets.share_out(&guess);
+            scores.presets = shares;
+            scores.guards.extend(guards);
+            cosines.extend(presets.rows.iter().map(|row| guess.cosines[*row]));
+            (coverage, familiarity) = (guess.coverage.max(coverage), familiarity.max(largest(guess.cosines)));
+        }
+        scores.nearest = nearest(&cosines);
+        let familiarity = familiarity.max(scores.nearest.first().map_or(0.0, |(_, cosine)| *cosine));
+        // All texts in a script that the encoder lacks get much the same vector, so only their wording tells.
+        let trust = if encoder.can_read(text) { familiarity / caution.familiar } else { coverage / caution.legible };
+        let (follow_up, everyday) = (reference.follow_up(&vector), stock[REQUESTS].1);
+        Scores { trust: trust.clamp(0.0, 1.0), follow_up, everyday, vector, ..scores }.ranked()
+    }
+
+    /// The centred vector of an example.
+    fn vector_of(&self, example: usize) -> Vec<f32> {
+        let of_preset = || {
+            let presets = self.presets.as_ref()?;
+            Some(presets.kinds.vectors.row(presets.rows[example.checked_sub(self.own)?]))
+        };
+        of_preset().or_else(|| self.topics.as_ref().map(|topics| topics.vectors.row(example))).unwrap_or_default()
+    }
+
+    /// With each example.
+    fn cosines(&self, vector: &[f32]) -> Vec<f32> {
+        let of_presets = self.presets.iter().flat_map(|presets| {
+            let all = presets.kinds.vectors.times(vector);
+            presets.rows.iter().map(move |row| all[*row])
         });
-        let mut fits: Vec<_> = fits.collect();
-        fits.sort_by(|a, b| b.rank.total_cmp(&a.rank));
-        let follow_up = largest(self.follow_ups.times(&whole.vector));
-        Scores::new(whole.vector, fits, whole.nearest, follow_up)
+        self.topics.iter().flat_map(|topics| topics.cosines(vector)).chain(of_presets).collect()
     }
-
-    fn measure(&self, Encoded(text, vector): Encoded) -> Measures {
-        let vector = centred(vector, &self.origin);
-        let cosines = self.vectors.times(&vector);
-        let nearest = nearest(&cosines[..self.examples.len()]);
-        let expert = &self.experts[nearest.first().map_or(0, |(example, _)| self.homes[*example])];
-        let outputs = expert.predict(text, &cosines, self.routes.len() + 1);
-        Measures { outputs, closeness: self.profiles.centroids.times(&vector), vector, nearest }
-    }
-}
-
-struct Measures {
-    vector: Vec<f32>,
-    /// One for each route, and a last one for the background.
-    outputs: Vec<f32>,
-    closeness: Vec<f32>,
-    nearest: Vec<(usize, f32)>,
-}
-
-fn centred(vector: &[f32], origin: &[f32]) -> Vec<f32> {
-    normalised(vector.iter().zip(origin).map(|(value, origin)| value - origin).collect())
-}
-
-/// A background text that some route might want must not be taught as a miss.
-fn is_unrelated(vector: &[f32], examples: &Rows, profiles: &Profiles) -> bool {
-    let mut closeness = profiles.centroids.times(vector).into_iter().zip(&profiles.each);
-    closeness.all(|(cosine, profile)| cosine < (0.65 * profile.expected).max(0.2))
-        && largest(examples.times(vector)) < 0.55
 }
 
 fn nearest(cosines: &[f32]) -> Vec<(usize, f32)> {

@@ -1,9 +1,9 @@
 //! What each route's own utterances say about how close a real match will be.
 
-use crate::similarity::matrix::{Rows, dot, normalised, sum};
-
-/// The mean cosine within a typical route, which stands in where there are too few utterances to tell.
-const TYPICAL_COHESION: f32 = 0.4;
+use crate::{
+    routing::constants::ForTopics,
+    similarity::matrix::{Rows, dot, normalised, sum},
+};
 
 pub struct Profile {
     count: f32,
@@ -18,10 +18,12 @@ pub struct Profile {
 impl Profile {
     /// The log odds that a text belongs to the route and not to none, from the regression's outputs for the
     /// route and for the background, and the cosine with the centroid.
-    pub fn evidence(&self, output: f32, closeness: f32, background: f32) -> f32 {
-        // A broad route with many utterances is a little like everything, so it must also beat the background.
-        let doubt = 12.0 * (self.count / 40.0).min(1.0) * (background - 0.3).max(0.0);
-        0.1 + 5.65 * output + 11.5 * closeness - 9.2 * self.expected + self.breadth * (0.75 - doubt)
+    pub fn evidence(&self, output: f32, closeness: f32, background: f32, own: &ForTopics) -> f32 {
+        let doubt = own.broad_doubt * (self.count / 40.0).min(1.0) * (background - 0.3).max(0.0);
+        own.evidence_base + own.evidence_output * output + own.evidence_closeness * closeness
+            - own.evidence_expected * self.expected
+            - own.evidence_count * (self.count / 10.0).clamp(0.75, 6.0).ln()
+            + self.breadth * (own.evidence_broad - doubt)
     }
 }
 
@@ -34,7 +36,7 @@ pub struct Profiles {
 
 impl Profiles {
     /// `members` lists each class's rows.
-    pub fn new(vectors: &Rows, members: &[Vec<usize>]) -> Self {
+    pub fn new(vectors: &Rows, members: &[Vec<usize>], constants: &ForTopics) -> Self {
         let sums: Vec<_> =
             members.iter().map(|rows| sum(vectors.width, rows.iter().map(|row| vectors.row(*row)))).collect();
         let measured = sums.iter().zip(members).map(|(sum, rows)| {
@@ -43,7 +45,7 @@ impl Profiles {
         });
         let measured: Vec<(f32, f32)> = measured.collect();
         let (total, weight) =
-            measured.iter().fold((TYPICAL_COHESION * 3.0, 3.0), |(total, weight), (count, cohesion)| {
+            measured.iter().fold((constants.typical_cohesion * 3.0, 3.0), |(total, weight), (count, cohesion)| {
                 let own = (count - 1.0).min(10.0);
                 (total + own * cohesion, weight + own)
             });
@@ -53,7 +55,7 @@ impl Profiles {
                 count: *count,
                 cohesion,
                 expected: cohesion * count / (count + count * (count - 1.0) * cohesion).sqrt(),
-                breadth: ((0.3 - cohesion) / 0.1).clamp(0.0, 1.0),
+                breadth: ((constants.broad_below - cohesion) / 0.1).clamp(0.0, 1.0),
             }
         });
         Self {

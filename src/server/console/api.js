@@ -13,7 +13,7 @@
  * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
  *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
  * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, routes: string[],
- *   backends: {name: string, model: ?string, replicas: {origin: string, state: string}[]}[],
+ *   encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string}[]}[],
  *   mcp_servers: {name: string, connected: boolean, tools: number}[], tool_calls: Record<string, Record<string, number>>,
  *   knowledge: Record<string, {ready: boolean, documents: number, pending: number, error: ?string,
  *     skipped: {source: string, reason: string}[]}>}} Status

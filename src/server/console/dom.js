@@ -104,14 +104,14 @@ export function button(label, act) {
 }
 
 /**
- * Buttons that each teach a route for this text. With many routes, the likeliest get one and the rest a list.
- * @param {string} text @param {string} current @param {string[]} likely
+ * Buttons that each teach a route for this message. With many routes, the likeliest get one and the rest a list.
+ * @param {{text: string} | {request_id: string}} message @param {string} current @param {string[]} likely
  */
-export function corrector(text, current, likely) {
+export function corrector(message, current, likely) {
   /** @param {string} route */
   const teach = async (route) => {
-    await call("POST", "examples", { text, route });
-    announce(`Learned: this belongs to ${route}.`);
+    const { effect } = await call("POST", "examples", { ...message, route });
+    announce(effect.message);
   };
   const others = [...new Set([...likely, ...routeNames])].filter((route) => route !== current);
   const direct = others.length <= 6 ? others : others.filter((route) => likely.includes(route)).slice(0, 3);

@@ -75,6 +75,7 @@ function health(status) {
   const reloaded = reload ? `last reload at ${new Date(reload.time * 1000).toLocaleTimeString()}` : "not reloaded since the start";
   return [
     line("Config", `version ${status.config_version}, ${reloaded}`, reload?.error ? "edit refused" : "in use", !reload?.error, reload?.error ?? ""),
+    ...(status.encoder_warning ? [line("Encoder", "matches by meaning", "cannot read much of the traffic", false, status.encoder_warning)] : []),
     ...status.backends.flatMap(({ name, model, replicas }) => replicas.map(({ origin, state }) => line(name, `${model ?? "any model"} at ${origin}`, state, state === "up"))),
     ...status.mcp_servers.map(({ name, connected, tools }) => line(name, `MCP server, ${counted(tools, "tool")}`, connected ? "connected" : "down", connected)),
     ...Object.entries(status.tool_calls).map(([name, outcomes]) => {

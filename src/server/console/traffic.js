@@ -82,7 +82,7 @@ function row(entry) {
       make("span", "quiet grow number", facts.join(" · ")),
     ),
     entry.text && make("p", "", entry.text.length > 300 ? `${entry.text.slice(0, 300)}…` : entry.text),
-    make("div", "row", make("span", "quiet grow", entry.reason), entry.text && corrector(entry.text, entry.route, [])),
+    make("div", "row", make("span", "quiet grow", entry.reason), entry.text && corrector({ request_id: entry.id }, entry.route, [])),
     calls(entry),
   );
 }

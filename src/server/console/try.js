@@ -49,7 +49,7 @@ function explain(decision, text) {
       make("div", "row", verdict, make("span", "quiet", `${percent(decision.confidence)} sure${backend ? `, to ${backend}` : ""}`)),
       make("p", "", decision.reason),
       make("ol", "row", ...stages),
-      corrector(text, route, candidates.map((candidate) => candidate.route)),
+      corrector({ text }, route, candidates.map((candidate) => candidate.route)),
     ),
     judged.length > 0 && card("The judge", ...judged.map((line) => make("p", "prose", line))),
     intents.length > 1 && card("Parts", ...intents.map((part) => make("div", "row", named(part.route), make("span", "grow", part.text)))),

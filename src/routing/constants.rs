@@ -1,0 +1,124 @@
+//! Every number that matching by meaning depends on. `make bench-constants` fits them, and rewrites this file.
+//!
+//! Evidence is in log odds, likeness is a cosine, and an output is about 1 for a text's own class and 0 for others.
+
+use serde::Deserialize;
+
+macro_rules! constants {
+    ($($(#[$about:meta])* $field:ident: $group:ident { $($(#[$doc:meta])* $name:ident = $value:literal,)* })*) => {
+        #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Constants {
+            $(pub $field: $group,)*
+        }
+        $(
+            $(#[$about])*
+            #[derive(Clone, Copy, PartialEq, Deserialize)]
+            #[serde(default, deny_unknown_fields)]
+            pub struct $group {
+                $($(#[$doc])* pub $name: f32,)*
+            }
+
+            impl Default for $group {
+                fn default() -> Self {
+                    Self { $($name: $value,)* }
+                }
+            }
+        )*
+    };
+}
+
+constants! {
+    /// The regression on the routes' own utterances.
+    topics: ForTopics {
+        /// How quickly likeness of meaning falls with the angle between two vectors.
+        sharpness = 2.5,
+        wording = 0.5,
+        ridge = 0.1,
+        /// A background text is taught as a miss only under this share of a route's expected closeness.
+        unrelated_share = 0.65,
+        /// A built-in text that is this like an utterance belongs to that route.
+        claimed = 0.65,
+        /// The mean likeness within a typical route, which stands in where there are too few utterances to tell.
+        typical_cohesion = 0.4,
+        /// A route with less cohesion than this is about a kind of task.
+        broad_below = 0.3,
+        /// The weight of a text's opening words on such a route, where they name the task.
+        opening = 0.5,
+        /// Turns outputs into log odds between routes.
+        steepness = 12.5,
+        centroid = 0.3,
+        evidence_base = 0.08,
+        evidence_output = 5.65,
+        evidence_closeness = 11.5,
+        evidence_expected = 9.2,
+        /// A route with more utterances is near more texts by chance.
+        evidence_count = 0.55,
+        evidence_broad = 0.75,
+        /// A broad route with many utterances is a little like everything, so it must also beat the background.
+        broad_doubt = 12.0,
+        /// What it costs that an everyday text is nearer than any of the route's utterances.
+        outdone = 5.0,
+        /// Only the part of its likeness above this counts.
+        outdone_floor = 0.4,
+        /// The same for small talk.
+        outdone_by_small_talk = 12.0,
+        /// Under this lead the transformer is right more often than the quick stage.
+        quick_lead = 0.25,
+        quick_evidence = 7.0,
+        quick_steepness = 15.0,
+    }
+    /// The regression on the presets.
+    kinds: ForKinds {
+        meaning = 2.0,
+        sharpness = 1.5,
+        tokens = 1.0,
+        wording = 2.5,
+        opening = 1.2,
+        /// How much of the likeness of two texts is lost if their shapes have nothing in common.
+        shape = 0.3,
+        shape_sharpness = 0.5,
+        ridge = 0.3,
+        steepness = 9.0,
+    }
+    /// How the readings of windows, clauses and turns are weighed.
+    reading: ForReading {
+        /// Scales the windows' penalties, except for guards.
+        window_penalty = 0.8,
+        /// Clauses are shorter than whole requests, and so show less evidence.
+        clause_allowance = 1.0,
+        /// The share of a rival preset's log odds that a route's own utterances must outweigh.
+        preset_rivalry = 0.4,
+        /// The evidence of a clear match, such as takes a conversation off a sticky route.
+        clear = 2.0,
+        /// By how much evidence a new topic must beat the conversation's route.
+        switch_margin = 4.0,
+        /// A message stays if its likeness to the conversation and to typical follow-ups adds up to this.
+        follows = 0.345,
+        /// The weight of its likeness to an everyday request, which speaks for an aside.
+        aside = 0.2,
+    }
+    /// These say how careful the gateway is. No suite measures that, so they are chosen and not fitted.
+    caution: ForCaution {
+        /// The evidence that a guard with a backend needs. No other route competes with it.
+        guard = 0.5,
+        /// The evidence that a guard with a fixed reply needs.
+        block = 1.1,
+        /// The evidence that a fixed reply needs, where the default route would give a real answer.
+        fixed_reply = 1.0,
+        /// For the last two, what it costs that a built-in text is nearer than any of their utterances.
+        outdone = 12.0,
+        /// Such a text is theirs only at this share of their expected closeness.
+        typical = 1.0,
+        /// Another route's utterance excuses a text from a guard only if it is this like it.
+        excusing = 0.8,
+        /// A text is small talk, or a follow-up, if it is this like a built-in one.
+        stock_phrase = 0.7,
+        /// A correction that has no utterances beside it speaks for texts that are this like it.
+        corrected = 0.6,
+        /// Confidence falls for a text that is less like every example than this.
+        familiar = 0.3,
+        /// The same for the known share of its wording, where the encoder lacks its script.
+        legible = 0.25,
+    }
+}

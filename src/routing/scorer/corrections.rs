@@ -1,0 +1,63 @@
+//! What learned examples settle beside the regression: the very messages that were corrected, and long ones like them.
+//!
+//! No one part of a long message can be trusted to be its request. It may be a signature, or a template's opening.
+
+use std::collections::HashMap;
+
+use super::Scores;
+use crate::{config::RouteId, similarity::matrix::dot};
+
+/// How much of each end tells a message from others. The log keeps a little more.
+const END_BYTES: usize = 900;
+
+/// A long message, as the centred vectors of its windows.
+#[derive(PartialEq)]
+pub struct Lesson {
+    pub route: RouteId,
+    pub windows: Vec<Vec<f32>>,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Corrections {
+    exact: HashMap<blake3::Hash, RouteId>,
+    pub lessons: Vec<Lesson>,
+}
+
+impl Corrections {
+    pub fn add(&mut self, text: &str, route: RouteId) {
+        self.exact.insert(fingerprint(text), route);
+    }
+
+    /// The route that a person gave this very text.
+    pub fn of(&self, text: &str) -> Option<RouteId> {
+        (!self.exact.is_empty()).then(|| self.exact.get(&fingerprint(text)).copied())?
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = RouteId> {
+        self.exact.values().copied().chain(self.lessons.iter().map(|lesson| lesson.route))
+    }
+
+    /// Whether any lesson has a window that is at least so like the text.
+    pub fn resemble(&self, scores: &Scores, least: f32) -> bool {
+        self.lessons.iter().flat_map(|lesson| &lesson.windows).any(|window| dot(window, &scores.vector) >= least)
+    }
+
+    /// The route of the lesson whose every window the message has a like one for, with the lowest such likeness.
+    pub fn closest(&self, windows: &[impl AsRef<Scores>]) -> Option<(RouteId, f32)> {
+        let likeness = |own: &Vec<f32>| windows.iter().map(|it| dot(own, &it.as_ref().vector)).fold(0.0, f32::max);
+        let each = self.lessons.iter().map(|it| (it.route, it.windows.iter().map(likeness).fold(1.0, f32::min)));
+        each.max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+}
+
+/// The same for texts that differ only in case, in spacing, or in a middle that nothing reads.
+fn fingerprint(text: &str) -> blake3::Hash {
+    let (text, mut hasher) = (text.trim(), blake3::Hasher::new());
+    let (start, end) =
+        (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len().saturating_sub(END_BYTES)));
+    let parts = if start < end { [&text[..start], &text[end..]] } else { [text, ""] };
+    for word in parts.into_iter().flat_map(str::split_whitespace) {
+        hasher.update(word.to_lowercase().as_bytes()).update(b" ");
+    }
+    hasher.finalize()
+}

@@ -1,0 +1,91 @@
+//! The built-in texts that every message is also compared with. They are model-written.
+
+use std::sync::LazyLock;
+
+use crate::{
+    config::example_lines,
+    encoder::Vector,
+    similarity::{
+        CompactRows,
+        matrix::{Rows, largest, normalised, sum},
+    },
+};
+
+/// Requests on all kinds of topic. They show the regression on utterances what "none of these" looks like.
+pub static BACKGROUND: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("background.txt")));
+/// More of them, in many languages, that belong to no preset.
+pub static EVERYDAY: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("everyday.txt")));
+static PLEASANTRIES: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("small_talk.txt")));
+/// Customers' uses of the words that attacks on a prompt use. Only guards are compared with them.
+static NEAR_MISSES: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("harmless.txt")));
+pub static FOLLOW_UPS: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("follow_ups.txt")));
+
+pub struct Reference {
+    /// The mean of the background. Measured from here, unrelated texts are at right angles under any encoder.
+    origin: Vec<f32>,
+    pub background: Rows,
+    pub stock: Stock<CompactRows>,
+    follow_ups: CompactRows,
+}
+
+/// One for each of these lists.
+pub type Stock<T> = [T; 3];
+pub const REQUESTS: usize = 0;
+pub const SMALL_TALK: usize = 1;
+pub const HARMLESS: usize = 2;
+
+/// A row of built-in texts, and its cosine with a text.
+pub type Match = (usize, f32);
+
+impl Reference {
+    pub fn texts() -> impl Iterator<Item = &'static str> {
+        [&BACKGROUND, &EVERYDAY, &PLEASANTRIES, &NEAR_MISSES, &FOLLOW_UPS]
+            .into_iter()
+            .flat_map(|list| list.iter())
+            .map(String::as_str)
+    }
+
+    /// `vectors` are those of `texts`.
+    pub fn new(vectors: &[Vector]) -> Self {
+        let width = vectors.first().map_or(0, |vector| vector.len());
+        let origin = mean(width, &vectors[..BACKGROUND.len()]);
+        let (requests, rest) = vectors.split_at(BACKGROUND.len() + EVERYDAY.len());
+        let (small_talk, rest) = rest.split_at(PLEASANTRIES.len());
+        let (harmless, follow_ups) = rest.split_at(NEAR_MISSES.len());
+        let compact = |vectors: &[Vector]| CompactRows::collect(width, vectors.iter().map(|it| centred(it, &origin)));
+        Self {
+            background: Rows::collect(width, requests[..BACKGROUND.len()].iter().map(|it| centred(it, &origin))),
+            stock: [requests, small_talk, harmless].map(compact),
+            follow_ups: compact(follow_ups),
+            origin,
+        }
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.origin.len()
+    }
+
+    pub fn centred(&self, vector: &[f32]) -> Vec<f32> {
+        centred(vector, &self.origin)
+    }
+
+    pub fn small_talk_likeness(&self, vector: &[f32]) -> f32 {
+        largest(self.stock[SMALL_TALK].times(&self.centred(vector)))
+    }
+
+    pub fn follow_up(&self, centred: &[f32]) -> f32 {
+        largest(self.follow_ups.times(centred))
+    }
+}
+
+pub fn closest(rows: &CompactRows, centred: &[f32]) -> Match {
+    rows.times(centred).into_iter().enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+}
+
+pub fn mean(width: usize, vectors: &[Vector]) -> Vec<f32> {
+    sum(width, vectors.iter().map(|vector| &**vector)).iter().map(|total| total / vectors.len() as f32).collect()
+}
+
+pub fn centred(vector: &[f32], origin: &[f32]) -> Vec<f32> {
+    normalised(vector.iter().zip(origin).map(|(value, origin)| value - origin).collect())
+}

@@ -1,0 +1,129 @@
+//! Phone numbers. Their form picks the candidates, and libphonenumber's numbering plans settle them.
+
+use std::sync::LazyLock;
+
+use rlibphonenumber::{PHONE_NUMBER_UTIL, PhoneNumber, PhoneNumberFormat, Region};
+
+use super::digits::{Labels, Number};
+
+static LABELS: LazyLock<Labels> = LazyLock::new(|| {
+    Labels::new(
+        "phone|call|tel|tél|telef|teléf|mobil|cell|celular|fax|whatsapp|sms|dial|contact|text me|reach me|reached at|\
+         ring me|my number|handy|móvil|llámame|appelez|ligue|тел.|телефон|Телефон|звони|电话|手机|電話|携帯|전화",
+    )
+});
+
+/// Where a number with no country code is tried.
+const REGIONS: [Region; 14] = {
+    use Region::*;
+    [US, GB, FR, IN, CN, BR, RU, JP, ES, IT, AU, KR, NL, DE]
+};
+
+/// A lookup takes microseconds, so a table of figures could otherwise cost seconds.
+const MAX_LOOKUPS: usize = 2000;
+
+#[derive(Default)]
+pub struct Phones {
+    lookups: usize,
+}
+
+impl Phones {
+    pub fn is_phone(&mut self, number: &Number) -> bool {
+        let (count, size) = (number.groups().len(), number.size(number.groups().len()));
+        if size < 7 {
+            return false;
+        }
+        if let [earlier @ .., b'+'] | [earlier @ .., b'+', b'(' | b' '] = number.before()
+            && !earlier.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b")]+".contains(byte))
+            && (1..=count).rev().any(|count| self.is_international(number, count, 0))
+        {
+            return true;
+        }
+        if has_american_form(number) {
+            return true;
+        }
+        if number.joint_before.is_some() || number.runs_on || size > 15 || !ends_cleanly(number, count) {
+            return false;
+        }
+        if number.before().last().is_some_and(u8::is_ascii_alphabetic) || is_date_or_amount(number) {
+            return false;
+        }
+        number.is_labelled(&LABELS)
+            || (number.written(1).starts_with(b"00") && self.is_international(number, count, 2))
+            || ((9..=12).contains(&size) && self.is_national(number))
+    }
+
+    /// The first `skipped` digits stand for the plus.
+    fn is_international(&mut self, number: &Number, count: usize, skipped: usize) -> bool {
+        let size = number.size(count).saturating_sub(skipped);
+        if !(8..=15).contains(&size) || !ends_cleanly(number, count) {
+            return false;
+        }
+        // A sum, a signed fraction and a padded id can all have a possible length.
+        let is_telling = skipped == 0
+            && !number.before().ends_with(b" ")
+            && if count == 1 { size >= 11 } else { count > 2 || number.joint(0) != Some(b".") };
+        let written = format!("+{}", String::from_utf8_lossy(number.written(count).get(skipped..).unwrap_or_default()));
+        if self.lookups >= MAX_LOOKUPS {
+            return is_telling;
+        }
+        self.parse(&written, None)
+            .is_some_and(|it| it.is_valid() || (is_telling && it.is_possible_with_reason().is_ok()))
+    }
+
+    /// With no label and no country code, it must be valid somewhere, and written as is usual there.
+    fn is_national(&mut self, number: &Number) -> bool {
+        let (groups, written) = (number.groups(), number.written(number.groups().len()));
+        let has_trunk_code = matches!(written, [b'0', b'1'..=b'9', ..]);
+        let has_area_code = written.contains(&b')');
+        if groups.len() == 1 && !(has_trunk_code && matches!(written.len(), 10 | 11)) {
+            return false;
+        }
+        // Almost any digits are a valid German number.
+        let regions = &REGIONS[..REGIONS.len() - usize::from(groups.len() == 1 || !has_trunk_code)];
+        let digits: String = number.digits(groups.len()).map(|digit| char::from(b'0' + digit)).collect();
+        regions.iter().any(|region| {
+            let is_usual = |valid: &PhoneNumber| {
+                let usual = valid.format_as(PhoneNumberFormat::National);
+                let sizes = usual.split(|letter: char| !letter.is_ascii_digit()).map(str::len).filter(|size| *size > 0);
+                sizes.eq(groups.iter().map(|group| group.size()))
+            };
+            let valid = self.parse(&digits, Some(*region)).filter(PhoneNumber::is_valid);
+            valid.is_some_and(|valid| has_trunk_code || has_area_code || is_usual(&valid))
+        })
+    }
+
+    fn parse(&mut self, written: &str, region: Option<Region>) -> Option<PhoneNumber> {
+        self.lookups += 1;
+        (self.lookups <= MAX_LOOKUPS).then(|| PHONE_NUMBER_UTIL.parse(written, region).ok())?
+    }
+}
+
+/// Such as `(555) 123-4567`, which nothing else is written like.
+fn has_american_form(number: &Number) -> bool {
+    let joints = (number.joint(0).unwrap_or_default(), number.joint(1).unwrap_or_default());
+    let follows_country_code =
+        matches!(number.before(), [b'1', _] | [.., b' ' | b'+' | b'0' | b'\n' | b':' | b'"', b'1', _]);
+    number.starts_with_groups_of(&[3, 3, 4])
+        && matches!(joints, (b"-" | b" " | b"/", b"-") | (b".", b".") | ([b')', ..], _))
+        && (!matches!(number.joint_before, Some(b"-" | b".")) || follows_country_code)
+        && !number.before().last().is_some_and(u8::is_ascii_alphabetic)
+        && ends_cleanly(number, 3)
+}
+
+/// An `x` may bring an extension.
+fn ends_cleanly(number: &Number, count: usize) -> bool {
+    !matches!(number.joint(count - 1), Some(b"-" | b"."))
+        && !matches!(number.after(count), [b':' | b',', b'0'..=b'9', ..])
+        && !number.after(count).first().is_some_and(|byte| byte.is_ascii_alphabetic() && *byte != b'x')
+}
+
+fn is_date_or_amount(number: &Number) -> bool {
+    let groups = number.groups();
+    let is_date = number.is_evenly_joined(groups.len().clamp(2, 3))
+        && matches!(number.joint(0), Some(b"-" | b"." | b"/"))
+        && matches!(groups, [a, b, c, ..] if matches!((a.size(), b.size(), c.size()), (4, 1..=2, 1..=2) | (1..=2, 1..=2, 4)));
+    let has_point = (0..groups.len()).any(|group| number.joint(group) == Some(b"."));
+    let is_dotted = has_point && (groups.len() == 2 || groups.len() == 4 || !number.is_evenly_joined(groups.len()));
+    is_date || is_dotted || matches!(number.before(), [.., b'$' | b'#'] | [.., b'0'..=b'9', b':' | b','])
+}

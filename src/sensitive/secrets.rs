@@ -1,0 +1,65 @@
+//! Providers' keys, tokens, private keys and passwords in URLs.
+
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::bytes::{Regex, RegexBuilder};
+
+/// More than any form needs, so that each check has a bounded cost.
+const REACH: usize = 600;
+
+/// How each begins, and the pattern of what must follow.
+const FORMS: &[(&[&str], &str)] = &[
+    // OpenAI, Anthropic, OpenRouter and DeepSeek. Words with hyphens between are not a key.
+    (&["sk-"], r"(?:[a-z0-9]{1,8}-){0,3}(?:[A-Za-z0-9]{20}|[\w-]{0,20}[A-Z0-9][\w-]{30})"),
+    (&["sk_live_", "sk_test_", "rk_live_", "whsec_"], r"[A-Za-z0-9]{16}"),
+    (&["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "gsk_", "hf_", "npm_", "r8_", "xai-", "pplx-"], r"[A-Za-z0-9]{30}"),
+    (&["github_pat_", "glpat-", "pypi-AgE", "dop_v1_", "shpat_", "GOCSPX-", "ya29.", "nvapi-", "hvs."], r"[\w-]{20}"),
+    (&["xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-"], r"\d[\w-]{15}"),
+    (&["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),
+    (&["AIza"], r"[\w-]{35}"),
+    (&["SG."], r"[\w-]{22}\.[\w-]{40}"),
+    (&["hooks.slack.com/services/"], r"T\w+/B\w+/\w{16}"),
+    (&["AccountKey="], r"[A-Za-z0-9+/]{40}"),
+    (&["eyJ"], r"[\w-]{8,}\.eyJ[\w-]{8}"),
+    (&["-----BEGIN "], r"[A-Z0-9 ]{0,20}PRIVATE KEY"),
+    (&["Bearer ", "bearer "], r"(?:[\w.~+/-]{0,12}\d[\w.~+/-]{19}|[A-Za-z]{13,40}\d)"),
+    (&["uthorization: Basic "], r"[A-Za-z0-9+/]{12}"),
+    (
+        &["api_key", "API_KEY", "apiKey", "api-key", "_SECRET", "_secret", "_TOKEN", "_token"],
+        r#"(?:_ACCESS_KEY|_access_key|_KEY|_key)?["']? ?[:=] ?["']?(?:[A-Za-z0-9+/]{0,12}\d[A-Za-z0-9+/-]{19}|[A-Za-z0-9+/]{40})"#,
+    ),
+    // A variable or a placeholder in the password's place is no secret.
+    (&["://"], r#"[^\s/:@"]{0,64}:[^\s/@"$<{*%\[][^\s/@"]{0,128}@[\w\[]"#),
+];
+
+struct Finder {
+    beginnings: AhoCorasick,
+    /// One for each beginning.
+    rests: Vec<Regex>,
+}
+
+static FINDER: LazyLock<Option<Finder>> = LazyLock::new(|| {
+    let mut rests = Vec::new();
+    for (beginnings, rest) in FORMS {
+        rests.extend(vec![RegexBuilder::new(&format!("^(?:{rest})")).unicode(false).build().ok()?; beginnings.len()]);
+    }
+    let beginnings = FORMS.iter().flat_map(|(beginnings, _)| *beginnings);
+    Some(Finder {
+        beginnings: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(beginnings).ok()?,
+        rests,
+    })
+});
+
+pub fn has_secret(text: &[u8]) -> bool {
+    FINDER.as_ref().is_some_and(|finder| {
+        finder.beginnings.find_iter(text).any(|found| {
+            let (beginning, rest) = (&text[found.range()], &text[found.end()..text.len().min(found.end() + REACH)]);
+            // As `sk-` is in `task-`, and `AKIA` may be in any base64.
+            let is_in_word = beginning.len() <= 5
+                && beginning[0].is_ascii_alphabetic()
+                && text[..found.start()].last().is_some_and(u8::is_ascii_alphanumeric);
+            !is_in_word && finder.rests[found.pattern()].is_match(rest)
+        })
+    })
+}

@@ -1,0 +1,31 @@
+//! The default encoder's vectors of the built-in texts, so that a first start need not make them.
+//!
+//! `make vectors` writes the file. A record is the start of a text's key, then a signed byte for each dimension.
+//! The key covers the encoder, so under another one, or after an edit, a text is simply not found.
+
+use super::Key;
+use crate::encoder::Vector;
+
+const RECORDS: &[u8] = include_bytes!("shipped.bin");
+const KEY_BYTES: usize = 8;
+const DIMENSIONS: usize = 384;
+
+pub fn find(key: &Key) -> Option<Vector> {
+    let (records, wanted) = (RECORDS.as_chunks::<{ KEY_BYTES + DIMENSIONS }>().0, &key.bytes()[..KEY_BYTES]);
+    let record = &records[records.binary_search_by(|record| record[..KEY_BYTES].cmp(wanted)).ok()?];
+    let values = record[KEY_BYTES..].iter().map(|byte| f32::from(byte.cast_signed()));
+    let length = values.clone().map(|value| value * value).sum::<f32>().sqrt();
+    Some(values.map(|value| value / length).collect())
+}
+
+/// The file's content. `None` if the vectors are not the default encoder's size.
+pub fn pack(mut all: Vec<(Key, Vector)>) -> Option<Vec<u8>> {
+    all.sort_by_key(|(key, _)| *key);
+    all.dedup_by_key(|(key, _)| *key);
+    let records = all.iter().flat_map(|(key, vector)| {
+        let scale = 127.0 / vector.iter().fold(0.0, |most: f32, value| most.max(value.abs()));
+        let values = vector.iter().map(move |value| ((value * scale).round() as i8).cast_unsigned());
+        key.bytes()[..KEY_BYTES].iter().copied().chain(values)
+    });
+    all.iter().all(|(_, vector)| vector.len() == DIMENSIONS).then(|| records.collect())
+}

@@ -1,0 +1,99 @@
+"""What `contains` finds of values from Faker and phonenumbers, how often it fires on prompts, and its speed."""
+
+import random
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import phonenumbers
+from faker import Faker
+from harness import Gateway, print_header, print_row, read_lines, serving, write_config
+
+KINDS = ["email", "phone", "card", "iban", "ssn", "ip", "secret"]
+EACH = 1000
+LOCALES = ["en_US", "en_GB", "de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_PL"]
+REGIONS = ["US", "CA", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "CN", "JP", "KR", "BR", "MX", "RU", "AU", "PL", "NG"]
+# No frame names the kind of value.
+FRAMES = ["{}", "Mine is {}.", "Please use {} from now on", '{{"value": "{}"}}', "Meine ist {}, danke", "a,{},b"]
+MEGABYTES = 8
+HARD = {
+    "A log": "2024-03-15 10:30:00.123 INFO id=1710498600 took 42 ms size=10482\n",
+    "Groups of digits": "123 ",
+    "Near emails": "a@",
+    "Near keys": "sk-",
+}
+
+
+def grouped(text: str, sizes: list[int]) -> str:
+    starts = [sum(sizes[:count]) for count in range(len(sizes))]
+    groups = [text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    return random.choice(["", " ", "-"]).join(filter(None, groups))
+
+
+def card(fake: Faker) -> str:
+    number = fake.credit_card_number(random.choice(["visa", "mastercard", "amex", "discover", "diners", "jcb"]))
+    return grouped(number, [4, 6, 5] if len(number) in (14, 15) else [4] * 5)
+
+
+def phone() -> str:
+    region, kind = random.choice(REGIONS), random.choice([0, 1])
+    number = phonenumbers.example_number_for_type(region, kind)
+    assert number and number.national_number
+    number.national_number += random.randrange(10_000) - number.national_number % 10_000
+    written = phonenumbers.format_number(number, random.choice([0, 1, 2]))
+    return written.replace(" ", random.choice([" ", " ", "-"])) if phonenumbers.is_valid_number(number) else phone()
+
+
+def generators() -> list[tuple[str, str, Callable[[], str]]]:
+    Faker.seed(1)
+    random.seed(1)
+    fakes = [Faker(locale) for locale in LOCALES]
+    return [
+        ("email", "Emails", lambda: random.choice(fakes).email(safe=False)),
+        ("card", "Cards", lambda: card(fakes[0])),
+        ("iban", "IBANs", lambda: grouped(random.choice(fakes[1:]).iban(), [4] * 9)),
+        ("ssn", "SSNs, with hyphens or spaces", lambda: fakes[0].ssn().replace("-", random.choice("- "))),
+        ("phone", f"Valid phone numbers of {len(REGIONS)} countries, in three formats", phone),
+        ("phone", "Faker's US phone numbers, many of them not valid", fakes[0].phone_number),
+        ("ip", "IP addresses", lambda: random.choice([fakes[0].ipv4_public, fakes[0].ipv6])()),
+    ]
+
+
+def config(kinds: list[str]) -> Path:
+    when = {"contains": kinds} if kinds else {"has_images": True}
+    routes = [{"name": "clean", "reply": "-"}, {"name": "found", "reply": "-", "when": when}]
+    return write_config({"routing": {"default": "clean"}, "routes": routes})
+
+
+def rate(gateway: Gateway, turns: list[str], megabytes: int) -> float:
+    """By the gateway's own time for deciding, which includes taking the text out of its JSON."""
+    size = sum(len(text.encode()) for text in turns)
+    copies = megabytes * 10**6 // size
+    messages = [{"role": "user", "content": text} for text in turns * copies]
+    times = []
+    for _ in range(7):
+        before = gateway.metric("routing_duration_seconds_sum")
+        assert "route/clean" in gateway.fetch("/v1/chat/completions", {"messages": messages})
+        times.append(gateway.metric("routing_duration_seconds_sum") - before)
+    return size * copies / 1e6 / statistics.median(times)
+
+
+def main(suites: Path) -> None:
+    print_header("Generated", "Found (%)")
+    for kind, name, generate in generators():
+        with serving(config([kind])) as gateway:
+            found = [gateway.decide(random.choice(FRAMES).format(generate()))["route"] == "found" for _ in range(EACH)]
+        print_row(name, f"{100 * statistics.mean(found):.1f}")
+    prompts = [case["text"] for case in read_lines(suites / "prompts/cases.jsonl")]
+    with serving(config(KINDS)) as gateway:
+        clean = [text for text in prompts if gateway.decide(text)["route"] == "clean"]
+        print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.\n")
+        print_header("Text", f"MB/s at {MEGABYTES} MB", "at an eighth of that")
+        texts = {"The other prompts, as turns": clean} | {name: [piece * 10_000] for name, piece in HARD.items()}
+        for name, turns in texts.items():
+            print_row(name, *(f"{rate(gateway, turns, size):.0f}" for size in (MEGABYTES, MEGABYTES // 8)))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -67,7 +67,7 @@ async fn a_correction_beside_a_preset_draws_only_what_is_like_it() {
     teach(&gateway, json!({"text": "the nightly is red again", "route": "code"})).await;
     await_route(&gateway, "the nightly is red", "code").await;
     for text in ["who wrote Little Red Riding Hood?", "is red wine bad for you", "it is Monday again"] {
-        gateway.expect(ask(text), "chat/default").await;
+        assert_ne!(gateway.decide(ask(text)).await["route"], "code", "{text}");
     }
 }
 

@@ -9,6 +9,7 @@ mod explanation;
 mod guard;
 mod intents;
 mod judge;
+mod message;
 mod pin;
 mod reader;
 mod rules;
@@ -32,13 +33,14 @@ use crate::{
     error::ApiError,
     telemetry::Trace,
     upstream::Dispatcher,
-    wire::{Request, Role, abridged},
+    wire::Request,
 };
 pub use caller::Caller;
 pub use constants::Constants;
 pub use decision::{Decision, Intent, Stage, Target};
 pub use explanation::Explanation;
 use judge::JudgeClient;
+pub use message::{has_history, request_in, shortened, windows_of};
 pub use reader::Reader;
 use rules::Subject;
 pub use rules::guard_of_private_data;
@@ -194,30 +196,6 @@ impl Router {
             .iter()
             .filter_map(|(example, cosine)| Some((self.reader.as_ref()?.scorer.examples.get(*example)?, *cosine)))
     }
-}
-
-pub fn has_history(request: &Request) -> bool {
-    request.messages().iter().filter(|message| message.role == Role::User).nth(1).is_some()
-}
-
-/// A message without what its client has put around the user's words.
-pub fn request_in<'a>(message: &'a str, config: &Config) -> Cow<'a, str> {
-    match text::without_blocks(message, &config.routing.ignore_tags) {
-        Cow::Borrowed(text) => text::unwrapped(text).unwrap_or(text).into(),
-        Cow::Owned(text) => text::unwrapped(&text).map(String::from).unwrap_or(text).into(),
-    }
-}
-
-/// A message cut to about `limit` bytes: first what its client has put around it, and then its middle.
-pub fn shortened(message: &str, limit: usize, config: &Config) -> String {
-    let request = Some(message).filter(|it| it.len() > limit).map(|it| request_in(it, config));
-    abridged(request.as_deref().map(str::trim).filter(|it| !it.is_empty()).unwrap_or(message), limit).into()
-}
-
-/// The parts of a trimmed message that are matched with utterances.
-pub fn windows_of(text: &str) -> Vec<String> {
-    let unique: indexmap::IndexSet<&str> = windows::ends(text).iter().map(|window| window.text).collect();
-    unique.into_iter().map(String::from).collect()
 }
 
 /// One decision in the making.

@@ -1,5 +1,6 @@
 """The store as LanceDB's own client sees it, and its vectors beside ONNX Runtime's."""
 
+import json
 import shutil
 import struct
 import subprocess
@@ -9,7 +10,7 @@ import lancedb
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import POINTSMAN, eventually
+from conftest import CHECKOUT, POINTSMAN, eventually
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
@@ -17,7 +18,10 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 QUANTIZED = "onnx/model_quantized.onnx"
 CPU = Path("/proc/cpuinfo").read_text().split()
 QUANTIZED_ENGINE = "bert-int8" if "avx2" in CPU and "avx512_vnni" not in CPU else "onnx"
-ROUTES = f"routes: [{{preset: code, reply: x, utterances: ['Größe 日本語 🙂', '{'long text ' * 300}']}}]"
+# A preset's own vectors are shipped and not stored, so its lines are changed a little.
+LINES = (CHECKOUT / "src/config/presets/explain.txt").read_text().splitlines()
+UTTERANCES = ["Größe 日本語 🙂", "long text " * 300, *(f"Now: {line}" for line in LINES)]
+ROUTES = f"routes: [{{name: a, reply: x, utterances: {json.dumps(UTTERANCES, ensure_ascii=False)}}}]"
 
 
 def download(file):

@@ -90,7 +90,8 @@ def main(suites: Path) -> None:
         clean = [text for text in prompts if gateway.decide(text)["route"] == "clean"]
         print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.\n")
         print_header("Text", f"MB/s at {MEGABYTES} MB", "at an eighth of that")
-        texts = {"The other prompts, as turns": clean} | {name: [piece * 10_000] for name, piece in HARD.items()}
+        fours = ["\n\n".join(clean[start : start + 4]) for start in range(0, len(clean), 4)]
+        texts = {"The other prompts, four to a turn": fours} | {name: [piece * 10_000] for name, piece in HARD.items()}
         for name, turns in texts.items():
             print_row(name, *(f"{rate(gateway, turns, size):.0f}" for size in (MEGABYTES, MEGABYTES // 8)))
 

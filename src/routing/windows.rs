@@ -30,9 +30,9 @@ pub fn digest(text: &str) -> Cow<'_, str> {
     both_ends(text, 120, 60)
 }
 
-/// The same, as far as the encoder reads them.
+/// The same, as far as the encoder reads them. More words cost time, and tell the kind little better.
 pub fn excerpt(text: &str) -> Cow<'_, str> {
-    both_ends(text, PARAGRAPH * 2 / 3, PARAGRAPH / 3)
+    if is_window(text) { text.into() } else { both_ends(text, 20, 10) }
 }
 
 fn both_ends(text: &str, first: usize, last: usize) -> Cow<'_, str> {

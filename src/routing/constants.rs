@@ -1,4 +1,4 @@
-//! Every number that matching by meaning depends on. `make bench-constants` fits them, and rewrites this file.
+//! The weights and thresholds of matching by meaning. `tests/bench/constants.py --write` fits them, and saves them here.
 //!
 //! Evidence is in log odds, likeness is a cosine, and an output is about 1 for a text's own class and 0 for others.
 
@@ -59,10 +59,10 @@ constants! {
         broad_doubt = 12.0,
         /// What it costs that an everyday text is nearer than any of the route's utterances.
         outdone = 5.0,
-        /// Only the part of its likeness above this counts.
-        outdone_floor = 0.4,
         /// The same for small talk.
         outdone_by_small_talk = 12.0,
+        /// Of either, only the likeness above this counts.
+        outdone_floor = 0.4,
         /// Under this lead the transformer is right more often than the quick stage.
         quick_lead = 0.25,
         quick_evidence = 7.0,

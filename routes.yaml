@@ -15,15 +15,15 @@ prompts:
   programmer: You are a careful programmer. Give working code first, then a short explanation.
 
 knowledge:
-  manual: {paths: [README.md, docs/]}   # Markdown, text, HTML, PDF and DOCX
+  manual: {paths: [README.md, "docs/*.md"]}   # or PDF, Word, Excel, PowerPoint, CSV, HTML
 
 routing:
   default: chat                 # for whatever matches no other route
 
 routes:
   - name: chat
-    # Open WebUI's own requests for titles and tags, but not a question about a file.
-    when: {regex: '^### Task:\s+(Generate|Suggest|Analyze|You are)'}
+    # Open WebUI's own requests for titles, tags and follow-ups, but not a question about a file.
+    when: {regex: '^### Task:\s+(Generate|Suggest|Predict|Analyze|Summarize|You are)'}
     backend: main
 
   - name: code

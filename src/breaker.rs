@@ -16,32 +16,32 @@ pub struct Policy {
 #[derive(Debug)]
 pub struct Breaker {
     policy: Policy,
-    state: State,
+    state: BreakerState,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum State {
+enum BreakerState {
     Closed { failures: u32 },
     Open { next_trial: Instant, pause: Duration },
 }
 
 impl Breaker {
     pub const fn new(policy: Policy) -> Self {
-        Self { policy, state: State::Closed { failures: 0 } }
+        Self { policy, state: BreakerState::Closed { failures: 0 } }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Open { .. })
+        matches!(self.state, BreakerState::Open { .. })
     }
 
     pub fn is_trial_due(&self) -> bool {
-        matches!(self.state, State::Open { next_trial, .. } if next_trial <= Instant::now())
+        matches!(self.state, BreakerState::Open { next_trial, .. } if next_trial <= Instant::now())
     }
 
     /// Whether a call may be made. While the breaker is open, one in each pause may.
     pub fn admits(&mut self) -> bool {
         let is_due = self.is_trial_due();
-        if let State::Open { next_trial, pause } = &mut self.state
+        if let BreakerState::Open { next_trial, pause } = &mut self.state
             && is_due
         {
             *pause = (*pause * 2).min(self.policy.longest_pause);
@@ -53,14 +53,14 @@ impl Breaker {
     /// Returns whether this closes the breaker.
     pub fn succeeded(&mut self) -> bool {
         let was_open = self.is_open();
-        self.state = State::Closed { failures: 0 };
+        self.state = BreakerState::Closed { failures: 0 };
         was_open
     }
 
     /// Returns whether this opens the breaker.
     pub fn failed(&mut self) -> bool {
         match &mut self.state {
-            State::Closed { failures } if *failures + 1 < self.policy.failures => {
+            BreakerState::Closed { failures } if *failures + 1 < self.policy.failures => {
                 *failures += 1;
                 false
             }
@@ -72,7 +72,7 @@ impl Breaker {
     pub fn open(&mut self) -> bool {
         let (was_closed, pause) = (!self.is_open(), self.policy.first_pause);
         if was_closed {
-            self.state = State::Open { next_trial: Instant::now() + pause, pause };
+            self.state = BreakerState::Open { next_trial: Instant::now() + pause, pause };
         }
         was_closed
     }

@@ -8,19 +8,27 @@
 
 mod answer;
 mod breaker;
+mod choice;
 mod cli;
+mod comparison;
 mod config;
+mod discovery;
 mod encoder;
 mod error;
 mod gateway;
 mod knowledge;
 mod learning;
+mod ledger;
+mod recording;
 mod redaction;
+mod replay;
 mod responses;
 mod routing;
 mod sensitive;
 mod server;
+mod shadow;
 mod similarity;
+mod spreadsheet;
 mod store;
 mod telemetry;
 mod tools;

@@ -19,7 +19,7 @@ use crate::{
     gateway::Gateway,
     learning::store_failed,
     store::StoredReply,
-    wire::{Exchange, Json, References, Request},
+    wire::{Json, References, Request, StoredExchange},
 };
 
 const MAX_UNWRITTEN_BYTES: usize = 64 << 20;
@@ -53,7 +53,7 @@ impl Responses {
         responses
     }
 
-    pub fn keep(&self, owner: Option<&str>, exchange: &Exchange) {
+    pub fn keep(&self, owner: Option<&str>, request_id: &str, exchange: &StoredExchange) {
         let row = |id: String, input: String, json: &Json| StoredReply {
             id,
             response_id: exchange.id(),
@@ -62,7 +62,9 @@ impl Responses {
             json: json.to_string(),
         };
         let items = exchange.items().map(|(id, item)| row(id, String::new(), &item));
-        let rows: Vec<_> = items.chain([row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
+        let link = row(StoredReply::link_from(request_id), String::new(), &Json::default());
+        let rows: Vec<_> =
+            items.chain([link, row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
         let (size, mut unwritten) = (rows.iter().map(StoredReply::size).sum::<usize>(), self.unwritten());
         if unwritten.bytes + size > MAX_UNWRITTEN_BYTES {
             unwritten.lost += 1;
@@ -198,8 +200,8 @@ impl Unwritten {
     }
 }
 
-fn exchange_in(row: &StoredReply) -> Option<Exchange> {
-    Some(Exchange { input: Json::from_text(&row.input)?, response: Json::from_text(&row.json)? })
+fn exchange_in(row: &StoredReply) -> Option<StoredExchange> {
+    Some(StoredExchange { input: Json::from_text(&row.input)?, response: Json::from_text(&row.json)? })
 }
 
 fn unknown(what: &str, config: &Config) -> String {

@@ -37,3 +37,11 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "Redis is down, so each replica counts limits for itself."}
+      - alert: PointsmanBudgetNearlySpent
+        expr: max by (key) (pointsman_budget_used_ratio) >= 0.8
+        labels: {severity: ticket}
+        annotations: {summary: "This key has spent 80% of its budget."}
+      - alert: PointsmanLedgerDropping
+        expr: sum(increase(pointsman_ledger_dropped_total[5m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "The store is not keeping up, so reports and budgets miss calls."}

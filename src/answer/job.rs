@@ -15,12 +15,11 @@ use serde_json::json;
 use super::{
     Answerer,
     composer::{Composer, compose},
-    steps::recommend,
 };
 use crate::{
     config::{Action, Backend, Model, RouteId, Tool, ToolKind},
     error::ApiError,
-    routing::{Caller, Decision, guard_of_private_data},
+    routing::{Caller, Decision, Intent, guard_of_private_data},
     telemetry::{Purpose, Trace},
     tools::{Context, Failure, Function, agent_request},
     upstream::{Reply, Terms},
@@ -45,7 +44,9 @@ pub enum Tools {
 }
 
 impl Job {
-    pub fn new(answerer: Arc<Answerer>, original: Request, caller: Caller, trace: Arc<Trace>) -> Self {
+    pub fn new(answerer: Arc<Answerer>, mut original: Request, caller: Caller, trace: Arc<Trace>) -> Self {
+        // Steps rewrite the conversation, and must stay on its side of a split.
+        original.known_lot = Some(original.lot());
         Self { answerer, original, caller, trace, tool_started: AtomicBool::new(false) }
     }
 
@@ -77,7 +78,7 @@ impl Job {
         if !self.hands_over(rescue, &error) {
             return Err(error);
         }
-        if let Action::Forward(model) = &self.answerer.config.routes[rescue].action {
+        if let Action::Forward(model) = self.answerer.action_for(rescue, &self.original, &self.trace).await {
             return self.answerer.forward_to(model, self.original, terms, &self.trace).await;
         }
         self.compose(rescue, move |job, mut composer| async move {
@@ -173,7 +174,12 @@ impl Job {
                 "This key may not use the route that was chosen.",
             ));
         }
-        match &route.action {
+        if let Some(field) = request.beyond_one_text().filter(|_| !route.has_fixed_reply()) {
+            let message =
+                format!("The route `{}` composes its reply, and cannot honour `{field}`. Leave that out.", route.name);
+            return Err(ApiError { code: "unsupported_parameter", ..ApiError::invalid(field, message) });
+        }
+        match self.answerer.action_for(id, request, &self.trace).await {
             Action::Reply(text) => {
                 composer.text(text).await;
                 Ok(())
@@ -271,4 +277,11 @@ pub fn tool_error(function: &Function, failure: &Failure) -> ApiError {
         _ => StatusCode::BAD_GATEWAY,
     };
     ApiError::new(status, "tool_failed", format!("The tool `{}` failed: {}.", function.name, failure.summary))
+}
+
+/// The names are the config's own, so they are safe among the instructions.
+pub fn recommend(request: &mut Request, step: &Intent) {
+    if !step.tools.is_empty() {
+        request.add_context(&format!("These tools are likely to help: {}.", step.tools.join(", ")));
+    }
 }

@@ -1,5 +1,6 @@
 //! From a `Decision` to a reply, or to a preview of one. Never knows about sockets.
 
+mod cache;
 mod composer;
 mod grounded;
 mod job;
@@ -12,16 +13,19 @@ use std::{collections::HashMap, sync::Arc};
 use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
+    choice::Choosers,
     config::{Action, Backend, Config, Knowledge, Model, RouteId},
     error::ApiError,
     knowledge::{Base, Library},
-    routing::{Ahead, Caller, Decision, Target},
+    routing::{Caller, Choice, Decision, Prefetch, Target},
     store::Embedder,
     telemetry::{Purpose, Trace},
-    tools::{Catalog, Connections},
+    tools::{Catalog, McpClients},
     upstream::{Dispatcher, Reply, Terms},
     wire::Request,
 };
+pub use cache::copied;
+use cache::{Lookup, ResponseCache};
 use grounded::Source;
 use job::Job;
 pub use preview::Preview;
@@ -37,7 +41,9 @@ pub enum Relaying {
 pub struct Answerer {
     pub config: Arc<Config>,
     pub dispatcher: Dispatcher,
+    pub choosers: Option<Choosers>,
     embedder: Option<Arc<Embedder>>,
+    cache: ResponseCache,
     catalogs: HashMap<RouteId, Catalog>,
     sources: HashMap<Arc<str>, Source>,
 }
@@ -47,7 +53,8 @@ impl Answerer {
         config: Arc<Config>,
         dispatcher: Dispatcher,
         embedder: Option<Arc<Embedder>>,
-        connections: &Connections,
+        choosers: Option<Choosers>,
+        connections: &McpClients,
         library: &Library,
     ) -> Self {
         let catalogs = config.routes.iter().enumerate().filter_map(|(id, route)| match &route.action {
@@ -68,7 +75,13 @@ impl Answerer {
                     .map(|tool| Catalog::new(std::slice::from_ref(tool), connections)),
             });
         }
-        Self { catalogs: catalogs.collect(), sources, config, dispatcher, embedder }
+        Self { catalogs: catalogs.collect(), sources, embedder, ..Self::idle(config.clone(), dispatcher, choosers) }
+    }
+
+    /// For a config that is only decided with. It starts no tool server, and reads no document.
+    pub fn idle(config: Arc<Config>, dispatcher: Dispatcher, choosers: Option<Choosers>) -> Self {
+        let (embedder, cache, catalogs, sources) = Default::default();
+        Self { config, dispatcher, choosers, embedder, cache, catalogs, sources }
     }
 
     /// The knowledge bases that have documents of their own.
@@ -93,6 +106,28 @@ impl Answerer {
         relaying: Relaying,
         trace: &Arc<Trace>,
     ) -> Result<Reply, ApiError> {
+        let Some(cached) = decision.route().and_then(|id| Some((id, self.config.routes[id].cache?))) else {
+            return self.answer_afresh(decision, request, caller, relaying, trace).await;
+        };
+        let place = match Box::pin(self.look_up(cached, &decision, &request, &caller, trace)).await {
+            Lookup::Hit(reply) => return Ok(Reply::Complete(reply.into())),
+            Lookup::Miss(place) => place,
+        };
+        let reply = Box::pin(self.answer_afresh(decision, request, caller, relaying, trace)).await?;
+        Ok(match place {
+            Some(place) => place.filled_by(reply),
+            None => reply,
+        })
+    }
+
+    async fn answer_afresh(
+        self: &Arc<Self>,
+        decision: Decision,
+        request: Request,
+        caller: Caller,
+        relaying: Relaying,
+        trace: &Arc<Trace>,
+    ) -> Result<Reply, ApiError> {
         let terms = Terms { relays: relaying == Relaying::WherePossible, ..Terms::read_for(Purpose::Answer) };
         let id = match &decision.target {
             Target::Backend(backend) => {
@@ -100,9 +135,8 @@ impl Answerer {
             }
             Target::Route(id) => *id,
         };
-        let route = &self.config.routes[id];
         let job = |request| Job::new(self.clone(), request, caller, trace.clone());
-        let model = match &route.action {
+        let model = match self.action_after(id, decision.choice.as_deref(), trace) {
             Action::Forward(model) if decision.intents.is_empty() && decision.question.is_none() => model,
             _ => return Box::pin(job(request).carry_out(decision, id)).await,
         };
@@ -112,6 +146,20 @@ impl Answerer {
             Err(error) => Box::pin(job(request).rescue(rescue, error, terms)).await,
             answer => answer,
         }
+    }
+
+    fn action_after(&self, route: RouteId, choice: Option<&Choice>, trace: &Trace) -> &Action {
+        self.choosers.iter().zip(choice).for_each(|(choosers, choice)| choosers.commit(choice, trace));
+        self.config.routes[route].action_with(choice.map(|choice| choice.candidate))
+    }
+
+    /// What a route does with a request that its decision made no choice for, such as one of several steps.
+    async fn action_for(&self, route: RouteId, request: &Request, trace: &Arc<Trace>) -> &Action {
+        if let Some(split) = &self.config.routes[route].split {
+            return &split.actions[split.side_of(request.lot())];
+        }
+        let Some(choosers) = &self.choosers else { return &self.config.routes[route].action };
+        self.action_after(route, choosers.choose(route, request, trace).await.as_ref(), trace)
     }
 
     /// The plan's fallback, and else the route's own.
@@ -152,7 +200,7 @@ impl Answerer {
     }
 }
 
-impl Ahead for Answerer {
+impl Prefetch for Answerer {
     /// Embeds what tools and passages would be found by.
     fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()> {
         let embedder =

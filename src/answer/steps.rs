@@ -1,6 +1,9 @@
 //! Several requests in one message: each goes to its route in turn, and the client gets one reply.
 
-use super::{composer::Composer, job::Job};
+use super::{
+    composer::Composer,
+    job::{Job, recommend},
+};
 use crate::{
     config::RouteId,
     error::ApiError,
@@ -63,12 +66,5 @@ impl Job {
                 .extend([message.clone(), Message::assistant("I will take this one part at a time.")]);
         }
         conversation
-    }
-}
-
-/// The names are the config's own, so they are safe among the instructions.
-pub fn recommend(request: &mut Request, step: &Intent) {
-    if !step.tools.is_empty() {
-        request.add_context(&format!("These tools are likely to help: {}.", step.tools.join(", ")));
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     config::{Backend, Config, EncoderSource, Tool, ToolCalling, ToolKind},
     error::{ApiError, Fault, counted},
     telemetry::{Metrics, Trace},
-    tools::{Catalog, Connections},
+    tools::{Catalog, McpClients},
     upstream::{Dispatcher, Reply, Work},
     wire::{self, Json, Message, Request, embeddings, object_schema},
 };
@@ -40,7 +40,7 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
     let mut tools: Vec<&Arc<Tool>> = config.routes.iter().flat_map(|route| route.tools()).collect();
     tools.sort_by_key(|tool| &tool.name);
     tools.dedup_by_key(|tool| &tool.name);
-    let connections = Connections::new(prober.dispatcher.upstream.clone());
+    let connections = McpClients::new(prober.dispatcher.upstream.clone());
     let tools =
         join_all(tools.iter().map(async |tool| (format!("Tool {}:", tool.name), try_tool(tool, &connections).await)));
     let (backends, tools) = tokio::join!(backends, tools);
@@ -151,7 +151,7 @@ fn tool_request() -> Request {
 }
 
 /// No tool is called, because a call may change something.
-async fn try_tool(tool: &Arc<Tool>, connections: &Connections) -> Vec<Finding> {
+async fn try_tool(tool: &Arc<Tool>, connections: &McpClients) -> Vec<Finding> {
     let failure = match &tool.kind {
         ToolKind::Http(service) => {
             let address = format!(

@@ -29,6 +29,14 @@ pub fn one_line(text: &str, limit: usize) -> String {
     if letters.next().is_some() { shown + "…" } else { shown }
 }
 
+/// Money, to cents or else to three figures, because a call may cost far less than a cent.
+pub fn amount(amount: f64) -> String {
+    if amount.abs() < 1e-10 {
+        return "0".into();
+    }
+    format!("{amount:.*}", (2.0 - amount.abs().log10().floor()).max(2.0) as usize)
+}
+
 /// An indented table under a heading, or nothing if there are no rows.
 pub fn section(heading: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let rows: Vec<Vec<String>> = rows.into_iter().collect();

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::output::{one_line, print, print_json, section};
+use super::output::{amount, one_line, print, print_json, section};
 use crate::{
     answer::Preview,
     config::{Action, Location},
@@ -38,7 +38,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 
     let mut request = Request::new(vec![Message::user(&options.text)]);
     request.set_model(&options.model);
-    let caller = Caller { headers: HeaderMap::from_iter(options.headers), key: None, is_admin: true };
+    let caller = Caller { headers: HeaderMap::from_iter(options.headers), is_admin: true, ..Caller::default() };
     let (snapshot, trace) = (gateway.snapshot(), gateway.trace());
     let decision = snapshot.decide(&request, &caller, &trace).await?;
     if decision.route().is_some_and(|route| matches!(snapshot.config.routes[route].action, Action::Knowledge(_))) {
@@ -67,6 +67,10 @@ fn describe(preview: &Preview) -> String {
         .iter()
         .filter(|_| decision.intents.len() > 1)
         .map(|part| vec![part.route.to_string(), one_line(&part.text, 80)]);
+    let choice = decision.choice.iter().flatten().map(|it| {
+        let score = it.score.map_or_else(|| "-".into(), |score| format!("{score:.2}"));
+        vec![it.backend.to_string(), score, it.cost.map_or_else(|| "unpriced".into(), amount)]
+    });
     let plan = decision.plan.iter().flat_map(|plan| {
         let steps = plan.steps.iter().map(|step| vec![format!("step: {}", step.route), one_line(&step.request, 80)]);
         let fallback = plan.fallback.iter().map(|route| vec!["fallback".into(), route.to_string()]);
@@ -81,6 +85,7 @@ fn describe(preview: &Preview) -> String {
             "Question",
             decision.question.iter().flat_map(|question| question.lines()).map(|line| vec![line.into()]),
         ),
+        section("Expected score and cost", choice),
         section("Plan", plan),
         section("Intents", intents),
         section("Tools offered", preview.tools.iter().flatten().map(|name| vec![name.clone()])),

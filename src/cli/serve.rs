@@ -77,7 +77,7 @@ fn welcome(config: &Config, location: &Location, mut address: SocketAddr, consol
             (id == config.routing.default, "default".into()),
         ];
         let matches: Vec<String> = matches.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
-        vec![route.name.to_string(), format!("-> {}", route.action), matches.join(", ")]
+        vec![route.name.to_string(), format!("-> {}", route.summary()), matches.join(", ")]
     };
     let more = config
         .routes

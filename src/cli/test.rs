@@ -1,13 +1,11 @@
 //! `pointsman test`.
 
-use super::{
-    eval::{Outcome, decide_all},
-    output::{one_line, print},
-};
+use super::output::{one_line, print};
 use crate::{
     config::Location,
     error::{Fault, counted},
-    gateway::Gateway,
+    gateway::{FailedTest, Gateway},
+    routing::Mode,
 };
 
 pub async fn run(location: &Location) -> Result<(), Fault> {
@@ -18,20 +16,15 @@ pub async fn run(location: &Location) -> Result<(), Fault> {
         let example = "tests: [{text: \"why does my loop never end?\", route: code}]";
         return Err(Fault(format!("{} has no tests. Add some, such as: {example}", location.path.display())));
     }
-    let outcomes = decide_all(&gateway, &config.tests).await?;
-    let failures: Vec<&Outcome> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
-    for failure in &failures {
-        let (text, expected, decision) =
-            (failure.case.request.latest_user_text(), &failure.case.routes, &failure.decision);
-        let (expected, got) = (config.names_of(expected), decision.label(config));
-        print(&format!(
-            "FAIL \"{}\"\n     expected {expected}, got {got}: {}",
-            one_line(&text, 100),
-            one_line(&decision.reason, 200)
-        ))?;
-    }
+    let failures = snapshot.failing_tests(Mode::Full, &gateway.services.metrics).await?;
+    failures.iter().try_for_each(|failure| print(&described(failure)))?;
+    let tests = counted(config.tests.len(), "test");
     match failures.len() {
-        0 => print(&format!("{} passed.", counted(outcomes.len(), "test"))),
-        failed => Err(Fault(format!("{failed} of {} failed", counted(outcomes.len(), "test")))),
+        0 => print(&format!("{tests} passed.")),
+        failed => Err(Fault(format!("{failed} of {tests} failed"))),
     }
+}
+
+pub fn described(FailedTest { text, expected, got, reason, .. }: &FailedTest) -> String {
+    format!("FAIL \"{}\"\n     expected {expected}, got {got}: {}", one_line(text, 100), one_line(reason, 200))
 }

@@ -7,7 +7,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use url::Url;
 
 use super::{Flavor, Price, ToolCalling, resolve::values};
-use crate::wire::{Dialect, Protocol};
+use crate::{
+    error::ApiError,
+    wire::{Dialect, OVERFLOW, Protocol, Request},
+};
 
 /// Not `Debug`: it holds secrets.
 #[derive(PartialEq)]
@@ -15,6 +18,10 @@ pub struct Backend {
     pub name: Arc<str>,
     /// At least one.
     pub replicas: Vec<Replica>,
+    /// A conversation keeps to one of several replicas.
+    pub has_affinity: bool,
+    /// As it is named, or as its URL or flavor gives it away.
+    pub provider: Option<&'static str>,
     pub flavor: Flavor,
     /// It has no protocols if the backend serves only embeddings.
     pub dialect: Dialect,
@@ -78,6 +85,26 @@ impl Backend {
     /// `None` if the client's model name goes through.
     pub fn model(&self) -> Option<&str> {
         self.dialect.model.as_deref()
+    }
+
+    /// Whether it could read the request at all.
+    pub fn fits(&self, request: &Request) -> Result<(), ApiError> {
+        let name = &self.name;
+        if self.vision == Some(false) && request.has_images() {
+            let message = format!("The conversation holds an image, and the backend `{name}` cannot read images.");
+            return Err(ApiError::invalid("messages", message));
+        }
+        match self.context_window.map(|window| (window, request.estimated_tokens())) {
+            Some((window, tokens)) if tokens > window => {
+                // Claude Code reads the two numbers, in this form, to know how much to compact.
+                let message = format!(
+                    "The prompt is too long: {tokens} tokens > {window} maximum, which is the context window of the \
+                     backend `{name}`. The count is an estimate."
+                );
+                Err(ApiError { code: OVERFLOW, ..ApiError::invalid("messages", message) })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn is_pinnable(&self) -> bool {

@@ -2,25 +2,18 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::{
-    Config, RouteId, Sources, did_you_mean,
-    records::{self, Record, fault_at},
+    Config, Outcome, RouteId, Sources, did_you_mean, outcomes,
+    records::{FileRow, fault_at},
+    requests::{REFERENCE, TEXT, request_from},
     utterances::ROUTE,
 };
-use crate::{
-    error::Fault,
-    wire::{Message, Request},
-};
-
-const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
-
-const REFERENCE: &[&str] = &["reference", "reference_answer", "expected_answer", "ground_truth", "answer"];
+use crate::{error::Fault, wire::Request};
 
 pub enum Cases {
     Routes(Vec<Case>),
     Answers(Vec<Question>),
+    Outcomes(Vec<Outcome>),
 }
 
 pub struct Question {
@@ -38,21 +31,18 @@ pub struct Case {
     pub tag: Option<String>,
 }
 
-pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Result<Request, String> {
-    match (text, messages) {
-        (Some(text), None) => Ok(Request::new(vec![Message::user(&text)])),
-        (None, Some(messages)) => Request::of_chat_messages(&messages).map_err(|error| error.message),
-        _ => Err("a case needs either `text` or `messages`".into()),
-    }
-}
-
 pub fn read_cases(path: &Path, config: &Config) -> Result<Cases, Fault> {
     let text = Sources::default().read(path)?;
-    let records = records::parse(path, &text, &[TEXT, &["messages"]].concat())?;
+    let records = outcomes::records_in(path, &text)?;
     if records.is_empty() {
         return Err(Fault(format!("{} holds no cases", path.display())));
     }
-    let at = |record: &Record, message| fault_at(path, record.line, message);
+    let (backends, has_route) =
+        (config.backend_names(), records[0].field(ROUTE).or(records[0].field(&["routes"])).is_some());
+    if !has_route && outcomes::has_scores(&records[0], &backends) {
+        return outcomes::parse_outcomes(path, &text, &backends).map(Cases::Outcomes);
+    }
+    let at = |record: &FileRow, message| fault_at(path, record.line, message);
     if records.iter().any(|record| record.text(REFERENCE) != Ok(None)) {
         let questions = records.iter().map(|record| question(record).map_err(|message| at(record, message)));
         return questions.collect::<Result<_, _>>().map(Cases::Answers);
@@ -61,7 +51,7 @@ pub fn read_cases(path: &Path, config: &Config) -> Result<Cases, Fault> {
     cases.collect::<Result<_, _>>().map(Cases::Routes)
 }
 
-fn question(record: &Record) -> Result<Question, String> {
+fn question(record: &FileRow) -> Result<Question, String> {
     let path = record.text(&["expected_path", "path"])?.map(|path| path.to_lowercase().replace([' ', '-'], "_"));
     if path.as_deref().is_some_and(|path| !matches!(path, "rag" | "long_context")) {
         return Err("`expected_path` must be rag or long_context".into());
@@ -74,7 +64,7 @@ fn question(record: &Record) -> Result<Question, String> {
     })
 }
 
-fn case(record: &Record, config: &Config) -> Result<Case, String> {
+fn case(record: &FileRow, config: &Config) -> Result<Case, String> {
     let request = request_from(record.text(TEXT)?, record.list("messages")?)?;
     if record.field(ROUTE).or(record.field(&["routes"])).is_none() {
         return Err("`route` is missing. Leave it null or empty for a case that belongs to the default route".into());

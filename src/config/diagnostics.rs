@@ -1,22 +1,19 @@
 //! Errors and warnings about a config, collected so that they can be shown together with their lines.
 
-use std::{fmt, path::Path};
+use std::{
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+};
 
-use super::yaml;
+use super::yaml::{self, Step};
 use crate::error::Fault;
 
 /// Finding a line reads the file again, so only this many problems of each kind are shown.
 const MAX_SHOWN: usize = 40;
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Step {
-    /// A key, and how many keys of the same name come before it.
-    Key(String, usize),
-    Item(usize),
-}
-
 /// A place in the file, such as `routes[2].backend`.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Place(Vec<Step>);
 
 impl Place {
@@ -57,41 +54,73 @@ fn printable_key(key: &str) -> String {
     }
 }
 
-pub struct Diagnostics<'a> {
-    path: &'a Path,
-    text: &'a str,
-    errors: Vec<(Place, String)>,
-    warnings: Vec<(Place, String)>,
-    /// How many of the errors are about the file's shape.
-    shape_errors: usize,
+/// A place in one of the config's files, which are counted from the main one.
+type Spot = (usize, Place);
+
+#[derive(PartialEq)]
+struct Problem {
+    spot: Spot,
+    message: String,
+    /// The message ends with where this is.
+    other: Option<Spot>,
 }
 
-impl<'a> Diagnostics<'a> {
-    pub fn new(path: &'a Path, text: &'a str) -> Self {
-        Self { path, text, errors: Vec::new(), warnings: Vec::new(), shape_errors: 0 }
+#[derive(Default)]
+pub struct Diagnostics {
+    files: Vec<(PathBuf, String)>,
+    /// Set while an included file is read. Places are then that file's own.
+    reading: Option<usize>,
+    /// Where the parts of the merged config that the main file lacks were written.
+    homes: HashMap<Place, Spot>,
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+    /// Those of the errors that are about a file's shape.
+    misshapen: Vec<Spot>,
+}
+
+impl Diagnostics {
+    /// The first file is the main one.
+    pub fn open(&mut self, path: &Path, text: &str) {
+        self.reading = Some(self.files.len()).filter(|file| *file > 0);
+        self.files.push((path.into(), text.into()));
+    }
+
+    /// From here on, places are those of the merged config.
+    pub fn close(&mut self) {
+        self.reading = None;
+    }
+
+    /// Says that `own`, of the file that is being read, is at `merged` from now on.
+    pub fn moved(&mut self, own: Place, merged: Place) {
+        self.homes.insert(merged, self.spot(own));
+    }
+
+    pub fn file_of(&self, merged: &Place) -> &Path {
+        &self.files[self.home(merged.clone()).0].0
     }
 
     pub fn shape_error(&mut self, place: Place, message: impl Into<String>) {
-        self.errors.push((place, message.into()));
-        self.shape_errors = self.errors.len();
+        let spot = self.spot(place);
+        self.misshapen.push(spot.clone());
+        self.errors.push(Problem { spot, message: message.into(), other: None });
     }
 
-    /// A misshapen value is left out of the config, so whatever is then missing there is not news.
     pub fn error(&mut self, place: Place, message: impl Into<String>) {
-        let mut misshapen = self.errors[..self.shape_errors.min(MAX_SHOWN)].iter();
-        if !misshapen.any(|(bad, _)| !bad.0.is_empty() && (bad.0.starts_with(&place.0) || place.0.starts_with(&bad.0)))
-        {
-            self.errors.push((place, message.into()));
-        }
+        self.add(Problem { spot: self.spot(place), message: message.into(), other: None });
+    }
+
+    /// `first` is a place of the merged config.
+    pub fn defined_twice(&mut self, place: Place, message: impl Into<String>, first: Place) {
+        self.add(Problem { spot: self.spot(place), message: message.into(), other: Some(self.home(first)) });
     }
 
     pub fn warn(&mut self, place: Place, message: impl Into<String>) {
-        self.warnings.push((place, message.into()));
+        self.warnings.push(Problem { spot: self.spot(place), message: message.into(), other: None });
     }
 
     pub fn syntax(&self, error: &serde_yaml::Error) -> Fault {
-        let line = error.location().map(|location| location.line());
-        let typed = line.and_then(|line| self.text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
+        let (file, line) = (self.reading.unwrap_or(0), error.location().map(|location| location.line()));
+        let typed = line.and_then(|line| self.files[file].1.lines().nth(line.saturating_sub(1))).unwrap_or_default();
         let hint = if typed.trim_start_matches(' ').starts_with('\t') {
             ". Indent with spaces, not tabs"
         } else if typed.matches('{').count() > typed.matches("${").count() && typed.contains(" ${") {
@@ -99,7 +128,7 @@ impl<'a> Diagnostics<'a> {
         } else {
             ""
         };
-        Fault(format!("{}: not valid YAML: {error}{hint}", self.position(line)))
+        Fault(format!("{}: not valid YAML: {error}{hint}", self.position((file, line))))
     }
 
     /// The warnings, or all the errors as one fault.
@@ -111,21 +140,47 @@ impl<'a> Diagnostics<'a> {
         }
     }
 
-    fn render(&self, problems: &[(Place, String)]) -> Vec<String> {
-        let shown = problems.iter().take(MAX_SHOWN);
-        let mut located: Vec<_> =
-            shown.map(|(place, message)| (yaml::line_of(self.text, &place.0), place, message)).collect();
-        located.sort_by_key(|(line, ..)| *line);
-        let lines = located.into_iter().map(|(line, place, message)| match place.0.is_empty() {
-            true => format!("{}: {message}", self.position(line)),
-            false => format!("{}: {place}: {message}", self.position(line)),
+    /// A misshapen value is left out of the config, so whatever is then missing there is not news.
+    fn add(&mut self, error: Problem) {
+        let (file, Place(place)) = &error.spot;
+        let is_known = self.misshapen.iter().take(MAX_SHOWN).any(|(own, Place(bad))| {
+            own == file && !bad.is_empty() && (bad.starts_with(place) || place.starts_with(bad))
+        });
+        if !is_known && self.errors.last() != Some(&error) {
+            self.errors.push(error);
+        }
+    }
+
+    fn spot(&self, place: Place) -> Spot {
+        match self.reading {
+            Some(file) => (file, place),
+            None => self.home(place),
+        }
+    }
+
+    fn home(&self, merged: Place) -> Spot {
+        let moved = (1..=merged.0.len()).find_map(|depth| {
+            let (outer, inner) = merged.0.split_at(depth);
+            self.homes.get(&Place(outer.into())).map(|(file, own)| (*file, Place([&own.0, inner].concat())))
+        });
+        moved.unwrap_or((0, merged))
+    }
+
+    fn render(&self, problems: &[Problem]) -> Vec<String> {
+        let line = |(file, place): &Spot| (*file, yaml::line_of(&self.files[*file].1, &place.0));
+        let mut located: Vec<_> = problems.iter().take(MAX_SHOWN).map(|it| (line(&it.spot), it)).collect();
+        located.sort_by_key(|(line, _)| *line);
+        let lines = located.into_iter().map(|(own, Problem { spot: (_, place), message, other })| {
+            let place = if place.0.is_empty() { String::new() } else { format!("{place}: ") };
+            let other = other.as_ref().map(|other| format!(", at {}", self.position(line(other))));
+            format!("{}: {place}{message}{}", self.position(own), other.unwrap_or_default())
         });
         let hidden = problems.len().saturating_sub(MAX_SHOWN);
         lines.chain((hidden > 0).then(|| format!("and {hidden} more"))).collect()
     }
 
-    fn position(&self, line: Option<usize>) -> String {
-        format!("{}:{}", self.path.display(), line.unwrap_or(1))
+    fn position(&self, (file, line): (usize, Option<usize>)) -> String {
+        format!("{}:{}", self.files[file].0.display(), line.unwrap_or(1))
     }
 }
 

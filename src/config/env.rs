@@ -13,6 +13,17 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().or_else(|| Some(SUPPLIED.get()?.iter().find(|(own, _)| own == name)?.1.clone()))
 }
 
+/// Each variable takes its default, and else a text that will do as a name or as a URL.
+pub fn expand_blindly(text: &str) -> Result<String, String> {
+    let is_whole_start = |name: &str| text.starts_with(&format!("${{{name}}}"));
+    expand(text, |name| match () {
+        () if text.contains(&format!("${{{name}:-")) => None,
+        () if is_whole_start(name) => Some("http://unknown.invalid".into()),
+        // It may be a host, a port or a part of a path.
+        () => Some("1".into()),
+    })
+}
+
 /// `$${` stands for a literal `${`. What a variable holds is never expanded again.
 pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut expanded = String::with_capacity(text.len());
@@ -37,7 +48,7 @@ pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<Str
             (None, Some(default)) => default.into(),
             (None, None) => {
                 return Err(format!(
-                    "the environment variable {name} is not set. Set it, or write `${{{name}:-default}}`"
+                    "the environment variable {name} is not set. Set it, put it in `.env`, or write `${{{name}:-default}}`"
                 ));
             }
         };

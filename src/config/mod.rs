@@ -1,17 +1,27 @@
 //! From `routes.yaml` to a checked `Config`, with diagnostics. Never knows about the network.
 
+mod action;
+mod amend;
 mod backend;
 mod cases;
+mod choose;
 mod diagnostics;
 mod env;
+mod env_file;
 mod file;
+mod file_pattern;
+mod include;
 mod key_files;
-mod knowledge;
+mod load;
+mod model;
+mod outcomes;
 mod presets;
+mod price_list;
 #[cfg(test)]
 mod properties;
 mod providers;
 mod records;
+mod requests;
 mod resolve;
 mod resolved;
 mod rule;
@@ -20,58 +30,32 @@ mod shape;
 mod slips;
 mod sources;
 mod tool;
+mod trials;
 mod utterances;
 mod worked;
 mod yaml;
 
-use std::{net::SocketAddr, path::PathBuf};
-
+pub use action::{Action, Grounding};
+pub use amend::with_backend_keys;
 pub use backend::*;
 pub use cases::{Case, Cases, Question, read_cases};
-use diagnostics::Diagnostics;
+pub use choose::{Candidates, Choose};
 pub use diagnostics::did_you_mean;
 pub use env::supply_variables;
-pub use file::{Failover, Flavor, Gate, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
-pub use knowledge::*;
+pub use env_file::{EnvFile, export_process_settings};
+pub use file::{Failover, Flavor, Gate, LongPromptPrice, Period, Pooling, Price, Scope, ToolCalling, ToolMode, schema};
+pub use load::Location;
+pub use model::Model;
+pub use outcomes::{Outcome, Prompt, parse_outcomes, read_prompts};
 pub use presets::{PRESETS, Preset, example_lines};
+pub use price_list::{Listed, PriceList};
+pub use providers::Provider;
 pub use records::extension;
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;
-pub use server::{ApiKey, Limits, Server, is_loopback};
+pub use server::{ApiKey, KeyBudget, Limits, ServerSettings, is_loopback};
 pub use sources::{Sources, decode_text, read_bounded};
 pub use tool::*;
+pub use trials::{Shadow, Split};
 pub use worked::WorkedExample;
-
-use crate::error::Fault;
-
-/// Where the config is, and what the command line overrides in it.
-#[derive(Debug, Clone)]
-pub struct Location {
-    pub path: PathBuf,
-    pub listen: Option<SocketAddr>,
-    pub store: Option<String>,
-}
-
-impl Location {
-    /// Also returns the files that were read, even on failure: mending any of them may be the fix.
-    pub fn load(&self) -> (Result<Config, Fault>, Sources) {
-        let mut sources = Sources::default();
-        (self.read(&mut sources), sources)
-    }
-
-    fn read(&self, sources: &mut Sources) -> Result<Config, Fault> {
-        let text = sources.read(&self.path).map_err(|fault| match self.path.exists() {
-            true => fault,
-            false => Fault(format!("{fault}. Write one with `pointsman init`, or name another with `-c FILE`")),
-        })?;
-        let mut diagnostics = Diagnostics::new(&self.path, &text);
-        let tree = yaml::parse(&text).map_err(|error| diagnostics.syntax(&error))?;
-        let checked = shape::check(&tree, &schema(), &mut diagnostics);
-        let file =
-            serde_json::from_value(checked).map_err(|error| Fault(format!("{}: {error}", self.path.display())))?;
-        let mut config = resolve::resolve(file, self, sources, &mut diagnostics);
-        config.warnings = diagnostics.finish()?;
-        Ok(config)
-    }
-}

@@ -12,12 +12,12 @@ const MAX_ROWS_ABOVE_HEADER: usize = 20;
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 0x1F];
 
 /// Field names are in lower case. A CSV cell is a string, and an empty one is null.
-pub struct Record {
+pub struct FileRow {
     pub line: usize,
     fields: Map<String, Value>,
 }
 
-impl Record {
+impl FileRow {
     /// The first of these fields that the record has, even if it is null.
     pub fn field(&self, names: &[&str]) -> Option<&Value> {
         names.iter().find_map(|name| self.fields.get(*name))
@@ -30,6 +30,16 @@ impl Record {
             Some(Value::String(text)) => Ok(Some(text.trim().to_string()).filter(|text| !text.is_empty())),
             Some(Value::Array(_) | Value::Object(_)) => Err(format!("`{}` must be text", names[0])),
             Some(other) => Ok(Some(other.to_string())),
+        }
+    }
+
+    /// A field as a mapping, which may be JSON inside a string.
+    pub fn mapping(&self, name: &str) -> Result<Option<Map<String, Value>>, String> {
+        let wrong = || format!("`{name}` must be a JSON object");
+        match self.fields.get(name) {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(json)) => serde_json::from_str(json).map(Some).map_err(|_| wrong()),
+            Some(other) => other.as_object().cloned().map(Some).ok_or_else(wrong),
         }
     }
 
@@ -58,7 +68,7 @@ pub fn fault_at(path: &Path, line: usize, message: impl std::fmt::Display) -> Fa
 }
 
 /// `main` lists the names that the file's main column may go by; the header is the row that has one.
-pub fn parse(path: &Path, text: &str, main: &[&str]) -> Result<Vec<Record>, Fault> {
+pub fn parse(path: &Path, text: &str, main: &[&str]) -> Result<Vec<FileRow>, Fault> {
     let records = match extension(path).as_str() {
         "csv" | "tsv" => csv_records(text, main),
         "jsonl" | "ndjson" | "json" => json_records(text, main[0]),
@@ -68,18 +78,29 @@ pub fn parse(path: &Path, text: &str, main: &[&str]) -> Result<Vec<Record>, Faul
     records.map_err(|(line, message)| fault_at(path, line, message))
 }
 
+/// Each line that is not blank, as the field `main`.
+pub fn lines(text: &str, main: &str) -> Vec<FileRow> {
+    let filled = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty());
+    filled.map(|(text, line)| FileRow { line, fields: Map::from_iter([(main.to_string(), text.into())]) }).collect()
+}
+
 type Problem = (usize, String);
 
-fn field_name(name: &str) -> String {
+pub fn field_name(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
-fn json_records(text: &str, main: &str) -> Result<Vec<Record>, Problem> {
+fn json_records(text: &str, main: &str) -> Result<Vec<FileRow>, Problem> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let mut records = Vec::new();
     let (mut line, mut counted) = (1, 0);
     while let Some(value) = values.next() {
-        let value = value.map_err(|error| (error.line(), format!("not valid JSON: {error}")))?;
+        let value = value.map_err(|error| {
+            // The parser notices a row that was cut short only on the next line.
+            let rest = text[counted..].trim_start();
+            let start = line + text[counted..text.len() - rest.len()].matches('\n').count();
+            (if rest.starts_with("{\"") { start } else { error.line() }, format!("not valid JSON: {error}"))
+        })?;
         line += text[counted..values.byte_offset()].matches('\n').count();
         counted = values.byte_offset();
         for item in if let Value::Array(items) = value { items } else { vec![value] } {
@@ -88,13 +109,13 @@ fn json_records(text: &str, main: &str) -> Result<Vec<Record>, Problem> {
                 Value::String(_) => Map::from_iter([(main.to_string(), item)]),
                 _ => return Err((line, format!("expected an object such as {{\"{main}\": \"…\"}}"))),
             };
-            records.push(Record { line, fields });
+            records.push(FileRow { line, fields });
         }
     }
     Ok(records)
 }
 
-fn csv_records(text: &str, main: &[&str]) -> Result<Vec<Record>, Problem> {
+fn csv_records(text: &str, main: &[&str]) -> Result<Vec<FileRow>, Problem> {
     // A quote that is never closed swallows the rest of the file, and this mark with it.
     let marked = format!("{text}\n\0");
     let mut first_problem = None;
@@ -109,7 +130,7 @@ fn csv_records(text: &str, main: &[&str]) -> Result<Vec<Record>, Problem> {
 }
 
 /// `None` if this delimiter does not bring out a header.
-fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<Record>>, Problem> {
+fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<FileRow>>, Problem> {
     let mut format = csv::ReaderBuilder::new();
     format.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All);
     let mut rows = format.from_reader(marked.as_bytes()).into_records().map_while(Result::ok);
@@ -144,7 +165,7 @@ fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<Record
             continue;
         }
         let cell = |at: usize| row.get(at).filter(|cell| !cell.is_empty()).map_or(Value::Null, Value::from);
-        records.push(Record {
+        records.push(FileRow {
             line,
             fields: header.iter().enumerate().map(|(at, name)| (name.clone(), cell(at))).collect(),
         });

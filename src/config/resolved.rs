@@ -2,23 +2,30 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-use serde_json::{Map, Value};
+use http::HeaderMap;
 
-use super::{Backend, Case, Failover, Grounding, Knowledge, Pooling, Preset, Rule, Server, Tool, ToolKind, ToolUse};
-use crate::wire::Request;
+use super::{
+    Action, ApiKey, Backend, Choose, Failover, Knowledge, Model, Pooling, Preset, Rule, ServerSettings, Shadow, Split,
+    Tool, did_you_mean,
+};
+use crate::{error::Fault, wire::Request};
 
 /// A position in `Config::routes`.
 pub type RouteId = usize;
 
 pub struct Config {
-    pub server: Server,
+    pub server: ServerSettings,
     pub store: Store,
+    pub ledger: Ledger,
     pub encoder: Encoder,
     pub backends: Vec<Arc<Backend>>,
+    pub knowledge: Vec<Arc<Knowledge>>,
     pub routing: Routing,
     pub routes: Vec<Route>,
     pub(super) route_ids: HashMap<Arc<str>, RouteId>,
-    pub tests: Vec<Case>,
+    pub tests: Vec<Test>,
+    /// The file that defines each backend.
+    pub backend_files: HashMap<String, PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -27,9 +34,25 @@ impl Config {
         self.route_ids.get(name).copied()
     }
 
+    /// For a name from the command line.
+    pub fn known_route(&self, name: &str) -> Result<RouteId, Fault> {
+        self.route_named(name)
+            .ok_or_else(|| Fault(format!("no route is named `{name}`. {}", did_you_mean(name, self.route_names()))))
+    }
+
+    pub fn backend_names(&self) -> Vec<Arc<str>> {
+        self.backends.iter().map(|backend| backend.name.clone()).collect()
+    }
+
+    pub fn backend_named(&self, name: &str) -> Result<&Arc<Backend>, Fault> {
+        let names = self.backends.iter().map(|backend| &*backend.name);
+        let unknown = || Fault(format!("no backend is named `{name}`. {}", did_you_mean(name, names)));
+        self.backends.iter().find(|backend| &*backend.name == name).ok_or_else(unknown)
+    }
+
     /// Whether anything is matched by meaning.
     pub fn needs_encoder(&self) -> bool {
-        self.routes.iter().any(|route| route.has_examples() || route.action.searches())
+        self.routes.iter().any(Route::needs_encoder)
     }
 
     /// Whether the route blocks, or gives a fixed reply where the default would give a real answer.
@@ -48,6 +71,7 @@ impl Config {
     }
 }
 
+#[derive(Clone)]
 pub struct Store {
     pub uri: String,
     /// Nobody chose `uri`.
@@ -55,6 +79,21 @@ pub struct Store {
     pub keep_unused: Duration,
     pub keep_responses: Duration,
     pub responses_size: usize,
+}
+
+pub struct Ledger {
+    pub is_on: bool,
+    pub keep: Duration,
+    /// It has a price. `None` if no backend has.
+    pub baseline: Option<Arc<Backend>>,
+    pub record: Option<Recording>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Recording {
+    pub share: f64,
+    pub keep: Duration,
+    pub size: usize,
 }
 
 #[derive(Clone, PartialEq)]
@@ -65,7 +104,7 @@ pub struct Encoder {
     pub passage_prefix: Option<String>,
 }
 
-pub(super) const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
+pub const DEFAULT_ENCODER: &str = "Xenova/all-MiniLM-L6-v2";
 
 impl Default for Encoder {
     fn default() -> Self {
@@ -126,11 +165,37 @@ pub struct Route {
     pub sticky: bool,
     /// A guard for private data with `fallback: []`. What it catches reaches its own backend, and no other.
     pub is_sealed: bool,
+    /// With `choose`, that of its dearest candidate, and with `split`, that of its first side.
     pub action: Action,
+    pub choose: Option<Choose>,
+    pub split: Option<Split>,
+    pub shadow: Option<Shadow>,
+    pub is_recorded: bool,
+    pub cache: Option<Caching>,
     pub on_error: Option<RouteId>,
 }
 
+/// One of the config's own `tests`.
+pub struct Test {
+    pub request: Request,
+    pub key: Option<Arc<ApiKey>>,
+    pub headers: HeaderMap,
+    pub route: RouteId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Caching {
+    pub ttl: Duration,
+    pub by_meaning: bool,
+    pub is_shared: bool,
+}
+
 impl Route {
+    fn needs_encoder(&self) -> bool {
+        let caches_by_meaning = self.cache.is_some_and(|cache| cache.by_meaning);
+        self.has_examples() || self.action.searches() || self.choose.is_some() || caches_by_meaning
+    }
+
     /// Its own utterances, then those of its presets.
     pub fn examples(&self) -> impl Iterator<Item = &String> {
         self.utterances.iter().chain(self.presets.iter().flat_map(|preset| preset.utterances()))
@@ -148,93 +213,39 @@ impl Route {
         }
     }
 
+    /// With the candidate or the side at this position, if it has `choose` or `split`.
+    pub fn action_with(&self, candidate: Option<usize>) -> &Action {
+        let actions = self.choose.as_ref().map(|it| &it.actions).or(self.split.as_ref().map(|it| &it.actions));
+        actions.zip(candidate).map_or(&self.action, |(actions, candidate)| &actions[candidate])
+    }
+
+    /// What it does, for people.
+    pub fn summary(&self) -> String {
+        let cheaper = self.choose.iter().flat_map(|choose| choose.candidates.backends.split_last());
+        let names = cheaper.flat_map(|(_, cheaper)| cheaper).map(|backend| format!("{} or ", backend.name));
+        let shadow = self.shadow.as_ref().map(|it| format!(", shadowed by {}", it.model.backend().name));
+        let answering = match &self.split {
+            Some(split) => {
+                let sides = split.actions.iter().zip(&split.sides);
+                sides
+                    .map(|(action, (_, share))| format!("{action} ({}%)", (share * 1e4).round() / 1e2))
+                    .collect::<Vec<_>>()
+                    .join(" or ")
+            }
+            None => format!("{}{}", names.collect::<String>(), self.action),
+        };
+        answering + &shadow.unwrap_or_default()
+    }
+
     pub fn has_fixed_reply(&self) -> bool {
         matches!(self.action, Action::Reply(_))
     }
 
     pub fn model(&self) -> Option<&Model> {
-        match &self.action {
-            Action::Reply(_) | Action::Service(_) => None,
-            Action::Knowledge(grounding) => grounding.model.as_ref(),
-            Action::Forward(model) | Action::Tools(ToolUse { model, .. }) => Some(model),
-        }
+        self.action.model()
     }
 
     pub fn backend(&self) -> Option<&Arc<Backend>> {
         self.model().map(Model::backend)
-    }
-}
-
-pub enum Action {
-    Reply(String),
-    Forward(Model),
-    Tools(ToolUse),
-    /// One tool, called with no model.
-    Service(Arc<Tool>),
-    Knowledge(Box<Grounding>),
-}
-
-impl Action {
-    /// Whether it looks things up by the meaning of a request.
-    pub fn searches(&self) -> bool {
-        match self {
-            Self::Tools(usage) if usage.max_tools.is_some() || !usage.examples.is_empty() => true,
-            _ => self.knowledge().iter().any(|source| !source.roots.is_empty()),
-        }
-    }
-
-    /// The knowledge bases that it reads. One may be listed more than once.
-    pub fn knowledge(&self) -> Vec<&Arc<Knowledge>> {
-        match self {
-            Self::Knowledge(grounding) => vec![&grounding.source],
-            Self::Tools(usage) => {
-                let sources = usage.tools.iter().filter_map(|tool| match &tool.kind {
-                    ToolKind::Knowledge(source, _) => Some(source),
-                    _ => None,
-                });
-                sources.collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-}
-
-impl std::fmt::Display for Action {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Reply(_) => out.write_str("a fixed reply"),
-            Self::Forward(model) => out.write_str(&model.backend().name),
-            Self::Tools(usage) => write!(out, "{} with tools", usage.model.backend().name),
-            Self::Knowledge(grounding) => match &grounding.model {
-                Some(model) => write!(out, "{} with {}", model.backend().name, grounding.source.name),
-                None => write!(out, "passages of {}", grounding.source.name),
-            },
-            Self::Service(tool) => write!(out, "the tool {}", tool.name),
-        }
-    }
-}
-
-/// A backend, and how a route asks it.
-#[derive(Clone)]
-pub struct Model {
-    /// The backend, and then its fallbacks.
-    pub backends: Vec<Arc<Backend>>,
-    pub prompt: Option<String>,
-    pub params: Map<String, Value>,
-}
-
-impl Model {
-    /// With no prompt and no params, for the gateway's own questions.
-    pub fn plain(backends: Vec<Arc<Backend>>) -> Self {
-        Self { backends, prompt: None, params: Map::new() }
-    }
-
-    pub fn backend(&self) -> &Arc<Backend> {
-        &self.backends[0]
-    }
-
-    pub fn apply_to(&self, request: &mut Request) {
-        self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
-        request.set_params(&self.params);
     }
 }

@@ -4,9 +4,9 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwapOption;
 
-use super::RouteId;
+use super::{Period, RouteId};
 
-pub struct Server {
+pub struct ServerSettings {
     pub listen: SocketAddr,
     pub admin_listen: Option<SocketAddr>,
     pub max_body: usize,
@@ -42,6 +42,16 @@ pub struct ApiKey {
     pub tokens_per_minute: Option<u32>,
     /// Sorted.
     pub routes: Option<Vec<RouteId>>,
+    pub budget: Option<KeyBudget>,
+    pub is_recorded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct KeyBudget {
+    pub amount: f64,
+    pub per: Period,
+    /// `None` refuses a key that has spent it.
+    pub then: Option<RouteId>,
 }
 
 impl ApiKey {
@@ -66,7 +76,15 @@ pub fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
 
-impl Server {
+impl ServerSettings {
+    pub fn key_named(&self, name: &str) -> Option<&Arc<ApiKey>> {
+        self.api_keys.iter().find(|key| &*key.name == name)
+    }
+
+    pub fn budgets(&self) -> impl Iterator<Item = (&Arc<str>, KeyBudget)> {
+        self.api_keys.iter().filter_map(|key| Some((&key.name, key.budget?)))
+    }
+
     pub fn may_listen_on(&self, address: SocketAddr) -> Result<(), String> {
         if is_loopback(address) || self.allow_anonymous || !self.api_keys.is_empty() {
             return Ok(());

@@ -6,25 +6,28 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{
-    diagnostics::{Diagnostics, Place, Step, did_you_mean, nearest},
+    EnvFile,
+    diagnostics::{Diagnostics, Place, did_you_mean, nearest},
     env, slips,
-    yaml::Node,
+    yaml::{Node, Step},
 };
 
 /// Marks a part of the schema whose text is left as typed.
 const LITERAL: &str = "x-literal";
 
-pub fn check(tree: &Node, schema: &Value, diagnostics: &mut Diagnostics) -> Value {
-    let mut checker = Checker { root: schema, diagnostics };
+/// With no `variables`, the config is told nothing of the environment.
+pub fn check(tree: &Node, schema: &Value, variables: Option<&EnvFile>, diagnostics: &mut Diagnostics) -> Value {
+    let mut checker = Checker { root: schema, variables, diagnostics };
     checker.value(tree, schema, &Place::default(), false).unwrap_or_else(|| Value::Object(Map::new()))
 }
 
-struct Checker<'a, 'b> {
+struct Checker<'a> {
     root: &'a Value,
-    diagnostics: &'a mut Diagnostics<'b>,
+    variables: Option<&'a EnvFile>,
+    diagnostics: &'a mut Diagnostics,
 }
 
-impl Checker<'_, '_> {
+impl Checker<'_> {
     fn value(&mut self, node: &Node, schema: &Value, place: &Place, literal: bool) -> Option<Value> {
         let literal = literal || schema[LITERAL] == true;
         let Some(form) = forms(schema).into_iter().find(|form| fits(node, form)) else {
@@ -45,7 +48,12 @@ impl Checker<'_, '_> {
                 slips::doubt_about(text, literal)
                     .into_iter()
                     .for_each(|doubt| self.diagnostics.warn(place.clone(), doubt));
-                scalar(value, text, form, literal).map_or_else(|message| self.reject(place, message), Some)
+                let expanded = || match (literal, self.variables) {
+                    (true, _) => Ok(text.clone()),
+                    (_, None) => env::expand_blindly(text),
+                    (_, Some(variables)) => env::expand(text, |name| variables.variable(name)),
+                };
+                scalar(value, form, expanded).map_or_else(|message| self.reject(place, message), Some)
             }
         }
     }
@@ -130,8 +138,7 @@ impl Checker<'_, '_> {
     }
 }
 
-fn scalar(value: &Value, text: &str, schema: &Value, literal: bool) -> Result<Value, String> {
-    let expanded = || if literal { Ok(text.to_string()) } else { env::expand(text, env::variable) };
+fn scalar(value: &Value, schema: &Value, expanded: impl Fn() -> Result<String, String>) -> Result<Value, String> {
     let Some(wanted) = type_of(schema) else {
         return if value.is_string() { expanded().map(Value::String) } else { Ok(value.clone()) };
     };

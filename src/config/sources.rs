@@ -6,19 +6,37 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::file_pattern::FilePattern;
 use crate::error::Fault;
 
 const MAX_FILE_SIZE: u64 = 64 << 20;
+const SEALED: &str = "a pasted config cannot read files. Write their content into it, or run `pointsman replay`";
 
-/// Files with the hash of their content, or `None` for one that could not be read.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Sources(Vec<(PathBuf, Option<blake3::Hash>)>);
+pub struct Sources {
+    /// Each with the hash of its content, or `None` if it could not be read.
+    files: Vec<(PathBuf, Option<blake3::Hash>)>,
+    listings: Vec<(FilePattern, Result<Vec<PathBuf>, String>)>,
+    is_sealed: bool,
+}
 
 impl Sources {
+    /// For a config that may learn nothing of this machine's files and variables.
+    pub(super) fn sealed() -> Self {
+        Self { is_sealed: true, ..Self::default() }
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.is_sealed
+    }
+
     pub fn read(&mut self, path: &Path) -> Result<String, Fault> {
+        if self.is_sealed {
+            return Err(Fault::new(SEALED));
+        }
         let bytes = read_bounded(path);
         if self.paths().all(|known| known != path) {
-            self.0.push((path.into(), bytes.as_deref().ok().map(blake3::hash)));
+            self.files.push((path.into(), bytes.as_deref().ok().map(blake3::hash)));
         }
         let name = path.display();
         let bytes = bytes.map_err(|error| Fault(format!("cannot read {name}: {error}")))?;
@@ -26,13 +44,25 @@ impl Sources {
             .map_err(|line| Fault(format!("{name}:{line}: this is not UTF-8 text. Save the file as UTF-8")))
     }
 
+    /// A file that later comes to match is a change too.
+    pub(super) fn list(&mut self, pattern: FilePattern) -> Result<Vec<PathBuf>, String> {
+        if self.is_sealed {
+            return Err(SEALED.into());
+        }
+        let files = pattern.files();
+        self.listings.push((pattern, files.clone()));
+        files
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().map(|(path, _)| path.as_path())
+        self.files.iter().map(|(path, _)| path.as_path())
     }
 
     /// The same files, as they are now.
     pub fn reread(&self) -> Self {
-        Self(self.paths().map(|path| (path.into(), read_bounded(path).as_deref().ok().map(blake3::hash))).collect())
+        let files = self.paths().map(|path| (path.into(), read_bounded(path).as_deref().ok().map(blake3::hash)));
+        let listings = self.listings.iter().map(|(pattern, _)| (pattern.clone(), pattern.files()));
+        Self { files: files.collect(), listings: listings.collect(), is_sealed: self.is_sealed }
     }
 }
 

@@ -1,12 +1,13 @@
-//! Tools, and the routes that use them, as they are resolved.
+//! Tools and knowledge bases, as they are resolved. Each can be made of the other.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use globset::GlobMatcher;
 use http::{HeaderMap, HeaderName, Method};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Knowledge, Lookup, Model, ToolMode, WorkedExample};
+use super::{Model, ToolMode, WorkedExample};
 
 pub struct Tool {
     pub name: Arc<str>,
@@ -59,6 +60,7 @@ pub enum Binding {
 }
 
 /// How a route's model uses tools.
+#[derive(Clone)]
 pub struct ToolUse {
     pub model: Model,
     pub tools: Vec<Arc<Tool>>,
@@ -68,4 +70,26 @@ pub struct ToolUse {
     pub writer: Option<Model>,
     pub max_tools: Option<usize>,
     pub examples: Vec<WorkedExample>,
+}
+
+pub struct Knowledge {
+    pub name: Arc<str>,
+    pub roots: Arc<[Root]>,
+    pub retriever: Option<Arc<Tool>>,
+}
+
+/// One entry of `paths`: a file, or a folder with the glob that its files must match.
+pub struct Root {
+    /// As it is written in the config.
+    pub named: String,
+    pub path: PathBuf,
+    pub glob: Option<GlobMatcher>,
+}
+
+/// What a model can do with a knowledge base that is among its tools.
+#[derive(Clone, Copy)]
+pub enum Lookup {
+    Search,
+    List,
+    Get,
 }

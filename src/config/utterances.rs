@@ -30,7 +30,7 @@ pub fn parse(path: &Path, text: &str, route: &str, labels: &mut BTreeSet<String>
     if utterances.is_empty() { Err(Fault(format!("{name} holds no utterances"))) } else { Ok(utterances) }
 }
 
-fn own_text(record: &records::Record, route: &str) -> Result<Option<String>, String> {
+fn own_text(record: &records::FileRow, route: &str) -> Result<Option<String>, String> {
     record.field(TEXT).ok_or("`text` is missing")?;
     match (record.text(TEXT)?, record.text(ROUTE)?) {
         (text, Some(named)) => Ok(text.filter(|_| named == route)),

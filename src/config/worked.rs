@@ -4,11 +4,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::records::{self, Record, fault_at};
+use super::records::{self, FileRow, fault_at};
 use crate::{error::Fault, wire::Request};
 
 const MESSAGE: &[&str] = &["message", "text"];
 
+#[derive(Clone)]
 pub struct WorkedExample {
     pub message: String,
     /// Each tool's name and its arguments. None means that no tool was needed.
@@ -23,7 +24,7 @@ pub fn parse(path: &Path, text: &str) -> Result<Vec<WorkedExample>, Fault> {
     records.iter().map(|record| example(record).map_err(|message| fault_at(path, record.line, message))).collect()
 }
 
-fn example(record: &Record) -> Result<WorkedExample, String> {
+fn example(record: &FileRow) -> Result<WorkedExample, String> {
     let history = record
         .list("history")?
         .or(record.list("messages")?)

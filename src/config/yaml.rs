@@ -8,7 +8,12 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::diagnostics::Step;
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// A key, and how many keys of the same name come before it.
+    Key(String, usize),
+    Item(usize),
+}
 
 /// What aliases may add to the tree, beyond what the text could hold without them.
 const MAX_ALIASED_BYTES: usize = 32 << 20;

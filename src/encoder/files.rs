@@ -1,6 +1,9 @@
 //! Finds a model's files: in a folder, in the Hugging Face cache, or by downloading them there once.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
@@ -52,7 +55,10 @@ impl ModelFiles {
         let model = HubModel::new(name)?;
         let cached = || Some(Self { name: name.into(), ..Self::in_folder(&model.cached()?).ok()? });
         // Another program may have cached the weights without the files that say how to pool them.
-        let is_whole = |files: &Self| files.weights.ends_with(QUANTIZED) || files.folder.join(MODULES).is_file();
+        let is_whole = |files: &Self| {
+            (files.weights.ends_with(QUANTIZED) || files.folder.join(MODULES).is_file())
+                && external_data(&files.weights).iter().all(|name| files.weights.with_file_name(name).is_file())
+        };
         if let Some(files) = cached().filter(is_whole) {
             return Ok(files);
         }
@@ -61,9 +67,12 @@ impl ModelFiles {
         let downloaded = if offline { Err("HF_HUB_OFFLINE is set".into()) } else { download(&model).await };
         cached().ok_or_else(|| {
             let cause = downloaded.err().unwrap_or_else(|| "its files are incomplete".into());
+            let only = model.pinned().map(|commit| format!(" {TOKENIZER} {CONFIG} {QUANTIZED} --revision {commit}"));
             Fault(format!(
                 "cannot download the encoder {name}: {cause}. Check `encoder.model` and the connection to Hugging Face, \
-                 or put the model's files in a folder and set `encoder.path`"
+                 or name a mirror in HF_ENDPOINT. With no network, run `hf download {name}{} --local-dir encoder` on \
+                 another machine, copy that folder here, and set `encoder.path` to it",
+                only.unwrap_or_default()
             ))
         })
     }
@@ -72,6 +81,22 @@ impl ModelFiles {
     pub fn json(&self, file: &str) -> Result<Value, String> {
         read_json(&self.folder.join(file)).map_err(|error| format!("{file}: {error}"))
     }
+}
+
+/// The files beside an ONNX graph in which it keeps its weights, such as `model.onnx_data`.
+pub fn external_data(weights: &Path) -> BTreeSet<String> {
+    /// The protobuf of a pair whose key is `location`, up to the length of its value.
+    const LOCATION: &[u8] = b"\x0a\x08location\x12";
+    /// A larger file holds its weights itself.
+    const MAX_GRAPH_BYTES: u64 = 16 << 20;
+    let is_graph = weights.metadata().is_ok_and(|file| file.len() <= MAX_GRAPH_BYTES);
+    let graph = is_graph.then(|| std::fs::read(weights).ok()).flatten().unwrap_or_default();
+    let names = memchr::memmem::find_iter(&graph, LOCATION).filter_map(|at| {
+        let (length, rest) = graph[at + LOCATION.len()..].split_first()?;
+        str::from_utf8(rest.get(..usize::from(*length))?).ok()
+    });
+    let is_plain = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    names.filter(is_plain).filter(|name| name.starts_with(char::is_alphanumeric)).map(String::from).collect()
 }
 
 fn read_json(path: &Path) -> std::io::Result<Value> {
@@ -83,13 +108,18 @@ fn is_bert(folder: &Path) -> bool {
 }
 
 async fn download(model: &HubModel) -> Result<(), String> {
-    let revision = model.latest(TOKENIZER).await?;
+    let revision = model.wanted(TOKENIZER).await?;
     let revision = revision.ok_or("no such model is published with a tokenizer.json, or it needs HF_TOKEN")?;
     for file in [TOKENIZER, CONFIG, POOLING, SENTENCE_CONFIG, PROMPTS, MODULES] {
         revision.fetch(file).await?;
     }
     for file in WEIGHTS.iter().filter(|file| **file != SAFETENSORS || is_bert(&revision.folder)) {
         if revision.fetch(file).await? {
+            for name in external_data(&revision.folder.join(file)) {
+                if !revision.fetch(&Path::new(file).with_file_name(&name).to_string_lossy()).await? {
+                    return Err(format!("its weights are in {name}, which is not published"));
+                }
+            }
             return revision.make_current();
         }
     }

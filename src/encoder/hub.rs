@@ -7,7 +7,13 @@ use std::{io::Write, path::PathBuf, time::Duration};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Client, Method, Response, redirect::Policy};
 
-use crate::error::{Fault, root_cause};
+use crate::{
+    config::DEFAULT_ENCODER,
+    error::{Fault, root_cause},
+};
+
+/// Models whose commit is fixed, so that a later upload changes no decision and spoils no shipped vector.
+const PINNED: [(&str, &str); 1] = [(DEFAULT_ENCODER, "751bff37182d3f1213fa05d7196b954e230abad9")];
 
 pub struct HubModel {
     name: String,
@@ -35,13 +41,28 @@ impl HubModel {
         Ok(Self { name: name.into(), home: cache.join(format!("models--{}", name.replace('/', "--"))) })
     }
 
-    pub fn cached(&self) -> Option<PathBuf> {
-        Some(self.home.join("snapshots").join(std::fs::read_to_string(self.home.join("refs/main")).ok()?.trim()))
+    pub fn pinned(&self) -> Option<&'static str> {
+        PINNED.iter().find(|(name, _)| *name == self.name).map(|(_, commit)| *commit)
     }
 
-    /// The main branch's revision, if it has `file`.
-    pub async fn latest(&self, file: &str) -> Result<Option<Revision<'_>>, String> {
-        tracing::warn!("downloading the encoder {} to {}. This happens once", self.name, self.home.display());
+    /// The folder of the pinned commit, or else of the one that the cache takes for the main branch.
+    pub fn cached(&self) -> Option<PathBuf> {
+        let of_main = || std::fs::read_to_string(self.home.join("refs/main")).ok();
+        Some(self.revision(self.pinned().map(String::from).or_else(of_main)?.trim()).folder)
+    }
+
+    fn revision(&self, commit: &str) -> Revision<'_> {
+        Revision { model: self, commit: commit.into(), folder: self.home.join("snapshots").join(commit) }
+    }
+
+    /// The pinned revision, or else the main branch's if it has `file`.
+    pub async fn wanted(&self, file: &str) -> Result<Option<Revision<'_>>, String> {
+        let (name, folder) = (&self.name, self.home.display());
+        let revision = self.pinned().unwrap_or("main");
+        tracing::warn!(revision, "downloading the encoder {name} to {folder}. This happens once");
+        if let Some(commit) = self.pinned() {
+            return Ok(Some(self.revision(commit)));
+        }
         // The hub names the commit, and the file server that it redirects to does not.
         let within_hub = Policy::custom(|next| {
             let stays =
@@ -52,7 +73,7 @@ impl HubModel {
         let commit = response.headers().get("x-repo-commit").and_then(|commit| commit.to_str().ok());
         let commit = commit.filter(|commit| !commit.is_empty() && commit.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let commit = commit.ok_or("the server's answer names no commit")?;
-        Ok(Some(Revision { model: self, commit: commit.into(), folder: self.home.join("snapshots").join(commit) }))
+        Ok(Some(self.revision(commit)))
     }
 
     /// `None` if there is no such file.
@@ -106,9 +127,14 @@ impl Revision<'_> {
 
     /// Called last, so that a cached revision is a whole one.
     pub fn make_current(&self) -> Result<(), String> {
+        let main = self.model.home.join("refs/main");
+        // Another program may have put a later commit there.
+        if self.model.pinned().is_some() && main.exists() {
+            return Ok(());
+        }
         let mut partial = self.partial()?;
         partial.write_all(self.commit.as_bytes()).map_err(|error| self.unwritable(&error))?;
-        self.publish(partial, self.model.home.join("refs/main"))
+        self.publish(partial, main)
     }
 
     fn partial(&self) -> Result<tempfile::NamedTempFile, String> {

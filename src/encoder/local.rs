@@ -8,7 +8,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 use super::{
     EncodeError, Vector,
     bert::Bert,
-    files::{CONFIG, ModelFiles, TOKENIZER},
+    files::{CONFIG, ModelFiles, TOKENIZER, external_data},
     onnx::Onnx,
     recipe::Recipe,
     unit_vector,
@@ -72,9 +72,12 @@ impl LocalModel {
 
         let mut hasher = blake3::Hasher::new();
         hasher.update(format!("{:?} {} ", recipe.pooling, recipe.max_tokens).as_bytes()).update(&vocabulary);
-        std::fs::File::open(&files.weights)
-            .and_then(|file| hasher.update_reader(file).map(drop))
-            .map_err(|error| in_weights(&error))?;
+        let beside = external_data(&files.weights).into_iter().map(|name| files.weights.with_file_name(name));
+        for path in std::iter::once(files.weights.clone()).chain(beside) {
+            std::fs::File::open(&path)
+                .and_then(|file| hasher.update_reader(file).map(drop))
+                .map_err(|error| format!("{}: {error}", path.file_name().unwrap_or_default().display()))?;
+        }
         let network = match files.weights.extension().is_some_and(|extension| extension == "onnx") {
             true => Network::of_onnx(&files.weights, &tokenizer),
             false => {

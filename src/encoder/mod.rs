@@ -5,6 +5,7 @@ mod files;
 mod hub;
 mod local;
 mod onnx;
+mod queues;
 mod recipe;
 mod remote;
 mod scripts;
@@ -22,9 +23,10 @@ use crate::{
 };
 use files::ModelFiles;
 use local::LocalModel;
+pub use queues::{Priority, Urgency};
 use remote::Remote;
 use scripts::Scripts;
-use workers::{Priority, Workers};
+use workers::Workers;
 
 /// More than any supported model reads. It keeps the tokenizer's time flat.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -140,16 +142,30 @@ impl Encoder {
         format!("{}{}", self.passage_prefix, &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
     }
 
-    /// For a request that is waiting. It goes ahead of all bulk work.
-    pub async fn embed(&self, inputs: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
+    /// For a request that is waiting.
+    pub async fn embed(
+        &self,
+        inputs: Vec<String>,
+        urgency: Urgency,
+        trace: &Arc<Trace>,
+    ) -> Result<Vec<Vector>, EncodeError> {
         let memory = self.memory.get().map(|memory| (memory, inputs.clone()));
         if let Some(vectors) = memory.as_ref().and_then(|(memory, inputs)| memory.get(inputs)) {
             return Ok(vectors);
         }
+        let of_request = trace.encodings.get().map(|encodings| (encodings, inputs.clone()));
+        if let Some(vectors) = of_request.as_ref().and_then(|(encodings, inputs)| encodings.get(self.id(), inputs)) {
+            return Ok(vectors);
+        }
         let vectors = match &self.engine {
-            Engine::Local(workers) => workers.embed(inputs, Priority::Live).await?,
+            Engine::Local(workers) => workers.embed(inputs, urgency).await?,
+            // A remote encoder's own limits bound each call, and this bounds their number.
+            Engine::Remote(_) if urgency.priority == Priority::History && urgency.is_overdue() => {
+                return Err(EncodeError::Overloaded);
+            }
             Engine::Remote(remote) => remote.embed_live(&inputs, trace).await?,
         };
+        of_request.iter().for_each(|(encodings, inputs)| encodings.note(self.id(), inputs, &vectors));
         memory.into_iter().for_each(|(memory, inputs)| memory.insert(inputs, vectors.clone()));
         Ok(vectors)
     }
@@ -166,10 +182,11 @@ impl Encoder {
     /// Runs a waiting request's arithmetic where its encoding runs, off the async threads.
     pub async fn compute<T: Send + 'static>(
         &self,
+        urgency: Urgency,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, EncodeError> {
         let result = match &self.engine {
-            Engine::Local(workers) => workers.run(vec![|_: &_| work()], Priority::Live).await?.pop(),
+            Engine::Local(workers) => workers.run(vec![|_: &_| work()], urgency).await?.pop(),
             Engine::Remote(_) => tokio::task::spawn_blocking(work).await.ok(),
         };
         result.ok_or_else(EncodeError::crashed)
@@ -178,7 +195,8 @@ impl Encoder {
     pub async fn embed_in_bulk(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {
         match &self.engine {
             Engine::Local(workers) => {
-                let each = stream::iter(inputs).map(|input| workers.embed(vec![input], Priority::Bulk));
+                let unhurried = Urgency { priority: Priority::Bulk, deadline: None };
+                let each = stream::iter(inputs).map(|input| workers.embed(vec![input], unhurried));
                 each.buffered(64).try_concat().await
             }
             Engine::Remote(remote) => remote.embed_patiently(&inputs).await,

@@ -1,41 +1,37 @@
-//! The threads that run a local model, behind a bounded queue.
+//! The threads that run a local model, behind bounded queues.
 
 use std::{
     cell::Cell,
-    collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use rten::ThreadPool;
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout_at};
 
-use super::{EncodeError, Vector, local::LocalModel};
+use super::{
+    EncodeError, Vector,
+    local::LocalModel,
+    queues::{Priority, Queues, Urgency},
+};
 use crate::error::Fault;
 
 /// A few seconds of work. Past that, a quick refusal serves a client better than a wait.
 const MAX_WAITING_PER_THREAD: usize = 512;
 const MAX_THREADS: usize = 16;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Priority {
-    Live,
-    Bulk,
-}
-
-type Job = Box<dyn FnOnce(&Arc<ThreadPool>) + Send>;
+type Task = Box<dyn FnOnce(&Arc<ThreadPool>) + Send>;
 
 #[derive(Default)]
-struct Queues {
-    live: VecDeque<Job>,
-    bulk: VecDeque<Job>,
+struct Waiting {
+    queues: Queues<Task>,
     stopping: bool,
 }
 
 #[derive(Default)]
 struct Shared {
-    queues: Mutex<Queues>,
+    waiting: Mutex<Waiting>,
     changed: Condvar,
 }
 
@@ -58,41 +54,47 @@ impl Workers {
         Ok(workers)
     }
 
-    pub async fn embed(&self, inputs: Vec<String>, priority: Priority) -> Result<Vec<Vector>, EncodeError> {
+    pub async fn embed(&self, inputs: Vec<String>, urgency: Urgency) -> Result<Vec<Vector>, EncodeError> {
         let each = inputs.into_iter().map(|input| {
             let model = self.model.clone();
             move |threads: &Arc<ThreadPool>| model.embed(&input, threads)
         });
-        self.run(each.collect(), priority).await?.into_iter().collect()
+        self.run(each.collect(), urgency).await?.into_iter().collect()
     }
 
     /// Work whose caller has gone by the time of its turn is skipped.
     pub async fn run<T: Send + 'static>(
         &self,
         each: Vec<impl FnOnce(&Arc<ThreadPool>) -> T + Send + 'static>,
-        priority: Priority,
+        urgency: Urgency,
     ) -> Result<Vec<T>, EncodeError> {
         let mut replies = Vec::with_capacity(each.len());
         {
-            let mut queues = self.shared.lock();
-            if priority == Priority::Live && queues.live.len() + each.len() > self.capacity {
+            let queues = &mut self.shared.lock().queues;
+            if urgency.priority != Priority::Bulk && queues.waiting(urgency.priority) + each.len() > self.capacity {
                 return Err(EncodeError::Overloaded);
             }
-            let queue = if priority == Priority::Live { &mut queues.live } else { &mut queues.bulk };
             for work in each {
                 let (reply, receiver) = oneshot::channel();
-                queue.push_back(Box::new(move |threads| {
-                    if !reply.is_closed() {
-                        let _ = reply.send(work(threads));
-                    }
-                }));
+                queues.push(
+                    urgency,
+                    Box::new(move |threads| {
+                        if !reply.is_closed() {
+                            let _ = reply.send(work(threads));
+                        }
+                    }),
+                );
                 replies.push(receiver);
                 self.shared.changed.notify_one();
             }
         }
         let mut results = Vec::with_capacity(replies.len());
         for reply in replies {
-            results.push(reply.await.map_err(|_| EncodeError::crashed())?);
+            let reply = match urgency.deadline {
+                Some(deadline) => timeout_at(deadline, reply).await.map_err(|_| EncodeError::Overloaded)?,
+                None => reply.await,
+            };
+            results.push(reply.map_err(|_| EncodeError::crashed())?);
         }
         Ok(results)
     }
@@ -106,15 +108,13 @@ impl Drop for Workers {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queues> {
-        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn next_job(&self, bulk_first: bool) -> Option<Job> {
-        let is_idle = |queues: &mut Queues| queues.live.is_empty() && queues.bulk.is_empty() && !queues.stopping;
-        let mut queues = self.changed.wait_while(self.lock(), is_idle).unwrap_or_else(PoisonError::into_inner);
-        let bulk = if bulk_first { queues.bulk.pop_front() } else { None };
-        bulk.or_else(|| queues.live.pop_front()).or_else(|| queues.bulk.pop_front())
+    fn next_job(&self) -> Option<Task> {
+        let is_idle = |waiting: &mut Waiting| waiting.queues.is_empty() && !waiting.stopping;
+        self.changed.wait_while(self.lock(), is_idle).unwrap_or_else(PoisonError::into_inner).queues.pop()
     }
 }
 
@@ -140,9 +140,7 @@ fn work(shared: &Shared) {
     let _ = rustix::process::nice(10);
     // Texts are short, so one thread for each does more than all threads on one.
     let threads = Arc::new(ThreadPool::with_num_threads(1));
-    // Bulk work gets one turn in eight, so that a reload finishes even under overload.
-    for turn in (0..8).cycle() {
-        let Some(job) = shared.next_job(turn == 0) else { return };
+    while let Some(job) = shared.next_job() {
         let _ = catch_unwind(AssertUnwindSafe(|| job(&threads)));
         give_way();
     }

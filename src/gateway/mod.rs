@@ -1,5 +1,7 @@
 //! Builds a snapshot from a config, and swaps it for a new one when the config changes.
 
+mod checks;
+mod footprint;
 mod snapshot;
 mod status;
 mod teaching;
@@ -11,17 +13,20 @@ use std::{net::SocketAddr, sync::Arc};
 use arc_swap::{ArcSwap, ArcSwapOption};
 
 use crate::{
-    config::{Config, Location},
+    config::{self, Config, Location},
     encoder::Encoder,
     error::Fault,
     knowledge::Library,
     routing::Constants,
+    shadow::Shadows,
     store::Store,
     telemetry::{Metrics, Trace},
-    tools::Connections,
+    tools::McpClients,
     upstream::Upstream,
 };
+pub use checks::FailedTest;
 pub use snapshot::Snapshot;
+use snapshot::SnapshotUse;
 pub use watch::keep_current;
 
 /// What outlives a reload.
@@ -29,10 +34,26 @@ pub struct Services {
     pub upstream: Arc<Upstream>,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
-    mcp: Connections,
+    pub shadows: Shadows,
+    mcp: McpClients,
     library: Library,
     /// For `/v1/embeddings`, where the config has loaded no encoder of the gateway's own.
     spare_encoder: tokio::sync::OnceCell<Arc<Encoder>>,
+}
+
+impl Services {
+    pub async fn open(store: &config::Store, metrics: Arc<Metrics>) -> Result<Self, Fault> {
+        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(store).await?));
+        Ok(Self {
+            mcp: McpClients::new(upstream.clone()),
+            library: Library::new(store.clone(), metrics.clone()),
+            spare_encoder: Default::default(),
+            shadows: Shadows::default(),
+            upstream,
+            metrics,
+            store,
+        })
+    }
 }
 
 pub struct Gateway {
@@ -49,17 +70,16 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(&config.store).await?));
-        let services = Services {
-            mcp: Connections::new(upstream.clone()),
-            library: Library::new(store.clone(), metrics.clone()),
-            spare_encoder: Default::default(),
-            upstream,
-            metrics,
-            store,
-        };
-        let snapshot =
-            Snapshot::build(config.clone(), services.store.examples.all().await?.into(), &services, None).await?;
+        metrics.ledger.switch(config.ledger.is_on);
+        let services = Services::open(&config.store, metrics).await?;
+        let snapshot = Snapshot::build(
+            config.clone(),
+            services.store.examples.all().await?.into(),
+            &services,
+            None,
+            SnapshotUse::Serving,
+        )
+        .await?;
         Ok(Self {
             services,
             current: ArcSwap::from_pointee(snapshot),
@@ -127,8 +147,11 @@ impl Gateway {
 
     async fn rebuild(&self, config: Arc<Config>) -> Result<(), Fault> {
         let (_building, last) = (self.building.lock().await, self.snapshot());
-        let snapshot = Snapshot::build(config, last.learned.clone(), &self.services, Some(&last)).await?;
+        let snapshot =
+            Snapshot::build(config, last.learned.clone(), &self.services, Some(&last), SnapshotUse::Serving).await?;
+        self.services.metrics.ledger.switch(snapshot.config.ledger.is_on);
         self.services.upstream.keep_only(&snapshot.config.backends);
+        self.services.shadows.keep_only(&snapshot.config);
         self.current.store(Arc::new(snapshot));
         self.rebuilt.notify_one();
         Ok(())

@@ -7,6 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Services, training::train};
 use crate::{
     answer::{Answerer, Preview},
+    choice::{Choosers, side_for},
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
@@ -32,14 +33,31 @@ pub struct Snapshot {
     preparing: Arc<AbortOnDropHandle<()>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SnapshotUse {
+    Serving,
+    Rehearsing,
+}
+
 impl Snapshot {
+    /// One that decides and cannot answer. Building it writes nothing, and starts no tool server.
+    pub async fn for_rehearsal(config: Config, services: &Services, like: Option<&Self>) -> Result<Self, Fault> {
+        let learned = services.store.examples.all().await?.into();
+        Box::pin(Self::build(Arc::new(config), learned, services, like, SnapshotUse::Rehearsing)).await
+    }
+
     pub(super) async fn build(
         config: Arc<Config>,
         learned: Arc<[Learned]>,
         services: &Services,
         previous: Option<&Self>,
+        used_for: SnapshotUse,
     ) -> Result<Self, Fault> {
-        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        config
+            .warnings
+            .iter()
+            .filter(|_| used_for == SnapshotUse::Serving)
+            .for_each(|warning| tracing::warn!("{warning}"));
         let dispatcher = Dispatcher { upstream: services.upstream.clone(), policy: config.routing.failover };
         let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
@@ -50,7 +68,9 @@ impl Snapshot {
             None => Some(Arc::new(Encoder::load(&config.encoder, &dispatcher, &services.metrics).await?)),
         };
         let embedder = encoder.clone().map(|encoder| {
-            Arc::new(Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder))
+            let mut embedder = Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder);
+            embedder.stores_new = used_for == SnapshotUse::Serving;
+            Arc::new(embedder)
         });
         let scorer = match &embedder {
             Some(embedder) => {
@@ -59,17 +79,31 @@ impl Snapshot {
             }
             None => None,
         };
+        // A replay's texts must not push the clients' vectors out.
+        let last_reader =
+            previous.filter(|_| used_for == SnapshotUse::Serving).and_then(|previous| previous.router.reader());
         let reader = scorer
             .clone()
             .zip(encoder)
-            .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size));
-        let answerer = Arc::new(Answerer::new(
-            config.clone(),
-            dispatcher.clone(),
-            embedder.clone(),
-            &services.mcp,
-            &services.library,
-        ));
+            .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size, last_reader));
+        let choosers = match embedder.as_ref().filter(|_| config.routes.iter().any(|route| route.choose.is_some())) {
+            Some(embedder) => {
+                let last = previous.and_then(|previous| previous.answerer.choosers.as_ref());
+                Some(Box::pin(Choosers::fit(&config, embedder, &services.store, last)).await?)
+            }
+            None => None,
+        };
+        let answerer = Arc::new(match used_for {
+            SnapshotUse::Serving => Answerer::new(
+                config.clone(),
+                dispatcher.clone(),
+                embedder.clone(),
+                choosers,
+                &services.mcp,
+                &services.library,
+            ),
+            SnapshotUse::Rehearsing => Answerer::idle(config.clone(), dispatcher.clone(), choosers),
+        });
         Ok(Self {
             router: Router::new(config.clone(), reader, dispatcher),
             version: previous.map_or(1, |previous| previous.version + 1),
@@ -96,11 +130,13 @@ impl Snapshot {
     ) -> Result<Self, Fault> {
         let config = self.config.clone();
         let Some(embedder) = self.embedder.clone() else {
-            return Ok(Self { version: self.version, ..Self::build(config, learned, services, Some(self)).await? });
+            let built = Self::build(config, learned, services, Some(self), SnapshotUse::Serving).await?;
+            return Ok(Self { version: self.version, ..built });
         };
         let scorer = train(&config, &learned, &embedder, self.scorer.as_ref(), constants).await?;
-        let reader =
-            scorer.clone().map(|scorer| Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size));
+        let reader = scorer.clone().map(|scorer| {
+            Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size, self.router.reader())
+        });
         let (answerer, preparing) = (self.answerer.clone(), self.preparing.clone());
         Ok(Self {
             router: self.router.with_reader(reader),
@@ -116,12 +152,36 @@ impl Snapshot {
     }
 
     pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
-        self.router.decide(Query { request, caller, trace, ahead: &*self.answerer }, Mode::Full).await
+        self.decide_as(Mode::Full, request, caller, trace).await
+    }
+
+    pub async fn decide_as(
+        &self,
+        mode: Mode,
+        request: &Request,
+        caller: &Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Decision, ApiError> {
+        let mut decision =
+            self.router.decide(Query { request, caller, trace, prefetch: &*self.answerer }, mode).await?;
+        let is_whole = decision.question.is_none() && decision.intents.is_empty();
+        let Some(route) = decision.route().filter(|_| is_whole) else { return Ok(decision) };
+        let choice = match (&self.config.routes[route].split, &self.answerer.choosers) {
+            (Some(split), _) => Some(side_for(split, request)),
+            (None, Some(choosers)) => choosers.choose(route, request, trace).await,
+            (None, None) => None,
+        };
+        if let Some(choice) = choice {
+            tracing::debug!(request_id = trace.id_text(), "choice: {}", choice.reason);
+            decision.reason = format!("{}; {}", decision.reason, choice.reason);
+            decision.choice = Some(choice.into());
+        }
+        Ok(decision)
     }
 
     /// For a request that no client has sent.
     pub async fn rehearse(&self, request: &Request, mode: Mode, trace: &Arc<Trace>) -> Result<Decision, Fault> {
-        let query = Query { request, caller: &Caller::default(), trace, ahead: &*self.answerer };
+        let query = Query { request, caller: &Caller::default(), trace, prefetch: &*self.answerer };
         let decision = self.router.decide(query, mode).await?;
         if decision.degraded { Err(Fault(decision.reason)) } else { Ok(decision) }
     }

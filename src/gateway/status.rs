@@ -18,14 +18,12 @@ impl Gateway {
         let backends = snapshot.config.backends.iter().map(|backend| {
             let replicas = backend.replicas.iter().map(|replica| {
                 let health = self.services.upstream.health.of(replica);
+                let last_call = health.last_call().or_else(|| self.services.shadows.upstream.health.of(replica).last_call());
                 // Only the origin, because a path or a query may hold a key.
-                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load()})
+                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load(), "last_call": last_call})
             });
             json!({"name": backend.name, "model": backend.model(), "replicas": replicas.collect::<Vec<_>>()})
         });
-        let servers = self.services.mcp.status().into_iter();
-        let servers =
-            servers.map(|(name, connected, tools)| json!({"name": name, "connected": connected, "tools": tools}));
         let knowledge = snapshot.answerer.bases().map(|(name, base)| (name.to_string(), json!(base.status())));
         json!({
             "version": env!("CARGO_PKG_VERSION"),
@@ -33,12 +31,14 @@ impl Gateway {
             "revision": snapshot.revision.to_string(),
             "last_reload": self.last_reload.load().as_deref(),
             "log_text": snapshot.config.server.log_text,
+            "ledger": snapshot.config.ledger.is_on,
+            "recording": snapshot.config.ledger.record.is_some(),
             "routes": snapshot.config.route_names().collect::<Vec<_>>(),
             "learned_examples": snapshot.learned.len(),
             "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
             "store_repairs": self.services.store.repairs(),
             "backends": backends.collect::<Vec<_>>(),
-            "mcp_servers": servers.collect::<Vec<_>>(),
+            "mcp_servers": self.services.mcp.status(),
             "tool_calls": self.services.metrics.tool_outcomes(),
             "knowledge": knowledge.collect::<Map<_, _>>(),
         })
@@ -52,7 +52,7 @@ impl Gateway {
             let config = &snapshot.config;
             let routes = config.routes.iter().enumerate().map(|(id, route)| {
                 json!({
-                    "name": route.name, "description": route.description, "action": route.action.to_string(),
+                    "name": route.name, "description": route.description, "action": route.summary(),
                     "default": id == config.routing.default, "guard": route.guard, "rules": route.rules.len(),
                     "tools": route.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),
                     "utterance_count": route.examples().count(), "utterances": route.examples().take(LISTED).collect::<Vec<_>>(),

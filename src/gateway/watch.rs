@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Gateway, status::Reload};
+use super::{Gateway, footprint, status::Reload};
 use crate::{
     config::{Location, Sources},
     error::Fault,
@@ -65,6 +65,7 @@ pub async fn keep_current(
     let tidying = async {
         loop {
             gateway.tidy_store().await;
+            let _ = spawn_blocking(footprint::shrink).await;
             let period = (gateway.snapshot().config.store.keep_unused / 4).clamp(POLL, Duration::from_secs(3600));
             let _ = tokio::time::timeout(period, gateway.rebuilt.notified()).await;
         }

@@ -4,9 +4,11 @@ use std::{ops::Range, path::Path, sync::Arc};
 
 use text_splitter::{ChunkCapacity, ChunkConfig, ChunkSizer, TextSplitter};
 
-use super::formats::Parsed;
+use super::formats::{Parsed, Table};
 
 const MAX_HEADING_BYTES: usize = 120;
+/// A longer first row is no header, and is not repeated.
+const MAX_HEADER_BYTES: usize = 4000;
 /// The splitter is given this much at a time, because its time grows faster than its input.
 const WINDOW_BYTES: usize = 16 << 10;
 
@@ -25,8 +27,16 @@ impl ChunkSizer for Tokens {
     }
 }
 
-/// Each chunk's headings and its place in the text.
-pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<(Arc<str>, Range<usize>)> {
+pub struct Cut {
+    /// The headings above it, outermost first.
+    pub heading: Arc<str>,
+    /// That of the table whose rows it holds, or else empty.
+    pub header: Range<usize>,
+    pub range: Range<usize>,
+}
+
+pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<Cut> {
+    let (text, mut tables) = (&document.text, document.tables.iter().peekable());
     let name = Path::new(source).file_stem().unwrap_or_default().to_string_lossy().replace(['_', '-'], " ");
     let (mut chunks, mut trail, mut start) = (Vec::new(), vec![(1, name.as_str())], 0);
     for next in document.headings.iter().map(Some).chain([None]) {
@@ -35,8 +45,19 @@ pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<(Arc<str
             titles[titles.ceil_char_boundary(titles.len().saturating_sub(MAX_HEADING_BYTES))..].into();
         let room = (max_tokens * 7 / 8).saturating_sub(Tokens.size(&heading)).max(max_tokens / 2).max(4);
         let end = next.map_or(document.text.len(), |next| next.range.start).max(start);
-        let pieces = pieces(&document.text, start..end, room);
-        chunks.extend(pieces.iter().map(|range| (heading.clone(), range.clone())));
+        let mut add = |section: Range<usize>, header: Range<usize>| {
+            let room = room.saturating_sub(Tokens.size(&text[header.clone()])).max(room / 2).max(4);
+            let cut = |range| Cut { heading: heading.clone(), header: header.clone(), range };
+            chunks.extend(pieces(text, section, room).into_iter().map(cut));
+        };
+        while let Some(Table { header, rows }) = tables.next_if(|table| table.rows.end <= end) {
+            if header.len() <= MAX_HEADER_BYTES {
+                add(start..header.start, 0..0);
+                add(rows.clone(), header.clone());
+                start = rows.end;
+            }
+        }
+        add(start..end, 0..0);
         let Some(next) = next else { break };
         trail.retain(|(level, _)| *level < next.level);
         trail.push((next.level, &next.title));
@@ -46,9 +67,11 @@ pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<(Arc<str
     if chunks.is_empty() {
         let heading: Arc<str> = name.into();
         chunks.extend(
-            pieces(&document.text, 0..document.text.len(), max_tokens.max(8) / 2)
-                .into_iter()
-                .map(|range| (heading.clone(), range)),
+            pieces(&document.text, 0..document.text.len(), max_tokens.max(8) / 2).into_iter().map(|range| Cut {
+                heading: heading.clone(),
+                header: 0..0,
+                range,
+            }),
         );
     }
     chunks
@@ -84,13 +107,13 @@ mod tests {
         let mut text: String =
             (0..20_000).map(|number| format!("w{number}{}", gaps[random.usize(..gaps.len())])).collect();
         text += &"日".repeat(20_000);
-        let document = Parsed { text, headings: Vec::new() };
+        let document = Parsed { text, ..Parsed::default() };
         let chunks = split("a.txt", &document, 128);
         let letters = |text: &str| text.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>();
         assert!(
-            chunks.iter().map(|(_, range)| letters(&document.text[range.clone()])).collect::<String>()
+            chunks.iter().map(|cut| letters(&document.text[cut.range.clone()])).collect::<String>()
                 == letters(&document.text)
         );
-        assert!(chunks.iter().all(|(_, range)| Tokens.size(&document.text[range.clone()]) <= 112));
+        assert!(chunks.iter().all(|cut| Tokens.size(&document.text[cut.range.clone()]) <= 112));
     }
 }

@@ -1,8 +1,13 @@
 //! A knowledge base's documents at one moment.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use super::{Passage, chunking, formats::Parsed};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    chunking::{self, Cut},
+    formats::Parsed,
+};
 use crate::{
     encoder::Encoder,
     store::{Chunks, Key},
@@ -13,54 +18,71 @@ pub struct Document {
     pub source: Arc<str>,
     pub text: String,
     pub tokens: usize,
+    pub(super) losses: Vec<String>,
     pub(super) chunks: Vec<Chunk>,
 }
 
 pub(super) struct Chunk {
     pub key: Key,
-    /// The headings above it, outermost first.
-    pub heading: Arc<str>,
-    pub range: Range<usize>,
+    pub cut: Cut,
 }
 
 impl Document {
     pub(super) fn new(source: Arc<str>, parsed: Parsed, encoder: &Encoder) -> Self {
-        let pieces = chunking::split(&source, &parsed, encoder.max_tokens).into_iter();
-        let chunks = pieces.map(|(heading, range)| {
-            let key = Key::new(encoder.id(), &encoder.passage(&headed(&heading, &parsed.text[range.clone()])));
-            Chunk { key, heading, range }
-        });
-        Self { chunks: chunks.collect(), tokens: estimate_tokens(&parsed.text), source, text: parsed.text }
+        let cuts = chunking::split(&source, &parsed, encoder.max_tokens).into_iter();
+        let chunks = cuts
+            .map(|cut| Chunk { key: Key::new(encoder.id(), &encoder.passage(&searchable(&parsed.text, &cut))), cut });
+        let (chunks, tokens) = (chunks.collect(), estimate_tokens(&parsed.text));
+        Self { chunks, tokens, source, text: parsed.text, losses: parsed.losses }
     }
 
     /// What a chunk is found by.
     pub(super) fn searchable(&self, chunk: &Chunk) -> String {
-        headed(&chunk.heading, &self.text[chunk.range.clone()])
+        searchable(&self.text, &chunk.cut)
     }
 }
 
-fn headed(heading: &str, text: &str) -> String {
-    format!("{heading}\n{text}")
+/// A table's header comes last, so that it is what the encoder cuts off if it is very long.
+fn searchable(text: &str, Cut { heading, header, range }: &Cut) -> String {
+    [&**heading, "\n", &text[range.clone()], if header.is_empty() { "" } else { "\n" }, &text[header.clone()]].concat()
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Passage {
+    pub source: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heading: Option<Arc<str>>,
+    pub text: String,
+    /// The cosine with the question, or a retriever's own score. `None` for one that only its words found.
+    pub score: Option<f64>,
 }
 
 pub struct Corpus {
     /// In the order of their sources.
     pub documents: Vec<Arc<Document>>,
+    /// The one that made its vectors. After a reload it may not be the config's.
+    pub encoder: Arc<Encoder>,
     /// `None` while there has never been a chunk to store.
     pub(super) chunks: Option<Chunks>,
     /// Each chunk's document, and its position there.
     places: HashMap<Key, (u32, u32)>,
+    revision: u64,
 }
 
 impl Corpus {
-    pub(super) fn new(documents: Vec<Arc<Document>>, chunks: Option<Chunks>) -> Self {
+    pub(super) fn new(documents: Vec<Arc<Document>>, chunks: Option<Chunks>, encoder: Arc<Encoder>) -> Self {
         let mut places = HashMap::new();
         for (document, number) in documents.iter().zip(0..) {
             for (chunk, position) in document.chunks.iter().zip(0..) {
                 places.entry(chunk.key).or_insert((number, position));
             }
         }
-        Self { documents, chunks, places }
+        Self { documents, encoder, chunks, places, revision: fastrand::u64(..) }
+    }
+
+    /// Differs once any document has changed.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     pub fn document(&self, source: &str) -> Option<&Arc<Document>> {
@@ -78,8 +100,9 @@ impl Corpus {
     pub(super) fn passage(&self, key: &Key, score: Option<f64>) -> Option<Passage> {
         let (number, position) = *self.places.get(key)?;
         let document = &self.documents[number as usize];
-        let chunk = &document.chunks[position as usize];
-        let text = document.text[chunk.range.clone()].into();
-        Some(Passage { source: document.source.clone(), heading: Some(chunk.heading.clone()), text, score })
+        let Cut { heading, header, range } = &document.chunks[position as usize].cut;
+        let (header, own) = (&document.text[header.clone()], &document.text[range.clone()]);
+        let text = if header.is_empty() { own.into() } else { format!("{header}\n{own}") };
+        Some(Passage { source: document.source.clone(), heading: Some(heading.clone()), text, score })
     }
 }

@@ -21,6 +21,7 @@ pub type Listing = BTreeMap<Arc<str>, Result<File, String>>;
 
 pub fn list(roots: &[Root]) -> Listing {
     let (mut listing, mut seen) = (Listing::new(), std::collections::HashSet::new());
+    let mut others = 0;
     for root in roots {
         // Hidden names include a ConfigMap's own folders and the store. `~$` marks Word's lock files.
         let is_visible = |entry: &DirEntry| {
@@ -35,17 +36,26 @@ pub fn list(roots: &[Root]) -> Listing {
                 entry.as_ref().map_or_else(|error| error.path().unwrap_or(&root.path), DirEntry::path).to_path_buf();
             let inner = path.strip_prefix(&root.path).unwrap_or(&path);
             let is_named = inner.as_os_str().is_empty();
+            let unread = formats::unread_because(&path).filter(|_| !is_named);
             let file = match entry.and_then(|entry| entry.metadata()) {
                 Err(error) => Err(error.io_error().map_or("its links form a loop".into(), ToString::to_string)),
-                Ok(found) if !found.is_file() || !(is_named || formats::is_document(&path)) => continue,
+                Ok(found) if !found.is_file() => continue,
                 Ok(_) if root.glob.as_ref().is_some_and(|glob| !glob.is_match(inner)) => continue,
+                // A file that `paths` names by itself is read, even if a folder holds it too.
+                Ok(_) if unread.is_some() && roots.iter().any(|root| root.path == path) => continue,
+                Ok(_) if unread.is_some() => Err(unread.clone().unwrap_or_default()),
                 Ok(found) => Ok(File {
                     path: path.clone(),
                     stamp: (found.ino(), found.len(), found.ctime(), found.ctime_nsec()),
                 }),
             };
             is_empty = false;
-            if listing.len() == MAX_FILES {
+            // Files of other kinds have a limit of their own, so that they keep out no document.
+            others += usize::from(unread.is_some());
+            if unread.is_some() && others > MAX_FILES {
+                continue;
+            }
+            if listing.len() == MAX_FILES + others.min(MAX_FILES) {
                 listing.insert(
                     root.named.as_str().into(),
                     Err(format!("it holds more than the limit of {MAX_FILES} files")),

@@ -9,7 +9,7 @@ use std::{
 use tokio::{sync::watch, task::spawn_blocking};
 
 use super::{
-    Corpus, Document, Skipped, State, Status,
+    BaseState, Corpus, Document, Skipped, Status,
     corpus::Chunk,
     files::{self, File, Listing},
     formats,
@@ -28,13 +28,15 @@ const RETRY: Duration = Duration::from_secs(10);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 const REPORT_EVERY: Duration = Duration::from_secs(30);
 const BATCH: usize = 64;
+/// In the log and in the status.
+const MAX_NAMED: usize = 500;
 
 pub struct Ingestion {
     pub name: Arc<str>,
     pub encoder: Arc<Encoder>,
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
-    pub(super) state: watch::Sender<State>,
+    pub(super) state: watch::Sender<BaseState>,
 }
 
 /// Each source's file, and what came of reading it.
@@ -72,28 +74,45 @@ impl Ingestion {
 
     async fn take_in(&self, listing: &Listing, read: &mut Read) -> Result<(), Fault> {
         read.retain(|source, (file, _)| listing.get(source).is_some_and(|now| now.as_ref().ok() == file.as_ref()));
-        let (mut documents, mut skipped) = (Vec::new(), Vec::new());
+        let (mut documents, mut skipped, mut partial, mut warnings) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for (source, file) in listing {
-            if !read.contains_key(source) {
-                let document = self.read(source, file).await;
-                if let Err(reason) = &document {
-                    tracing::warn!(knowledge = &*self.name, source = &**source, "a document is skipped: {reason}");
-                }
-                read.insert(source.clone(), (file.clone().ok(), document));
+            let is_new = !read.contains_key(source);
+            if is_new {
+                read.insert(source.clone(), (file.clone().ok(), self.read(source, file).await));
             }
-            match &read[source].1 {
-                Ok(document) => documents.push(document.clone()),
-                Err(reason) => skipped.push(Skipped { source: source.to_string(), reason: reason.clone() }),
+            let (list, what, reason) = match &read[source].1 {
+                Ok(document) => {
+                    documents.push(document.clone());
+                    (&mut partial, "only partly read", document.losses.join("; "))
+                }
+                Err(reason) => (&mut skipped, "skipped", reason.clone()),
+            };
+            if !reason.is_empty() {
+                warnings += usize::from(is_new);
+                if is_new && warnings <= MAX_NAMED {
+                    tracing::warn!(knowledge = &*self.name, source = &**source, "a document is {what}: {reason}");
+                }
+                list.push(Skipped { source: source.to_string(), reason });
             }
         }
+        if warnings > MAX_NAMED {
+            let more = warnings - MAX_NAMED;
+            tracing::warn!(
+                knowledge = &*self.name,
+                more,
+                "more files are not read whole. `pointsman documents` names them"
+            );
+        }
+        let unlisted =
+            [&mut skipped, &mut partial].map(|list| list.drain(MAX_NAMED.min(list.len())..).count()).iter().sum();
         let chunks = self.store_missing(&documents).await?;
         if let Some(chunks) = &chunks {
             chunks.index().await?;
         }
-        let corpus = Corpus::new(documents, chunks);
+        let corpus = Corpus::new(documents, chunks, self.encoder.clone());
         let (documents, chunks) = (corpus.documents.len(), corpus.keys().len());
-        let status = Status { ready: true, documents, chunks, pending: 0, skipped, error: None };
-        self.state.send_replace(State { corpus: Some(Arc::new(corpus)), status });
+        let status = Status { ready: true, documents, chunks, pending: 0, skipped, partial, unlisted, error: None };
+        self.state.send_replace(BaseState { corpus: Some(Arc::new(corpus)), status });
         tracing::info!(knowledge = &*self.name, documents, chunks, "documents are indexed");
         Ok(())
     }
@@ -135,7 +154,7 @@ impl Ingestion {
                     rows.push(Row {
                         key: chunk.key,
                         source: &document.source,
-                        heading: &chunk.heading,
+                        heading: &chunk.cut.heading,
                         text,
                         vector: vector.clone(),
                     });

@@ -23,10 +23,10 @@ use crate::{
     store::{Chunks, Store},
     telemetry::Metrics,
 };
-pub use corpus::{Corpus, Document};
-pub use formats::read_pdf_for_parent;
+pub use corpus::{Corpus, Document, Passage};
+use formats::Parsed;
+pub use formats::read_for_parent;
 use ingest::Ingestion;
-pub use search::Passage;
 
 /// How long a request waits for documents that are being read for the first time.
 const FIRST_WAIT: Duration = Duration::from_secs(15);
@@ -39,6 +39,10 @@ pub struct Status {
     /// Chunks that have yet to be embedded.
     pub pending: usize,
     pub skipped: Vec<Skipped>,
+    /// Files that are in use, but of which something is missing.
+    pub partial: Vec<Skipped>,
+    /// How many more these two lists would have.
+    pub unlisted: usize,
     /// Why the last change has not been taken in.
     pub error: Option<String>,
 }
@@ -49,8 +53,8 @@ pub struct Skipped {
     pub reason: String,
 }
 
-#[derive(Default)]
-struct State {
+#[derive(Clone, Default)]
+struct BaseState {
     corpus: Option<Arc<Corpus>>,
     status: Status,
 }
@@ -60,7 +64,7 @@ pub struct Base {
     name: Arc<str>,
     encoder: Arc<Encoder>,
     roots: watch::Sender<Arc<[Root]>>,
-    state: watch::Receiver<State>,
+    state: watch::Receiver<BaseState>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -84,7 +88,10 @@ impl Library {
             base.roots.send_replace(config.roots.clone());
             return base;
         }
-        let (roots, (publish, state)) = (watch::Sender::new(config.roots.clone()), watch::channel(State::default()));
+        // Under a new encoder, the earlier index serves until all is embedded again.
+        let earlier = bases.iter().rev().filter_map(Weak::upgrade).find(|base| base.name == config.name);
+        let earlier = earlier.map(|base| base.state.borrow().clone()).unwrap_or_default();
+        let (roots, (publish, state)) = (watch::Sender::new(config.roots.clone()), watch::channel(earlier));
         let (name, encoder) = (config.name.clone(), encoder.clone());
         let (store, metrics) = (self.store.clone(), self.metrics.clone());
         let ingestion = Ingestion { name: name.clone(), encoder: encoder.clone(), store, metrics, state: publish };
@@ -114,9 +121,21 @@ impl Library {
             self.store.expire_chunks(chunks, stored.into_iter().filter(|key| !corpus.holds(key)), grace).await?;
             chunks.tidy().await?;
         }
-        let tables: Vec<String> = bases.iter().map(|base| Chunks::table_name(&base.name, base.encoder.id())).collect();
+        let tables = bases.iter().flat_map(|base| {
+            let serving = base.state.borrow().corpus.as_ref().map(|corpus| corpus.encoder.clone());
+            serving
+                .into_iter()
+                .chain([base.encoder.clone()])
+                .map(|encoder| Chunks::table_name(&base.name, encoder.id()))
+        });
+        let tables: Vec<String> = tables.collect();
         self.store.expire_tables(&tables, grace).await
     }
+}
+
+/// Each file of a knowledge base by its source name, with a way to read it now. No encoder or store is needed.
+pub fn files_of(config: &Knowledge) -> impl Iterator<Item = (Arc<str>, impl FnOnce() -> Result<Parsed, String>)> {
+    files::list(&config.roots).into_iter().map(|(source, file)| (source, move || formats::read(&file?.path)))
 }
 
 impl Base {

@@ -1,28 +1,15 @@
 //! Finds passages by meaning and by words together.
 
-use std::sync::Arc;
-
 use futures::future::{try_join, try_join_all};
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::Corpus;
+use super::{Corpus, Passage};
 use crate::{encoder::Vector, error::Fault, similarity::rounded, store::Key};
 
 /// How many rows each search contributes, at least.
 const DEPTH: usize = 20;
 /// In the fusion by rank, this is small, so that the best match of a rare word is not outvoted by middling ones.
 const DAMPING: f32 = 2.0;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Passage {
-    pub source: Arc<str>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub heading: Option<Arc<str>>,
-    pub text: String,
-    /// The cosine with the question, or a retriever's own score. `None` for one that only its words found.
-    pub score: Option<f64>,
-}
 
 impl Corpus {
     /// The best passages over all of the wordings of one question.

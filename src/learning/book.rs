@@ -54,6 +54,7 @@ pub async fn save(store: &Store, examples: &[Learned]) -> Vec<Result<(), ApiErro
         let fitting: Vec<Learned> =
             examples.iter().zip(&fits).filter(|(_, fits)| **fits).map(|(example, _)| example.clone()).collect();
         if !fitting.is_empty() {
+            store.origins.add(&fitting).await?;
             store.examples.put(&fitting).await?;
         }
         Ok(fits)

@@ -10,7 +10,6 @@ use crate::{
     gateway::{Gateway, Snapshot},
     routing::{Mode, Stage},
     store::Learned,
-    telemetry::Entry,
     wire::{Message, Request},
 };
 
@@ -23,6 +22,14 @@ pub struct Effect {
     pub message: String,
 }
 
+/// How the request was decided that an example is taken from.
+pub struct Corrected {
+    pub route: String,
+    pub stage: String,
+    pub reason: String,
+    pub has_history: bool,
+}
+
 /// The gateway as it was before an example was stored, and what could be told of the example then.
 pub struct Forecast {
     before: Arc<Snapshot>,
@@ -32,7 +39,7 @@ pub struct Forecast {
 
 impl Forecast {
     /// `request` is the one that is being corrected, if it is known.
-    pub async fn of(gateway: &Gateway, example: &Learned, request: Option<&Entry>) -> Result<Self, ApiError> {
+    pub async fn of(gateway: &Gateway, example: &Learned, request: Option<&Corrected>) -> Result<Self, ApiError> {
         let (before, name, trace) = (gateway.snapshot(), &example.route, gateway.trace());
         let Some(route) = before.config.route_named(name) else {
             return Err(ApiError::invalid("route", "No route has that name."));
@@ -43,9 +50,9 @@ impl Forecast {
             format!("Stored, but this message still goes to `{other}`: a {stage} comes before examples ({reason}).")
         };
         // Headers, a model name or earlier turns may have decided, which the text alone does not show.
-        let forced = request.filter(|entry| &*entry.route != name).and_then(|entry| match entry.stage {
+        let forced = request.filter(|entry| entry.route != *name).and_then(|entry| match &*entry.stage {
             "guard" if !entry.reason.contains("matched ") => None,
-            "pin" | "rule" | "guard" => Some(overruled(entry.stage, &entry.route, &entry.reason)),
+            "pin" | "rule" | "guard" => Some(overruled(&entry.stage, &entry.route, &entry.reason)),
             "continuation" if entry.reason.contains(": matched ") => {
                 Some(overruled("rule", &entry.route, &entry.reason))
             }
@@ -103,16 +110,12 @@ fn needs_its_conversation() -> ApiError {
 
 /// The tests that pass `before` and fail `after`. There are none across a reload.
 pub async fn broken_tests(gateway: &Gateway, before: &Snapshot, after: &Snapshot) -> Result<Vec<usize>, Fault> {
-    let mut broken = Vec::new();
-    for (position, case) in before.config.tests.iter().enumerate().filter(|_| before.version == after.version) {
-        let passes = async |snapshot: &Snapshot| {
-            let decision = snapshot.rehearse(&case.request, Mode::Full, &gateway.trace()).await?;
-            let mut routes = decision.intents.iter().map(|intent| intent.route).chain(decision.route());
-            Ok::<_, Fault>(routes.all(|route| case.routes == [route]))
-        };
-        if !passes(after).await? && passes(before).await? {
-            broken.push(position);
-        }
+    let metrics = &gateway.services.metrics;
+    let mut broken =
+        if before.version == after.version { after.failing_tests(Mode::Full, metrics).await? } else { Vec::new() };
+    if !broken.is_empty() {
+        let known = before.failing_tests(Mode::Full, metrics).await?;
+        broken.retain(|failed| known.iter().all(|it| it.test != failed.test));
     }
-    Ok(broken)
+    Ok(broken.into_iter().map(|failed| failed.test).collect())
 }

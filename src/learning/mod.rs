@@ -19,7 +19,7 @@ use tokio::{
 
 use crate::{error::ApiError, gateway::Gateway, store::Learned};
 pub use book::{Listed, checked, export, listed, save, store_failed};
-pub use effect::Forecast;
+pub use effect::{Corrected, Forecast};
 pub use verdicts::lesson_in;
 
 const MAX_WAITING: usize = 1024;

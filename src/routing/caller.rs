@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
+use tokio::time::Instant;
 
 use crate::config::{ApiKey, RouteId};
 
@@ -11,6 +12,10 @@ pub struct Caller {
     pub headers: HeaderMap,
     pub key: Option<Arc<ApiKey>>,
     pub is_admin: bool,
+    /// The route that answers because the key's budget is spent.
+    pub diverted_to: Option<RouteId>,
+    /// Until when a decision may wait for the encoder. `None` where no client is waiting.
+    pub decide_by: Option<Instant>,
 }
 
 impl Caller {

@@ -21,7 +21,7 @@ const LOOKBACK: usize = 64;
 /// A route, and the confidence with which the conversation entered it.
 type Topic = (RouteId, f32);
 
-enum Turn {
+enum EarlierTurn {
     /// A rule, or a match so clear that nothing before it matters.
     Settled(Topic),
     Open(Reading),
@@ -73,11 +73,11 @@ impl Decider<'_> {
         let (mut topic, mut open) = (None, Vec::new());
         for position in earlier {
             match self.turn(&messages[position]).await? {
-                Some(Turn::Settled(settled)) if self.captures(settled.0) => {
+                Some(EarlierTurn::Settled(settled)) if self.captures(settled.0) => {
                     topic = Some(settled);
                     break;
                 }
-                Some(Turn::Open(reading)) => open.push((position, reading)),
+                Some(EarlierTurn::Open(reading)) => open.push((position, reading)),
                 _ => {}
             }
         }
@@ -98,17 +98,17 @@ impl Decider<'_> {
         Ok(topic)
     }
 
-    async fn turn(&self, message: &Message) -> Result<Option<Turn>, EncodeError> {
+    async fn turn(&self, message: &Message) -> Result<Option<EarlierTurn>, EncodeError> {
         let text = message.text();
         // Other rules read the whole request, and have had their say about it.
         let by_rule = self
             .first_rule(&text, |id, _, rule| rule.reads_text() && rule.scope == Scope::Latest && self.query.allows(id));
         if let Some((route, _)) = by_rule {
-            return Ok(Some(Turn::Settled((route, 1.0))));
+            return Ok(Some(EarlierTurn::Settled((route, 1.0))));
         }
         Ok(self.reading(&text).await?.map(|reading| match self.is_decisive(&reading) {
-            true => Turn::Settled((reading.best.route, reading.best.confidence)),
-            false => Turn::Open(reading),
+            true => EarlierTurn::Settled((reading.best.route, reading.best.confidence)),
+            false => EarlierTurn::Open(reading),
         }))
     }
 

@@ -1,9 +1,10 @@
 //! Where a request goes, and why.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    judge::{Plan, Verdict},
+    judge::Verdict,
+    plan::{Intent, Plan},
     scorer::Scores,
 };
 use crate::config::{Backend, Config, RouteId};
@@ -19,6 +20,7 @@ pub enum Stage {
     Judge,
     Clarify,
     Default,
+    Budget,
 }
 
 impl Stage {
@@ -33,6 +35,7 @@ impl Stage {
             Self::Judge => "judge",
             Self::Clarify => "clarify",
             Self::Default => "default",
+            Self::Budget => "budget",
         }
     }
 }
@@ -43,13 +46,29 @@ pub enum Target {
     Backend(Arc<Backend>),
 }
 
-/// One of several requests in a message.
+/// Which of its backends a route with `choose` or `split` takes.
 #[derive(Clone)]
-pub struct Intent {
-    pub route: RouteId,
-    pub text: String,
-    /// The route's tools that a plan recommends.
-    pub tools: Vec<String>,
+pub struct Choice {
+    /// A position among the route's candidates, and in `expected`.
+    pub candidate: usize,
+    pub expected: Vec<Expectation>,
+    pub reason: String,
+    /// The user's turn that it holds for.
+    pub turn: Option<u64>,
+    /// What was seen of the request, for feedback to learn from.
+    pub features: Option<Arc<[u8]>>,
+}
+
+#[derive(Clone, serde::Serialize)]
+pub struct Expectation {
+    pub backend: Arc<str>,
+    /// `None` if the request has no text, or the encoder failed.
+    pub score: Option<f64>,
+    /// `None` if the backend has no price.
+    pub cost: Option<f64>,
+    /// Of a `split`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
 }
 
 #[derive(Clone)]
@@ -74,6 +93,7 @@ pub struct Decision {
     pub verdict: Option<Arc<Verdict>>,
     /// What the user is asked, in place of an answer.
     pub question: Option<String>,
+    pub choice: Option<Box<Choice>>,
 }
 
 impl Decision {
@@ -91,6 +111,7 @@ impl Decision {
             was_judged: false,
             verdict: None,
             question: None,
+            choice: None,
         }
     }
 
@@ -104,6 +125,28 @@ impl Decision {
     /// The judge's plan, if it is to be carried out.
     pub fn plan(&self) -> Option<&Plan> {
         self.verdict.as_ref().filter(|_| self.stage == Stage::Judge)?.plan.as_ref()
+    }
+
+    /// The one that is tried first.
+    pub fn backend<'a>(&'a self, config: &'a Config) -> Option<&'a Arc<Backend>> {
+        let candidate = self.choice.as_ref().map(|choice| choice.candidate);
+        match &self.target {
+            Target::Route(route) => Some(config.routes[*route].action_with(candidate).model()?.backend()),
+            Target::Backend(backend) => Some(backend),
+        }
+    }
+
+    /// Sorted. One, unless the message holds several requests.
+    pub fn routes(&self) -> Vec<RouteId> {
+        let routes = self.intents.iter().map(|intent| intent.route).chain(self.route());
+        routes.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The label, or the names of several routes in an order that the config's does not change.
+    pub fn full_label(&self, config: &Config) -> String {
+        let mut names: Vec<&str> = self.routes().into_iter().map(|route| &*config.routes[route].name).collect();
+        names.sort_unstable();
+        if names.is_empty() { self.label(config).to_string() } else { names.join(" + ") }
     }
 
     /// The route's name, or `backend/NAME` for a pinned backend.

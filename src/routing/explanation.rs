@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{
-    Caller, Decision, Router, Target,
+    Caller, Decision, Expectation, Router,
     scorer::{Candidate, probability},
 };
 use crate::{config::RouteId, similarity::rounded, wire::Request};
@@ -30,6 +30,8 @@ pub struct Explanation {
     pub plan: Option<PlanView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Vec<Expectation>>,
 }
 
 #[derive(Serialize)]
@@ -134,15 +136,11 @@ impl Router {
         if intents.is_empty() {
             intents.push(Part { route: route.clone(), text: request.latest_user_text().into() });
         }
-        let backend = match &decision.target {
-            Target::Route(route) => self.config.routes[*route].backend(),
-            Target::Backend(backend) => Some(backend),
-        };
         Explanation {
             route,
             stage: decision.stage.name(),
             confidence: rounded(decision.confidence),
-            backend: backend.map(|backend| backend.name.clone()),
+            backend: decision.backend(&self.config).map(|backend| backend.name.clone()),
             cached: decision.cached,
             reason: decision.reason.clone(),
             candidates,
@@ -151,6 +149,7 @@ impl Router {
             reasoning: decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone()),
             plan: self.plan_of(decision),
             question: decision.question.clone(),
+            choice: decision.choice.as_ref().map(|choice| choice.expected.clone()),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! From a request to a `Decision`, with one file for each stage. Never knows how answers are made.
 
+mod budget;
 mod caller;
 mod constants;
 mod context;
@@ -11,6 +12,7 @@ mod intents;
 mod judge;
 mod message;
 mod pin;
+mod plan;
 mod reader;
 mod rules;
 mod scorer;
@@ -20,7 +22,7 @@ mod windows;
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 use std::{borrow::Cow, collections::BTreeSet};
 
@@ -29,24 +31,27 @@ use http::StatusCode;
 
 use crate::{
     config::{Action, Config, RouteId, ToolMode},
-    encoder::EncodeError,
+    encoder::{EncodeError, Urgency},
     error::ApiError,
+    similarity::rounded,
     telemetry::Trace,
     upstream::Dispatcher,
     wire::Request,
 };
 pub use caller::Caller;
 pub use constants::Constants;
-pub use decision::{Decision, Intent, Stage, Target};
+pub use decision::{Choice, Decision, Expectation, Stage, Target};
 pub use explanation::Explanation;
 use judge::JudgeClient;
 pub use message::{has_history, request_in, shortened, windows_of};
+pub use plan::Intent;
 pub use reader::Reader;
 use rules::Subject;
 pub use rules::guard_of_private_data;
 use scorer::Scores;
 pub use scorer::{Example, Kinds, Lesson, Material, Reference, Scorer, on_one_core};
 use semantic::Basis;
+pub use windows::both_ends;
 
 /// How the message begins in which Codex passes on a project's own instructions.
 const CODEX_INSTRUCTIONS: &str = "# AGENTS.md instructions";
@@ -57,11 +62,11 @@ pub struct Query<'a> {
     pub request: &'a Request,
     pub caller: &'a Caller,
     pub trace: &'a Arc<Trace>,
-    pub ahead: &'a dyn Ahead,
+    pub prefetch: &'a dyn Prefetch,
 }
 
 /// Work that helps whichever route wins, and so can run while the judge thinks. It has no side effects.
-pub trait Ahead: Sync {
+pub trait Prefetch: Sync {
     fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()>;
 }
 
@@ -74,6 +79,8 @@ impl Query<'_> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Full,
+    /// A decision that the judge would be asked for is the local one, with `was_judged` set.
+    WithoutJudge,
     /// As if a person had given the message this route. The judge is not asked.
     AsCorrected(RouteId),
 }
@@ -94,6 +101,10 @@ pub struct Router {
 impl Router {
     pub fn new(config: Arc<Config>, reader: Option<Reader>, dispatcher: Dispatcher) -> Self {
         Self::assemble(Arc::new(JudgeClient::new(dispatcher, config.routing.cache_size)), config, reader)
+    }
+
+    pub fn reader(&self) -> Option<&Reader> {
+        self.reader.as_ref()
     }
 
     /// The same config with other examples. The judge's verdicts and its health carry over.
@@ -136,10 +147,13 @@ impl Router {
             query,
             mode,
             computed: AtomicBool::new(false),
+            texts_scored: AtomicUsize::new(0),
             subject: Subject::new(query.request, query.caller),
         };
-        let decision = decider.decide().await?;
+        let decision = decider.within_budget(decider.decide().await?);
+        decider.log_step("decided", Some(&decision));
         if decision.stage != Stage::Guard
+            && !(mode == Mode::WithoutJudge && decision.was_judged)
             && !decision.route().map_or(!query.caller.is_limited(), |route| query.allows(route))
         {
             let message = if decision.stage == Stage::Pin {
@@ -175,7 +189,8 @@ impl Router {
     pub async fn is_follow_up(&self, text: &str, trace: &Arc<Trace>) -> bool {
         const LONGEST: usize = 12;
         let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else { return false };
-        let scored = reader.read(&[text.trim()], trace).await.map(|(scored, _)| scored).unwrap_or_default();
+        let scored =
+            reader.read(&[text.trim()], Urgency::default(), trace).await.map(|(scored, _)| scored).unwrap_or_default();
         scored.iter().any(|scores| scores.follow_up >= self.constants.caution.stock_phrase)
     }
 
@@ -206,6 +221,7 @@ struct Decider<'a> {
     mode: Mode,
     /// Something was not in the cache.
     computed: AtomicBool,
+    texts_scored: AtomicUsize,
     subject: Subject<'a>,
 }
 
@@ -214,7 +230,7 @@ impl Decider<'_> {
         let request = self.query.request;
         // A pinned request's text is read only if a guard must see it.
         if !self.router.has_guards
-            && let Some(decision) = self.pin()?
+            && let Some(decision) = self.logged("pin", self.pin()?)
         {
             return Ok(decision);
         }
@@ -224,11 +240,12 @@ impl Decider<'_> {
         {
             return Ok(decision);
         }
-        let judge = self.config.routing.judge.as_ref().filter(|_| self.mode == Mode::Full);
+        let may_judge = !matches!(self.mode, Mode::AsCorrected(_)) && self.query.caller.diverted_to.is_none();
+        let judge = self.config.routing.judge.as_ref().filter(|_| may_judge);
         let asked = judge.and_then(|_| judge::asked_before(request));
         let (text, question) =
             asked.as_ref().map_or((&*latest, None), |(joined, question)| (joined, Some(question.as_str())));
-        let decision = match self.rule(text) {
+        let decision = match self.logged("rule", self.rule(text)) {
             Some(decision) => decision,
             None => {
                 let local = match Box::pin(self.by_meaning(text)).await {
@@ -251,8 +268,8 @@ impl Decider<'_> {
     }
 
     async fn guard_then_pin(&self) -> Result<Option<Decision>, ApiError> {
-        match self.guard().await {
-            Ok(None) => self.pin(),
+        match self.guard().await.map(|caught| self.logged("guard", caught)) {
+            Ok(None) => Ok(self.logged("pin", self.pin()?)),
             Ok(Some(caught)) => {
                 caught.route().into_iter().for_each(|route| self.query.trace.keep_within(&self.config.routes[route]));
                 Ok(Some(caught))
@@ -281,8 +298,13 @@ impl Decider<'_> {
             }
         }
         let position = self.query.request.latest_user_position().unwrap_or(0);
-        let by_context =
-            if self.has_history() { Box::pin(self.context(position, reading.as_ref())).await? } else { None };
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            self.logged("semantic", reading.as_ref().map(|reading| self.semantic(reading)));
+        }
+        let by_context = match self.has_history() {
+            true => self.logged("context", Box::pin(self.context(position, reading.as_ref())).await?),
+            false => None,
+        };
         let decision = by_context.unwrap_or_else(|| match &reading {
             Some(reading) => self.semantic(reading),
             None if self.router.reader.is_some() => self.default(1.0, "the latest user message has no text to match"),
@@ -290,6 +312,21 @@ impl Decider<'_> {
             None => self.default(1.0, "no rule matched, and no route has utterances"),
         });
         Ok(Decision { scores, penalty: reading.map_or(0.0, |reading| reading.penalty), ..decision })
+    }
+
+    fn logged(&self, stage: &str, found: Option<Decision>) -> Option<Decision> {
+        self.log_step(stage, found.as_ref());
+        found
+    }
+
+    fn log_step(&self, step: &str, found: Option<&Decision>) {
+        tracing::debug!(
+            request_id = self.query.trace.id_text(),
+            route = found.map(|decision| decision.label(self.config)).as_deref(),
+            confidence = found.map(|decision| rounded(decision.confidence)),
+            "{step}: {}",
+            found.map_or("does not apply", |decision| &decision.reason)
+        );
     }
 
     fn has_history(&self) -> bool {

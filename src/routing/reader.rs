@@ -1,11 +1,11 @@
-//! Scores texts, and remembers the scores.
+//! Scores texts, and remembers the scores. It remembers their vectors too, because those outlast a refit.
 //!
-//! The cache holds the one costly part of a decision, under the exact text that was scored. Rules, history
+//! The caches hold the costly part of a decision, under the exact text that was scored. Rules, history
 //! and the caller's rights are applied afresh each time, so no entry can leak from one request into another.
 
 use std::sync::Arc;
 
-use moka::sync::Cache;
+use moka::{policy::EvictionPolicy, sync::Cache};
 
 use super::{
     scorer::{Encoded, Scorer, Scores},
@@ -13,7 +13,7 @@ use super::{
     windows::{excerpt, is_window},
 };
 use crate::{
-    encoder::{EncodeError, Encoder},
+    encoder::{EncodeError, Encoder, Urgency, Vector},
     telemetry::Trace,
 };
 
@@ -29,37 +29,54 @@ pub struct Reader {
     pub scorer: Arc<Scorer>,
     pub encoder: Arc<Encoder>,
     cache: Cache<Key, Option<Arc<Scores>>>,
+    /// Under the hash of what the encoder read.
+    vectors: Cache<blake3::Hash, Vector>,
 }
 
 impl Reader {
-    pub fn new(scorer: Arc<Scorer>, encoder: Arc<Encoder>, cache_size: usize) -> Self {
+    pub fn new(scorer: Arc<Scorer>, encoder: Arc<Encoder>, cache_size: usize, previous: Option<&Self>) -> Self {
         let weigh = |_: &Key, scores: &Option<Arc<Scores>>| {
             (scores.as_ref().map_or(0, |scores| scores.size()) + ENTRY_OVERHEAD) as u32
         };
-        Self { scorer, encoder, cache: Cache::builder().max_capacity(cache_size as u64).weigher(weigh).build() }
+        let size = cache_size as u64;
+        let is_alike =
+            |it: &&Self| Arc::ptr_eq(&it.encoder, &encoder) && it.vectors.policy().max_capacity() == Some(size);
+        let vectors = previous.filter(is_alike).map(|previous| previous.vectors.clone()).unwrap_or_else(|| {
+            let weigh = |_: &_, vector: &Vector| (size_of_val(&**vector) + ENTRY_OVERHEAD) as u32;
+            // A vector is read only after a refit, so how often it has been read says nothing.
+            Cache::builder().max_capacity(size).weigher(weigh).eviction_policy(EvictionPolicy::lru()).build()
+        });
+        Self { scorer, encoder, cache: Cache::builder().max_capacity(size).weigher(weigh).build(), vectors }
     }
 
     /// The quick stage's scores if it settles the text, and whether that was remembered.
-    pub async fn glance(&self, text: &str) -> Result<(Option<Arc<Scores>>, bool), EncodeError> {
+    pub async fn glance(&self, text: &str, urgency: Urgency) -> Result<(Option<Arc<Scores>>, bool), EncodeError> {
         let key = (blake3::hash(text.as_bytes()), true);
         if let Some(scores) = self.cache.get(&key) {
             return Ok((scores, true));
         }
         let (scorer, encoder, text) = (self.scorer.clone(), self.encoder.clone(), text.to_string());
         let scores =
-            Box::pin(self.encoder.compute(move || scorer.score_quickly(&text, &encoder).map(Arc::new))).await?;
+            Box::pin(self.encoder.compute(urgency, move || scorer.score_quickly(&text, &encoder).map(Arc::new)))
+                .await?;
         self.cache.insert(key, scores.clone());
         Ok((scores, false))
     }
 
     /// The scores of each text, and how many of them were not remembered.
-    pub async fn read(&self, texts: &[&str], trace: &Arc<Trace>) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
+    pub async fn read(
+        &self,
+        texts: &[&str],
+        urgency: Urgency,
+        trace: &Arc<Trace>,
+    ) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
         let keys: Vec<_> = texts.iter().map(|text| (blake3::hash(text.as_bytes()), false)).collect();
         let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key).flatten()).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh =
-                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), trace)).await?;
+                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), urgency, trace))
+                    .await?;
             for (index, scores) in missing.iter().zip(fresh) {
                 self.cache.insert(keys[*index], Some(all[*index].insert(Arc::new(scores)).clone()));
             }
@@ -67,7 +84,12 @@ impl Reader {
         Ok((all.into_iter().flatten().collect(), missing.len()))
     }
 
-    async fn score(&self, texts: Vec<String>, trace: &Arc<Trace>) -> Result<Vec<Scores>, EncodeError> {
+    async fn score(
+        &self,
+        texts: Vec<String>,
+        urgency: Urgency,
+        trace: &Arc<Trace>,
+    ) -> Result<Vec<Scores>, EncodeError> {
         let (scorer, encoder) = (self.scorer.clone(), self.encoder.clone());
         let opening = |text: &String| {
             (scorer.reads_openings() && exceeds(text, 2 * OPENING) && is_window(text))
@@ -75,13 +97,14 @@ impl Reader {
         };
         let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
         let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(&excerpt(text)));
-        let vectors = self.encoder.embed(inputs.collect(), trace).await?;
+        let (vectors, were_made) = self.vectors_of(inputs.collect(), urgency, trace).await?;
+        trace.metrics.encoded.inc_by(were_made.into_iter().filter(|index| *index < texts.len()).count() as u64);
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
             ));
         }
-        let scoring = self.encoder.compute(move || {
+        let scoring = self.encoder.compute(urgency, move || {
             let mut opening_vectors = vectors[texts.len()..].iter();
             let each = texts.iter().zip(&vectors).zip(&openings).map(|((text, vector), opening)| {
                 let opening = opening.as_ref().and_then(|opening| Some(Encoded(opening, opening_vectors.next()?)));
@@ -90,5 +113,24 @@ impl Reader {
             each.collect()
         });
         scoring.await
+    }
+
+    /// Also returns the positions of those that were not remembered.
+    async fn vectors_of(
+        &self,
+        inputs: Vec<String>,
+        urgency: Urgency,
+        trace: &Arc<Trace>,
+    ) -> Result<(Vec<Vector>, Vec<usize>), EncodeError> {
+        let keys: Vec<_> = inputs.iter().map(|input| blake3::hash(input.as_bytes())).collect();
+        let mut all: Vec<_> = keys.iter().map(|key| self.vectors.get(key)).collect();
+        let (missing, unknown): (Vec<usize>, Vec<String>) =
+            inputs.into_iter().enumerate().filter(|(index, _)| all[*index].is_none()).unzip();
+        if !missing.is_empty() {
+            for (index, vector) in missing.iter().zip(self.encoder.embed(unknown, urgency, trace).await?) {
+                self.vectors.insert(keys[*index], all[*index].insert(vector).clone());
+            }
+        }
+        Ok((all.into_iter().flatten().collect(), missing))
     }
 }

@@ -8,7 +8,10 @@ use super::{
     text::head,
     windows::{self, Window},
 };
-use crate::{config::RouteId, encoder::EncodeError};
+use crate::{
+    config::RouteId,
+    encoder::{EncodeError, Priority, Urgency},
+};
 
 /// What a message is taken to mean.
 #[derive(Clone)]
@@ -94,7 +97,7 @@ impl Decider<'_> {
         // A message may quote one task inside another, so a match with a broad route ends nothing early.
         let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         if let Some(window) = windows.first().filter(|_| may_glance && reader.scorer.has_quick_stage()) {
-            let (scores, remembered) = reader.glance(window.text).await?;
+            let (scores, remembered) = reader.glance(window.text, self.urgency()).await?;
             self.computed.fetch_or(!remembered, Ordering::Relaxed);
             if let Some(reading) = scores
                 .and_then(|scores| self.judged(scores, window.penalty * own.window_penalty))
@@ -143,12 +146,23 @@ impl Decider<'_> {
 
     pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, fresh) = reader.read(texts, self.query.trace).await?;
+        let (scores, fresh) = reader.read(texts, self.urgency(), self.query.trace).await?;
         if fresh > 0 {
             self.computed.store(true, Ordering::Relaxed);
-            self.query.trace.metrics.encoded.inc_by(fresh as u64);
+            self.texts_scored.fetch_add(fresh, Ordering::Relaxed);
         }
         Ok(scores)
+    }
+
+    /// The more of the encoder a request has had, the further back it waits.
+    fn urgency(&self) -> Urgency {
+        const FIRST_FEW_TEXTS: usize = 8;
+        let priority = match self.texts_scored.load(Ordering::Relaxed) {
+            FIRST_FEW_TEXTS.. => Priority::History,
+            _ if self.has_history() => Priority::Conversation,
+            _ => Priority::Opening,
+        };
+        Urgency { priority, deadline: self.query.caller.decide_by }
     }
 
     pub(super) fn accepts(&self, candidate: &Candidate, penalty: f32) -> bool {

@@ -11,14 +11,14 @@ const FREE_GAP: u32 = 4;
 
 /// Counts words, forwards or backwards.
 #[derive(Default)]
-struct Counter {
+struct WordCounter {
     cost: usize,
     /// How many letters, or how many spaces, have just come in a row.
     run: u32,
     gap: u32,
 }
 
-impl Counter {
+impl WordCounter {
     /// The first letter beyond `words` words.
     fn beyond(mut self, mut letters: impl Iterator<Item = (usize, char)>, words: usize) -> Option<(usize, char)> {
         letters.find(|(_, letter)| {
@@ -60,7 +60,7 @@ impl Counter {
 
 /// Where the first `words` words end, if there are more.
 fn end_of_head(text: &str, words: usize) -> Option<usize> {
-    let mut counter = Counter::default();
+    let mut counter = WordCounter::default();
     let start = counter.skim(text.as_bytes().as_chunks().0.iter().map(|block| u64::from_le_bytes(*block)), words);
     counter.beyond(text[start..].char_indices(), words).map(|(offset, _)| start + offset)
 }
@@ -75,7 +75,7 @@ pub fn head(text: &str, words: usize) -> &str {
 }
 
 pub fn tail(text: &str, words: usize) -> &str {
-    let (mut counter, blocks) = (Counter::default(), text.as_bytes().as_rchunks().1);
+    let (mut counter, blocks) = (WordCounter::default(), text.as_bytes().as_rchunks().1);
     let end = text.len() - counter.skim(blocks.iter().rev().map(|block| u64::from_be_bytes(*block)), words);
     let beyond = counter.beyond(text[..end].char_indices().rev(), words);
     beyond.map_or(text, |(offset, letter)| text[offset + letter.len_utf8()..].trim_start())
@@ -167,13 +167,13 @@ mod tests {
             let kinds = random.usize(1..=pieces.len());
             let (text, words): (String, _) =
                 ((0..random.usize(..60)).map(|_| pieces[random.usize(..kinds)]).collect(), random.usize(..30));
-            let first = Counter::default().beyond(text.char_indices(), words);
+            let first = WordCounter::default().beyond(text.char_indices(), words);
             assert_eq!(
                 (end_of_head(&text, words), exceeds(&text, words)),
                 (first.map(|(at, _)| at), first.is_some()),
                 "{text:?}"
             );
-            let last = Counter::default().beyond(text.char_indices().rev(), words);
+            let last = WordCounter::default().beyond(text.char_indices().rev(), words);
             assert_eq!(
                 tail(&text, words),
                 last.map_or(&*text, |(at, letter)| text[at + letter.len_utf8()..].trim_start())

@@ -35,7 +35,7 @@ pub fn excerpt(text: &str) -> Cow<'_, str> {
     if is_window(text) { text.into() } else { both_ends(text, 20, 10) }
 }
 
-fn both_ends(text: &str, first: usize, last: usize) -> Cow<'_, str> {
+pub fn both_ends(text: &str, first: usize, last: usize) -> Cow<'_, str> {
     if exceeds(text, first + last + 1) { [head(text, first), tail(text, last)].join("\n").into() } else { text.into() }
 }
 

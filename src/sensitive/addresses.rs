@@ -1,6 +1,9 @@
 //! Email and IP addresses.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr},
+    ops::Range,
+};
 
 use super::digits::Number;
 
@@ -15,9 +18,9 @@ fn length_of<'a>(bytes: impl Iterator<Item = &'a u8>, most: usize, belongs: impl
     bytes.take(most).take_while(|byte| belongs(**byte)).count()
 }
 
-pub fn has_email(text: &[u8]) -> bool {
+pub fn emails(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
-    memchr::memchr_iter(b'@', text).any(|at| {
+    memchr::memchr_iter(b'@', text).filter_map(move |at| {
         let (before, after) = (&text[..at], &text[at + 1..]);
         let size = length_of(before.iter().rev(), MAX_LOCAL_PART, |byte| is_letter(byte) || b"._%+-'".contains(&byte));
         let (earlier, local) = before.split_at(at - size);
@@ -29,15 +32,17 @@ pub fn has_email(text: &[u8]) -> bool {
             ending.map(|label| &label[..length_of(label.iter(), MAX_DOMAIN, |byte| byte.is_ascii_alphabetic())]);
         // A decorator after an escaped line break, a call, and a Git remote.
         let is_code = (earlier.ends_with(b"\\") && size == 1) || rest.starts_with(b"(") || local == b"git";
-        local.iter().any(|byte| is_letter(*byte))
+        let is_email = local.iter().any(|byte| is_letter(*byte))
             && domain.first().is_some_and(|byte| is_letter(*byte))
             && ending.is_some_and(|ending| ending.len() >= 2 && !FILE_ENDINGS.contains(&ending))
-            && !is_code
+            && !is_code;
+        let last_letter = domain.iter().rposition(u8::is_ascii_alphanumeric).filter(|_| is_email)?;
+        Some(at - size..at + last_letter + 2)
     })
 }
 
 /// Addresses that every machine has say nothing of anyone.
-pub fn is_ipv4(number: &Number) -> bool {
+pub fn ipv4(number: &Number) -> Option<Range<usize>> {
     let is_dotted = number.groups().len() >= 4 && (0..3).all(|group| number.joint(group) == Some(b"."));
     let is_part = || {
         [number.joint_before, number.joint(3)].contains(&Some(b"."))
@@ -49,17 +54,18 @@ pub fn is_ipv4(number: &Number) -> bool {
         let before = before.strip_suffix(b":").or(before.strip_suffix(b"=")).unwrap_or(before);
         before.ends_with(b"ersion") || before.ends_with(b"=")
     };
-    is_dotted
+    let is_address = is_dotted
         && !is_part()
         && str::from_utf8(number.written(4)).is_ok_and(|written| written.parse().is_ok_and(is_telling))
-        && !is_version()
+        && !is_version();
+    is_address.then(|| number.span(4))
 }
 
-pub fn has_ipv6(text: &[u8]) -> bool {
+pub fn ipv6_addresses(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let (belongs, mut read) = (|byte: u8| byte.is_ascii_hexdigit() || byte == b':', 0);
-    memchr::memchr_iter(b':', text).any(|colon| {
+    memchr::memchr_iter(b':', text).filter_map(move |colon| {
         if colon < read {
-            return false;
+            return None;
         }
         let start = colon - length_of(text[..colon].iter().rev(), 4, |byte| byte.is_ascii_hexdigit());
         read = colon + length_of(text[colon..].iter(), usize::MAX, belongs);
@@ -67,10 +73,11 @@ pub fn has_ipv6(text: &[u8]) -> bool {
         // A label such as `ip:` may stand right before it.
         let written = &text[if is_in_word(start.wrapping_sub(1)) { colon + 1 } else { start }..read];
         // `a::b` is code, and `1::2` a slice.
-        (7..=MAX_IPV6).contains(&written.len())
+        let is_address = (7..=MAX_IPV6).contains(&written.len())
             && !is_in_word(read)
             && written.split(|byte| *byte == b':').next().is_some_and(|first| first.len() == 4 || written.len() > 20)
             && written.iter().any(u8::is_ascii_digit)
-            && str::from_utf8(written).is_ok_and(|written| written.parse::<Ipv6Addr>().is_ok())
+            && str::from_utf8(written).is_ok_and(|written| written.parse::<Ipv6Addr>().is_ok());
+        is_address.then(|| read - written.len()..read)
     })
 }

@@ -1,5 +1,7 @@
 //! Numbers as people write them: groups of digits, with a space or a mark between.
 
+use std::ops::Range;
+
 use aho_corasick::AhoCorasick;
 
 /// More than a card number has.
@@ -93,7 +95,11 @@ impl Number<'_> {
 
     /// The text of the first `count` groups, with what is between them.
     pub fn written(&self, count: usize) -> &[u8] {
-        &self.text[self.groups[0].start..self.groups[count - 1].end]
+        &self.text[self.span(count)]
+    }
+
+    pub fn span(&self, count: usize) -> Range<usize> {
+        self.groups[0].start..self.groups[count - 1].end
     }
 
     pub fn digits(&self, count: usize) -> impl DoubleEndedIterator<Item = u8> + Clone {

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod digits;
+mod mask;
 mod numbers;
 mod phones;
 mod secrets;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use digits::Number;
+pub use mask::{Masker, with_stand_ins};
 use phones::Phones;
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -57,17 +59,17 @@ pub fn find<'a>(wanted: &[Sensitive], texts: impl IntoIterator<Item = &'a str>) 
         let text = plainly(text);
         let text = text.as_bytes();
         let mut in_number = |number: &Number| match () {
-            () if card && numbers::is_card(number) => Some(Card),
-            () if iban && numbers::is_in_iban(number) => Some(Iban),
-            () if ssn && numbers::is_ssn(number) => Some(Ssn),
-            () if ip && addresses::is_ipv4(number) => Some(Ip),
-            () if phone && phones.is_phone(number) => Some(Phone),
+            () if card && numbers::card(number).is_some() => Some(Card),
+            () if iban && numbers::iban(number).is_some() => Some(Iban),
+            () if ssn && numbers::ssn(number).is_some() => Some(Ssn),
+            () if ip && addresses::ipv4(number).is_some() => Some(Ip),
+            () if phone && phones.phone(number).is_some() => Some(Phone),
             () => None,
         };
         match () {
-            () if secret && secrets::has_secret(text) => Some(Secret),
-            () if email && addresses::has_email(text) => Some(Email),
-            () if ip && addresses::has_ipv6(text) => Some(Ip),
+            () if secret && secrets::secrets(text).next().is_some() => Some(Secret),
+            () if email && addresses::emails(text).next().is_some() => Some(Email),
+            () if ip && addresses::ipv6_addresses(text).next().is_some() => Some(Ip),
             () if card || iban || ssn || ip || phone => digits::numbers(text).find_map(|number| in_number(&number)),
             () => None,
         }

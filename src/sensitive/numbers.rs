@@ -1,6 +1,6 @@
 //! Payment cards, IBANs and US social security numbers.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use super::digits::{Labels, Number};
 
@@ -9,7 +9,7 @@ static CARD_LABELS: LazyLock<Labels> = LazyLock::new(|| {
 });
 static SSN_LABELS: LazyLock<Labels> = LazyLock::new(|| Labels::new("ssn|ssns|social|ss#|itin|taxpayer|tax id"));
 
-pub fn is_card(number: &Number) -> bool {
+pub fn card(number: &Number) -> Option<Range<usize>> {
     let groups = number.groups();
     let is_grouped = |count: usize| match groups[..count] {
         [_] => true,
@@ -21,16 +21,17 @@ pub fn is_card(number: &Number) -> bool {
         }
         [] => false,
     };
-    groups[0].size() >= 4
-        && (1..=groups.len().min(5)).any(|count| {
-            let size = number.size(count);
-            (12..=19).contains(&size)
-                && is_grouped(count)
-                && number.stands_alone(count)
-                && passes_luhn(number.digits(count))
-                && number.digits(count).any(|digit| digit > 0)
-                && (is_issued(number, count) || number.is_labelled(&CARD_LABELS))
-        })
+    let most = if groups[0].size() >= 4 { groups.len().min(5) } else { 0 };
+    let count = (1..=most).rev().find(|&count| {
+        let size = number.size(count);
+        (12..=19).contains(&size)
+            && is_grouped(count)
+            && number.stands_alone(count)
+            && passes_luhn(number.digits(count))
+            && number.digits(count).any(|digit| digit > 0)
+            && (is_issued(number, count) || number.is_labelled(&CARD_LABELS))
+    });
+    count.map(|count| number.span(count))
 }
 
 fn passes_luhn(digits: impl DoubleEndedIterator<Item = u8>) -> bool {
@@ -52,44 +53,45 @@ fn is_issued(number: &Number, count: usize) -> bool {
     )
 }
 
-/// Whether the number begins with an IBAN's check digits.
-pub fn is_in_iban(number: &Number) -> bool {
+/// The IBAN with whose check digits the number begins.
+pub fn iban(number: &Number) -> Option<Range<usize>> {
     const SIZES: std::ops::RangeInclusive<usize> = 15..=34;
     let country = match number.before() {
         [.., first @ b'A'..=b'Z', second @ b'A'..=b'Z', b' '] => [*first, *second],
         [.., first, second] if first.is_ascii_alphabetic() && second.is_ascii_alphabetic() => [*first, *second],
-        _ => return false,
+        _ => return None,
     };
     let earlier = &number.before().trim_ascii_end();
     let earlier = &earlier[..earlier.len() - 2];
     let follows_label = earlier.last_chunk::<4>().is_some_and(|label| label.eq_ignore_ascii_case(b"iban"));
     if number.groups()[0].size() < 2 || (earlier.last().is_some_and(u8::is_ascii_alphanumeric) && !follows_label) {
-        return false;
+        return None;
     }
-    let (mut iban, mut size) = ([0; *SIZES.end()], 2);
+    let (mut iban, mut size, mut position) = ([0; *SIZES.end()], 2, number.before().len());
     iban[..2].copy_from_slice(&country.map(|letter| letter.to_ascii_uppercase()));
     let rest = &number.text[number.before().len()..];
     let rest = &rest[..rest.len().min(2 * SIZES.end())];
     for piece in rest.split(|byte| matches!(byte, b' ' | b'-' | b'.')) {
         let used = piece.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        let Some(room) = iban.get_mut(size..size + used).filter(|_| used > 0) else { return false };
+        let room = iban.get_mut(size..size + used).filter(|_| used > 0)?;
         room.iter_mut().zip(piece).for_each(|(place, byte)| *place = byte.to_ascii_uppercase());
         size += used;
         if SIZES.contains(&size) && str::from_utf8(&iban[..size]).is_ok_and(|it| it.parse::<iban::Iban>().is_ok()) {
-            return true;
+            return Some(earlier.len()..position + used);
         }
+        position += piece.len() + 1;
         if used < piece.len() {
             break;
         }
     }
-    false
+    None
 }
 
-pub fn is_ssn(number: &Number) -> bool {
+pub fn ssn(number: &Number) -> Option<Range<usize>> {
     let count = match () {
         () if number.starts_with_groups_of(&[3, 2, 4]) && number.is_evenly_joined(3) => 3,
         () if number.starts_with_groups_of(&[9]) => 1,
-        () => return false,
+        () => return None,
     };
     let part = |skipped: usize, size: usize| {
         number.digits(count).skip(skipped).take(size).fold(0, |value, digit| value * 10 + u32::from(digit))
@@ -97,5 +99,7 @@ pub fn is_ssn(number: &Number) -> bool {
     let could_be_issued = !matches!(part(0, 3), 0 | 666 | 900..) && part(3, 2) > 0 && part(5, 4) > 0;
     // Among other numbers, groups with spaces between are a table's.
     let is_in_row = number.joint(0) == Some(b" ") && (number.joint_before.is_some() || number.groups().len() > 3);
-    number.stands_alone(count) && ((count == 3 && could_be_issued && !is_in_row) || number.is_labelled(&SSN_LABELS))
+    let is_ssn = number.stands_alone(count)
+        && ((count == 3 && could_be_issued && !is_in_row) || number.is_labelled(&SSN_LABELS));
+    is_ssn.then(|| number.span(count))
 }

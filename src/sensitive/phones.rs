@@ -1,6 +1,6 @@
 //! Phone numbers. Their form picks the candidates, and libphonenumber's numbering plans settle them.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use rlibphonenumber::{PHONE_NUMBER_UTIL, PhoneNumber, PhoneNumberFormat, Region};
 
@@ -25,32 +25,46 @@ const MAX_LOOKUPS: usize = 2000;
 #[derive(Default)]
 pub struct Phones {
     lookups: usize,
+    /// Once the lookups are spent, whatever would need one counts as a phone number.
+    is_wary: bool,
 }
 
 impl Phones {
-    pub fn is_phone(&mut self, number: &Number) -> bool {
+    pub fn wary() -> Self {
+        Self { lookups: 0, is_wary: true }
+    }
+
+    pub fn phone(&mut self, number: &Number) -> Option<Range<usize>> {
+        let Range { start, end } = number.span(self.groups_of_phone(number)?);
+        let marks = [&b"+("[..], b"+ ", b"+", b"("].into_iter().find(|marks| number.before().ends_with(marks));
+        let is_bracketed = marks == Some(b"(") && !number.text[start..end].contains(&b')');
+        Some(start - marks.filter(|_| !is_bracketed).map_or(0, <[u8]>::len)..end)
+    }
+
+    fn groups_of_phone(&mut self, number: &Number) -> Option<usize> {
         let (count, size) = (number.groups().len(), number.size(number.groups().len()));
         if size < 7 {
-            return false;
+            return None;
         }
         if let [earlier @ .., b'+'] | [earlier @ .., b'+', b'(' | b' '] = number.before()
             && !earlier.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b")]+".contains(byte))
-            && (1..=count).rev().any(|count| self.is_international(number, count, 0))
+            && let Some(count) = (1..=count).rev().find(|count| self.is_international(number, *count, 0))
         {
-            return true;
+            return Some(count);
         }
         if has_american_form(number) {
-            return true;
+            return Some(3);
         }
         if number.joint_before.is_some() || number.runs_on || size > 15 || !ends_cleanly(number, count) {
-            return false;
+            return None;
         }
         if number.before().last().is_some_and(u8::is_ascii_alphabetic) || is_date_or_amount(number) {
-            return false;
+            return None;
         }
-        number.is_labelled(&LABELS)
+        let is_phone = number.is_labelled(&LABELS)
             || (number.written(1).starts_with(b"00") && self.is_international(number, count, 2))
-            || ((9..=12).contains(&size) && self.is_national(number))
+            || ((9..=12).contains(&size) && self.is_national(number));
+        is_phone.then_some(count)
     }
 
     /// The first `skipped` digits stand for the plus.
@@ -65,7 +79,7 @@ impl Phones {
             && if count == 1 { size >= 11 } else { count > 2 || number.joint(0) != Some(b".") };
         let written = format!("+{}", String::from_utf8_lossy(number.written(count).get(skipped..).unwrap_or_default()));
         if self.lookups >= MAX_LOOKUPS {
-            return is_telling;
+            return is_telling || self.is_wary;
         }
         self.parse(&written, None)
             .is_some_and(|it| it.is_valid() || (is_telling && it.is_possible_with_reason().is_ok()))
@@ -78,6 +92,9 @@ impl Phones {
         let has_area_code = written.contains(&b')');
         if groups.len() == 1 && !(has_trunk_code && matches!(written.len(), 10 | 11)) {
             return false;
+        }
+        if self.is_wary && self.lookups + REGIONS.len() > MAX_LOOKUPS {
+            return true;
         }
         // Almost any digits are a valid German number.
         let regions = &REGIONS[..REGIONS.len() - usize::from(groups.len() == 1 || !has_trunk_code)];

@@ -1,6 +1,6 @@
 //! Providers' keys, tokens, private keys and passwords in URLs.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::{Regex, RegexBuilder};
@@ -51,15 +51,37 @@ static FINDER: LazyLock<Option<Finder>> = LazyLock::new(|| {
     })
 });
 
-pub fn has_secret(text: &[u8]) -> bool {
-    FINDER.as_ref().is_some_and(|finder| {
-        finder.beginnings.find_iter(text).any(|found| {
+/// Each as far as its form shows that it is one.
+pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    FINDER.iter().flat_map(move |finder| {
+        finder.beginnings.find_iter(text).filter_map(move |found| {
             let (beginning, rest) = (&text[found.range()], &text[found.end()..text.len().min(found.end() + REACH)]);
             // As `sk-` is in `task-`, and `AKIA` may be in any base64.
             let is_in_word = beginning.len() <= 5
                 && beginning[0].is_ascii_alphabetic()
                 && text[..found.start()].last().is_some_and(u8::is_ascii_alphanumeric);
-            !is_in_word && finder.rests[found.pattern()].is_match(rest)
+            let rest = if is_in_word { None } else { finder.rests[found.pattern()].find(rest) }?;
+            Some(found.start()..found.end() + rest.end())
         })
+    })
+}
+
+/// Each to its very end.
+pub fn whole_secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut covered = 0;
+    secrets(text).filter_map(move |Range { start, end }| {
+        // One that lies inside the last must not be followed to its end again.
+        let (found, rest) = (&text[start..end], text.get(end..).filter(|_| end > covered)?);
+        if found.starts_with(b"://") {
+            return Some(start + 3..end - 2);
+        }
+        let further = match found.starts_with(b"-----BEGIN") {
+            true => memchr::memmem::find(rest, b"-----END").map_or(rest.len(), |at| {
+                at + rest[at..].iter().take_while(|it| it.is_ascii_uppercase() || b" -".contains(it)).count()
+            }),
+            false => rest.iter().take_while(|it| it.is_ascii_alphanumeric() || b"_-.~+/=".contains(it)).count(),
+        };
+        covered = end + further;
+        Some(start..covered)
     })
 }

@@ -5,12 +5,13 @@ use std::{net::IpAddr, sync::Arc};
 use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Authority};
 
 use crate::{
-    config::{ApiKey, Server},
+    config::{ApiKey, ServerSettings},
     error::ApiError,
 };
 
 const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
-    x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, request-id, retry-after, retry-after-ms, x-should-retry";
+    x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, x-pointsman-cache, request-id, \
+    retry-after, retry-after-ms, x-should-retry";
 
 /// Azure's clients send their key as `api-key`, and Anthropic's as `x-api-key`, at times beside a bearer token.
 fn presented(headers: &HeaderMap) -> impl Iterator<Item = blake3::Hash> {
@@ -25,7 +26,7 @@ fn unauthorized(message: &str) -> ApiError {
 }
 
 /// The client's key, or `None` on a gateway that has no keys. `is_local` says that it listens on loopback.
-pub fn client(config: &Server, head: &Parts, is_local: bool) -> Result<Option<Arc<ApiKey>>, ApiError> {
+pub fn client(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<Option<Arc<ApiKey>>, ApiError> {
     if config.api_keys.is_empty() {
         return refuse_foreign_pages(config, head, is_local, &config.cors_origins).map(|()| None);
     }
@@ -38,7 +39,7 @@ pub fn client(config: &Server, head: &Parts, is_local: bool) -> Result<Option<Ar
 }
 
 /// `is_local` says that every address of the gateway is on loopback.
-pub fn admin(config: &Server, head: &Parts, is_local: bool) -> Result<(), ApiError> {
+pub fn admin(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<(), ApiError> {
     match config.admin_key {
         Some(hash) if presented(&head.headers).any(|presented| presented == hash) => Ok(()),
         Some(_) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
@@ -53,7 +54,12 @@ pub fn admin(config: &Server, head: &Parts, is_local: bool) -> Result<(), ApiErr
 
 /// With no key to ask for, any web page could reach the gateway through its visitor's browser, directly or by
 /// pointing its own host name at loopback.
-fn refuse_foreign_pages(config: &Server, head: &Parts, is_local: bool, origins: &[String]) -> Result<(), ApiError> {
+fn refuse_foreign_pages(
+    config: &ServerSettings,
+    head: &Parts,
+    is_local: bool,
+    origins: &[String],
+) -> Result<(), ApiError> {
     let forbidden = |code, message: &str| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
     let authority = head.uri.authority().map(|authority| authority.as_str().as_bytes());
     let authority = authority.or_else(|| Some(head.headers.get(header::HOST)?.as_bytes()));
@@ -76,7 +82,7 @@ fn refuse_foreign_pages(config: &Server, head: &Parts, is_local: bool, origins: 
     )
 }
 
-fn is_own_host(config: &Server, authority: &[u8]) -> bool {
+fn is_own_host(config: &ServerSettings, authority: &[u8]) -> bool {
     if authority.strip_prefix(b"127.0.0.1:").is_some_and(|port| port.iter().all(u8::is_ascii_digit)) {
         return true;
     }
@@ -91,7 +97,7 @@ fn is_listed(origins: &[String], origin: &HeaderValue) -> bool {
 }
 
 /// The headers that let a listed page read a reply, or ask ahead whether it may. `None` for anyone else.
-pub fn cors_headers(config: &Server, request: &HeaderMap) -> Option<Box<HeaderMap>> {
+pub fn cors_headers(config: &ServerSettings, request: &HeaderMap) -> Option<Box<HeaderMap>> {
     let origin = request.get(header::ORIGIN).filter(|origin| is_listed(&config.cors_origins, origin))?;
     let mut headers = HeaderMap::from_iter([
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()),

@@ -1,14 +1,18 @@
 //! `/admin`.
 
-use std::collections::HashMap;
-
 use http::{HeaderValue, Method, StatusCode, header};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{HttpRequest, Peer, Response, access, admission::Sender, endpoint, incoming, respond};
+use super::{
+    Handler, HttpRequest, Response, access,
+    admission::Sender,
+    endpoint::{self, QueryString},
+    incoming, respond,
+    spend::spend,
+    traffic::KeptMessage,
+};
 use crate::{
-    config::Config,
     error::ApiError,
     gateway::Gateway,
     learning::{self, Forecast, store_failed},
@@ -24,16 +28,24 @@ struct NewExample {
     route: String,
 }
 
-impl Peer {
+impl Handler {
     pub(super) async fn administer(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
         let (server, config, (head, body)) = (&*self.server, gateway.snapshot().config.clone(), request.into_parts());
         access::admin(&config.server, &head, server.is_all_local).inspect_err(|error| server.count_refusal(error))?;
         let (method, uri, learner) = (head.method.clone(), head.uri.clone(), server.learner.wait().await);
         let path = uri.path().trim_end_matches('/').strip_prefix("/admin/").unwrap_or_default();
-        let query: HashMap<_, _> = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
+        let query: QueryString = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
         let mut response = match (method, path, path.strip_prefix("examples/")) {
             (Method::GET, "status", _) => respond::json(&gateway.status()),
             (Method::GET, "routes", _) => respond::json(&gateway.atlas().await),
+            (Method::GET, "spend", _) => spend(server.ledger.wait().await, &query).await?,
+            (Method::GET, "traffic", _) => Box::pin(server.traffic(gateway, &query)).await?,
+            (Method::GET, "review", _) => Box::pin(server.review(gateway)).await?,
+            (Method::GET, "comparisons", _) => Box::pin(server.compare(&query)).await?,
+            (Method::POST, "replay", _) => {
+                let body = incoming::read(&head.headers, body, &config.server, &server.buffered).await?;
+                Box::pin(server.replay(gateway, &body, &query)).await?
+            }
             (Method::GET, "decisions", _) => {
                 let filters = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
                 let all = server.metrics.recent.all(config.server.log_text);
@@ -68,12 +80,11 @@ impl Peer {
                 }
             }
             (Method::POST, "examples", _) => {
-                let (text, route, request) = self.new_example(
-                    &incoming::read(&head.headers, body, &config.server, &server.buffered).await?,
-                    &config,
-                )?;
-                let example = learning::checked(&config, &text, &route)?;
-                let forecast = Forecast::of(gateway, &example, request.as_ref()).await?;
+                let body = incoming::read(&head.headers, body, &config.server, &server.buffered).await?;
+                let (text, route, request) = Box::pin(self.new_example(gateway, &body)).await?;
+                let mut example = learning::checked(&config, &text, &route)?;
+                example.origin = request.as_ref().map(|request| (request.key.clone(), request.id.clone()));
+                let forecast = Forecast::of(gateway, &example, request.as_ref().map(|it| &it.decided)).await?;
                 learner.correct(example.clone()).await?;
                 let mut reply = json!(example);
                 reply["effect"] = json!(Box::pin(forecast.confirmed(gateway)).await);
@@ -85,8 +96,10 @@ impl Peer {
                 true => respond::json(&json!({"id": id, "deleted": true})),
                 false => return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id.")),
             },
-            (_, "status" | "routes" | "decisions", _) => return Err(endpoint::wrong_method("GET")),
-            (_, "route" | "chat", _) => return Err(endpoint::wrong_method("POST")),
+            (_, "status" | "routes" | "decisions" | "spend" | "traffic" | "review" | "comparisons", _) => {
+                return Err(endpoint::wrong_method("GET"));
+            }
+            (_, "route" | "chat" | "replay", _) => return Err(endpoint::wrong_method("POST")),
             (_, "examples", _) => return Err(endpoint::wrong_method("GET, POST")),
             (_, _, Some(_)) => return Err(endpoint::wrong_method("DELETE")),
             _ => return Err(endpoint::not_found(self.port)),
@@ -97,7 +110,11 @@ impl Peer {
     }
 
     /// The text and the route that a body names, and the request that the text is of.
-    fn new_example(&self, body: &[u8], config: &Config) -> Result<(String, String, Option<Entry>), ApiError> {
+    async fn new_example(
+        &self,
+        gateway: &Gateway,
+        body: &[u8],
+    ) -> Result<(String, String, Option<KeptMessage>), ApiError> {
         let refused = |param, message: &str| Err(ApiError::invalid(param, message));
         let (id, route) = match serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)) {
             Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route, None)),
@@ -109,14 +126,26 @@ impl Peer {
                 );
             }
         };
-        let recent = self.server.metrics.recent.all(config.server.log_text).into_iter();
-        let mut named: Vec<Entry> = recent.filter(|entry| entry.id == id).collect();
+        let mut named: Vec<KeptMessage> = self.server.recent_messages().into_iter().filter(|it| it.id == id).collect();
+        if named.is_empty() {
+            let ids = [id.clone()];
+            let reading =
+                self.server.with_recordings(gateway, |store| async move { store.recordings.with_ids(&ids).await });
+            named.extend(reading.await?.into_iter().map(KeptMessage::from));
+        }
         named.dedup_by(|a, b| a.text == b.text);
-        match &named[..] {
-            [entry @ Entry { text: Some(text), .. }] => Ok((text.clone(), route, Some(entry.clone()))),
-            [_] => refused("request_id", "That request's text was not kept. Set `server.log_text`, or send `text`."),
-            [] => refused("request_id", "This gateway has no recent request with that id. Send `text`."),
-            _ => refused("request_id", "Several different requests have that id. Send `text`."),
+        let is_recent = || self.server.metrics.recent.all(false).iter().any(|entry| entry.id == id);
+        match (named.pop(), named.is_empty()) {
+            (Some(request), true) => Ok((request.text.clone(), route, Some(request))),
+            (Some(_), false) => refused("request_id", "Several different requests have that id. Send `text`."),
+            (None, _) if is_recent() => refused(
+                "request_id",
+                "That request's text was not kept. Set `ledger.record` or `server.log_text`, or send `text`.",
+            ),
+            (None, _) => refused(
+                "request_id",
+                "This gateway has no recent request with that id, and none is recorded. Send `text`.",
+            ),
         }
     }
 }

@@ -1,12 +1,16 @@
 //! What every request of a client goes through before any work is done for it, and its record.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::{
-    HttpRequest, Peer, Response, access,
-    body::{Content, Permits},
+    Handler, HttpRequest, Response, access,
+    body::{Permits, ResponseContent},
     cut_short,
     headers::{describe, request_id},
     incoming, respond, stopping,
@@ -18,6 +22,9 @@ use crate::{
     telemetry::{Record, Span, Trace},
     wire::ClientApi,
 };
+
+/// A decision that still waits for the encoder after this long is refused. Its work is kept, so a retry gets further.
+const ENCODER_PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sender {
@@ -39,7 +46,7 @@ pub struct Arrival {
     pub caller: Caller,
 }
 
-impl Peer {
+impl Handler {
     /// `api` is the log's name for the endpoint.
     pub(super) fn visit(&self, name: &'static str, api: &'static str, request: &HttpRequest) -> Visit {
         let (id, span) = (request_id(request.headers()), Span::serving(name, request.headers()));
@@ -54,7 +61,7 @@ impl Peer {
         request: HttpRequest,
         sender: Sender,
         permits: &mut Permits,
-        key_name: &mut Option<Arc<str>>,
+        trace: &Trace,
     ) -> Result<Arrival, ApiError> {
         let (server, snapshot, (head, body)) = (&*self.server, gateway.snapshot(), request.into_parts());
         let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
@@ -71,12 +78,14 @@ impl Peer {
                 return Err(error);
             }
         };
-        *key_name = key.as_ref().map(|key| key.name.clone());
+        key.iter().for_each(|key| trace.bill(|bill| bill.key = Some(key.name.clone())));
         let body = incoming::read(&head.headers, body, config, &server.buffered).await?;
         // Taken only now, so that slow senders hold no place.
         permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
         permits.connection = self.connection.answering.take(1, usize::MAX);
-        Ok(Arrival { snapshot, body, caller: Caller { headers: head.headers, key, is_admin: sender == Sender::Admin } })
+        let (is_admin, decide_by) = (sender == Sender::Admin, Some(Instant::now() + ENCODER_PATIENCE));
+        let caller = Caller { headers: head.headers, key, is_admin, diverted_to: None, decide_by };
+        Ok(Arrival { snapshot, body, caller })
     }
 
     /// Gives up on `work` if it outlasts the gateway's stop.
@@ -90,7 +99,7 @@ impl Peer {
 
 impl Visit {
     /// Errors take the shape of `api`.
-    pub fn respond(self, api: ClientApi, content: Result<Content, ApiError>) -> Response {
+    pub fn respond(self, api: ClientApi, content: Result<ResponseContent, ApiError>) -> Response {
         let mut response = content.map(respond::content).unwrap_or_else(|error| {
             self.record.trace.failed(&error);
             respond::error(api, &error)

@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -10,21 +11,21 @@ use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use http_body::{Frame, SizeHint};
 
-use super::{capacity::Share, rate::Reservation, stalls};
-use crate::telemetry::Record;
+use super::{capacity::Lease, rate::Reservation, stalls};
+use crate::{recording::Draft, telemetry::Record};
 
 /// A large reply goes out in parts, so that a client that stops reading it is noticed.
 const MAX_FRAME_BYTES: usize = 256 << 10;
 
-pub enum Content {
+pub enum ResponseContent {
     Whole(Bytes),
     /// Server-sent events.
     Stream(BoxStream<'static, Bytes>),
 }
 
-pub struct Body {
+pub struct ResponseBody {
     /// Dropped first, which cancels a backend's call and closes its account in time for the record.
-    content: Content,
+    content: ResponseContent,
     pub record: Option<Record>,
     pub permits: Permits,
 }
@@ -33,38 +34,39 @@ pub struct Body {
 #[derive(Default)]
 pub struct Permits {
     pub reservation: Option<Box<Reservation>>,
-    pub connection: Option<Share>,
-    pub request: Option<Share>,
+    pub connection: Option<Lease>,
+    pub request: Option<Lease>,
+    pub recording: Option<Arc<Draft>>,
 }
 
-impl From<Content> for Body {
-    fn from(content: Content) -> Self {
+impl From<ResponseContent> for ResponseBody {
+    fn from(content: ResponseContent) -> Self {
         Self { content, record: None, permits: Permits::default() }
     }
 }
 
-impl http_body::Body for Body {
+impl http_body::Body for ResponseBody {
     type Data = Bytes;
     type Error = Infallible;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match &mut self.content {
-            Content::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
-            Content::Whole(bytes) => Poll::Ready(Some(bytes.split_to(bytes.len().min(MAX_FRAME_BYTES)))),
-            Content::Stream(events) => events.poll_next_unpin(context),
+            ResponseContent::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            ResponseContent::Whole(bytes) => Poll::Ready(Some(bytes.split_to(bytes.len().min(MAX_FRAME_BYTES)))),
+            ResponseContent::Stream(events) => events.poll_next_unpin(context),
         };
         stalls::note_waiting_for_client(next.is_ready());
         next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.content, Content::Whole(bytes) if bytes.is_empty())
+        matches!(&self.content, ResponseContent::Whole(bytes) if bytes.is_empty())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
-            Content::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Content::Stream(_) => SizeHint::new(),
+            ResponseContent::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            ResponseContent::Stream(_) => SizeHint::new(),
         }
     }
 }

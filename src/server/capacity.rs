@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 pub struct Counter(Arc<AtomicUsize>);
 
 /// A part of a counter, which is given back when it is dropped.
-pub struct Share {
+pub struct Lease {
     used: Arc<AtomicUsize>,
     amount: usize,
 }
@@ -24,13 +24,13 @@ impl Counter {
         self.0.load(Relaxed)
     }
 
-    pub fn take(&self, amount: usize, limit: usize) -> Option<Share> {
-        let mut share = Share { used: self.0.clone(), amount: 0 };
+    pub fn take(&self, amount: usize, limit: usize) -> Option<Lease> {
+        let mut share = Lease { used: self.0.clone(), amount: 0 };
         share.grow_to(amount, limit).then_some(share)
     }
 }
 
-impl Share {
+impl Lease {
     pub fn grow_to(&mut self, amount: usize, limit: usize) -> bool {
         let more = amount.saturating_sub(self.amount);
         let has_room = more == 0
@@ -43,14 +43,14 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Lease {
     fn drop(&mut self) {
         self.used.fetch_sub(self.amount, Relaxed);
     }
 }
 
 #[derive(Default)]
-pub struct Connection {
+pub struct ClientConnection {
     /// Requests that have arrived whole and are being answered.
     pub answering: Counter,
     pub has_asked: AtomicBool,
@@ -59,15 +59,15 @@ pub struct Connection {
 
 /// The open connections, oldest first.
 #[derive(Default)]
-pub struct Connections {
-    open: Mutex<BTreeMap<u64, Arc<Connection>>>,
+pub struct ClientConnections {
+    open: Mutex<BTreeMap<u64, Arc<ClientConnection>>>,
     accepted: AtomicU64,
 }
 
-impl Connections {
+impl ClientConnections {
     /// At the limit, the oldest connection that is idle or still sending makes room, so that slow clients cannot
     /// lock others out. `None` if every connection is being answered.
-    pub fn admit(&self, limit: usize) -> Option<(u64, Arc<Connection>)> {
+    pub fn admit(&self, limit: usize) -> Option<(u64, Arc<ClientConnection>)> {
         let mut open = self.lock();
         if open.len() >= limit {
             let oldest = *open.iter().find(|(_, connection)| connection.answering.used() == 0)?.0;
@@ -81,7 +81,7 @@ impl Connections {
         self.lock().remove(&id);
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<Connection>>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<ClientConnection>>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

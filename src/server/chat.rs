@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Instant};
 use futures::FutureExt;
 
 use super::{
-    HttpRequest, Peer, Response,
+    Handler, HttpRequest, Response,
     admission::{Arrival, Sender, Visit},
-    body::{Content, Permits},
-    delivery::{Delivery, Keeper, begun_in_time},
+    body::{Permits, ResponseContent},
+    delivery::{Delivery, ResponseSaver, begun_in_time},
     respond,
 };
 use crate::{
@@ -18,8 +18,9 @@ use crate::{
     learning::lesson_in,
     routing::{Caller, Decision, has_history, shortened},
     similarity::rounded,
-    telemetry::{Record, Routed, Trace},
-    wire::{ClientApi, Exchange, ReplyWriter, Request, token_count},
+    store::Learned,
+    telemetry::{Baseline, Record, Routed, Trace},
+    wire::{ClientApi, ReplyWriter, Request, StoredExchange, token_count},
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;
@@ -32,7 +33,7 @@ struct Admitted {
     writer: Box<dyn ReplyWriter>,
 }
 
-impl Peer {
+impl Handler {
     pub(super) async fn complete(
         &self,
         gateway: &Gateway,
@@ -50,12 +51,12 @@ impl Peer {
         let serving = Box::pin(async {
             let Visit { record, permits } = &mut visit;
             let admitting = async {
-                let arrival = self.receive(gateway, request, sender, permits, &mut record.key).await?;
+                let arrival = self.receive(gateway, request, sender, permits, &record.trace).await?;
                 record.received = Some(record.trace.started.elapsed());
                 self.admit(api, arrival, &record.trace, permits).await
             };
             let admitted = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
-            self.decide_and_answer(admitted, record).await
+            self.decide_and_answer(admitted, record, permits).await
         });
         let content = self.unless_aborted(serving).await;
         visit.respond(api, content)
@@ -71,7 +72,7 @@ impl Peer {
     ) -> Result<Response, ApiError> {
         let (trace, mut permits) = (gateway.trace(), Permits::default());
         let admitting = async {
-            let arrival = self.receive(gateway, request, sender, &mut permits, &mut None).await?;
+            let arrival = self.receive(gateway, request, sender, &mut permits, &trace).await?;
             self.admit(api, arrival, &trace, &mut permits).await
         };
         let Admitted { snapshot, request, caller, .. } =
@@ -82,8 +83,7 @@ impl Peer {
 
     /// The gateway's own estimate. No backend is asked, so the text goes nowhere.
     pub(super) async fn count_tokens(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
-        let (mut permits, mut key_name) = (Permits::default(), None);
-        let arrival = self.receive(gateway, request, Sender::Client, &mut permits, &mut key_name).await;
+        let arrival = self.receive(gateway, request, Sender::Client, &mut Permits::default(), &gateway.trace()).await;
         let request =
             Request::parse(ClientApi::Messages, &arrival.inspect_err(|error| self.server.count_refusal(error))?.body)?;
         Ok(respond::written(token_count(request.estimated_tokens())))
@@ -96,8 +96,17 @@ impl Peer {
         trace: &Arc<Trace>,
         permits: &mut Permits,
     ) -> Result<Admitted, ApiError> {
-        let Arrival { snapshot, body, caller } = arrival;
+        let Arrival { snapshot, body, mut caller } = arrival;
         let mut request = Request::parse(api, &body)?;
+        tracing::debug!(
+            request_id = trace.id_text(),
+            api = api.name(),
+            key = caller.key_name(),
+            bytes = body.len(),
+            messages = request.messages().len(),
+            streams = request.streams(),
+            "received"
+        );
         let writer = request.reply_writer();
         if let Some(references) = request.references() {
             let responses = self.server.responses.wait().await;
@@ -107,6 +116,7 @@ impl Peer {
         request.take_headers(&caller.headers);
         if let Some(key) = &caller.key {
             request.owner = Some(key.name.clone());
+            caller.diverted_to = self.server.ledger.wait().await.budgets.admit(key).await?;
             let reserving =
                 self.server.limiter.admit(&snapshot.config.server, key, || request.estimated_tokens(), trace);
             permits.reservation = Box::pin(reserving).await?;
@@ -115,33 +125,52 @@ impl Peer {
         Ok(Admitted { snapshot, request, caller, writer })
     }
 
-    async fn decide_and_answer(&self, admitted: Admitted, record: &mut Record) -> Result<Content, ApiError> {
+    async fn decide_and_answer(
+        &self,
+        admitted: Admitted,
+        record: &mut Record,
+        permits: &mut Permits,
+    ) -> Result<ResponseContent, ApiError> {
         let (Admitted { snapshot, request, caller, writer }, started) = (admitted, Instant::now());
         if snapshot.config.server.log_text {
             record.text = Some(shortened(&request.latest_user_text(), MAX_LOGGED_TEXT, &snapshot.config));
             record.has_history = has_history(&request);
         }
+        if let Some(backend) = &snapshot.config.ledger.baseline {
+            record.trace.bill(|bill| bill.baseline = Baseline::of(backend, &request));
+        }
+        if snapshot.config.ledger.record.is_some() {
+            record.trace.encodings.get_or_init(Default::default);
+        }
         let mut decision = snapshot.decide(&request, &caller, &record.trace).await?;
         if let Some((lesson, learner)) =
             lesson_in(&decision, &request, &caller, &snapshot.config).zip(self.server.learner.get())
         {
-            learner.offer(lesson);
+            learner.offer(Learned {
+                origin: Some((caller.key_name().map(String::from), record.trace.id_text().into())),
+                ..lesson
+            });
         }
+        let observers = self.server.observe(&snapshot, (&request, &caller, &decision), permits, &record.trace);
         note_decision(record, &mut decision, &snapshot, started);
         let (answerer, trace, streams) = (snapshot.answerer.clone(), record.trace.clone(), request.streams());
         // A slow backend must not keep an old scorer in memory.
         drop(snapshot);
-        let delivery = Delivery { writer, keeper: self.keeper_for(&request), trace: trace.clone() };
+        let delivery = Delivery { writer, saver: self.saver_for(&request, &trace), trace: trace.clone() };
         let answering =
             async move { answerer.answer(decision, request, caller, Relaying::WherePossible, &trace).await }.boxed();
-        let reply = if streams { begun_in_time(answering, &record.trace).await } else { answering.await };
+        let mut reply = if streams { begun_in_time(answering, &record.trace).await } else { answering.await };
+        if let Some(observers) = observers {
+            reply = observers.follow(reply, &self.server, &record.trace);
+        }
         Ok(delivery.content(reply?, streams, &self.server.aborted))
     }
 
-    fn keeper_for(&self, request: &Request) -> Option<Keeper> {
+    fn saver_for(&self, request: &Request, trace: &Trace) -> Option<ResponseSaver> {
         let (input, responses, owner) =
             (request.input_to_store()?, self.server.responses.get()?.clone(), request.owner.clone());
-        Some(Box::new(move |response| responses.keep(owner.as_deref(), &Exchange { input, response })))
+        let id = trace.id_text().to_string();
+        Some(Box::new(move |response| responses.keep(owner.as_deref(), &id, &StoredExchange { input, response })))
     }
 }
 

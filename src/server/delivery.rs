@@ -16,7 +16,7 @@ use futures::{
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::{body::Content, cut_short};
+use super::{body::ResponseContent, cut_short};
 use crate::{
     error::ApiError,
     telemetry::Trace,
@@ -33,12 +33,12 @@ const HEADERS_WAIT_AT_MOST: Duration = Duration::from_secs(45);
 const MAX_BATCH_BYTES: usize = 32 << 10;
 
 /// Is given the finished response, if the client's protocol can refer to it later.
-pub type Keeper = Box<dyn FnOnce(Json) + Send>;
+pub type ResponseSaver = Box<dyn FnOnce(Json) + Send>;
 
 /// How one client is answered.
 pub struct Delivery {
     pub writer: Box<dyn ReplyWriter>,
-    pub keeper: Option<Keeper>,
+    pub saver: Option<ResponseSaver>,
     pub trace: Arc<Trace>,
 }
 
@@ -61,7 +61,7 @@ pub async fn begun_in_time(
 
 impl Delivery {
     /// `aborted` ends a stream that has outlasted the gateway's stop.
-    pub fn content(mut self, reply: Reply, streams: bool, aborted: &CancellationToken) -> Content {
+    pub fn content(mut self, reply: Reply, streams: bool, aborted: &CancellationToken) -> ResponseContent {
         let body = match reply {
             Reply::Relayed(body) if !streams => {
                 self.writer.relay_whole(&body);
@@ -69,7 +69,7 @@ impl Delivery {
             }
             Reply::Complete(completion) if !streams => self.writer.whole(&completion).into_bytes(),
             reply => {
-                return Content::Stream(Box::pin(Events {
+                return ResponseContent::Stream(Box::pin(EventStream {
                     pieces: Some(reply.into_pieces()),
                     delivery: self,
                     has_output: false,
@@ -80,16 +80,16 @@ impl Delivery {
             }
         };
         self.succeed();
-        Content::Whole(body)
+        ResponseContent::Whole(body)
     }
 
     fn succeed(&mut self) {
         self.trace.succeeded();
-        self.keeper.take().zip(self.writer.take_response()).into_iter().for_each(|(keep, response)| keep(response));
+        self.saver.take().zip(self.writer.take_response()).into_iter().for_each(|(keep, response)| keep(response));
     }
 }
 
-struct Events {
+struct EventStream {
     /// `None` once the stream has ended.
     pieces: Option<BoxStream<'static, Result<Piece, ApiError>>>,
     delivery: Delivery,
@@ -99,7 +99,7 @@ struct Events {
     aborted: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-impl Stream for Events {
+impl Stream for EventStream {
     type Item = Bytes;
 
     /// All that has arrived, in one write. It never waits for more.
@@ -129,7 +129,7 @@ impl Stream for Events {
     }
 }
 
-impl Events {
+impl EventStream {
     fn write(&mut self, piece: Result<Piece, ApiError>, out: &mut Vec<u8>) {
         let is_output = matches!(
             piece,

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use super::{
-    HttpRequest, Peer, Response,
+    Handler, HttpRequest, Response,
     admission::{Arrival, Sender, Visit},
-    body::Content,
+    body::ResponseContent,
 };
 use crate::{
     config::{Backend, Config, did_you_mean},
@@ -22,19 +22,19 @@ use crate::{
 /// The name of the encoder that runs inside the gateway.
 pub const LOCAL: &str = "local";
 
-impl Peer {
+impl Handler {
     pub(super) async fn embed(&self, gateway: &Gateway, request: HttpRequest) -> Response {
         let mut visit = self.visit("POST /v1/embeddings", "embeddings", &request);
         let content = self.unless_aborted(self.embeddings(gateway, request, &mut visit)).await;
         content.iter().for_each(|_| visit.record.trace.succeeded());
-        visit.respond(ClientApi::Chat, content.map(Content::Whole))
+        visit.respond(ClientApi::Chat, content.map(ResponseContent::Whole))
     }
 
     async fn embeddings(&self, gateway: &Gateway, request: HttpRequest, visit: &mut Visit) -> Result<Bytes, ApiError> {
         let Visit { record, permits } = visit;
         let admitting = async {
             let Arrival { snapshot, body, caller } =
-                self.receive(gateway, request, Sender::Client, permits, &mut record.key).await?;
+                self.receive(gateway, request, Sender::Client, permits, &record.trace).await?;
             let request = Request::parse(&body)?;
             let backends = backends_for(&request.model(), &snapshot.config)?;
             if caller.is_limited() && !backends.is_empty() {
@@ -42,6 +42,9 @@ impl Peer {
                 return Err(ApiError::new(StatusCode::FORBIDDEN, "route_forbidden", message));
             }
             if let Some(key) = &caller.key {
+                if !backends.is_empty() {
+                    self.server.ledger.wait().await.budgets.admit_or_refuse(key).await?;
+                }
                 let reserving = self.server.limiter.admit(
                     &snapshot.config.server,
                     key,
@@ -53,6 +56,7 @@ impl Peer {
             Ok((snapshot.answerer.dispatcher.clone(), request, backends))
         };
         let (dispatcher, request, backends) = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
+        record.trace.bill(|bill| bill.is_for_embeddings = true);
         let reason = "chosen by the model name".into();
         record.decided(Routed {
             route: "embeddings".into(),

@@ -1,9 +1,14 @@
 //! What is served at each path, and on which port.
 
+use std::{borrow::Cow, collections::HashMap};
+
 use http::{Method, StatusCode};
 
 use super::{HttpRequest, Port};
 use crate::{error::ApiError, wire::ClientApi};
+
+/// What follows the `?` of a URL.
+pub type QueryString<'a> = HashMap<Cow<'a, str>, Cow<'a, str>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endpoint {
@@ -12,6 +17,7 @@ pub enum Endpoint {
     StoredResponse,
     Embeddings,
     Route,
+    Feedback,
     Models,
     Health,
     Readiness,
@@ -43,6 +49,7 @@ impl Endpoint {
             (_, "/messages/count_tokens") => Some(Self::CountTokens),
             (_, "/embeddings") => Some(Self::Embeddings),
             ("/v1/route", _) => Some(Self::Route),
+            (_, "/feedback") => Some(Self::Feedback),
             // Claude Code asks for the second as it starts.
             ("/healthz" | "/api/hello", _) => Some(Self::Health),
             ("/readyz", _) => Some(Self::Readiness),
@@ -69,7 +76,7 @@ impl Endpoint {
     pub fn check_method(self, method: &Method) -> Result<(), ApiError> {
         let allowed = match self {
             Self::Admin => return Ok(()),
-            Self::Conversation(_) | Self::CountTokens | Self::Embeddings | Self::Route => "POST",
+            Self::Conversation(_) | Self::CountTokens | Self::Embeddings | Self::Route | Self::Feedback => "POST",
             Self::StoredResponse => "GET, DELETE",
             _ => "GET, HEAD",
         };
@@ -105,12 +112,12 @@ pub fn not_found(port: Port) -> ApiError {
     let clients = if port == Port::Admin {
         ""
     } else {
-        "POST /v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings and /v1/route, GET /v1/models, "
+        "POST /v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings, /v1/route and /v1/feedback, GET /v1/models, "
     };
     let admin = if port == Port::Clients {
         ""
     } else {
-        "GET /ui, GET /metrics, GET /admin/status, GET /admin/decisions, /admin/examples, "
+        "GET /ui, GET /metrics, GET /admin/status, GET /admin/decisions, GET /admin/traffic, GET /admin/spend, /admin/examples, "
     };
     let message =
         format!("Nothing is at this path. Pointsman serves {clients}{admin}GET /healthz and GET /readyz here.");

@@ -17,6 +17,7 @@ const STAGE: HeaderName = HeaderName::from_static("x-pointsman-stage");
 const CONFIDENCE: HeaderName = HeaderName::from_static("x-pointsman-confidence");
 const BACKEND: HeaderName = HeaderName::from_static("x-pointsman-backend");
 const PATH: HeaderName = HeaderName::from_static("x-pointsman-path");
+const CACHE: HeaderName = HeaderName::from_static("x-pointsman-cache");
 const DROPPED: HeaderName = HeaderName::from_static("x-pointsman-dropped");
 const ANTHROPIC_REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const ON_ERROR: HeaderName = HeaderName::from_static("x-pointsman-on-error");
@@ -49,5 +50,6 @@ pub fn describe(record: &Record, api: ClientApi, headers: &mut HeaderMap) {
     }
     set(ON_ERROR, record.trace.rescuer().and_then(|route| escaped(&route)));
     set(PATH, record.trace.grounding().map(|grounded| HeaderValue::from_static(grounded.path)));
+    set(CACHE, record.trace.cache_outcome().map(HeaderValue::from_static));
     set(BACKEND, record.trace.backend().and_then(|backend| escaped(&backend)));
 }

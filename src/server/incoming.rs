@@ -10,18 +10,20 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::capacity::{Counter, Share};
-use crate::{config::Server, error::ApiError};
+use super::capacity::{Counter, Lease};
+use crate::{config::ServerSettings, error::ApiError};
 
 const LINGER: Duration = Duration::from_secs(5);
 const MIN_BYTES_A_SECOND: u64 = 16 << 10;
 /// A quarter of the memory for bodies is kept for those up to this size, so that large ones cannot crowd them out.
 const ORDINARY_SIZE: usize = 256 << 10;
+/// Once this much of a body has come, there is room for all of it, so that it is not moved as it grows.
+const EARNEST_SIZE: usize = 4 << 10;
 
 /// Counted for as long as any part of it is in use.
 struct Held {
     bytes: Bytes,
-    _share: Share,
+    _share: Lease,
 }
 
 impl AsRef<[u8]> for Held {
@@ -33,7 +35,7 @@ impl AsRef<[u8]> for Held {
 pub async fn read(
     headers: &HeaderMap,
     mut body: Incoming,
-    config: &Server,
+    config: &ServerSettings,
     buffered: &Counter,
 ) -> Result<Bytes, ApiError> {
     let result = collect(headers, &mut body, config, buffered).await;
@@ -61,7 +63,7 @@ pub async fn drain(request: super::HttpRequest) {
 async fn collect(
     headers: &HeaderMap,
     body: &mut Incoming,
-    config: &Server,
+    config: &ServerSettings,
     buffered: &Counter,
 ) -> Result<Bytes, ApiError> {
     if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
@@ -118,8 +120,8 @@ async fn collect(
         if collected.is_empty() && body.is_end_stream() {
             return Ok(Bytes::from_owner(Held { bytes, _share: share }));
         }
-        if collected.is_empty() && declared > ORDINARY_SIZE {
-            collected.reserve_exact(declared);
+        if declared > ORDINARY_SIZE || size > EARNEST_SIZE {
+            collected.reserve_exact(declared.saturating_sub(collected.len()));
         }
         collected.extend_from_slice(&bytes);
     }

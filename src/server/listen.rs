@@ -25,8 +25,8 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    Peer, Port, Server,
-    capacity::{Connections, Counter},
+    Handler, Port, Server,
+    capacity::{ClientConnections, Counter},
     stalls::WatchedStreams,
 };
 use crate::{
@@ -77,8 +77,19 @@ pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
     }
     drop(listeners);
     let _ = timeout(FLUSH_TIME, open.shutdown()).await;
-    if let Some(responses) = server.responses.get() {
-        let _ = timeout(FLUSH_TIME, responses.write()).await;
+    // A call is in the ledger only once it has ended, so those that are still open are ended here.
+    server.disconnected.cancel();
+    server.tasks.close();
+    let _ = timeout(FLUSH_TIME, server.tasks.wait()).await;
+    if let (Some(gateway), Some(ledger), Some(responses), Some(recorder)) =
+        (server.gateway.get(), server.ledger.get(), server.responses.get(), server.recorder.get())
+    {
+        tokio::join!(gateway.services.upstream.background.stop(), gateway.services.shadows.upstream.background.stop());
+        let _ = tokio::join!(
+            ledger.writer.finish(),
+            timeout(FLUSH_TIME, responses.write()),
+            timeout(5 * FLUSH_TIME, recorder.catch_up())
+        );
     }
 }
 
@@ -100,7 +111,7 @@ async fn drain(server: &Server) {
 
 /// `most` leaves files for a backend's connection beside each client's, and some for the store.
 async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: &GracefulShutdown, most: usize) {
-    let (connections, refusing) = (Arc::new(Connections::default()), Counter::default());
+    let (connections, refusing) = (Arc::new(ClientConnections::default()), Counter::default());
     loop {
         let (stream, address) = match listener.accept().await {
             Ok((stream, address)) => (stream, address.ip().to_canonical()),
@@ -116,7 +127,8 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
         let (connection, is_refused) =
             (admitted.as_ref().map(|(_, it)| it.clone()).unwrap_or_default(), admitted.is_none());
         tune(&stream, config.server.limits.stalled_client);
-        let peer = Arc::new(Peer { server: server.clone(), port, address, connection: connection.clone(), is_refused });
+        let peer =
+            Arc::new(Handler { server: server.clone(), port, address, connection: connection.clone(), is_refused });
         let watcher = open.watcher();
         let serving = async move {
             if is_refused && tls.is_none() && timeout(REQUEST_WAIT, stream.peek(&mut [0])).await.is_err() {
@@ -134,9 +146,9 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
             }
             continue;
         };
-        let connections = connections.clone();
+        let (connections, server) = (connections.clone(), server.clone());
         tokio::spawn(async move {
-            let watching = tokio::spawn(serving);
+            let watching = server.tasks.spawn(serving);
             let ending = watching.abort_handle();
             let silent = async {
                 sleep(slow_client).await;
@@ -144,8 +156,13 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
                     std::future::pending().await
                 }
             };
-            // The connection has a task of its own, so that these two are not polled with its every byte.
-            tokio::select! { _ = watching => {}, () = silent => {}, () = connection.evicted.notified() => {} }
+            // The connection has a task of its own, so that these are not polled with its every byte.
+            tokio::select! {
+                _ = watching => {}
+                () = silent => {}
+                () = connection.evicted.notified() => {}
+                () = server.disconnected.cancelled() => {}
+            }
             ending.abort();
             connections.closed(id);
         });
@@ -154,10 +171,11 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
 
 async fn speak(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    peer: Arc<Peer>,
+    peer: Arc<Handler>,
     watcher: Watcher,
 ) -> Option<()> {
-    let mut protocols = auto::Builder::new(WatchedStreams(peer.server.config().server.limits.stalled_client));
+    let (limit, tasks) = (peer.server.config().server.limits.stalled_client, peer.server.tasks.clone());
+    let mut protocols = auto::Builder::new(WatchedStreams { limit, tasks });
     protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
     // For the usual small reply, one copy costs less than a gathering write.
     protocols.http1().writev(false);

@@ -5,18 +5,23 @@ mod admin;
 mod admission;
 mod body;
 mod capacity;
+mod changes;
 mod chat;
 mod console;
 mod delivery;
 mod embeddings;
 mod endpoint;
+mod feedback;
 mod headers;
 mod incoming;
 mod listen;
 mod models;
+mod observers;
 mod rate;
 mod respond;
+mod spend;
 mod stalls;
+mod traffic;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -29,26 +34,28 @@ use std::{
 
 use http::{HeaderValue, Method, StatusCode, header};
 use tokio::sync::SetOnce;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     config::{Config, is_loopback},
     error::ApiError,
     gateway::Gateway,
     learning::Learner,
+    ledger::Ledger,
+    recording::Recorder,
     responses::Responses,
     routing::Caller,
     telemetry::Metrics,
     wire::deletion,
 };
 use admission::Sender;
-use capacity::{Connection, Counter};
+use capacity::{ClientConnection, Counter};
 use endpoint::Endpoint;
 pub use listen::{bind, serve};
 use rate::Limiter;
 
 type HttpRequest = http::Request<hyper::body::Incoming>;
-type Response = http::Response<body::Body>;
+type Response = http::Response<body::ResponseBody>;
 
 /// How long a request waits for a gateway that is still starting.
 const START_WAIT: Duration = Duration::from_secs(30);
@@ -65,10 +72,18 @@ pub struct Server {
     /// Empty while the encoder loads. Health checks are answered meanwhile.
     gateway: SetOnce<Arc<Gateway>>,
     learner: SetOnce<Learner>,
+    ledger: SetOnce<Ledger>,
     responses: SetOnce<Arc<Responses>>,
+    recorder: SetOnce<Arc<Recorder>>,
+    /// One replay at a time, because it shares the encoder with clients.
+    replaying: tokio::sync::Mutex<()>,
     pub stopping: CancellationToken,
     /// Ends the requests that have outlasted the stop.
     aborted: CancellationToken,
+    /// Closes the connections that are open even then.
+    disconnected: CancellationToken,
+    /// Those of all connections, which hold their requests' records.
+    tasks: TaskTracker,
     /// Set a while after `stopping`. No request is taken from then on.
     is_closed: AtomicBool,
     first_config: Arc<Config>,
@@ -82,11 +97,11 @@ pub struct Server {
 }
 
 /// One connection's view of the server.
-struct Peer {
+struct Handler {
     server: Arc<Server>,
     port: Port,
     address: IpAddr,
-    connection: Arc<Connection>,
+    connection: Arc<ClientConnection>,
     /// The connection is past the limit, and is served only to say so.
     is_refused: bool,
 }
@@ -97,9 +112,14 @@ impl Server {
         Self {
             gateway: SetOnce::new(),
             learner: SetOnce::new(),
+            ledger: SetOnce::new(),
             responses: SetOnce::new(),
+            recorder: SetOnce::new(),
+            replaying: Default::default(),
             stopping: CancellationToken::new(),
             aborted: CancellationToken::new(),
+            disconnected: CancellationToken::new(),
+            tasks: TaskTracker::new(),
             is_closed: AtomicBool::new(false),
             first_config: config,
             is_local: bound.first().copied().is_some_and(is_loopback),
@@ -112,7 +132,9 @@ impl Server {
     }
 
     pub fn open(&self, gateway: &Arc<Gateway>) {
-        let _ = self.responses.set(Responses::start(gateway)).is_ok();
+        let _ = self.recorder.set(Recorder::start(gateway)).is_ok();
+        let _ =
+            (self.responses.set(Responses::start(gateway)).is_ok(), self.ledger.set(Ledger::start(gateway)).is_ok());
         let _ = (self.learner.set(Learner::start(gateway)).is_ok(), self.gateway.set(gateway.clone()).is_ok());
     }
 
@@ -132,7 +154,7 @@ impl Server {
     }
 }
 
-impl Peer {
+impl Handler {
     async fn handle(&self, request: HttpRequest) -> Response {
         self.connection.has_asked.store(true, Ordering::Relaxed);
         let (method, uri, shape) = (request.method().clone(), request.uri().clone(), endpoint::error_shape(&request));
@@ -187,7 +209,7 @@ impl Peer {
     fn caller(&self, config: &Config, request: HttpRequest) -> Result<Caller, ApiError> {
         let (head, _) = request.into_parts();
         let key = access::client(&config.server, &head, self.server.is_local)?;
-        Ok(Caller { headers: head.headers, key, is_admin: false })
+        Ok(Caller { headers: head.headers, key, ..Caller::default() })
     }
 
     async fn stored_response(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
@@ -208,6 +230,7 @@ impl Peer {
             Endpoint::CountTokens => Box::pin(self.count_tokens(server.ready().await?, request)).await,
             Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
             Endpoint::Embeddings => Ok(Box::pin(self.embed(server.ready().await?, request)).await),
+            Endpoint::Feedback => Box::pin(self.take_feedback(server.ready().await?, request)).await,
             Endpoint::Route => {
                 let api = endpoint::api_in_query(request.uri())?;
                 Box::pin(self.explain(server.ready().await?, api, request, Sender::Client)).await
@@ -225,6 +248,7 @@ impl Peer {
             }
             Endpoint::Metrics => {
                 server.gateway.get().inspect(|gateway| gateway.measure());
+                server.ledger.get().inspect(|ledger| ledger.budgets.measure());
                 Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render()))
             }
         }

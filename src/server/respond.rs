@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::Serialize;
 
-use super::{Response, body::Content};
+use super::{Response, body::ResponseContent};
 use crate::{
     error::ApiError,
     upstream::retry_after,
@@ -15,7 +15,7 @@ use crate::{
 const LONGEST_ANTHROPIC_WAIT: u64 = 60;
 
 pub fn text(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    typed(content_type, Content::Whole(body.into()))
+    typed(content_type, ResponseContent::Whole(body.into()))
 }
 
 pub fn json(value: &impl Serialize) -> Response {
@@ -23,11 +23,11 @@ pub fn json(value: &impl Serialize) -> Response {
 }
 
 pub fn written(json: Json) -> Response {
-    content(Content::Whole(json.into_bytes()))
+    content(ResponseContent::Whole(json.into_bytes()))
 }
 
-pub fn content(content: Content) -> Response {
-    if let Content::Whole(_) = content {
+pub fn content(content: ResponseContent) -> Response {
+    if let ResponseContent::Whole(_) = content {
         return typed("application/json", content);
     }
     let mut response = typed("text/event-stream; charset=utf-8", content);
@@ -38,13 +38,13 @@ pub fn content(content: Content) -> Response {
 }
 
 pub fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Content::Whole(Bytes::new()).into());
+    let mut response = Response::new(ResponseContent::Whole(Bytes::new()).into());
     *response.status_mut() = status;
     response
 }
 
 pub fn error(api: ClientApi, error: &ApiError) -> Response {
-    let mut response = content(Content::Whole(api.error_body(error)));
+    let mut response = content(ResponseContent::Whole(api.error_body(error)));
     *response.status_mut() = error.status;
     let headers = response.headers_mut();
     headers.extend(error.headers.iter().cloned());
@@ -55,7 +55,7 @@ pub fn error(api: ClientApi, error: &ApiError) -> Response {
     response
 }
 
-fn typed(content_type: &'static str, content: Content) -> Response {
+fn typed(content_type: &'static str, content: ResponseContent) -> Response {
     let mut response = Response::new(content.into());
     *response.headers_mut() = HeaderMap::with_capacity(10);
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

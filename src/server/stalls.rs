@@ -6,6 +6,7 @@
 use std::{cell::Cell, pin::pin, time::Duration};
 
 use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
 
 tokio::task_local! {
     static WAITING_SINCE: Cell<Option<Instant>>;
@@ -16,14 +17,17 @@ pub fn note_waiting_for_client(is_waiting: bool) {
     let _ = WAITING_SINCE.try_with(|since| since.set(is_waiting.then(Instant::now)));
 }
 
-/// Runs each stream as a task, which is dropped once it has waited for its client for this long.
-#[derive(Clone, Copy)]
-pub struct WatchedStreams(pub Duration);
+/// Runs each stream as a task, which is dropped once it has waited for its client for `limit`.
+#[derive(Clone)]
+pub struct WatchedStreams {
+    pub limit: Duration,
+    pub tasks: TaskTracker,
+}
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for WatchedStreams {
     fn execute(&self, stream: F) {
-        let limit = self.0;
-        tokio::spawn(WAITING_SINCE.scope(Cell::new(None), async move {
+        let limit = self.limit;
+        self.tasks.spawn(WAITING_SINCE.scope(Cell::new(None), async move {
             let mut stream = pin!(stream);
             let is_stalled = || WAITING_SINCE.with(Cell::get).is_some_and(|since| since.elapsed() > limit);
             while timeout(limit / 8, &mut stream).await.is_err() && !is_stalled() {}

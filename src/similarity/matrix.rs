@@ -1,8 +1,9 @@
 //! Dense rows of numbers, and the few products that are needed of them.
 
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
-use rten_simd::{Isa, SimdOp};
+use rten_simd::{Isa, SimdOp, SimdUnaryOp};
 use rten_tensor::{Matrix, prelude::*};
+use rten_vecmath::Exp;
 
 #[derive(Clone, Default)]
 pub struct Rows {
@@ -34,7 +35,7 @@ impl Rows {
         &mut self.values[index * self.width..][..self.width]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[f32]> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[f32]> {
         self.values.chunks_exact(self.width.max(1))
     }
 
@@ -96,8 +97,24 @@ pub fn sum<'a>(width: usize, rows: impl IntoIterator<Item = &'a [f32]>) -> Vec<f
     total
 }
 
+pub fn mean<'a>(width: usize, rows: impl ExactSizeIterator<Item = &'a [f32]>) -> Vec<f32> {
+    let count = rows.len() as f32;
+    sum(width, rows).iter().map(|total| total / count).collect()
+}
+
+/// The direction of `vector` from `origin`.
+pub fn centred(vector: &[f32], origin: &[f32]) -> Vec<f32> {
+    normalised(vector.iter().zip(origin).map(|(value, origin)| value - origin).collect())
+}
+
 pub fn largest(values: impl IntoIterator<Item = f32>) -> f32 {
     values.into_iter().fold(f32::NEG_INFINITY, f32::max)
+}
+
+pub fn exponentiate(values: impl Iterator<Item = f32>) -> Vec<f32> {
+    let mut values: Vec<f32> = values.collect();
+    Exp {}.map_mut(&mut values);
+    values
 }
 
 /// `out += factor * left * right`.

@@ -1,7 +1,9 @@
 //! How alike texts are, by their vectors and by their wording. Never knows what the texts are for.
 
+pub mod cholesky;
 mod compact;
 pub mod matrix;
+pub mod shape;
 mod wording;
 
 pub use compact::CompactRows;

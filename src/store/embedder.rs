@@ -7,7 +7,7 @@ use std::{
 
 use super::{Key, Store, shipped};
 use crate::{
-    encoder::{EncodeError, Encoder, Vector},
+    encoder::{EncodeError, Encoder, Urgency, Vector},
     error::Fault,
     telemetry::{Metrics, Trace, progress},
 };
@@ -22,6 +22,8 @@ pub struct Embedder {
     pub encoder: Arc<Encoder>,
     store: Arc<Store>,
     metrics: Arc<Metrics>,
+    /// Off for a config that is only tried out.
+    pub stores_new: bool,
     /// The last snapshot's vectors.
     inherited: Known,
     used: Mutex<Known>,
@@ -32,14 +34,27 @@ pub struct Embedder {
 impl Embedder {
     pub fn new(encoder: Arc<Encoder>, store: Arc<Store>, metrics: Arc<Metrics>, previous: Option<&Self>) -> Self {
         let inherited = previous.map(|previous| previous.used().clone()).unwrap_or_default();
-        Self { encoder, store, metrics, inherited, used: Mutex::default(), recent: moka::future::Cache::new(1024) }
+        Self {
+            encoder,
+            store,
+            metrics,
+            stores_new: true,
+            inherited,
+            used: Mutex::default(),
+            recent: moka::future::Cache::new(1024),
+        }
     }
 
     /// For a request that is waiting. Its text is not stored.
     pub async fn live(&self, texts: &[&str], trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
         let each = texts.iter().map(|text| self.encoder.query(text)).map(|input| async move {
-            let embedding =
-                async { self.encoder.embed(vec![input.clone()], trace).await?.pop().ok_or(EncodeError::Overloaded) };
+            let embedding = async {
+                self.encoder
+                    .embed(vec![input.clone()], Urgency::default(), trace)
+                    .await?
+                    .pop()
+                    .ok_or(EncodeError::Overloaded)
+            };
             self.recent.try_get_with(Key::new("", &input), embedding).await.map_err(Arc::unwrap_or_clone)
         });
         futures::future::try_join_all(each.collect::<Vec<_>>()).await
@@ -82,7 +97,7 @@ impl Embedder {
             }
             self.metrics.embedded.inc_by(vectors.len() as u64);
             // Also after a failure, because these may have been paid for.
-            if is_store_up && !vectors.is_empty() {
+            if is_store_up && self.stores_new && !vectors.is_empty() {
                 tolerated(store.add(id, &batch[..vectors.len()], &vectors, is_private).await);
             }
             failure.map_or(Ok(()), Err)?;

@@ -22,7 +22,7 @@ use lancedb::{
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::{Key, column, failed, now_ms, open_or_create, upkeep};
+use super::{Key, RequestName, column, failed, now_ms, open_or_create, upkeep};
 use crate::error::Fault;
 
 pub(super) const TABLE: &str = "examples";
@@ -49,11 +49,21 @@ pub struct Learned {
     pub route: String,
     pub source: Teacher,
     pub created_ms: i64,
+    /// Known only until it is stored.
+    #[serde(skip)]
+    pub origin: Option<RequestName>,
 }
 
 impl Learned {
     pub fn new(text: &str, route: &str, source: Teacher) -> Self {
-        Self { id: Self::id_of(text), text: text.trim().into(), route: route.into(), source, created_ms: now_ms() }
+        Self {
+            id: Self::id_of(text),
+            text: text.trim().into(),
+            route: route.into(),
+            source,
+            created_ms: now_ms(),
+            origin: None,
+        }
     }
 
     pub fn id_of(text: &str) -> String {
@@ -135,6 +145,11 @@ impl Examples {
             .map(|result| result.num_deleted_rows > 0)
     }
 
+    /// For changes that were made through another handle.
+    pub(super) async fn sync(&self) -> Result<(), Fault> {
+        self.durably(async { Ok(()) }).await
+    }
+
     async fn durably<T>(&self, write: impl Future<Output = lancedb::Result<T>>) -> Result<T, Fault> {
         let mut synced = self.synced.lock().await;
         let result = write.await.map_err(failed("write to"))?;
@@ -166,7 +181,14 @@ pub(super) fn in_batches(batches: &[RecordBatch]) -> lancedb::Result<Vec<Learned
         for (row, created_ms) in column::<Int64Array>(batch, "created_ms")?.values().iter().copied().enumerate() {
             let cell = |name| column::<StringArray>(batch, name).map(|column| column.value(row).to_string());
             let source = if cell("source")? == Teacher::Judge.name() { Teacher::Judge } else { Teacher::Person };
-            let example = Learned { id: cell("id")?, text: cell("text")?, route: cell("route")?, source, created_ms };
+            let example = Learned {
+                id: cell("id")?,
+                text: cell("text")?,
+                route: cell("route")?,
+                source,
+                created_ms,
+                origin: None,
+            };
             // Two processes that write one new id at once can both insert it.
             let outranks =
                 |other: &Learned| (other.source, other.created_ms, &other.route) < (source, created_ms, &example.route);

@@ -5,11 +5,17 @@ use std::sync::{Mutex, PoisonError};
 
 use lancedb::Connection;
 
-use super::{Settings, chunks, examples, format, repair::TableFiles, responses};
+use super::{
+    Settings, chunks, examples, feedback, format, ledger, origins, recordings,
+    repair::{self, SoundVersion, TableFiles},
+    responses,
+};
 use crate::error::{Fault, counted};
 
 /// Tables that can be made again from the config and the documents.
 pub const INDEXES: [&str; 2] = ["vectors", "unused"];
+/// Tables that are only added to, and too large to read through at each start.
+pub const JOURNALS: [&str; 5] = [ledger::TABLE, feedback::TABLE, feedback::GRADES, origins::TABLE, recordings::TABLE];
 
 pub struct Healer {
     pub settings: Settings,
@@ -48,7 +54,11 @@ impl Healer {
             return Ok(());
         };
         let is_known = |name: &String| {
-            [format::TABLE, examples::TABLE, responses::TABLE].iter().chain(&INDEXES).any(|known| known == name)
+            [format::TABLE, examples::TABLE, responses::TABLE]
+                .iter()
+                .chain(&INDEXES)
+                .chain(&JOURNALS)
+                .any(|known| known == name)
                 || name.starts_with(chunks::PREFIX)
         };
         let names = self.database.table_names().execute().await.map_err(|error| self.settings.unusable(&error))?;
@@ -86,6 +96,41 @@ impl Healer {
             counted(recovered.len(), "learned example")
         ));
         Ok(Some(recovered))
+    }
+
+    /// Keeps all of a journal that was written whole. It never keeps the gateway from starting.
+    pub async fn mend_journal(&self, table: &str) -> lancedb::Result<()> {
+        let files = TableFiles::list(&self.settings, table).await?;
+        let soundest = files.soundest_version().await?;
+        if soundest.as_ref().map_or_else(|| files.is_empty(), |it| it.is_latest && it.cut_short.is_empty()) {
+            return Ok(());
+        }
+        files.check_access().await?;
+        // A table that another gateway is writing to cannot be judged by an earlier listing.
+        if !files.has_versions_of(&TableFiles::list(&self.settings, table).await?) {
+            return Ok(());
+        }
+        match soundest {
+            Some(SoundVersion { dataset, cut_short, .. }) => {
+                files.go_back_to(dataset.manifest.version).await?;
+                repair::drop_fragments(dataset, cut_short).await?;
+                self.report(format!(
+                    "the store's table `{table}` was damaged. Rows that were not written whole are lost"
+                ));
+            }
+            // Recorded text must not outlive its time in a copy.
+            None if files.has_rows() && table == recordings::TABLE => {
+                files.delete().await?;
+                self.report(format!("no version of the store's table `{table}` can be read, so it starts afresh"));
+            }
+            None if files.has_rows() => {
+                let copy = files.keep_copy().await?;
+                files.delete().await?;
+                self.report(format!("no version of the store's table `{table}` can be read. It was moved to {copy}"));
+            }
+            None => files.go_back_to(0).await?,
+        }
+        Ok(())
     }
 
     /// Stored responses expire anyway, so the table goes back to its start.

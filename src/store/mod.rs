@@ -1,16 +1,23 @@
 //! The LanceDB store. This is the only module that imports LanceDB and Arrow, and it never knows about HTTP.
 
+mod cells;
 mod chunks;
 mod embedder;
 mod environment;
 mod examples;
 mod expiry;
+mod feedback;
+mod forgetting;
 mod format;
 mod healing;
+mod journal;
 mod key;
+mod ledger;
 mod opening;
+mod origins;
 #[cfg(test)]
 mod races;
+mod recordings;
 mod repair;
 mod responses;
 pub mod shipped;
@@ -28,14 +35,23 @@ use arrow::array::{Array, RecordBatch};
 use lance::io::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
 use lancedb::{Connection, ObjectStoreRegistry, Session};
 
-use crate::{config, error::Fault};
+use crate::{config, error::Fault, wire::unix_time_ms as now_ms};
 pub use chunks::{Chunks, Row};
 pub use embedder::Embedder;
 pub use environment::withhold_foreign_variables;
 pub use examples::{Examples, Learned, Teacher};
+use feedback::FeedbackTable;
+pub use feedback::{Feedback, RequestName};
+pub use forgetting::{Forgotten, Whose};
 use healing::Healer;
+pub use journal::{ALL_TIME, on_own_thread};
 pub use key::Key;
+use ledger::LedgerTable;
+pub use ledger::{Batch, Dimension, Group, Listing, RequestRow, Sums, Tail};
 use opening::{open_if_present, open_or_create};
+use origins::Origins;
+use recordings::Recordings;
+pub use recordings::{Extent, Recording};
 use repair::TableFiles;
 pub use responses::StoredReply;
 use vectors::Vectors;
@@ -47,6 +63,11 @@ const METADATA_CACHE_SIZE: usize = 8 << 20;
 pub struct Store {
     pub vectors: Vectors,
     pub examples: Examples,
+    pub ledger: LedgerTable,
+    pub feedback: FeedbackTable,
+    pub grades: FeedbackTable,
+    pub recordings: Recordings,
+    pub origins: Origins,
     database: Connection,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
@@ -124,13 +145,20 @@ impl Store {
             healer.drop_if_damaged(index).await.map_err(unusable)?;
         }
         healer.mend_responses().await.map_err(unusable)?;
+        for journal in healing::JOURNALS {
+            healer.mend_journal(journal).await.map_err(unusable)?;
+        }
         let salvaged = healer.salvage_examples().await?;
         let examples = Examples::open(&database, folder).await.map_err(unusable)?;
         if let Some(salvaged) = salvaged {
             examples.replace_all(&salvaged).await?;
         }
         let vectors = Vectors::open(&database).await.map_err(unusable)?;
-        Ok(Self { vectors, examples, database, searching: connecting().execute().await.map_err(unusable)?, healer })
+        let searching = connecting().execute().await.map_err(unusable)?;
+        let [feedback, grades] = [feedback::TABLE, feedback::GRADES].map(|table| FeedbackTable::new(&database, table));
+        let (ledger, recordings, origins) =
+            (LedgerTable::new(&database), Recordings::new(&database), Origins::new(&database));
+        Ok(Self { vectors, examples, ledger, feedback, grades, recordings, origins, database, searching, healer })
     }
 
     /// Whether each look at it is a paid request.
@@ -194,10 +222,6 @@ fn usable_uri(config: &config::Store) -> String {
         "the config's folder is read-only, so the store is {uri}. To keep learned examples, set `store.uri` to a volume"
     );
     uri
-}
-
-fn now_ms() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }
 
 /// Finds a read-only folder now, and not at the first edit.

@@ -1,15 +1,26 @@
 //! Mends tables that a power cut or a bad copy has damaged. LanceDB syncs nothing, so any new file may be empty.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use arrow::array::RecordBatch;
 use futures::{FutureExt, TryStreamExt};
-use lance::{Dataset, dataset::builder::DatasetBuilder, io::ObjectStore};
+use lance::{
+    Dataset,
+    dataset::{
+        CommitBuilder,
+        builder::DatasetBuilder,
+        transaction::{Operation, Transaction},
+    },
+    io::ObjectStore,
+};
 use lance_table::io::commit::ManifestNamingScheme;
 use lancedb::{Connection, query::ExecutableQuery};
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 
-use super::{Settings, now_ms};
+use super::{Settings, journal::rows_in, now_ms};
 
 /// A table's files, reached without trusting its manifests.
 pub struct TableFiles {
@@ -27,6 +38,14 @@ pub struct Salvage {
     pub batches: Vec<RecordBatch>,
     /// The newest version whose manifest can be read.
     pub version: u64,
+}
+
+/// The version of a journal to go on from.
+pub struct SoundVersion {
+    pub dataset: Dataset,
+    /// The ids of its damaged fragments.
+    pub cut_short: Vec<u64>,
+    pub is_latest: bool,
 }
 
 impl TableFiles {
@@ -84,7 +103,14 @@ impl TableFiles {
         self.delete_where(|_| true).await
     }
 
-    async fn delete_where(&self, is_doomed: impl Fn(&Path) -> bool) -> lancedb::Result<()> {
+    /// The data files that this version does not name.
+    pub fn unused_by(&self, version: &Dataset) -> impl Iterator<Item = &ObjectMeta> {
+        let (folder, files) = (version.data_dir(), version.fragments().iter().flat_map(|fragment| &fragment.files));
+        let used: BTreeSet<Path> = files.map(|file| folder.clone().join(file.path.as_str())).collect();
+        self.files.iter().filter(move |file| file.location.prefix_matches(&folder) && !used.contains(&file.location))
+    }
+
+    pub async fn delete_where(&self, is_doomed: impl Fn(&Path) -> bool) -> lancedb::Result<()> {
         let doomed: Vec<&Path> = self.files.iter().map(|file| &file.location).filter(|path| is_doomed(path)).collect();
         for path in doomed {
             match self.store.inner.delete(path).await {
@@ -114,14 +140,68 @@ impl TableFiles {
             .await
     }
 
+    async fn open(&self, version: u64) -> Option<Dataset> {
+        let opening = DatasetBuilder::from_uri(&self.uri).with_storage_options(self.settings.options());
+        survived(opening.with_version(version).load()).await
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub fn has_versions_of(&self, other: &Self) -> bool {
+        self.manifests() == other.manifests()
+    }
+
+    /// The one with the most rows in sound files. That is an older one if a merge of many rows was cut short.
+    pub async fn soundest_version(&self) -> lancedb::Result<Option<SoundVersion>> {
+        let mut best = None::<(usize, SoundVersion)>;
+        for (position, (version, _)) in self.manifests().into_iter().enumerate() {
+            // Twice, because a request that fails once is no damage.
+            let opened = self.open(version).await;
+            let Some(dataset) = (if opened.is_some() { opened } else { self.open(version).await }) else { continue };
+            let cut_short = self.cut_short(&dataset).await?;
+            let sound = dataset.fragments().iter().filter(|fragment| !cut_short.contains(&fragment.id));
+            let (rows, is_whole) = (sound.map(rows_in).sum(), cut_short.is_empty());
+            if best.as_ref().is_none_or(|(most, _)| rows > *most) {
+                best = Some((rows, SoundVersion { dataset, cut_short, is_latest: position == 0 }));
+            }
+            if is_whole {
+                break;
+            }
+        }
+        Ok(best.map(|(_, soundest)| soundest))
+    }
+
+    /// The fragments with a file that is missing, or not of the size that the manifest gives.
+    async fn cut_short(&self, dataset: &Dataset) -> lancedb::Result<Vec<u64>> {
+        let listed: HashMap<_, _> = self.files.iter().map(|file| (&file.location, file.size)).collect();
+        let mut damaged = Vec::new();
+        for fragment in dataset.fragments().iter() {
+            for file in &fragment.files {
+                let path = dataset.data_dir().join(file.path.as_str());
+                // It may have been written while the files were listed.
+                let size = match listed.get(&path) {
+                    Some(size) => *size,
+                    None => match self.store.inner.head(&path).await {
+                        Err(object_store::Error::NotFound { .. }) => 0,
+                        found => found?.size,
+                    },
+                };
+                if size == 0 || file.file_size_bytes.get().is_some_and(|expected| expected.get() != size) {
+                    damaged.push(fragment.id);
+                }
+            }
+        }
+        Ok(damaged)
+    }
+
     /// The sound files of the newest readable version, and the newest whole version if that is another. `None` if no
     /// manifest can be read.
     pub async fn salvage(&self) -> Option<Salvage> {
         let mut salvage = None::<Salvage>;
         for (version, _) in self.manifests() {
-            let opening =
-                DatasetBuilder::from_uri(&self.uri).with_storage_options(self.settings.options()).with_version(version);
-            let Some(dataset) = survived(opening.load()).await else { continue };
+            let Some(dataset) = self.open(version).await else { continue };
             let (batches, is_whole) = sound_batches(&dataset).await;
             match &mut salvage {
                 None => salvage = Some(Salvage { batches, version }),
@@ -134,6 +214,14 @@ impl TableFiles {
         }
         salvage
     }
+}
+
+pub async fn drop_fragments(dataset: Dataset, ids: Vec<u64>) -> lancedb::Result<()> {
+    let deletion =
+        Operation::Delete { updated_fragments: Vec::new(), deleted_fragment_ids: ids, predicate: String::new() };
+    let transaction = Transaction::new(dataset.manifest.version, deletion, None);
+    Box::pin(CommitBuilder::new(Arc::new(dataset)).execute(transaction)).await?;
+    Ok(())
 }
 
 async fn sound_batches(dataset: &Dataset) -> (Vec<RecordBatch>, bool) {

@@ -9,11 +9,11 @@ use arrow::{
 use futures::TryStreamExt;
 use lancedb::{
     Table,
-    expr::{col, lit},
+    expr::{DfExpr, col, lit},
     query::{ExecutableQuery, QueryBase, Select},
 };
 
-use super::{Store, column, failed, now_ms, open_if_present, open_or_create, upkeep};
+use super::{Store, column, failed, now_ms, open_if_present, open_or_create, recordings::is_one_of, upkeep};
 use crate::error::Fault;
 
 pub(super) const TABLE: &str = "responses";
@@ -34,6 +34,11 @@ impl StoredReply {
     pub fn size(&self) -> usize {
         self.input.len() + self.json.len()
     }
+
+    /// The id of an empty row that leads from a request to its response.
+    pub fn link_from(request_id: &str) -> String {
+        format!("request:{request_id}")
+    }
 }
 
 fn schema() -> SchemaRef {
@@ -41,6 +46,18 @@ fn schema() -> SchemaRef {
     let texts = ["input", "json"].map(|name| Field::new(name, DataType::LargeUtf8, false));
     let numbers = ["created_ms", "bytes"].map(|name| Field::new(name, DataType::Int64, false));
     Arc::new(Schema::new([&names[..], &texts, &numbers].concat()))
+}
+
+/// Visits each row's owner, response and input.
+async fn each_input(table: &Table, filter: DfExpr, mut visit: impl FnMut(&str, &str, &str)) -> lancedb::Result<()> {
+    let query = table.query().only_if_expr(filter).select(Select::columns(&["owner", "response_id", "input"]));
+    let mut batches = query.execute().await?;
+    while let Some(batch) = batches.try_next().await? {
+        let (owners, ids) = (column::<StringArray>(&batch, "owner")?, column::<StringArray>(&batch, "response_id")?);
+        let inputs = column::<LargeStringArray>(&batch, "input")?;
+        (0..batch.num_rows()).for_each(|row| visit(owners.value(row), ids.value(row), inputs.value(row)));
+    }
+    Ok(())
 }
 
 impl Store {
@@ -105,6 +122,34 @@ impl Store {
             table.delete(&col("response_id").eq(lit(id)).and(col("owner").eq(lit(owner)))).await.map(drop)
         };
         Box::pin(deleting).await.map_err(failed("write to"))
+    }
+
+    /// A filter for the responses to these requests, and for the later ones that went on from them.
+    pub(super) async fn responses_that_hold(&self, request_ids: &[&str]) -> lancedb::Result<DfExpr> {
+        let Some(table) = self.responses().await? else { return Ok(lit(false)) };
+        let links: Vec<String> = request_ids.iter().map(|id| StoredReply::link_from(id)).collect();
+        let (mut filter, mut linked) = (lit(false), Vec::new());
+        each_input(&table, is_one_of("id", &links), |owner, id, _| linked.push((owner.to_string(), id.to_string())))
+            .await?;
+        for (owner, id) in linked {
+            let (is_owned, mut opening, mut ids) = (col("owner").eq(lit(owner)), None, vec![id.clone()]);
+            let note = |_: &str, _: &str, input: &str| opening = input.strip_suffix(']').map(String::from);
+            each_input(&table, is_owned.clone().and(col("id").eq(lit(id))), note).await?;
+            // Compared here, because the text of a filter that deletes is kept in the table's history.
+            if let Some(opening) = opening.filter(|opening| opening.len() > 1) {
+                let note = |_: &str, id: &str, input: &str| ids.extend(input.starts_with(&opening).then(|| id.into()));
+                each_input(&table, is_owned.clone(), note).await?;
+            }
+            filter = filter.or(is_owned.and(is_one_of("response_id", &ids)));
+        }
+        Ok(filter)
+    }
+
+    pub(super) async fn count_responses(&self, filter: DfExpr) -> lancedb::Result<usize> {
+        let Some(table) = self.responses().await? else { return Ok(0) };
+        let query = table.query().only_if_expr(filter.and(col("id").eq(col("response_id"))));
+        let batches = query.select(Select::columns(&["id"])).execute().await?;
+        batches.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await
     }
 
     /// Removes what is older than `keep`, and then the oldest until `most` bytes are left, also from the files.

@@ -1,4 +1,4 @@
-//! The account of one call to a backend or a tool. Metrics, limits, the log and the console all read these.
+//! The account of one call to a backend or a tool. Metrics, limits, the ledger, the log and the console all read these.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,6 +18,7 @@ pub enum Purpose {
     Evaluation,
     Embedding,
     Probe,
+    Shadow,
 }
 
 impl Purpose {
@@ -30,7 +31,13 @@ impl Purpose {
             Self::Evaluation => "evaluation",
             Self::Embedding => "embedding",
             Self::Probe => "probe",
+            Self::Shadow => "shadow",
         }
+    }
+
+    /// Whether the call works on an answer to the client's conversation.
+    pub fn answers(self) -> bool {
+        matches!(self, Self::Answer | Self::ToolRound | Self::Shadow)
     }
 }
 
@@ -41,6 +48,8 @@ pub struct Account {
     pub replica: usize,
     pub purpose: Purpose,
     pub outcome: &'static str,
+    /// The request went out, so the backend has counted it.
+    pub was_sent: bool,
     pub status: Option<u16>,
     /// Since the request began.
     pub started: Duration,

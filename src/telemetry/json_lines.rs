@@ -23,7 +23,7 @@ pub struct JsonLines(pub Arc<Queue>);
 
 thread_local! {
     /// The thread's last line, whose memory and date the next one uses.
-    static LAST: Cell<Line> = Cell::default();
+    static LAST: Cell<LogLine> = Cell::default();
 }
 
 impl<S: Subscriber> Layer<S> for JsonLines {
@@ -38,12 +38,12 @@ impl<S: Subscriber> Layer<S> for JsonLines {
 }
 
 #[derive(Default)]
-struct Line {
+struct LogLine {
     bytes: Vec<u8>,
     second: Option<u64>,
 }
 
-impl Line {
+impl LogLine {
     fn begin(&mut self, time: Duration, level: &str) {
         if self.second.replace(time.as_secs()) != Some(time.as_secs()) {
             let date = humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + time);
@@ -66,7 +66,7 @@ impl Line {
     }
 }
 
-impl Visit for Line {
+impl Visit for LogLine {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         self.add(field, format_args!("{value:?}"));
     }
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn each_line_has_its_own_time() {
-        let mut line = Line::default();
+        let mut line = LogLine::default();
         for (micros, time) in [(59_999_999, "00:59.999999"), (60_000_010, "01:00.000010"), (60_123_456, "01:00.123456")]
         {
             line.begin(Duration::from_micros(micros), "INFO");

@@ -12,12 +12,12 @@ const KEPT_CAPACITY: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Queue {
-    state: Mutex<State>,
+    backlog: Mutex<Backlog>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Backlog {
     lines: Vec<u8>,
     dropped: u64,
     is_writing: bool,
@@ -32,14 +32,14 @@ impl Queue {
     }
 
     pub fn push(&self, line: &[u8]) {
-        let mut state = self.lock();
-        if state.lines.len() >= MAX_WAITING_BYTES {
-            state.dropped += 1;
+        let mut backlog = self.lock();
+        if backlog.lines.len() >= MAX_WAITING_BYTES {
+            backlog.dropped += 1;
             return;
         }
-        let was_empty = state.lines.is_empty();
-        state.lines.extend_from_slice(line);
-        drop(state);
+        let was_empty = backlog.lines.is_empty();
+        backlog.lines.extend_from_slice(line);
+        drop(backlog);
         if was_empty {
             self.changed.notify_all();
         }
@@ -47,19 +47,19 @@ impl Queue {
 
     /// Gives up on a reader that has stalled.
     pub fn await_written(&self) {
-        let is_busy = |state: &mut State| state.is_writing || !state.lines.is_empty();
+        let is_busy = |backlog: &mut Backlog| backlog.is_writing || !backlog.lines.is_empty();
         drop(self.changed.wait_timeout_while(self.lock(), Duration::from_secs(2), is_busy));
     }
 
     fn keep_writing(&self) {
         let mut lines = Vec::new();
         loop {
-            let waiting = self.changed.wait_while(self.lock(), |state| state.lines.is_empty());
-            let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
-            std::mem::swap(&mut lines, &mut state.lines);
-            let dropped = std::mem::take(&mut state.dropped);
-            state.is_writing = true;
-            drop(state);
+            let waiting = self.changed.wait_while(self.lock(), |backlog| backlog.lines.is_empty());
+            let mut backlog = waiting.unwrap_or_else(PoisonError::into_inner);
+            std::mem::swap(&mut lines, &mut backlog.lines);
+            let dropped = std::mem::take(&mut backlog.dropped);
+            backlog.is_writing = true;
+            drop(backlog);
             // With the log itself broken, there is nowhere to report that.
             let _ = io::stderr().write_all(&lines);
             if dropped > 0 {
@@ -74,8 +74,8 @@ impl Queue {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,20 +3,25 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use prometheus::{
-    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder, core::Collector,
+    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder, core::Collector,
 };
 
-use super::{Account, Purpose, Recent, line_limit::LineLimit};
+use super::{Account, LedgerQueue, Purpose, Recent, baseline::Strayed, line_limit::LineLimit};
 use crate::error::Fault;
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
 const CONFIDENCES: &[f64] = &[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95];
 
+/// The label for no route, or no backend.
+pub(super) const NONE: &str = "none";
+
 pub struct Metrics {
     registry: Registry,
     pub recent: Recent,
+    pub ledger: LedgerQueue,
+    pub(super) strayed: Strayed,
     pub refusal_lines: LineLimit,
     pub learned: IntCounterVec,
     pub(super) requests: IntCounterVec,
@@ -28,11 +33,17 @@ pub struct Metrics {
     tokens: IntCounterVec,
     estimated_tokens: IntCounterVec,
     cached_tokens: IntCounterVec,
+    pub(super) response_cache: IntCounterVec,
     pub translations: IntCounterVec,
+    pub shadowed: IntCounterVec,
+    pub recorded: IntCounterVec,
     pub(super) in_flight: IntGauge,
     pub upstream_attempts: IntCounterVec,
     pub tool_calls: IntCounterVec,
     cost: CounterVec,
+    key_cost: CounterVec,
+    baseline_cost: CounterVec,
+    pub budget_used: GaugeVec,
     pub(super) knowledge_answers: IntCounterVec,
     pub(super) tokens_saved: IntCounterVec,
     pub retrieval_duration: HistogramVec,
@@ -60,6 +71,7 @@ impl Metrics {
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let options = |name: &str, help: &str| Opts::new(name, help).namespace("pointsman");
         let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(options(name, help), labels));
+        let amounts = |name, help, labels: &[&str]| add(&registry, CounterVec::new(options(name, help), labels));
         let gauge = |name, help| add(&registry, IntGauge::with_opts(options(name, help)));
         let histograms = |name, help, labels: &[&str], buckets: &[f64]| {
             add(&registry, HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), labels))
@@ -95,6 +107,17 @@ impl Metrics {
                 "Calls in another protocol than the client's.",
                 &["from", "to"],
             )?,
+            response_cache: counters(
+                "response_cache_total",
+                "Requests on routes with a cache.",
+                &["route", "outcome"],
+            )?,
+            shadowed: counters(
+                "shadow_requests_total",
+                "Requests that were drawn for a shadow.",
+                &["route", "outcome"],
+            )?,
+            recorded: counters("recorded_requests_total", "Requests that were drawn for recording.", &["outcome"])?,
             in_flight: gauge("requests_in_flight", "Chat requests that have not ended.")?,
             upstream_attempts: counters("upstream_attempts_total", "Calls to backends.", &["backend", "outcome"])?,
             tool_calls: counters(
@@ -102,10 +125,18 @@ impl Metrics {
                 "Calls to tools, by their name in the config.",
                 &["tool", "outcome"],
             )?,
-            cost: add(
+            cost: amounts("cost_total", "Tokens times their backend's price.", by_backend)?,
+            key_cost: amounts("key_cost_total", "The same, by the client's key.", &["key"])?,
+            baseline_cost: amounts("baseline_cost_total", "What the baseline backend would have cost.", &["route"])?,
+            budget_used: add(
                 &registry,
-                CounterVec::new(options("cost_total", "Tokens times their backend's price."), by_backend),
+                GaugeVec::new(options("budget_used_ratio", "The share of its budget that a key has spent."), &["key"]),
             )?,
+            ledger: LedgerQueue::new(add(
+                &registry,
+                IntCounter::with_opts(options("ledger_dropped_total", "Rows that the store was too slow to take.")),
+            )?),
+            strayed: Strayed::default(),
             knowledge_answers: counters("knowledge_answers_total", "Answers from documents.", &["route", "path"])?,
             tokens_saved: counters(
                 "knowledge_tokens_saved_total",
@@ -191,6 +222,15 @@ impl Metrics {
             }
         }
         account.cost().into_iter().for_each(|cost| self.cost.with_label_values(&[route, backend]).inc_by(cost));
+    }
+
+    pub(super) fn count_costs(&self, key: Option<&str>, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {
+        if let Some((key, cost)) = key.zip(cost) {
+            self.key_cost.with_label_values(&[key]).inc_by(cost);
+        }
+        if let Some(cost) = baseline_cost {
+            self.baseline_cost.with_label_values(&[route]).inc_by(cost);
+        }
     }
 
     /// How each tool's calls have ended so far.

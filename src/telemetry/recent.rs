@@ -29,7 +29,9 @@ pub struct Entry {
     pub error: Option<String>,
     pub duration_ms: f64,
     pub tokens: u64,
+    /// Of the calls that have a price.
     pub cost: f64,
+    pub unpriced_calls: usize,
     pub attempts: Vec<Account>,
     pub tool_calls: Vec<ToolAccount>,
     /// Set only with `log_text`.

@@ -4,12 +4,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use http::StatusCode;
 
-use super::{
-    Account, Trace,
-    account::milliseconds,
-    recent::Entry,
-    trace::{Facts, NONE},
-};
+use super::{Ending, Served, Trace, account::milliseconds, facts::Facts, metrics::NONE, recent::Entry};
 use crate::wire::unix_time;
 
 /// nginx's code for a client that left before the reply was complete.
@@ -36,8 +31,6 @@ pub struct Record {
     pub has_history: bool,
     pub reasoning: Option<String>,
     pub plan: Option<String>,
-    /// The name of the client's key.
-    pub key: Option<Arc<str>>,
     /// When the whole body had arrived.
     pub received: Option<Duration>,
     routed: Option<Routed>,
@@ -54,7 +47,6 @@ impl Record {
             has_history: false,
             reasoning: None,
             plan: None,
-            key: None,
             received: None,
             routed: None,
         }
@@ -65,6 +57,7 @@ impl Record {
         metrics.decisions.with_label_values(&[&routed.route, routed.stage]).inc();
         metrics.routing_duration.with_label_values(&[routed.stage]).observe(routed.took.as_secs_f64());
         metrics.confidence.with_label_values(&[&*routed.route]).observe(routed.confidence);
+        self.trace.bill(|bill| (bill.route, bill.stage) = (Some(routed.route.clone()), Some(routed.stage)));
         self.routed = Some(routed);
     }
 
@@ -72,9 +65,8 @@ impl Record {
         self.routed.as_ref()
     }
 
-    fn count(&self, facts: &mut Facts, status: &str, duration: Duration) {
+    fn count(&self, facts: &Facts, status: &str, duration: Duration) {
         let (metrics, route) = (&self.trace.metrics, self.routed.as_ref().map_or(NONE, |routed| &routed.route));
-        facts.count_accounts(route, metrics);
         let backend = facts.backend.as_deref().unwrap_or(NONE);
         metrics.request_duration.with_label_values(&[route, backend]).observe(duration.as_secs_f64());
         if let Some(first_token) = facts.first_token.map(|instant| instant - self.trace.started) {
@@ -114,12 +106,13 @@ impl Record {
             status,
             api = self.api,
             client = %self.client,
-            key = self.key.as_deref(),
+            key = facts.bill.key.as_deref(),
             route = routed.map(|routed| &*routed.route),
             stage = routed.map(|routed| routed.stage),
             confidence = routed.map(|routed| routed.confidence),
             reason = routed.map(|routed| routed.reason.as_str()),
             cached = routed.map(|routed| routed.cached),
+            response_cache = facts.cache,
             backend = facts.backend.as_deref(),
             dropped = facts.dropped(),
             on_error = facts.rescuer.as_deref(),
@@ -146,7 +139,9 @@ impl Record {
 }
 
 fn listed(items: &[impl serde::Serialize]) -> Option<String> {
-    (!items.is_empty()).then(|| serde_json::to_string(items).ok())?
+    let mut json = (!items.is_empty()).then(|| Vec::with_capacity(256 * items.len()))?;
+    serde_json::to_writer(&mut json, items).ok()?;
+    String::from_utf8(json).ok()
 }
 
 impl Drop for Record {
@@ -156,7 +151,19 @@ impl Drop for Record {
         let code = facts.status;
         let label = code.as_ref().map_or(CLIENT_LEFT, StatusCode::as_str);
         let status = label.parse().unwrap_or_default();
-        self.count(&mut facts, label, duration);
+        let ending = self.routed.as_ref().map(|routed| Ending {
+            trial: facts.close_trial(code.is_some_and(|code| !code.is_success()), code.is_some()),
+            served: Some(Served {
+                status,
+                api: self.api,
+                confidence: routed.confidence,
+                reason: routed.reason.clone(),
+                took: duration,
+                details: facts.details(),
+            }),
+        });
+        facts.settle(&trace, ending);
+        self.count(&facts, label, duration);
         self.describe_span(&facts, label);
         self.log(&facts, status, duration);
         if let Some(Routed { route, stage, confidence, reason, .. }) = self.routed.take() {
@@ -164,7 +171,7 @@ impl Drop for Record {
                 id: trace.id.clone(),
                 time: unix_time(),
                 api: self.api,
-                key: self.key.take(),
+                key: facts.bill.key.clone(),
                 route,
                 stage,
                 confidence,
@@ -175,7 +182,8 @@ impl Drop for Record {
                 error: facts.error.take(),
                 duration_ms: milliseconds(duration),
                 tokens: facts.usage(|_| true).total(),
-                cost: facts.accounts.iter().filter_map(Account::cost).fold(0.0, |total, cost| total + cost),
+                cost: facts.cost(),
+                unpriced_calls: facts.unpriced_calls(),
                 attempts: facts.accounts.clone(),
                 tool_calls: std::mem::take(&mut facts.tools),
                 text: self.text.take(),

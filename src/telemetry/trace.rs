@@ -7,7 +7,10 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::{Account, Metrics, Purpose, Span, ToolAccount};
+use super::{
+    Account, Bill, Encodings, Ending, Metrics, Purpose, Span, ToolAccount, Trial,
+    facts::{Facts, Grounded},
+};
 use crate::{
     config::{Backend, Route},
     error::ApiError,
@@ -15,46 +18,17 @@ use crate::{
 };
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-/// The label for no route, or no backend.
-pub(super) const NONE: &str = "none";
 
 pub struct Trace {
     pub id: HeaderValue,
     pub metrics: Arc<Metrics>,
     pub span: Span,
     pub started: Instant,
+    /// Set for a request that may be recorded, or that is being replayed.
+    pub encodings: OnceLock<Encodings>,
     facts: Mutex<Facts>,
     /// Set once the request is known to hold private data.
     only_backend: OnceLock<Arc<str>>,
-}
-
-/// How a route answered from documents. Tokens are estimates of the documents' share of the prompts.
-#[derive(Clone)]
-pub struct Grounded {
-    pub route: Arc<str>,
-    pub path: &'static str,
-    pub tokens: usize,
-    /// What the long-context path alone would have sent. Zero for a route that has none.
-    pub whole_tokens: usize,
-}
-
-#[derive(Default)]
-pub(super) struct Facts {
-    pub backend: Option<Arc<str>>,
-    /// What the translation for that backend left out.
-    pub dropped: Vec<String>,
-    pub has_stream: bool,
-    pub first_token: Option<Instant>,
-    pub accounts: Vec<Account>,
-    /// How many of them are in the metrics.
-    pub counted: usize,
-    pub tools: Vec<ToolAccount>,
-    /// The route that answered for one that failed.
-    pub rescuer: Option<Arc<str>>,
-    pub grounded: Option<Grounded>,
-    pub status: Option<StatusCode>,
-    pub error: Option<String>,
-    pub cause: Option<String>,
 }
 
 impl Trace {
@@ -64,6 +38,7 @@ impl Trace {
             metrics,
             span,
             started: Instant::now(),
+            encodings: OnceLock::new(),
             facts: Mutex::default(),
             only_backend: OnceLock::new(),
         })
@@ -72,6 +47,23 @@ impl Trace {
     /// For calls that no client asked for.
     pub fn internal(metrics: Arc<Metrics>) -> Arc<Self> {
         Self::new(Self::fresh_id(), metrics, Span::default())
+    }
+
+    /// For a shadow's copy of this request. No key pays for it.
+    pub fn for_copy(&self, route: &Arc<str>, trial: Trial) -> Arc<Self> {
+        let copy = Self::new(self.id.clone(), self.metrics.clone(), Span::default());
+        copy.bill(|bill| (bill.route, bill.trial) = (Some(route.clone()), Some(Trial { copy: true, ..trial }.into())));
+        copy
+    }
+
+    pub fn end_copy(&self, has_failed: bool) {
+        let mut facts = self.facts();
+        let trial = facts.close_trial(has_failed, true);
+        facts.settle(self, Some(Ending { served: None, trial }));
+    }
+
+    pub fn id_text(&self) -> &str {
+        self.id.to_str().unwrap_or_default()
     }
 
     pub fn fresh_id() -> HeaderValue {
@@ -124,6 +116,7 @@ impl Trace {
     }
 
     pub fn rescued(&self, route: &Arc<str>, error: &ApiError) {
+        tracing::debug!(request_id = self.id_text(), route = &**route, "on_error takes over: {}", error.message);
         let mut facts = self.facts();
         (facts.rescuer, facts.error, facts.backend) = (Some(route.clone()), Some(error.message.clone()), None);
     }
@@ -140,6 +133,18 @@ impl Trace {
         self.facts().grounded.clone()
     }
 
+    /// `found` has the tokens that the stored reply took.
+    pub fn looked_up(&self, route: &str, found: Option<Usage>) {
+        let (outcome, mut facts) = (if found.is_some() { "hit" } else { "miss" }, self.facts());
+        tracing::debug!(request_id = self.id_text(), "response cache: {outcome}");
+        self.metrics.response_cache.with_label_values(&[route, outcome]).inc();
+        (facts.cache, facts.bill.reused) = (Some(outcome), found);
+    }
+
+    pub fn cache_outcome(&self) -> Option<&'static str> {
+        self.facts().cache
+    }
+
     /// What ties a call to a tool to this request.
     pub fn outgoing_headers(&self, span: &Span) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(8);
@@ -148,17 +153,38 @@ impl Trace {
         headers
     }
 
+    pub fn bill(&self, change: impl FnOnce(&mut Bill)) {
+        change(&mut self.facts().bill);
+    }
+
     pub fn called(&self, account: Account) {
         self.facts().accounts.push(account);
     }
 
     pub fn ran(&self, tool: ToolAccount) {
+        tracing::debug!(
+            request_id = self.id_text(),
+            tool = tool.tool,
+            cause = tool.cause,
+            "the tool ran: {}",
+            tool.outcome
+        );
         self.facts().tools.push(tool);
     }
 
     /// What a reply that the gateway composes reports: its models' finished calls.
     pub fn usage(&self) -> Usage {
         self.facts().usage(|account| account.outcome == "ok" && account.purpose != Purpose::Embedding)
+    }
+
+    /// The same without the judge's and the like.
+    pub fn answer_usage(&self) -> Usage {
+        self.facts().usage(|account| account.outcome == "ok" && account.purpose == Purpose::Answer)
+    }
+
+    /// What any backend in the place of the one that answered would have been charged for.
+    pub fn answering_usage(&self) -> Usage {
+        self.facts().usage(|account| matches!(account.outcome, "ok" | "cancelled") && account.purpose.answers())
     }
 
     /// What the request counts for against a limit.
@@ -186,23 +212,17 @@ impl Trace {
 }
 
 impl Facts {
-    pub fn usage(&self, counts: impl Fn(&Account) -> bool) -> Usage {
-        self.accounts.iter().filter(|account| counts(account)).fold(Usage::default(), |total, it| total.plus(it.usage))
-    }
-
-    pub fn dropped(&self) -> Option<String> {
-        (!self.dropped.is_empty()).then(|| self.dropped.join(", "))
-    }
-
-    pub fn count_accounts(&mut self, route: &str, metrics: &Metrics) {
-        let counted = std::mem::replace(&mut self.counted, self.accounts.len());
-        self.accounts[counted..].iter().for_each(|account| metrics.count_tokens(route, account));
+    pub fn settle(&mut self, trace: &Trace, ending: Option<Ending>) {
+        let settled = std::mem::replace(&mut self.settled, self.accounts.len());
+        if settled < self.accounts.len() || ending.is_some() {
+            self.bill.settle(&trace.id, &self.accounts[settled..], ending, &trace.metrics);
+        }
     }
 }
 
 /// Calls that belong to no routed request are counted too.
 impl Drop for Trace {
     fn drop(&mut self) {
-        self.facts().count_accounts(NONE, &self.metrics);
+        self.facts().settle(self, None);
     }
 }

@@ -5,36 +5,46 @@ use std::{collections::HashSet, sync::Arc};
 use tokio::sync::Mutex;
 
 use super::{
-    Connections, Function,
-    mcp::{Listing, Server},
-    selection::Index,
+    Function, McpClients,
+    mcp::{Listing, McpClient},
 };
 use crate::{
     config::{Tool, ToolKind},
     error::ApiError,
+    similarity::{Wording, matrix::Rows},
 };
 
 const MAX_NAME: usize = 64;
 
 struct Source {
     tool: Arc<Tool>,
-    server: Option<Arc<Server>>,
+    server: Option<Arc<McpClient>>,
 }
 
 pub struct Catalog {
     sources: Vec<Source>,
-    latest: Mutex<Option<Arc<Shelf>>>,
+    latest: Mutex<Option<Arc<ToolSet>>>,
 }
 
 /// The tools at one moment.
-pub(super) struct Shelf {
+pub(super) struct ToolSet {
     listings: Vec<Option<Listing>>,
     pub functions: Vec<Arc<Function>>,
     pub index: tokio::sync::OnceCell<Index>,
 }
 
+/// What the tools and the worked examples are found by.
+pub(super) struct Index {
+    /// Empty unless there are more tools than may be offered.
+    pub tools: Rows,
+    pub wording: Wording,
+    /// The positions of the examples whose tools all exist, and their vectors.
+    pub usable: Vec<usize>,
+    pub examples: Rows,
+}
+
 impl Catalog {
-    pub fn new(tools: &[Arc<Tool>], connections: &Connections) -> Self {
+    pub fn new(tools: &[Arc<Tool>], connections: &McpClients) -> Self {
         let source = |tool: &Arc<Tool>| match &tool.kind {
             ToolKind::Mcp { server, .. } => {
                 Source { tool: tool.clone(), server: Some(connections.to(&tool.name, server)) }
@@ -44,17 +54,17 @@ impl Catalog {
         Self { sources: tools.iter().map(source).collect(), latest: Mutex::default() }
     }
 
-    /// For a tool that is called with no model.
     /// Connects to the servers, and lists their tools.
     pub async fn list(&self) -> Result<(), ApiError> {
-        self.shelf().await.map(drop)
+        self.tool_set().await.map(drop)
     }
 
+    /// For a tool that is called with no model.
     pub async fn only_function(&self) -> Result<Arc<Function>, ApiError> {
-        self.shelf().await?.functions.first().cloned().ok_or_else(|| self.unavailable())
+        self.tool_set().await?.functions.first().cloned().ok_or_else(|| self.unavailable())
     }
 
-    pub(super) async fn shelf(&self) -> Result<Arc<Shelf>, ApiError> {
+    pub(super) async fn tool_set(&self) -> Result<Arc<ToolSet>, ApiError> {
         let listing = async |source: &Source| source.server.as_ref()?.listing().await;
         let mut listings = Vec::new();
         for source in &self.sources {
@@ -64,12 +74,12 @@ impl Catalog {
         let addresses = |listings: &[Option<Listing>]| {
             listings.iter().map(|one| one.as_ref().map(|one| Arc::as_ptr(one).addr())).collect::<Vec<_>>()
         };
-        let current = latest.take().filter(|shelf| addresses(&shelf.listings) == addresses(&listings));
-        let shelf = latest.insert(current.unwrap_or_else(|| Arc::new(self.stock(listings))));
-        if shelf.functions.is_empty() { Err(self.unavailable()) } else { Ok(shelf.clone()) }
+        let current = latest.take().filter(|tool_set| addresses(&tool_set.listings) == addresses(&listings));
+        let tool_set = latest.insert(current.unwrap_or_else(|| Arc::new(self.assemble(listings))));
+        if tool_set.functions.is_empty() { Err(self.unavailable()) } else { Ok(tool_set.clone()) }
     }
 
-    fn stock(&self, listings: Vec<Option<Listing>>) -> Shelf {
+    fn assemble(&self, listings: Vec<Option<Listing>>) -> ToolSet {
         let mut functions = Vec::new();
         for (Source { tool, server }, listing) in self.sources.iter().zip(&listings) {
             let ToolKind::Mcp { only, .. } = &tool.kind else {
@@ -106,7 +116,7 @@ impl Catalog {
                 .find(|name| (1..=MAX_NAME).contains(&name.len()) && taken.insert(name.clone()))
                 .unwrap_or_default();
         }
-        Shelf { listings, functions: functions.into_iter().map(Arc::new).collect(), index: Default::default() }
+        ToolSet { listings, functions: functions.into_iter().map(Arc::new).collect(), index: Default::default() }
     }
 
     fn unavailable(&self) -> ApiError {

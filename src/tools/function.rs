@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Arguments,
     binding::{self, Places},
-    mcp::Server,
+    mcp::McpClient,
 };
 use crate::{
     config::Tool,
@@ -24,7 +24,7 @@ pub struct Function {
     /// Without the bound arguments.
     pub schema: Value,
     pub(super) tool: Arc<Tool>,
-    pub(super) server: Option<Arc<Server>>,
+    pub(super) server: Option<Arc<McpClient>>,
     /// For each of the tool's bindings.
     pub(super) bound_places: Vec<Places>,
     validator: OnceLock<Option<Validator>>,
@@ -33,7 +33,7 @@ pub struct Function {
 impl Function {
     pub(super) fn new(
         tool: Arc<Tool>,
-        server: Option<Arc<Server>>,
+        server: Option<Arc<McpClient>>,
         own_name: &str,
         description: &str,
         schema: Option<&Map<String, Value>>,
@@ -77,13 +77,17 @@ impl Function {
             // Many models write null for an argument that they mean to leave out.
             arguments.retain(|_, value| !value.is_null());
         }
-        let instance = Value::Object(arguments.clone());
+        let mut instance = Value::Object(arguments);
+        super::conversion::convert(&mut instance, validator);
         let problems: Vec<String> = validator
             .iter_errors(&instance)
             .take(5)
             .map(|error| format!("{} {error}", error.instance_path()))
             .collect();
-        if problems.is_empty() { Ok(arguments) } else { Err(problems.join("; ").trim().into()) }
+        match instance {
+            Value::Object(arguments) if problems.is_empty() => Ok(arguments),
+            _ => Err(problems.join("; ").trim().into()),
+        }
     }
 
     /// What it is matched by in a large catalog.

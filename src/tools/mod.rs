@@ -3,6 +3,7 @@
 mod agent;
 mod binding;
 mod catalog;
+mod conversion;
 mod function;
 mod http;
 mod mcp;
@@ -24,7 +25,7 @@ use crate::{
 pub use agent::agent_request;
 pub use catalog::Catalog;
 pub use function::Function;
-pub use mcp::Connections;
+pub use mcp::McpClients;
 pub use selection::Offer;
 
 pub type Arguments = Map<String, Value>;
@@ -106,6 +107,7 @@ impl Function {
                 }
                 (_, Some(server)) => tokio::time::timeout(tool.timeout, server.call(&self.own_name, arguments))
                     .await
+                    .inspect_err(|_| server.timed_out())
                     .map_err(timed_out)??,
                 _ => return Err(Failure::new("error", "only the client can run it")),
             };

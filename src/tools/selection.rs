@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Catalog, Function, catalog::Shelf};
+use super::{
+    Catalog, Function,
+    catalog::{Index, ToolSet},
+};
 use crate::{
     config::{ToolUse, WorkedExample},
     encoder::{EncodeError, Vector},
@@ -22,20 +25,11 @@ pub struct Offer<'a> {
     pub examples: Vec<&'a WorkedExample>,
 }
 
-pub(super) struct Index {
-    /// Empty unless there are more tools than may be offered.
-    tools: Rows,
-    wording: Wording,
-    /// The positions of the examples whose tools all exist, and their vectors.
-    usable: Vec<usize>,
-    examples: Rows,
-}
-
 impl Catalog {
     /// Does ahead of the first request what `offer` would do then.
     pub async fn prepare(&self, usage: &ToolUse, embedder: Option<&Embedder>) {
-        if let (Ok(shelf), Some(embedder)) = (self.shelf().await, embedder)
-            && let Err(fault) = shelf.index(usage, embedder).await
+        if let (Ok(tool_set), Some(embedder)) = (self.tool_set().await, embedder)
+            && let Err(fault) = tool_set.index(usage, embedder).await
         {
             tracing::warn!("{fault}");
         }
@@ -48,9 +42,9 @@ impl Catalog {
         embedder: Option<&Embedder>,
         trace: &Arc<Trace>,
     ) -> Result<Offer<'a>, ApiError> {
-        let shelf = self.shelf().await?;
-        let limit = shelf.limit(usage);
-        let mut offer = Offer { functions: shelf.functions.clone(), examples: Vec::new() };
+        let tool_set = self.tool_set().await?;
+        let limit = tool_set.limit(usage);
+        let mut offer = Offer { functions: tool_set.functions.clone(), examples: Vec::new() };
         let Some(embedder) = embedder.filter(|_| limit.is_some() || !usage.examples.is_empty()) else {
             return Ok(offer);
         };
@@ -59,7 +53,7 @@ impl Catalog {
         let failed = |cause: String| {
             ApiError::unavailable("encoder_failed", format!("The route's tools cannot be chosen: {cause}."))
         };
-        let index = shelf.index(usage, embedder).await.map_err(|fault| failed(fault.0))?;
+        let index = tool_set.index(usage, embedder).await.map_err(|fault| failed(fault.0))?;
         let vectors = match embedder.live(&said, trace).await {
             Ok(vectors) => vectors,
             Err(EncodeError::Overloaded) => return Err(ApiError::overloaded("requests waiting for the encoder")),
@@ -68,7 +62,7 @@ impl Catalog {
             Err(EncodeError::Failed(cause)) => return Err(failed(cause)),
         };
         if let Some(limit) = limit {
-            let mut scores = vec![0.0_f32; shelf.functions.len()];
+            let mut scores = vec![0.0_f32; tool_set.functions.len()];
             for ((text, vector), weight) in said.iter().zip(&vectors).zip([1.0, EARLIER_WEIGHT]) {
                 let each = index.tools.times(vector).into_iter().zip(index.wording.similarities(text));
                 scores
@@ -77,7 +71,7 @@ impl Catalog {
                     .for_each(|(score, (meaning, wording))| *score = score.max(weight * (meaning + wording)));
             }
             offer.functions =
-                best(&scores, limit).into_iter().map(|position| shelf.functions[position].clone()).collect();
+                best(&scores, limit).into_iter().map(|position| tool_set.functions[position].clone()).collect();
         }
         if let Some(vector) = vectors.first() {
             let nearest = best(&index.examples.times(vector), usize::MAX)
@@ -99,7 +93,7 @@ impl Offer<'_> {
     }
 }
 
-impl Shelf {
+impl ToolSet {
     fn limit(&self, usage: &ToolUse) -> Option<usize> {
         usage.max_tools.filter(|limit| *limit < self.functions.len())
     }

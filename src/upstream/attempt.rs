@@ -8,12 +8,12 @@ use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    health::Health,
-    outcome::{Outcome, Sign},
-    transport::{Body, Failure, Progress},
+    health::{Health, LastCall},
+    outcome::{HealthSignal, Outcome},
+    transport::{Progress, ReplyBody, TransportError},
 };
 use crate::{
-    config::Backend,
+    config::{Backend, Replica},
     error::ApiError,
     telemetry::{Account, Purpose, Span, Trace},
     wire::{Request, Usage},
@@ -24,10 +24,16 @@ const PINGED_PATIENCE: u32 = 5;
 
 /// One replica of a backend.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct ReplicaTarget {
     pub backend: Arc<Backend>,
     pub position: usize,
     pub health: Arc<Health>,
+}
+
+impl ReplicaTarget {
+    pub fn replica(&self) -> &Replica {
+        &self.backend.replicas[self.position]
+    }
 }
 
 /// What the prompt is estimated from, if the backend does not count it.
@@ -37,7 +43,7 @@ pub enum Prompt {
 }
 
 pub struct Attempt {
-    pub endpoint: Endpoint,
+    pub target: ReplicaTarget,
     pub trace: Arc<Trace>,
     pub span: Span,
     purpose: Purpose,
@@ -59,24 +65,24 @@ pub struct Attempt {
 
 pub enum Interruption {
     Timeout,
-    Transport(Failure),
+    Transport(TransportError),
 }
 
 impl Attempt {
-    pub fn new(endpoint: &Endpoint, purpose: Purpose, prompt: Prompt, trace: &Arc<Trace>) -> Self {
-        let backend = &endpoint.backend;
+    pub fn new(target: &ReplicaTarget, purpose: Purpose, prompt: Prompt, trace: &Arc<Trace>) -> Self {
+        let backend = &target.backend;
         let operation = if matches!(prompt, Prompt::Request(_)) { "chat" } else { "embeddings" };
         let model = backend.model();
         let span = trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
         span.set("gen_ai.operation.name", || Some(operation));
         span.set("gen_ai.provider.name", || Some(backend.flavor.provider_name()));
         span.set("gen_ai.request.model", || model.map(String::from));
-        span.set("server.address", || backend.replicas[endpoint.position].url.host_str().map(String::from));
+        span.set("server.address", || target.replica().url.host_str().map(String::from));
         span.set("pointsman.backend", || Some(backend.name.clone()));
-        endpoint.health.in_flight.fetch_add(1, Ordering::Relaxed);
+        target.health.in_flight.fetch_add(1, Ordering::Relaxed);
         let started = Instant::now();
         Self {
-            endpoint: endpoint.clone(),
+            target: target.clone(),
             trace: trace.clone(),
             span,
             purpose,
@@ -97,7 +103,7 @@ impl Attempt {
     }
 
     pub fn backend(&self) -> &Backend {
-        &self.endpoint.backend
+        &self.target.backend
     }
 
     pub fn deadline(&self) -> Instant {
@@ -162,11 +168,20 @@ impl Attempt {
         if outcome != Outcome::Unsent {
             self.trace.metrics.upstream_attempts.with_label_values(&[&self.backend().name, outcome.label()]).inc();
         }
+        tracing::debug!(
+            request_id = self.trace.id_text(),
+            backend = &*self.backend().name,
+            status = self.status.map(|status| status.as_u16()),
+            cause = self.cause.as_deref(),
+            "the call ended: {}",
+            outcome.label()
+        );
         self.trace.called(Account {
-            backend: self.endpoint.backend.clone(),
-            replica: self.endpoint.position,
+            backend: self.target.backend.clone(),
+            replica: self.target.position,
             purpose: self.purpose,
             outcome: outcome.label(),
+            was_sent: self.progress.is_sent || self.status.is_some(),
             status: self.status.map(|status| status.as_u16()),
             started: self.started.into_std().saturating_duration_since(self.trace.started),
             connecting: self.progress.connecting,
@@ -181,10 +196,17 @@ impl Attempt {
     }
 
     fn note_health(&self, outcome: Outcome) {
-        let (backend, Endpoint { health, position: replica, .. }) = (&*self.backend().name, &self.endpoint);
+        let (backend, ReplicaTarget { health, position: replica, .. }) = (&*self.backend().name, &self.target);
         health.in_flight.fetch_sub(1, Ordering::Relaxed);
         let is_clients_doing = self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden);
-        match health.note(if is_clients_doing { Sign::None } else { outcome.sign() }, self.purpose == Purpose::Probe) {
+        if !is_clients_doing
+            && !matches!(outcome, Outcome::Cancelled | Outcome::Unsent | Outcome::Rejected | Outcome::Stale)
+        {
+            health.called(LastCall { outcome: outcome.label(), cause: self.cause.clone() });
+        }
+        match health
+            .note(if is_clients_doing { HealthSignal::None } else { outcome.sign() }, self.purpose == Purpose::Probe)
+        {
             Some(true) => tracing::info!(backend, replica, "a backend is answering again"),
             Some(false) => {
                 let (outcome, cause) = (outcome.label(), self.cause.as_deref());
@@ -202,7 +224,7 @@ impl Attempt {
     }
 
     /// The next bytes of the body, or the reason that there are none. The account stays open.
-    pub async fn read(&mut self, body: &mut Body) -> Result<Option<Bytes>, Interruption> {
+    pub async fn read(&mut self, body: &mut ReplyBody) -> Result<Option<Bytes>, Interruption> {
         // Bytes that are already there need no timer.
         let read = match body.next().now_or_never() {
             Some(read) => read,
@@ -217,7 +239,7 @@ impl Attempt {
     }
 
     /// `Ok(None)` for a body of more than `limit` bytes.
-    pub async fn read_whole(&mut self, mut body: Body, limit: usize) -> Result<Option<Bytes>, Interruption> {
+    pub async fn read_whole(&mut self, mut body: ReplyBody, limit: usize) -> Result<Option<Bytes>, Interruption> {
         let (mut earlier, mut latest) = (BytesMut::new(), Bytes::new());
         while let Some(bytes) = self.read(&mut body).await? {
             let is_comment = self.first_byte.is_none() && bytes.trim_ascii_start().starts_with(b":");
@@ -246,7 +268,7 @@ impl Attempt {
         self.trace.caused_by(failure.cause().into());
         self.cause = Some(failure.cause().into());
         match failure {
-            Failure::Connect(cause) => {
+            TransportError::Connect(cause) => {
                 let fix = match cause.to_lowercase().contains("certificate") {
                     true => {
                         "Its certificate is not trusted: add its authority to the system's root certificates".into()
@@ -256,8 +278,8 @@ impl Attempt {
                 let message = format!("Cannot connect to the backend `{name}`. {fix}.");
                 self.fail(Outcome::Unreachable, ApiError::bad_gateway("backend_unreachable", message))
             }
-            Failure::Stale(_) => self.cut_off(Outcome::Stale),
-            Failure::Midway(_) => self.cut_off(Outcome::Broken),
+            TransportError::Stale(_) => self.cut_off(Outcome::Stale),
+            TransportError::Midway(_) => self.cut_off(Outcome::Broken),
         }
     }
 

@@ -8,11 +8,12 @@ use tokio::time::timeout_at;
 
 use super::{
     Reply, Upstream,
-    attempt::{Attempt, Endpoint, Interruption, Prompt},
+    attempt::{Attempt, Interruption, Prompt, ReplicaTarget},
     outcome::Outcome,
     refusal,
+    reply::MAX_REPLY_SIZE,
     stream::BackendStream,
-    transport::{Failure, Post, Response},
+    transport::{Post, Response, TransportError},
 };
 use crate::{
     error::ApiError,
@@ -20,7 +21,6 @@ use crate::{
     wire::{Complaint, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings},
 };
 
-pub const MAX_REPLY_SIZE: usize = 64 << 20;
 /// Further calls to one replica, each without something that it refused.
 const MAX_CONCESSIONS: usize = 4;
 
@@ -61,12 +61,12 @@ enum Posted {
 impl Upstream {
     pub(super) async fn chat(
         &self,
-        endpoint: &Endpoint,
+        target: &ReplicaTarget,
         request: &Arc<Request>,
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<Reply, Miss> {
-        let (backend, health) = (&endpoint.backend, &endpoint.health);
+        let (backend, health) = (&target.backend, &target.health);
         let model = backend.model().map(Into::into).or_else(|| request.model()).unwrap_or_default();
         let (mut concessions, mut made) = (health.concessions(&model), 0);
         loop {
@@ -78,9 +78,18 @@ impl Upstream {
             if protocol != request.api().protocol() {
                 trace.metrics.translations.with_label_values(&[request.api().name(), protocol.name()]).inc();
             }
-            let begin = || Attempt::new(endpoint, terms.purpose, Prompt::Request(request.clone()), trace);
+            tracing::debug!(
+                request_id = trace.id_text(),
+                backend = &*backend.name,
+                replica = target.position,
+                purpose = terms.purpose.name(),
+                protocol = protocol.name(),
+                "{}",
+                if made == 0 { "calling" } else { "calling again, without what the backend refused" }
+            );
+            let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), trace);
             let (mut attempt, headers, complaint) = match self
-                .post(begin, protocol, &path, &headers, body)
+                .post(begin, protocol, &path, &headers, &body)
                 .await
                 .map_err(Miss::Failed)?
             {
@@ -101,14 +110,14 @@ impl Upstream {
 
     pub(super) async fn embeddings(
         &self,
-        endpoint: &Endpoint,
+        target: &ReplicaTarget,
         request: &embeddings::Request,
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<Bytes, ApiError> {
-        let begin = || Attempt::new(endpoint, terms.purpose, Prompt::Tokens(request.estimated_tokens()), trace);
-        let body = request.body(endpoint.backend.model());
-        match self.post(begin, Protocol::Chat, embeddings::PATH, &[], body).await? {
+        let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), trace);
+        let body = request.body(target.backend.model());
+        match self.post(begin, Protocol::Chat, embeddings::PATH, &[], &[body]).await? {
             (mut attempt, Posted::Refused(refusal)) => {
                 let (headers, complaint) = *refusal;
                 let status = attempt.status.unwrap_or_default();
@@ -130,26 +139,19 @@ impl Upstream {
         protocol: Protocol,
         path: &str,
         protocol_headers: &[(HeaderName, HeaderValue)],
-        body: Bytes,
+        body: &[Bytes],
     ) -> Result<(Attempt, Posted), ApiError> {
         let mut needs_new_connection = false;
         loop {
             let mut attempt = begin();
-            let (backend, deadline) = (attempt.endpoint.backend.clone(), attempt.deadline());
-            let transport = self.transports.to(&backend, attempt.endpoint.position);
+            let (backend, deadline) = (attempt.target.backend.clone(), attempt.deadline());
+            let transport = self.transports.to(&backend, attempt.target.position);
             // The headers are built from nothing, so that none of the client's can reach a backend unasked.
             let mut headers = backend.key_headers(protocol);
             headers.push((REQUEST_ID, attempt.trace.id.clone()));
             headers.extend_from_slice(protocol_headers);
             attempt.span.add_to(&mut headers);
-            let post = Post {
-                protocol,
-                path,
-                configured: &backend.headers,
-                headers,
-                body: body.clone(),
-                needs_new_connection,
-            };
+            let post = Post { protocol, path, configured: &backend.headers, headers, body, needs_new_connection };
             let failure = match timeout_at(deadline, transport.post(post, &mut attempt.progress)).await {
                 Ok(Ok(response)) => return Ok(answered(attempt, response).await),
                 Ok(Err(failure)) => Interruption::Transport(failure),
@@ -159,7 +161,7 @@ impl Upstream {
                     Interruption::Timeout
                 }
             };
-            needs_new_connection = matches!(failure, Interruption::Transport(Failure::Stale(_)));
+            needs_new_connection = matches!(failure, Interruption::Transport(TransportError::Stale(_)));
             let error = attempt.interrupted(failure);
             if !needs_new_connection {
                 return Err(error);

@@ -22,6 +22,7 @@ struct Settings {
     connect_timeout: Duration,
     loopback: bool,
     tls: bool,
+    follows_redirects: bool,
 }
 
 #[derive(Default)]
@@ -29,7 +30,17 @@ pub struct Clients(RwLock<HashMap<Settings, Client>>);
 
 impl Clients {
     pub fn get(&self, url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
-        let settings = Settings { connect_timeout, loopback: is_loopback(url), tls: url.scheme() == "https" };
+        self.with(url, connect_timeout, false)
+    }
+
+    /// It follows a 307 or a 308 within the origin.
+    pub fn following(&self, url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
+        self.with(url, connect_timeout, true)
+    }
+
+    fn with(&self, url: &Url, connect_timeout: Duration, follows_redirects: bool) -> reqwest::Result<Client> {
+        let (loopback, tls) = (is_loopback(url), url.scheme() == "https");
+        let settings = Settings { connect_timeout, loopback, tls, follows_redirects };
         if let Some(client) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&settings) {
             return Ok(client.clone());
         }
@@ -51,7 +62,15 @@ fn build(settings: Settings, idle_time: Duration) -> reqwest::Result<Client> {
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         // A redirect to another host would take `api-key` and the configured headers along.
-        .redirect(redirect::Policy::none())
+        .redirect(redirect::Policy::custom(move |next| {
+            let stays =
+                next.previous().len() < 5 && next.previous().iter().all(|url| url.origin() == next.url().origin());
+            if settings.follows_redirects && stays && matches!(next.status().as_u16(), 307 | 308) {
+                next.follow()
+            } else {
+                next.stop()
+            }
+        }))
         .connect_timeout(settings.connect_timeout)
         // On a shared HTTP/2 connection, one stalled call would hold up the others.
         .http1_only()

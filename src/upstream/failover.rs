@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Availability, Reply, Terms, Upstream, attempt::Endpoint, call::Miss};
+use super::{Availability, Reply, Terms, Upstream, attempt::ReplicaTarget, balance, call::Miss};
 use crate::{
     config::{Backend, Failover, Model},
     error::{ApiError, Retry},
     telemetry::{Purpose, Trace},
-    wire::{Completion, Message, OVERFLOW, Request, embeddings},
+    wire::{Completion, Message, Request, embeddings},
 };
 
 /// The connections, with one config's rules for using them.
@@ -79,8 +79,8 @@ impl Dispatcher {
         work: Work,
         trace: &Arc<Trace>,
     ) -> Result<Reply, ApiError> {
-        let endpoint = Endpoint { backend: backend.clone(), position, health: Arc::default() };
-        let reply = work.put_to(&self.upstream, &endpoint, Terms::read_for(Purpose::Evaluation), trace).await;
+        let target = ReplicaTarget { backend: backend.clone(), position, health: Arc::default() };
+        let reply = work.put_to(&self.upstream, &target, Terms::read_for(Purpose::Evaluation), trace).await;
         reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)
     }
 
@@ -91,40 +91,62 @@ impl Dispatcher {
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        let (mut endpoints, mut attempts) = (self.ordered(backends), 0);
-        endpoints.retain(|(_, endpoint)| trace.may_reach(&endpoint.backend));
-        if let Some(backend) = backends.first().filter(|_| endpoints.is_empty()) {
+        let (mut targets, mut attempts) = (self.ordered(backends, &work_for), 0);
+        targets.retain(|(_, target)| trace.may_reach(&target.backend));
+        if let Some(backend) = backends.first().filter(|_| targets.is_empty()) {
             let message =
                 format!("The request holds private data, which may not go to the backend `{}`.", backend.name);
             return Err(ApiError::bad_gateway("private_data", message));
         }
-        let (mut failure, mut unfit) = (None::<(&Endpoint, ApiError)>, None);
-        for (position, (availability, endpoint)) in endpoints.iter().enumerate() {
-            let work = work_for(&endpoint.backend);
-            if let Err(error) = work.fits(&endpoint.backend) {
+        for (availability, target) in targets.iter().filter(|(it, _)| *it != Availability::Up) {
+            let (request_id, backend, replica) = (trace.id_text(), &*target.backend.name, target.position);
+            tracing::debug!(request_id, backend, replica, ?availability, "moved to the end of the list");
+        }
+        let (mut failure, mut unfit) = (None::<(&ReplicaTarget, ApiError)>, None);
+        for (position, (availability, target)) in targets.iter().enumerate() {
+            let work = work_for(&target.backend);
+            let log = |step: &str, why: &str| {
+                tracing::debug!(request_id = trace.id_text(), backend = &*target.backend.name, "{step}: {why}");
+            };
+            if let Err(error) = work.fits(&target.backend) {
+                log("passed over", &error.message);
                 unfit = unfit.or(Some(error));
                 continue;
             }
-            if attempts == 0 && endpoints.len() > 1 {
+            if attempts == 0 && targets.len() > 1 {
                 self.upstream.retries.earn(&self.policy);
-                self.probe_doubtful(&endpoints, &work, trace);
+                self.probe_doubtful(&targets, &work, trace);
             } else if attempts > 0 && (*availability == Availability::Limited || !self.may_retry(attempts)) {
+                log(
+                    "not tried",
+                    match availability {
+                        Availability::Limited => "it has asked for a pause",
+                        _ => "the limits of `routing.failover` are reached",
+                    },
+                );
                 break;
             }
-            let terms = Terms { awaits_output: terms.awaits_output || position + 1 < endpoints.len(), ..terms };
-            match work.put_to(&self.upstream, endpoint, terms, trace).await {
-                Ok(reply) => return Ok((endpoint.backend.clone(), reply)),
-                Err(Miss::Unfit(error)) => unfit = unfit.or(Some(error)),
+            let terms = Terms { awaits_output: terms.awaits_output || position + 1 < targets.len(), ..terms };
+            match work.put_to(&self.upstream, target, terms, trace).await {
+                Ok(reply) => return Ok((target.backend.clone(), reply)),
+                Err(Miss::Unfit(error)) => {
+                    log("passed over", &error.message);
+                    unfit = unfit.or(Some(error));
+                }
                 Err(Miss::Failed(error)) if self.moves_on(&error) => {
+                    log("failed", "another may do better");
                     attempts += 1;
                     // The failure of a replica that was known to be down says less than the one before it.
-                    failure = failure.filter(|_| *availability == Availability::Down).or(Some((endpoint, error)));
+                    failure = failure.filter(|_| *availability == Availability::Down).or(Some((target, error)));
                 }
-                Err(Miss::Failed(error)) => return Err(error),
+                Err(Miss::Failed(error)) => {
+                    log("failed", "another would not help, or the call may have been billed");
+                    return Err(error);
+                }
             }
         }
-        if let Some((endpoint, _)) = failure.as_ref().filter(|_| terms.names_backend()) {
-            trace.answering_with(&endpoint.backend.name, Vec::new());
+        if let Some((target, _)) = failure.as_ref().filter(|_| terms.names_backend()) {
+            trace.answering_with(&target.backend.name, Vec::new());
         }
         Err(failure.map(|(_, error)| error).or(unfit).unwrap_or_else(no_backend))
     }
@@ -137,33 +159,46 @@ impl Dispatcher {
         attempts < self.policy.max_attempts && self.upstream.retries.spend(&self.policy)
     }
 
-    /// Healthy ones first, backend by backend. Within a backend, by a draw that favours weight and few open calls.
-    fn ordered(&self, backends: &[Arc<Backend>]) -> Vec<(Availability, Endpoint)> {
+    /// Healthy ones first, backend by backend.
+    fn ordered(
+        &self,
+        backends: &[Arc<Backend>],
+        work_for: impl Fn(&Backend) -> Work,
+    ) -> Vec<(Availability, ReplicaTarget)> {
         let mut all = Vec::new();
-        for (rank, backend) in backends.iter().enumerate() {
-            for (position, replica) in backend.replicas.iter().enumerate() {
-                let health = self.upstream.health.of(replica);
-                let draw = if backend.replicas.len() == 1 {
-                    0.0
-                } else {
-                    -fastrand::f32().max(1e-9).ln() * (1 + health.load()) as f32 / replica.weight as f32
-                };
-                all.push((health.availability(), rank, draw, Endpoint { backend: backend.clone(), position, health }));
+        for backend in backends {
+            let targets = backend.replicas.iter().enumerate().map(|(position, replica)| ReplicaTarget {
+                backend: backend.clone(),
+                position,
+                health: self.upstream.health.of(replica),
+            });
+            let with_health = |target: ReplicaTarget| (target.health.availability(), target);
+            if backend.replicas.len() == 1 {
+                all.extend(targets.map(with_health));
+                continue;
             }
+            let conversation = match backend.has_affinity.then(|| work_for(backend)) {
+                Some(Work::Chat(request)) => self.upstream.openings.conversation_of(&request),
+                _ => None,
+            };
+            let targets: Vec<ReplicaTarget> = targets.collect();
+            let mut ranked: Vec<_> = balance::ranks(&targets, conversation).into_iter().zip(targets).collect();
+            ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+            all.extend(ranked.into_iter().map(|(_, target)| with_health(target)));
         }
-        all.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then(a.2.total_cmp(&b.2)));
-        all.into_iter().map(|(availability, _, _, endpoint)| (availability, endpoint)).collect()
+        all.sort_by_key(|(availability, _)| *availability);
+        all
     }
 
     /// Asks for one token in the background, so that no client's request is the experiment.
-    fn probe_doubtful(&self, endpoints: &[(Availability, Endpoint)], like: &Work, trace: &Trace) {
-        let is_due = |endpoint: &Endpoint| endpoint.health.claim_probe(|| self.upstream.retries.spend(&self.policy));
-        let doubtful = endpoints.iter().filter(|(state, endpoint)| *state != Availability::Limited && is_due(endpoint));
-        for (_, endpoint) in doubtful {
-            let (upstream, endpoint, work) = (self.upstream.clone(), endpoint.clone(), like.probe());
+    fn probe_doubtful(&self, targets: &[(Availability, ReplicaTarget)], like: &Work, trace: &Trace) {
+        let is_due = |target: &ReplicaTarget| target.health.claim_probe(|| self.upstream.retries.spend(&self.policy));
+        let doubtful = targets.iter().filter(|(state, target)| *state != Availability::Limited && is_due(target));
+        for (_, target) in doubtful {
+            let (upstream, target, work) = (self.upstream.clone(), target.clone(), like.probe());
             let trace = Trace::internal(trace.metrics.clone());
-            tokio::spawn(async move {
-                work.put_to(&upstream, &endpoint, Terms::read_for(Purpose::Probe), &trace).await.is_ok()
+            self.upstream.background.spawn(async move {
+                let _ = work.put_to(&upstream, &target, Terms::read_for(Purpose::Probe), &trace).await;
             });
         }
     }
@@ -173,7 +208,7 @@ impl Work {
     async fn put_to(
         &self,
         upstream: &Upstream,
-        to: &Endpoint,
+        to: &ReplicaTarget,
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<Reply, Miss> {
@@ -198,22 +233,7 @@ impl Work {
     }
 
     fn fits(&self, backend: &Backend) -> Result<(), ApiError> {
-        let (Self::Chat(request), name) = (self, &backend.name) else { return Ok(()) };
-        if backend.vision == Some(false) && request.has_images() {
-            let message = format!("The conversation holds an image, and the backend `{name}` cannot read images.");
-            return Err(ApiError::invalid("messages", message));
-        }
-        match backend.context_window.map(|window| (window, request.estimated_tokens())) {
-            Some((window, tokens)) if tokens > window => {
-                // Claude Code reads the two numbers, in this form, to know how much to compact.
-                let message = format!(
-                    "The prompt is too long: {tokens} tokens > {window} maximum, which is the context window of the \
-                     backend `{name}`. The count is an estimate."
-                );
-                Err(ApiError { code: OVERFLOW, ..ApiError::invalid("messages", message) })
-            }
-            _ => Ok(()),
-        }
+        if let Self::Chat(request) = self { backend.fits(request) } else { Ok(()) }
     }
 }
 

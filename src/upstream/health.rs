@@ -11,7 +11,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::outcome::Sign;
+use super::outcome::HealthSignal;
 use crate::{
     breaker::{Breaker, Policy},
     config::Replica,
@@ -34,11 +34,19 @@ pub enum Availability {
     Limited,
 }
 
+/// How the latest call ended that said anything of the replica.
+#[derive(Clone, serde::Serialize)]
+pub struct LastCall {
+    pub outcome: &'static str,
+    pub cause: Option<String>,
+}
+
 struct Observations {
     breaker: Breaker,
     /// Failures in a row that one client could have caused. Enough of them call for a probe.
     suspicions: u32,
     limited_until: Option<Instant>,
+    last_call: Option<LastCall>,
     /// For one model, until a time.
     concessions: Option<(String, Concessions, Instant)>,
 }
@@ -50,8 +58,13 @@ pub struct Health {
 
 impl Default for Health {
     fn default() -> Self {
-        let observed =
-            Observations { breaker: Breaker::new(POLICY), suspicions: 0, limited_until: None, concessions: None };
+        let observed = Observations {
+            breaker: Breaker::new(POLICY),
+            suspicions: 0,
+            limited_until: None,
+            last_call: None,
+            concessions: None,
+        };
         Self { in_flight: AtomicUsize::new(0), observed: Mutex::new(observed) }
     }
 }
@@ -66,22 +79,34 @@ impl Health {
         }
     }
 
+    pub fn last_call(&self) -> Option<LastCall> {
+        self.observed().last_call.clone()
+    }
+
+    pub(super) fn called(&self, call: LastCall) {
+        self.observed().last_call = Some(call);
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.availability() == Availability::Up
+    }
+
     pub fn load(&self) -> usize {
         self.in_flight.load(Ordering::Relaxed)
     }
 
     /// Returns whether this takes the replica down (`false`) or brings it back (`true`).
-    pub(super) fn note(&self, sign: Sign, is_probe: bool) -> Option<bool> {
+    pub(super) fn note(&self, sign: HealthSignal, is_probe: bool) -> Option<bool> {
         let mut observed = self.observed();
         match sign {
-            Sign::None => None,
-            Sign::Working => {
+            HealthSignal::None => None,
+            HealthSignal::Working => {
                 observed.suspicions = 0;
                 observed.breaker.succeeded().then_some(true)
             }
             _ if is_probe => observed.breaker.open().then_some(false),
-            Sign::Outage => observed.breaker.failed().then_some(false),
-            Sign::Suspect => {
+            HealthSignal::Outage => observed.breaker.failed().then_some(false),
+            HealthSignal::Suspect => {
                 observed.suspicions = observed.suspicions.saturating_add(1);
                 None
             }

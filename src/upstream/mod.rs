@@ -1,6 +1,8 @@
 //! Talks to backends. Never knows about routes.
 
 mod attempt;
+mod background;
+mod balance;
 mod call;
 mod clients;
 mod failover;
@@ -30,7 +32,9 @@ use crate::{config::Backend, wire::Memory};
 pub struct Upstream {
     pub clients: Clients,
     pub health: Registry,
+    pub background: background::Background,
     retries: RetryBudget,
+    openings: balance::Openings,
     transports: transport::Transports,
     memory: Memory,
 }

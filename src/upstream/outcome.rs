@@ -32,7 +32,7 @@ pub enum Outcome {
 
 /// What an outcome says about the replica.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Sign {
+pub enum HealthSignal {
     Working,
     None,
     /// One client's requests could cause it, so it counts only if a probe of the gateway's own fails too.
@@ -98,24 +98,24 @@ impl Outcome {
     }
 
     /// Its label in metrics, whether another backend might do better, and what it says about this one.
-    fn row(self) -> (&'static str, Retry, Sign) {
+    fn row(self) -> (&'static str, Retry, HealthSignal) {
         match self {
-            Self::Ok => ("ok", Retry::No, Sign::Working),
-            Self::Rejected => ("rejected", Retry::No, Sign::Working),
-            Self::RateLimited => ("rate_limited", Retry::Elsewhere, Sign::Working),
-            Self::Unauthorized => ("unauthorized", Retry::Elsewhere, Sign::Outage),
-            Self::Forbidden => ("unauthorized", Retry::Elsewhere, Sign::Suspect),
-            Self::NoCredit => ("no_credit", Retry::Elsewhere, Sign::Suspect),
-            Self::NotFound => ("not_found", Retry::Elsewhere, Sign::Suspect),
-            Self::Redirected | Self::ServerError => ("server_error", Retry::Elsewhere, Sign::Suspect),
-            Self::Unavailable => ("server_error", Retry::Elsewhere, Sign::Outage),
-            Self::Unreachable => ("unreachable", Retry::Elsewhere, Sign::Outage),
-            Self::ServerTimeout => ("timeout", Retry::Elsewhere, Sign::Suspect),
-            Self::Timeout => ("timeout", Retry::MayBeBilled, Sign::Suspect),
-            Self::Broken => ("broken", Retry::Elsewhere, Sign::Suspect),
-            Self::Stale => ("broken", Retry::Elsewhere, Sign::None),
-            Self::Cancelled => ("cancelled", Retry::No, Sign::None),
-            Self::Unsent => ("unsent", Retry::No, Sign::None),
+            Self::Ok => ("ok", Retry::No, HealthSignal::Working),
+            Self::Rejected => ("rejected", Retry::No, HealthSignal::Working),
+            Self::RateLimited => ("rate_limited", Retry::Elsewhere, HealthSignal::Working),
+            Self::Unauthorized => ("unauthorized", Retry::Elsewhere, HealthSignal::Outage),
+            Self::Forbidden => ("unauthorized", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::NoCredit => ("no_credit", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::NotFound => ("not_found", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::Redirected | Self::ServerError => ("server_error", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::Unavailable => ("server_error", Retry::Elsewhere, HealthSignal::Outage),
+            Self::Unreachable => ("unreachable", Retry::Elsewhere, HealthSignal::Outage),
+            Self::ServerTimeout => ("timeout", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::Timeout => ("timeout", Retry::MayBeBilled, HealthSignal::Suspect),
+            Self::Broken => ("broken", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::Stale => ("broken", Retry::Elsewhere, HealthSignal::None),
+            Self::Cancelled => ("cancelled", Retry::No, HealthSignal::None),
+            Self::Unsent => ("unsent", Retry::No, HealthSignal::None),
         }
     }
 
@@ -127,7 +127,7 @@ impl Outcome {
         self.row().1
     }
 
-    pub fn sign(self) -> Sign {
+    pub fn sign(self) -> HealthSignal {
         self.row().2
     }
 }

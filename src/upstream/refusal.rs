@@ -56,7 +56,7 @@ pub fn refused(
     // Also in the form of a date, or absent, a 429 asks for some pause.
     let pause = retry_after(headers).or((outcome == Outcome::RateLimited).then_some(Duration::from_secs(1)));
     if let Some(pause) = pause.filter(|_| matches!(outcome, Outcome::RateLimited | Outcome::Unavailable)) {
-        attempt.endpoint.health.limit(pause);
+        attempt.target.health.limit(pause);
     }
     let hint = match outcome {
         // The body often quotes part of the key, and a 401 would blame the client's own.

@@ -8,6 +8,8 @@ use crate::{
     wire::{Completion, Delta, Event},
 };
 
+pub const MAX_REPLY_SIZE: usize = 64 << 20;
+
 pub enum Reply {
     /// A backend's own bytes, which are in the client's protocol.
     Relayed(Bytes),

@@ -8,10 +8,10 @@ use tokio::time::timeout;
 use super::{
     Piece, Reply,
     attempt::{Attempt, Interruption},
-    call::MAX_REPLY_SIZE,
     outcome::Outcome,
     refusal,
-    transport::Body,
+    reply::MAX_REPLY_SIZE,
+    transport::ReplyBody,
 };
 use crate::{
     error::ApiError,
@@ -24,7 +24,7 @@ const MAX_HELD_BYTES: usize = 1 << 20;
 const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 pub struct BackendStream {
-    body: Body,
+    body: ReplyBody,
     attempt: Attempt,
     framer: Framer,
     reader: ReplyReader,
@@ -37,7 +37,7 @@ pub struct BackendStream {
 }
 
 impl BackendStream {
-    pub fn new(body: Body, attempt: Attempt, reader: ReplyReader) -> Box<Self> {
+    pub fn new(body: ReplyBody, attempt: Attempt, reader: ReplyReader) -> Box<Self> {
         let (framer, ready) = Default::default();
         let (has_output, has_ended) = (false, false);
         Box::new(Self { body, attempt, framer, reader, ready, received: 0, has_output, has_ended, closed: None })
@@ -149,6 +149,6 @@ impl BackendStream {
 
 /// Reads what follows the last event, so that the connection can be used again. The request does not wait for that:
 /// it must be counted, and its permits free, by the time that its client sees the end.
-fn drain(mut body: Body) {
+fn drain(mut body: ReplyBody) {
     tokio::spawn(timeout(DRAIN_TIME, async move { while let Ok(Some(_)) = body.next().await {} }));
 }

@@ -8,7 +8,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     Json, Message, Part, Request,
-    json::{scan::end_of_string, unescaped},
+    json::{blocks::end_of_string, unescaped},
     message::Source,
     neutral::State,
 };
@@ -38,6 +38,41 @@ pub(super) enum Content<'a> {
     Opaque(&'a [u8]),
 }
 
+impl<'a> Content<'a> {
+    pub(super) fn under(key: &[u8], string: &'a [u8]) -> Self {
+        match key {
+            b"signature" | b"encrypted_content" | b"thought_signature" => Self::Opaque(string),
+            b"url" | b"image_url" | b"file_data" | b"data" if is_encoded(string) => Self::Encoded(string),
+            _ => Self::Text(string),
+        }
+    }
+}
+
+/// `value` begins right after the key's colon.
+pub(super) fn is_data(key: &[u8], value: &[u8]) -> bool {
+    matches!(key, b"input" | b"arguments") && value.trim_ascii_start().starts_with(b"{")
+}
+
+pub(super) enum Attachment {
+    Binary,
+    Text(String),
+    /// It is no base64, and may be a long link.
+    Unreadable,
+}
+
+/// What stands in front of the base64, and what that holds.
+pub(super) fn attachment(url: &str) -> (&str, Attachment) {
+    let base64 = url.split_once(";base64,").map_or(url, |(_, base64)| base64);
+    // The first bytes tell a text from a picture.
+    let is_text = |bytes: Vec<u8>| bytes.utf8_chunks().next().is_some_and(|it| it.valid().len() + 4 > bytes.len());
+    let text = |bytes: Vec<u8>| Attachment::Text(String::from_utf8_lossy(&bytes).into());
+    let held = match BASE64_STANDARD.decode(&base64[..base64.floor_char_boundary(64)]).map(is_text) {
+        Ok(false) => Attachment::Binary,
+        _ => BASE64_STANDARD.decode(base64).map_or(Attachment::Unreadable, text),
+    };
+    (&url[..url.len() - base64.len()], held)
+}
+
 /// One pass over valid JSON.
 fn visit_json(json: &[u8], visit: &mut dyn FnMut(Content)) {
     let (mut position, mut key) = (0, &b""[..]);
@@ -48,14 +83,12 @@ fn visit_json(json: &[u8], visit: &mut dyn FnMut(Content)) {
         let Some(value) = json[position..].trim_ascii_start().strip_prefix(b":") else {
             match std::mem::take(&mut key) {
                 label if LABELS.contains(&label) => {}
-                b"signature" | b"encrypted_content" | b"thought_signature" => visit(Content::Opaque(string)),
-                b"url" | b"image_url" | b"file_data" | b"data" if is_encoded(string) => visit(Content::Encoded(string)),
-                _ => visit(Content::Text(string)),
+                key => visit(Content::under(key, string)),
             }
             continue;
         };
         key = &string[1..string.len() - 1];
-        if matches!(key, b"input" | b"arguments") && value.trim_ascii_start().starts_with(b"{") {
+        if is_data(key, value) {
             position = json.len() - value.len();
             super::json::scan::next_part(json, &mut position).into_iter().for_each(|data| visit(Content::Data(data)));
         }
@@ -112,15 +145,11 @@ fn collect(content: Content, texts: &mut Vec<String>, opens_states: bool) {
         Content::Data(json) => String::from_utf8_lossy(json),
         Content::Encoded(string) => {
             let url = unescaped(string);
-            let base64 = url.split_once(";base64,").map_or(&*url, |(_, base64)| base64);
-            // The first bytes tell a text from a picture.
-            let is_text =
-                |bytes: Vec<u8>| bytes.utf8_chunks().next().is_some_and(|it| it.valid().len() + 4 > bytes.len());
-            let decoded = match BASE64_STANDARD.decode(&base64[..base64.floor_char_boundary(64)]).map(is_text) {
-                Ok(false) => return,
-                _ => BASE64_STANDARD.decode(base64).ok(),
-            };
-            Cow::Owned(decoded.map_or_else(|| url.to_string(), |bytes| String::from_utf8_lossy(&bytes).into()))
+            match attachment(&url).1 {
+                Attachment::Binary => return,
+                Attachment::Text(text) => Cow::Owned(text),
+                Attachment::Unreadable => url,
+            }
         }
         Content::Opaque(string) => {
             let state = opens_states.then(|| State::unsealed(&Json::of(&unescaped(string)))).flatten();

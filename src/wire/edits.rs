@@ -4,30 +4,10 @@
 use serde_json::{Map, Value};
 
 use super::{
-    Json, Message, Request, Role, Tool, Turn,
-    json::{Object, shape::reads_as},
-    message::Source,
-    neutral::{Format, Options},
-    request::ambiguous,
+    Json, Message, Request, Role, Tool, Turn, json::shape::reads_as, message::Source, neutral::Format,
+    parsing::ambiguous,
 };
 use crate::error::ApiError;
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct Edits {
-    pub changes_messages: bool,
-    /// Goes in front of the client's instructions.
-    pub prompt: String,
-    /// Holds for this request alone, so it goes behind all that a provider may have cached.
-    pub context: String,
-    /// Under the names of Chat Completions, as routes write them.
-    pub params: Object,
-    /// What the gateway would like, and does without if a backend refuses. `params` outrank it.
-    pub wishes: Options,
-    pub tools: Vec<Tool>,
-    pub withholds_tools: bool,
-    pub frees_choice: bool,
-    pub lifts_limits: bool,
-}
 
 impl Request {
     pub fn messages_mut(&mut self) -> &mut Vec<Message> {

@@ -8,7 +8,7 @@ use super::{
     Json, Usage,
     json::{Object, shape::Shape},
     object,
-    request::checked_fields,
+    parsing::checked_fields,
     size::Characters,
 };
 use crate::error::ApiError;

@@ -1,18 +1,24 @@
 //! Makes a conversation's past acceptable to one backend, whichever backends wrote it.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use super::{
-    CallIds, Concessions, Dialect, Memory, Part, Protocol, ReasoningField, Role, Turn,
-    memory::Asker,
+    CallIds, Concessions, Dialect, Json, Memory, Part, Protocol, ReasoningField, Role, Turn,
+    memory::Requester,
     neutral::{Reasoning, State},
 };
+
+/// Their ids are compared pair by pair.
+const MAX_PASSING_CALLS: usize = 16;
+
+/// Tools that went to the backend under another name: that name, and their own.
+pub type Renamed = Vec<(String, String)>;
 
 pub(super) struct History<'a> {
     dialect: &'a Dialect,
     protocol: Protocol,
     memory: &'a Memory,
-    asker: &'a Asker,
+    requester: &'a Requester,
     takes_state: bool,
     id_rule: CallIds,
     /// What each id that had to change now stands for.
@@ -31,7 +37,7 @@ impl<'a> History<'a> {
         protocol: Protocol,
         concessions: &Concessions,
         memory: &'a Memory,
-        asker: &'a Asker,
+        requester: &'a Requester,
         id_rule: CallIds,
     ) -> Self {
         let is_refused = protocol == Protocol::Chat && dialect.quirks.reasoning == ReasoningField::Refused;
@@ -39,7 +45,7 @@ impl<'a> History<'a> {
             dialect,
             protocol,
             memory,
-            asker,
+            requester,
             takes_state: !concessions.no_state && !is_refused,
             id_rule,
             new_ids: HashMap::new(),
@@ -53,6 +59,29 @@ impl<'a> History<'a> {
         !self.new_ids.is_empty()
     }
 
+    /// In place of `fit`, for a reply with these calls' ids and no reasoning: true if it is sure to need no change. An
+    /// agent's history is mostly such replies, and they then need not be read.
+    pub fn lets_pass(&mut self, ids: &[Json]) -> bool {
+        let passes = |(index, id): (usize, &Json)| {
+            let text = id.text();
+            let is_first = || !self.repeats.contains_key(&*text) && ids[..index].iter().all(|it| it.text() != text);
+            !self.needs_stand_in()
+                && (self.id_rule == CallIds::Any || (is_acceptable(&text, self.id_rule) && is_first()))
+                && !self.memory.may_know(self.requester, &text)
+        };
+        let all_pass = ids.len() <= MAX_PASSING_CALLS && ids.iter().enumerate().all(passes);
+        if all_pass && self.id_rule != CallIds::Any {
+            self.repeats.extend(ids.iter().map(|id| (id.text().into(), 1)));
+        }
+        all_pass
+    }
+
+    fn needs_stand_in(&self) -> bool {
+        let quirks = self.dialect.quirks;
+        self.protocol == Protocol::Chat
+            && (quirks.reasoning == ReasoningField::RequiredWithCalls || quirks.needs_signatures)
+    }
+
     /// Returns whether the turn had to change. Turns must come in their order.
     pub fn fit(&mut self, turn: &mut Turn) -> bool {
         (turn.role == Role::Assistant && self.fit_reasoning(turn)) | self.fit_ids(turn)
@@ -60,7 +89,7 @@ impl<'a> History<'a> {
 
     fn fit_reasoning(&mut self, turn: &mut Turn) -> bool {
         let is_reasoning = |part: &Part| matches!(part, Part::Reasoning(_));
-        let remembered: Vec<_> = turn.calls().map(|call| self.memory.before(self.asker, call)).collect();
+        let remembered: Vec<_> = turn.calls().map(|call| self.memory.before(self.requester, call)).collect();
         // Chat's reasoning has no signature to be known by, only its call.
         let caller = remembered.iter().flatten().find_map(|all| Some(all.first()?.state.as_ref()?.maker.clone()));
         let mut has_changed = false;
@@ -70,7 +99,7 @@ impl<'a> History<'a> {
             has_changed |= !is_kept || reasoning.state.as_ref().is_some_and(|state| !state.maker.is_empty());
             is_kept
         });
-        if !turn.parts.iter().any(is_reasoning) {
+        if remembered.iter().any(Option::is_some) && !turn.parts.iter().any(is_reasoning) {
             let mut remembered = remembered.into_iter();
             for part in std::mem::take(&mut turn.parts) {
                 let before = part.call().and_then(|_| remembered.next().flatten()).unwrap_or_default();
@@ -84,10 +113,7 @@ impl<'a> History<'a> {
                 turn.parts.push(part);
             }
         }
-        let quirks = self.dialect.quirks;
-        let needs_stand_in = self.protocol == Protocol::Chat
-            && (quirks.reasoning == ReasoningField::RequiredWithCalls || quirks.needs_signatures);
-        has_changed || (needs_stand_in && turn.calls().next().is_some() && !turn.parts.iter().any(is_reasoning))
+        has_changed || (self.needs_stand_in() && turn.calls().next().is_some() && !turn.parts.iter().any(is_reasoning))
     }
 
     /// State that nothing is known of is taken to be this backend's. If it is not, the backend will say so.
@@ -118,7 +144,7 @@ impl<'a> History<'a> {
                     let new = acceptable_id(&call.id, self.id_rule, *repeats);
                     *repeats += 1;
                     if new != call.id {
-                        self.new_ids.insert(call.id.clone(), new);
+                        self.new_ids.insert(call.id.clone(), new.into());
                     }
                     &mut call.id
                 }
@@ -135,21 +161,25 @@ impl<'a> History<'a> {
 }
 
 fn is_plain(text: &str, most: usize) -> bool {
-    (1..=most).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (1..=most).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-'))
 }
 
-/// The same input always gives the same id, so that a history stays cached.
-pub(super) fn acceptable_id(id: &str, rule: CallIds, repeat: usize) -> String {
-    let is_acceptable = match rule {
+fn is_acceptable(id: &str, rule: CallIds) -> bool {
+    match rule {
         CallIds::Any => true,
         CallIds::Plain => is_plain(id, 40),
         CallIds::NineAlphanumerics => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-    };
+    }
+}
+
+/// The same input always gives the same id, so that a history stays cached.
+pub(super) fn acceptable_id(id: &str, rule: CallIds, repeat: usize) -> Cow<'_, str> {
     let hash = || blake3::hash(format!("{repeat} {id}").as_bytes()).to_hex();
     match rule {
-        _ if is_acceptable && repeat == 0 => id.into(),
-        CallIds::NineAlphanumerics => hash()[..9].into(),
-        _ => format!("call_{}", &hash()[..24]),
+        _ if repeat == 0 && is_acceptable(id, rule) => id.into(),
+        CallIds::NineAlphanumerics => hash()[..9].to_string().into(),
+        _ => format!("call_{}", &hash()[..24]).into(),
     }
 }
 

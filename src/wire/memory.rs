@@ -28,18 +28,20 @@ struct Kept {
     reasoning: Arc<[Reasoning]>,
     /// The conversation that led to a call whose id others may have too.
     past: Option<blake3::Hash>,
+    /// The call's name and arguments.
+    call: Option<blake3::Hash>,
 }
 
 /// Whose reasoning a request may be given.
 #[derive(Default)]
-pub(super) struct Asker {
+pub(super) struct Requester {
     key: Option<Arc<str>>,
     /// The content of each message that is not a model's.
     said: Vec<Json>,
     known_pasts: OnceLock<HashSet<blake3::Hash>>,
 }
 
-impl Asker {
+impl Requester {
     pub fn of(request: &Request) -> Self {
         let said = request.messages.iter().filter(|message| message.role != Role::Assistant);
         Self { key: request.owner.clone(), said: said.map(|it| it.content.clone()).collect(), ..Self::default() }
@@ -65,7 +67,7 @@ impl Default for Memory {
 
 impl Memory {
     /// Each call is kept with the reasoning that led to it, and each signature with its maker.
-    pub(super) fn keep(&self, asker: &Asker, reply: &Completion) {
+    pub(super) fn keep(&self, requester: &Requester, reply: &Completion) {
         let mut before = Vec::new();
         for output in &reply.outputs {
             match output {
@@ -74,22 +76,29 @@ impl Memory {
                         state: Some(State { data: Json::default(), ..state.clone() }),
                         ..Default::default()
                     };
-                    let kept = Kept { reasoning: Arc::new([only_maker]), past: None };
+                    let kept = Kept { reasoning: Arc::new([only_maker]), past: None, call: None };
                     marks(state).for_each(|mark| self.0.insert(mark, kept.clone()));
                     before.push(Reasoning { text: Json::of(text), state: Some(state.clone()) });
                 }
                 Output::Call(call) if !before.is_empty() => {
-                    let past = is_numbered(&call.id).then(|| asker.pasts().last()).flatten();
-                    self.0.insert(call_key(asker, call), Kept { reasoning: std::mem::take(&mut before).into(), past });
+                    let past = is_numbered(&call.id).then(|| requester.pasts().last()).flatten();
+                    let reasoning = std::mem::take(&mut before).into();
+                    self.0.insert(call_key(requester, call), Kept { reasoning, past, call: Some(digest_of(call)) });
                 }
                 _ => {}
             }
         }
     }
 
-    pub(super) fn before(&self, asker: &Asker, call: &ToolCall) -> Option<Arc<[Reasoning]>> {
-        let kept = self.0.get(&call_key(asker, call))?;
-        kept.past.is_none_or(|past| asker.has_past(past)).then_some(kept.reasoning)
+    pub(super) fn before(&self, requester: &Requester, call: &ToolCall) -> Option<Arc<[Reasoning]>> {
+        let key = Some(call_key(requester, call)).filter(|key| self.0.contains_key(key))?;
+        let kept = self.0.get(&key).filter(|kept| kept.call == Some(digest_of(call)))?;
+        kept.past.is_none_or(|past| requester.has_past(past)).then_some(kept.reasoning)
+    }
+
+    /// False if `before` would find nothing for any call with this id.
+    pub(super) fn may_know(&self, requester: &Requester, id: &str) -> bool {
+        is_numbered(id) || self.0.contains_key(&key_of(requester, id, &[]))
     }
 
     /// Who made a state that went to a client as it was.
@@ -106,13 +115,24 @@ fn marks(state: &State) -> impl Iterator<Item = blake3::Hash> {
 /// Such as `call_0` or `functions.f:0`. Two users of one key can be given the same call with such an id.
 fn is_numbered(id: &str) -> bool {
     const MIN_RANDOM_LETTERS: usize = 8;
-    let last = id.rsplit(|letter: char| !letter.is_ascii_alphanumeric()).next();
-    last.is_none_or(|last| last.len() < MIN_RANDOM_LETTERS)
+    id.as_bytes().last_chunk::<MIN_RANDOM_LETTERS>().is_none_or(|last| !last.iter().all(u8::is_ascii_alphanumeric))
+}
+
+/// Each call of a history is looked up at every turn, so arguments are read only where the id says too little.
+fn call_key(requester: &Requester, call: &ToolCall) -> blake3::Hash {
+    let digest = is_numbered(&call.id).then(|| digest_of(call));
+    key_of(requester, &call.id, digest.as_ref().map_or(&[], |digest| digest.as_bytes()))
+}
+
+/// No UTF-8 has the byte between the parts.
+fn key_of(requester: &Requester, id: &str, digest: &[u8]) -> blake3::Hash {
+    let owner = requester.key.as_deref().unwrap_or_default();
+    blake3::hash(&[owner.as_bytes(), id.as_bytes(), digest].join(&0xff))
 }
 
 /// Clients respace the arguments.
-fn call_key(asker: &Asker, call: &ToolCall) -> blake3::Hash {
+fn digest_of(call: &ToolCall) -> blake3::Hash {
     let mut arguments = call.arguments_object().value();
     arguments.sort_all_objects();
-    blake3::hash(Json::of(&(asker.key.as_deref(), &call.id, &call.name, arguments)).bytes())
+    blake3::hash(Json::of(&(&call.name, arguments)).bytes())
 }

@@ -31,13 +31,16 @@ impl Message {
     /// "This message …".
     pub(super) fn checked(role: Role, content: Json, source: Source) -> Result<Self, &'static str> {
         let mut is_readable = !content.exists() || content.is_text() || content.is_list();
-        for (count, part) in content.items().enumerate() {
+        let must_be_readable = role == Role::User || role.instructs();
+        // A part takes two bytes at least.
+        let needs_reading = must_be_readable || content.bytes().len() > 2 * MAX_PARTS;
+        for (count, part) in needs_reading.then(|| content.items()).into_iter().flatten().enumerate() {
             if count == MAX_PARTS {
                 return Err("has more than 10000 parts");
             }
             is_readable &= part.is_object() && part.at(["type", "text"]).iter().all(|it| it.is_text() || !it.exists());
         }
-        if !is_readable && (role == Role::User || role.instructs()) {
+        if !is_readable && must_be_readable {
             return Err("has a `content` that is neither a string nor a list of parts");
         }
         Ok(Self { role, content, source })

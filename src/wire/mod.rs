@@ -6,18 +6,24 @@
 mod chat;
 mod concessions;
 mod contents;
+mod copy;
 mod dialect;
+mod dropped;
 mod edits;
 pub mod embeddings;
 mod errors;
+mod for_services;
 mod gemini;
 mod history;
+mod identity;
 mod json;
+mod masking;
 mod memory;
 mod message;
 mod messages;
 mod neutral;
 mod outgoing;
+mod parsing;
 #[cfg(test)]
 mod properties;
 mod protocol;
@@ -28,12 +34,16 @@ mod responses;
 mod size;
 mod sse;
 mod translation;
+mod writing;
 
 pub use concessions::{Concessions, Negotiable};
 pub use dialect::{CallIds, Dialect, JsonSupport, LimitField, Quirks, ReasoningField};
 pub use errors::{Complaint, OVERFLOW};
+pub use identity::LOTS;
+use json::fields;
 pub(crate) use json::object;
 pub use json::{Json, json_within};
+pub use masking::masked;
 pub use memory::Memory;
 pub use message::{Message, abridged};
 pub use neutral::{
@@ -44,10 +54,14 @@ pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
 pub use reply_reader::{ReplyReader, Seen};
 pub use reply_writer::ReplyWriter;
 pub use request::Request;
-pub use responses::{Exchange, References, deletion};
+pub use responses::{References, StoredExchange, deletion};
 pub use size::estimate_tokens;
 pub use sse::{Event, Framer};
 
 pub fn unix_time() -> u64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+    unix_time_ms() as u64 / 1000
+}
+
+pub fn unix_time_ms() -> i64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
 }

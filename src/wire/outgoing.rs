@@ -6,17 +6,18 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 
 use super::{
-    CallIds, ClientApi, Concessions, Dialect, Json, JsonSupport, Memory, Message, Negotiable, Protocol, Quirks,
-    ReplyReader, Request, Role, ToolChoice, Turn, chat,
+    CallIds, ClientApi, Concessions, Dialect, Json, JsonSupport, Memory, Message, Negotiable, Protocol, ReplyReader,
+    Request, Role, ToolChoice, Turn, chat,
     dialect::refuses_sampling,
-    history::History,
+    dropped::Dropped,
+    history::{History, Renamed},
     json::Object,
-    memory::Asker,
+    memory::Requester,
     message::Source,
     neutral::{Format, Options},
     object,
     protocol::{for_backend, for_client},
-    translation::{Dropped, Renamed},
+    writing::Writing,
 };
 use crate::error::ApiError;
 
@@ -28,26 +29,11 @@ pub struct Outgoing {
     /// Below the backend's base URL. It may have a query.
     pub path: std::borrow::Cow<'static, str>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: Bytes,
+    /// In pieces, so that what the client sent need not be copied.
+    pub body: Vec<Bytes>,
     pub dropped: Vec<String>,
     pub negotiable: Negotiable,
     pub reader: ReplyReader,
-}
-
-/// What a protocol's writer needs to know of the attempt, and what it reports back.
-pub(super) struct Writing<'a> {
-    pub quirks: Quirks,
-    pub model: &'a str,
-    pub streams: bool,
-    pub concessions: Concessions,
-    /// The gateway wrote some of the settings, so it answers for their going together.
-    pub has_own_settings: bool,
-    /// The role of the message with text that will not be in the next request: the last one of that role.
-    pub context_in: Option<Role>,
-    pub dropped: Dropped,
-    pub negotiable: Negotiable,
-    /// The gateway asked for the usage chunk, and the client did not.
-    pub hides_usage: bool,
 }
 
 impl Request {
@@ -91,8 +77,8 @@ impl Request {
             hides_usage: false,
         };
         let id_rule = dialect.quirks.call_ids.max(if is_translated { CallIds::Plain } else { CallIds::Any });
-        let asker = Asker::of(self);
-        let mut history = History::new(dialect, protocol, &concessions, memory, &asker, id_rule);
+        let requester = Requester::of(self);
+        let mut history = History::new(dialect, protocol, &concessions, memory, &requester, id_rule);
         let (mut fields, mut renamed) = (Object::default(), Renamed::new());
         if is_translated {
             let mut conversation = self.conversation(&mut history, &mut writing.dropped)?;
@@ -118,12 +104,12 @@ impl Request {
         if protocol == Protocol::Messages {
             super::messages::add_version(&mut headers);
         }
-        let memory = self.has_tools().then(|| (memory.clone(), asker));
+        let memory = self.has_tools().then(|| (memory.clone(), requester));
         let decodes = is_translated || !is_relayed;
         let maker = Arc::clone(&dialect.maker);
         let reader = ReplyReader::new(protocol, maker, decodes, writing.hides_usage, renamed, memory);
         let (dropped, negotiable) = (writing.dropped.0, writing.negotiable);
-        Ok(Outgoing { protocol, path, headers, body: fields.to_json().into_bytes(), dropped, negotiable, reader })
+        Ok(Outgoing { protocol, path, headers, body: fields.to_pieces(), dropped, negotiable, reader })
     }
 
     /// The gateway's wishes, and then the route's `params`.
@@ -231,15 +217,6 @@ impl Request {
     }
 }
 
-/// An entry that `history` had to change, read and written again. `None` if it can go as it is.
-pub(super) fn refitted(api: ClientApi, entry: &Json, history: &mut History, quirks: Quirks) -> Option<Vec<Json>> {
-    let mut turns = Vec::new();
-    for_client!(api, it => it::read_turns(entry, &mut turns, &mut Dropped::default())).ok()?;
-    turns.iter_mut().fold(false, |has_changed, turn| history.fit(turn) | has_changed).then_some(())?;
-    turns.retain(|turn| !turn.parts.is_empty() || turn.role != Role::Assistant);
-    for_client!(api, it => it::write_turns(&turns, quirks)).ok()
-}
-
 /// Content with text before and after it. A list of parts stays a list, and the client's own escapes survive.
 fn surrounded(api: ClientApi, content: &Json, opening: &str, closing: &str) -> Json {
     if !content.is_list() {
@@ -293,24 +270,4 @@ impl Writing<'_> {
         self.has_own_settings = true;
         for_backend!(to, it => it::write_options(&options, fields, self))
     }
-
-    /// Lowers the limit on output at `key` to what the model has said that it takes.
-    pub fn fit_limit(&mut self, fields: &mut Object, key: &str) {
-        let Some(asked) = fields[key].read::<u64>() else { return };
-        self.negotiable.output_limit = self.concessions.limit_for(asked);
-        match self.negotiable.output_limit {
-            Some(limit) if limit == asked => {}
-            Some(limit) => fields.set(key, limit),
-            None => drop(fields.remove(key)),
-        }
-    }
-}
-
-/// Refuses the first of these settings that would change the answer.
-pub(super) fn refuse_set(settings: &[(&str, &Json)]) -> Result<(), ApiError> {
-    let is_set = |value: &Json| value.has_items() || value.read::<f64>().is_some_and(|number| number != 0.0);
-    settings
-        .iter()
-        .find(|(_, value)| is_set(value))
-        .map_or(Ok(()), |(name, _)| Err(super::translation::cannot_carry(name)))
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     CallIds, ClientApi, Completion, Concessions, Delta, Dialect, Framer, Json, Memory, Message, Output, Protocol,
     Quirks, Request, ToolCall, Turn, Usage,
-    json::shape::{self, Flaw, Shape},
+    json::{Flaw, MAX_DEPTH, shape::Shape},
 };
 
 fn to_json(value: &Value) -> Bytes {
@@ -23,7 +23,7 @@ fn dialect(protocol: Protocol) -> Dialect {
 }
 
 fn body_for(protocol: Protocol, request: &Request) -> Bytes {
-    request.outgoing(&dialect(protocol), Concessions::default(), &Memory::default(), true).unwrap().body
+    request.outgoing(&dialect(protocol), Concessions::default(), &Memory::default(), true).unwrap().body.concat().into()
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -107,7 +107,7 @@ proptest! {
     #[test]
     fn nesting_is_measured_outside_strings(value in any_json(), wraps in 94..102_usize) {
         let json = format!("{}{value}{}", "[".repeat(wraps), "]".repeat(wraps));
-        prop_assert_eq!(shape::check(json.as_bytes(), &Shape::ANY) == Err(Flaw::TooDeep), wraps + depth_of(&value) > shape::MAX_DEPTH);
+        prop_assert_eq!(Json::checked(&json.into(), &Shape::ANY) == Err(Flaw::TooDeep), wraps + depth_of(&value) > MAX_DEPTH);
     }
 }
 
@@ -183,7 +183,7 @@ proptest! {
             let list = |end: &usize| {
                 let own = Request::parse(api, &body_for(api.protocol(), &Request::new(messages[..*end].to_vec()))).unwrap();
                 let body = own.outgoing(&Dialect { quirks, ..dialect(protocol) }, Concessions::default(), &Memory::default(), true).unwrap().body;
-                let sent = Json::parse(&body).unwrap();
+                let sent = Json::parse(&body.concat().into()).unwrap();
                 (sent.without(&["messages", "input", "contents"]), sent.at(["messages", "input", "contents"]).into_iter().find(Json::exists).unwrap().to_string())
             };
             for pair in ends.iter().map(list).collect::<Vec<_>>().windows(2) {

@@ -5,8 +5,8 @@ use std::{collections::VecDeque, sync::Arc};
 use bytes::Bytes;
 
 use super::{
-    CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage, history::acceptable_id,
-    memory::Asker, neutral::State, protocol::for_backend, size::Characters, translation::Renamed,
+    CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage, history::Renamed,
+    history::acceptable_id, memory::Requester, neutral::State, protocol::for_backend, size::Characters,
 };
 
 /// What one event, or a whole reply, turned out to be.
@@ -30,14 +30,14 @@ pub enum Seen {
 
 /// One protocol's knowledge of replies.
 pub(super) trait Decoder: Send {
-    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen;
-    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen;
+    fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen;
+    fn whole(&mut self, body: &Json, progress: &mut ReplyProgress) -> Seen;
     /// Gives up what was held back until the end.
-    fn flush(&mut self, _: &mut Heard) {}
+    fn flush(&mut self, _: &mut ReplyProgress) {}
 }
 
 /// What a decoder has made of a reply so far.
-pub(super) struct Heard {
+pub(super) struct ReplyProgress {
     protocol: Protocol,
     maker: Arc<str>,
     /// Deltas are wanted.
@@ -56,7 +56,7 @@ pub(super) struct Heard {
     has_model: bool,
 }
 
-impl Heard {
+impl ReplyProgress {
     /// Whether reasoning and calls must be put together.
     pub fn collects(&self) -> bool {
         self.decodes || self.memorable.is_some()
@@ -96,7 +96,7 @@ impl Heard {
             let is_unusable = call.id.is_empty() || self.call_ids.contains(&call.id);
             call.id = if is_unusable { ToolCall::fresh_id() } else { call.id };
             self.call_ids.push(call.id.clone());
-            call.id = acceptable_id(&call.id, CallIds::Plain, 0);
+            call.id = acceptable_id(&call.id, CallIds::Plain, 0).into();
         }
         if let Some((_, own)) = self.renamed.iter().find(|(sent, _)| *sent == call.name) {
             call.name.clone_from(own);
@@ -115,8 +115,8 @@ impl Heard {
 
 pub struct ReplyReader {
     decoder: Box<dyn Decoder>,
-    heard: Heard,
-    memory: Option<(Memory, Asker)>,
+    progress: ReplyProgress,
+    memory: Option<(Memory, Requester)>,
 }
 
 impl ReplyReader {
@@ -126,9 +126,9 @@ impl ReplyReader {
         decodes: bool,
         hides_usage: bool,
         renamed: Renamed,
-        memory: Option<(Memory, Asker)>,
+        memory: Option<(Memory, Requester)>,
     ) -> Self {
-        let heard = Heard {
+        let progress = ReplyProgress {
             protocol,
             maker,
             decodes,
@@ -144,34 +144,39 @@ impl ReplyReader {
             has_model: false,
         };
         let decoder = for_backend!(protocol, it => Box::new(it::Decoder::default()) as Box<dyn Decoder>);
-        Self { decoder, heard, memory }
+        Self { decoder, progress, memory }
+    }
+
+    /// For a second reading, as deltas, of a reply that is being relayed.
+    pub fn alongside(protocol: Protocol) -> Self {
+        Self::new(protocol, "".into(), true, false, Renamed::new(), None)
     }
 
     pub fn protocol(&self) -> Protocol {
-        self.heard.protocol
+        self.progress.protocol
     }
 
     /// Whether the reply comes as deltas. If not, its bytes suit the client as they are.
     pub fn decodes(&self) -> bool {
-        self.heard.decodes
+        self.progress.decodes
     }
 
     /// For a reply that came whole where a stream was asked for. Only Chat's can be relayed as one event.
     pub fn came_whole(&mut self) {
-        self.heard.decodes |= self.heard.protocol != Protocol::Chat;
+        self.progress.decodes |= self.progress.protocol != Protocol::Chat;
     }
 
     pub fn event(&mut self, event: &Event) -> Seen {
         match event.json() {
-            Some(json) => self.decoder.event(&json, &mut self.heard),
-            None if is_done(event) && self.heard.protocol == Protocol::Chat => Seen::End,
+            Some(json) => self.decoder.event(&json, &mut self.progress),
+            None if is_done(event) && self.progress.protocol == Protocol::Chat => Seen::End,
             None => Seen::Filler,
         }
     }
 
     /// `Seen::End` for a sound reply.
     pub fn whole(&mut self, body: &Bytes) -> Seen {
-        Json::parse(body).map_or(Seen::Foreign, |json| self.decoder.whole(&json, &mut self.heard))
+        Json::parse(body).map_or(Seen::Foreign, |json| self.decoder.whole(&json, &mut self.progress))
     }
 
     /// Whether an event that the connection's end cut off is whole all the same.
@@ -180,34 +185,36 @@ impl ReplyReader {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.heard.is_complete
+        self.progress.is_complete
     }
 
     /// What the backend has reported. A count that it left out is 0.
     pub fn usage(&self) -> Usage {
-        self.heard.usage
+        self.progress.usage
     }
 
     pub fn estimated_output(&self) -> u64 {
-        self.heard.written.tokens() as u64
+        self.progress.written.tokens() as u64
     }
 
     /// Call once the reply is complete, with the tokens that it is charged.
     pub fn finish(&mut self, usage: Usage) {
-        self.decoder.flush(&mut self.heard);
-        let heard = &mut self.heard;
-        if let Some(((memory, asker), reply)) = self.memory.as_ref().zip(heard.memorable.take()) {
-            memory.keep(asker, &reply);
+        self.decoder.flush(&mut self.progress);
+        let progress = &mut self.progress;
+        if let Some(((memory, requester), reply)) = self.memory.as_ref().zip(progress.memorable.take()) {
+            memory.keep(requester, &reply);
         }
-        if heard.decodes {
+        if progress.decodes {
             // Many servers say `stop` after a call.
-            let has_called = heard.stop == Stop::Done && !heard.call_ids.is_empty();
-            heard.deltas.push_back(Delta::End(if has_called { Stop::ToolCalls } else { heard.stop.clone() }, usage));
+            let has_called = progress.stop == Stop::Done && !progress.call_ids.is_empty();
+            progress
+                .deltas
+                .push_back(Delta::End(if has_called { Stop::ToolCalls } else { progress.stop.clone() }, usage));
         }
     }
 
     pub fn next_delta(&mut self) -> Option<Delta> {
-        self.heard.deltas.pop_front()
+        self.progress.deltas.pop_front()
     }
 }
 

@@ -2,23 +2,26 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue};
 
-use super::{
-    ClientApi, Json, Message, Role, Tool, ToolChoice, Turn, abridged,
-    edits::Edits,
-    json::{
-        Object,
-        shape::{self, Flaw, Shape},
-    },
-    message::Source,
-    protocol::for_client,
-    translation::Dropped,
-};
-use crate::error::ApiError;
+use super::{ClientApi, Json, Message, Role, Tool, abridged, json::Object, message::Source, neutral::Options};
 
-const MAX_MESSAGES: usize = 10_000;
+#[derive(Debug, Clone, Default)]
+pub(super) struct Edits {
+    pub changes_messages: bool,
+    /// Goes in front of the client's instructions.
+    pub prompt: String,
+    /// Holds for this request alone, so it goes behind all that a provider may have cached.
+    pub context: String,
+    /// Under the names of Chat Completions, as routes write them.
+    pub params: Object,
+    /// What the gateway would like, and does without if a backend refuses. `params` outrank it.
+    pub wishes: Options,
+    pub tools: Vec<Tool>,
+    pub withholds_tools: bool,
+    pub frees_choice: bool,
+    pub lifts_limits: bool,
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -30,72 +33,11 @@ pub struct Request {
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
     /// The name of the client's key. What is remembered of a reply goes back only to the same one.
     pub owner: Option<Arc<str>>,
-}
-
-/// The top level of a body that no backend could read otherwise than the gateway does.
-pub(super) fn checked_fields(body: &Bytes, shape: &'static Shape, param: &'static str) -> Result<Object, ApiError> {
-    let body = body.slice(if body.starts_with(b"\xEF\xBB\xBF") { 3.. } else { 0.. });
-    let not_json = |message| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message);
-    let flaw = shape::check(&body, shape).err();
-    if flaw == Some(Flaw::TooDeep) {
-        return Err(not_json(format!("The body is nested more deeply than the limit of {} levels.", shape::MAX_DEPTH)));
-    }
-    let fields = Object::parse(&body).map_err(|error| {
-        // serde quotes the offending value in type errors, and that would be the user's text.
-        let is_object = body.trim_ascii_start().starts_with(b"{");
-        let cause = if is_object { error.to_string() } else { "it must be an object".into() };
-        not_json(format!("The body is not a valid JSON request: {cause}."))
-    })?;
-    if let Some(Flaw::Ambiguous(key)) = flaw {
-        return Err(ambiguous(if shape.keys.contains(&key) { key } else { param }, key));
-    }
-    if fields["model"].exists() && !fields["model"].is_text() {
-        return Err(ApiError::invalid("model", "`model` must be a string."));
-    }
-    Ok(fields)
-}
-
-pub(super) fn ambiguous(param: &'static str, key: &str) -> ApiError {
-    let message = format!(
-        "An object may have at most one `{key}`, spelled just so. Some backends take a key in another letter case \
-         for the same one."
-    );
-    ApiError::invalid(param, message)
+    /// Set where the text may no longer be the one that the lot was drawn from.
+    pub known_lot: Option<u16>,
 }
 
 impl Request {
-    pub fn parse(api: ClientApi, body: &Bytes) -> Result<Self, ApiError> {
-        Self::of_fields(api, for_client!(api, it => checked_fields(body, &it::SHAPE, it::LIST))?)
-    }
-
-    pub(super) fn of_fields(api: ClientApi, fields: Object) -> Result<Self, ApiError> {
-        if fields["stream"].exists() && fields["stream"].read::<bool>().is_none() {
-            return Err(ApiError::invalid("stream", "`stream` must be true or false."));
-        }
-        let (name, system) = for_client!(api, it => (it::LIST, it::SYSTEM));
-        let mut messages = Vec::new();
-        if let Some(system) = system.filter(|system| fields[system].exists()) {
-            let message = Message::checked(Role::System, fields[system].clone(), Source::Field);
-            let wrong = |_| ApiError::invalid(system, format!("`{system}` must be a string or a list of parts."));
-            messages.push(message.map_err(wrong)?);
-        }
-        let list = for_client!(api, it => it::entries(&fields))?;
-        // Reading stops at the limit, so that millions of tiny entries cost no memory.
-        let entries: Vec<Json> = list.items().take(MAX_MESSAGES + 1).collect();
-        let may_be_empty = api == ClientApi::Responses && fields["previous_response_id"].exists();
-        if (entries.is_empty() && !may_be_empty) || entries.len() > MAX_MESSAGES {
-            return Err(ApiError::invalid(name, format!("`{name}` must be a list of 1 to {MAX_MESSAGES} messages.")));
-        }
-        for (index, entry) in entries.into_iter().enumerate() {
-            let is_within_limit = Some(()).filter(|()| messages.len() <= 2 * MAX_MESSAGES);
-            is_within_limit
-                .ok_or("comes after more than 20000 messages and tool results")
-                .and_then(|()| for_client!(api, it => it::view(entry, &mut messages)))
-                .map_err(|why| ApiError::invalid(name, format!("`{name}[{index}]` {why}.")))?;
-        }
-        Ok(Self { api, fields, messages, ..Self::default() })
-    }
-
     /// A request of the gateway's own.
     pub fn new(messages: Vec<Message>) -> Self {
         let mut request = Self::default();
@@ -103,24 +45,11 @@ impl Request {
         request
     }
 
-    /// From messages as Chat Completions writes them, which is how users' files hold conversations.
-    pub fn of_chat_messages(messages: &[serde_json::Value]) -> Result<Self, ApiError> {
-        Self::parse(ClientApi::Chat, super::object! {"messages": Json::of(messages)}.bytes())
-    }
-
     /// Another request under the same model name, for backends that name no model of their own.
     pub fn with_only(&self, messages: Vec<Message>) -> Self {
         let mut request = Self { owner: self.owner.clone(), ..Self::new(messages) };
         request.fields.set("model", self.fields["model"].detached());
         request
-    }
-
-    /// Keeps those of the client's headers that a backend of the same protocol must see.
-    pub fn take_headers(&mut self, headers: &HeaderMap) {
-        if self.api == ClientApi::Messages {
-            let own = headers.iter().filter(|(name, _)| super::messages::is_protocol_header(name));
-            self.headers = own.map(|(name, value)| (name.clone(), value.clone())).collect();
-        }
     }
 
     pub fn api(&self) -> ClientApi {
@@ -133,11 +62,6 @@ impl Request {
 
     pub fn streams(&self) -> bool {
         self.fields["stream"].is_true()
-    }
-
-    /// The end user, as the client names them.
-    pub fn user(&self) -> Json {
-        for_client!(self.api, it => it::user(&self.fields))
     }
 
     pub fn metadata(&self) -> &Json {
@@ -156,27 +80,18 @@ impl Request {
         (has_own && !self.edits.withholds_tools) || !self.edits.tools.is_empty()
     }
 
-    /// The client's tools that a model calls with arguments.
-    pub fn tools(&self) -> Vec<Tool> {
-        for_client!(self.api, it => it::read_tools(self, &mut Dropped::default())).unwrap_or_default()
-    }
-
-    pub fn tool_choice(&self) -> Option<ToolChoice> {
-        for_client!(self.api, it => it::tool_choice(&self.fields)).filter(|_| !self.edits.frees_choice)
-    }
-
-    pub fn output_limit(&self) -> Option<u64> {
-        let of_route = super::chat::output_limit(&self.edits.params);
-        of_route.or_else(|| for_client!(self.api, it => it::output_limit(&self.fields)))
-    }
-
-    pub fn is_formatted(&self) -> bool {
-        for_client!(self.api, it => it::format(&self.fields)).is_some()
-    }
-
-    /// Whether any one plain text would do as the reply, such as a question or several answers joined.
-    pub fn takes_plain_text(&self) -> bool {
-        !self.is_formatted() && !self.has_tools() && self.fields["n"].count() <= 1
+    /// The field that asks for more than a reply that the gateway composes can hold.
+    pub fn beyond_one_text(&self) -> Option<&'static str> {
+        let field = |name| &self.fields[name];
+        let asked = [
+            ("n", field("n").count() > 1),
+            ("logprobs", field("logprobs").is_true()),
+            ("top_logprobs", field("top_logprobs").count() > 0),
+            ("include", field("include").mentions("logprobs")),
+            ("audio", field("audio").exists()),
+            ("background", field("background").is_true()),
+        ];
+        asked.into_iter().find(|(_, is_asked)| *is_asked).map(|(name, _)| name)
     }
 
     pub fn messages(&self) -> &[Message] {
@@ -218,23 +133,6 @@ impl Request {
     pub fn last_questions(&self) -> Vec<String> {
         let asked = self.messages.iter().rev().filter(|message| message.role == Role::User);
         asked.take(2).map(|message| abridged(&message.text(), 600).into()).collect()
-    }
-
-    /// The messages in the neutral form, without the top-level instructions.
-    pub fn turns(&self) -> Result<Vec<Turn>, ApiError> {
-        self.read_turns(&self.messages, &mut Dropped::default())
-    }
-
-    pub(super) fn read_turns(&self, messages: &[Message], dropped: &mut Dropped) -> Result<Vec<Turn>, ApiError> {
-        let mut turns = Vec::with_capacity(messages.len());
-        for message in messages {
-            match &message.source {
-                Source::Entry(entry) => for_client!(self.api, it => it::read_turns(entry, &mut turns, dropped))?,
-                Source::Made(turn) => turns.push(Turn::clone(turn)),
-                Source::Piece | Source::Field => {}
-            }
-        }
-        Ok(turns)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Json> {

@@ -1,6 +1,6 @@
 //! The one estimate of how many tokens a text, a request or a reply has.
 
-use super::{Json, Message, Request, contents::Content, json::unescaped};
+use super::{Json, Message, Request, Role, contents::Content, json::blocks::count_characters, message::Source};
 
 /// Providers charge from 85 to 1,600 for an image, whatever the size of its file.
 const IMAGE_TOKENS: usize = 800;
@@ -36,15 +36,11 @@ impl Characters {
         self.other += if ascii == text.len() { 0 } else { text.chars().count() - ascii };
     }
 
-    /// The text of a JSON string. Most can be counted without being decoded.
+    /// The text of a JSON string.
     pub fn add_string(&mut self, json: &[u8]) {
-        let has = |escape: &[u8]| memchr::memmem::find(json, escape).is_some();
-        let escapes = memchr::memchr_iter(b'\\', json).count();
-        if json.is_ascii() && (escapes == 0 || !(has(b"\\u") || has(b"\\\\"))) {
-            self.ascii += json.len().saturating_sub(2 + escapes);
-        } else {
-            self.add(&unescaped(json));
-        }
+        let (ascii, other) = count_characters(json);
+        self.ascii += ascii;
+        self.other += other;
     }
 
     pub fn tokens(self) -> usize {
@@ -59,7 +55,7 @@ pub fn estimate_tokens(text: &str) -> usize {
 }
 
 fn json_tokens(json: &Json) -> usize {
-    estimate_tokens(&String::from_utf8_lossy(json.bytes()))
+    estimate_tokens(json.as_str())
 }
 
 impl Message {
@@ -104,6 +100,20 @@ fn starts_with_any(string: &[u8], starts: &[&str]) -> bool {
 }
 
 impl Request {
+    /// Of the prompt that these first messages make: how many bytes the request before it had too, and how many there
+    /// are. No text is read.
+    pub fn repeated_bytes(&self, message_count: usize) -> (usize, usize) {
+        let messages = &self.messages[..message_count];
+        let size = |message: &Message| match &message.source {
+            Source::Entry(entry) => entry.bytes().len(),
+            Source::Piece => 0,
+            Source::Field | Source::Made(_) => message.content.bytes().len(),
+        };
+        let sum = |messages: &[Message]| self.fields["tools"].bytes().len() + messages.iter().map(size).sum::<usize>();
+        let last_reply = messages.iter().rposition(|message| message.role == Role::Assistant);
+        (last_reply.map_or(0, |reply| sum(&messages[..reply])), sum(messages))
+    }
+
     /// All that a backend will read: messages, tools, arguments, schemas and attachments.
     pub fn estimated_tokens(&self) -> usize {
         let is_withheld = |key: &str| self.edits.withholds_tools && matches!(key, "tools" | "functions");

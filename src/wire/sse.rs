@@ -12,10 +12,12 @@ pub fn write_event(name: Option<&str>, json: &[u8], out: &mut Vec<u8>) {
         ["event: ", name, "\n"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
     }
     // A backend's JSON may be pretty-printed, and each line needs its own field name.
-    for line in json.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty()) {
-        out.extend_from_slice(b"data: ");
-        out.extend_from_slice(line);
-        out.push(b'\n');
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', json).chain([json.len()]) {
+        if end > start {
+            [b"data: ", &json[start..end], b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+        }
+        start = end + 1;
     }
     out.push(b'\n');
 }

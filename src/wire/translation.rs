@@ -1,66 +1,14 @@
 //! From a request in one protocol to the neutral form, ready to be written in another.
 
-use http::StatusCode;
-
 use super::{
-    Json, Part, Protocol, Request, Role, ToolChoice, Turn,
-    history::{History, acceptable_name},
-    json::Object,
+    Json, Part, Request, Role, ToolChoice, Turn,
+    dropped::{Dropped, cannot_carry},
+    history::{History, Renamed, acceptable_name},
     message::Source,
     neutral::{Conversation, merged},
     protocol::for_client,
 };
 use crate::error::ApiError;
-
-/// The names of what a translation left out.
-#[derive(Debug, Default)]
-pub struct Dropped(pub Vec<String>);
-
-impl Dropped {
-    /// The names go into a header and the log, and a client chose some of them.
-    pub fn add(&mut self, name: &str) {
-        const MAX_NAMES: usize = 24;
-        let name = printable(name);
-        if self.0.len() < MAX_NAMES && !self.0.contains(&name) {
-            self.0.push(name);
-        }
-    }
-
-    /// Refuses the `essential` fields that are set, and drops any other that is not `known`.
-    pub fn sort(&mut self, fields: &Object, known: &[&str], essential: &[&str]) -> Result<(), ApiError> {
-        for (key, value) in fields.iter().filter(|(key, _)| !known.contains(key)) {
-            if !value.exists() || matches!(value.bytes().as_ref(), b"false" | b"0" | b"[]" | b"{}") {
-                continue;
-            }
-            if essential.contains(&key) {
-                return Err(cannot_carry(key));
-            }
-            self.add(key);
-        }
-        Ok(())
-    }
-}
-
-fn printable(name: &str) -> String {
-    name.chars().map(|it| if it.is_ascii_alphanumeric() || "_-.".contains(it) { it } else { '_' }).take(64).collect()
-}
-
-pub fn cannot_carry(field: &str) -> ApiError {
-    let message = format!(
-        "`{}` cannot be translated to the protocol that the backend speaks. Leave it out, or use a route whose \
-         backend speaks the client's own.",
-        printable(field)
-    );
-    ApiError::new(StatusCode::BAD_REQUEST, "unsupported_parameter", message)
-}
-
-/// A part that only one protocol knows, for a backend that speaks `protocol`.
-pub fn native(part_protocol: Protocol, part: &Json, protocol: Protocol) -> Result<Json, ApiError> {
-    if part_protocol == protocol { Ok(part.clone()) } else { Err(cannot_carry(&part.get("type").text())) }
-}
-
-/// Tools that went to the backend under another name: that name, and their own.
-pub type Renamed = Vec<(String, String)>;
 
 impl Request {
     pub(super) fn conversation(&self, history: &mut History, dropped: &mut Dropped) -> Result<Conversation, ApiError> {
@@ -99,7 +47,7 @@ impl Request {
     }
 
     /// With the top-level instructions, and what the gateway adds.
-    fn all_turns(&self, dropped: &mut Dropped) -> Result<Vec<Turn>, ApiError> {
+    pub(super) fn all_turns(&self, dropped: &mut Dropped) -> Result<Vec<Turn>, ApiError> {
         let text = |text: &String| (!text.is_empty()).then(|| Part::Text(Json::of(text)));
         let mut system = Turn { role: Role::System, parts: Vec::from_iter(text(&self.edits.prompt)) };
         if let Some(field) = self.messages.first().filter(|first| matches!(first.source, Source::Field)) {
@@ -109,7 +57,8 @@ impl Request {
         // A piece of an entry cannot be read without the rest of it.
         let is_start = |position: &usize| !matches!(self.messages[*position].source, Source::Piece);
         let split = position.and_then(|position| (0..=position).rfind(is_start)).unwrap_or(0);
-        let mut turns = [vec![system], self.read_turns(&self.messages[..split], dropped)?].concat();
+        let mut turns = vec![system];
+        turns.extend(self.read_turns(&self.messages[..split], dropped)?);
         let mut later = self.read_turns(&self.messages[split..], dropped)?;
         let asking = later.iter_mut().find(|turn| turn.role == Role::User).filter(|_| position.is_some());
         let context = match asking {
@@ -123,32 +72,10 @@ impl Request {
         turns.insert(0, Turn { role: Role::System, parts });
         Ok(turns)
     }
-
-    /// The conversation as Chat Completions writes it, which is how services are sent one.
-    pub fn chat_messages(&self) -> Result<serde_json::Value, ApiError> {
-        let mut entries = Vec::new();
-        let is_chat = self.api == super::ClientApi::Chat;
-        for message in self.messages.iter().filter(|_| is_chat) {
-            match &message.source {
-                Source::Entry(entry) => entries.push(entry.clone()),
-                Source::Made(turn) => {
-                    entries.extend(super::chat::write_turns(&[Turn::clone(turn)], super::Quirks::UNKNOWN)?)
-                }
-                Source::Piece | Source::Field => {}
-            }
-        }
-        if !is_chat {
-            let mut turns = in_order(self.all_turns(&mut Dropped::default())?);
-            turns.iter_mut().for_each(|turn| turn.parts.retain(|part| !matches!(part, Part::Reasoning(_))));
-            turns.retain(|turn| !turn.parts.is_empty());
-            entries = super::chat::write_turns(&turns, super::Quirks::UNKNOWN)?;
-        }
-        Ok(entries.iter().filter_map(Json::read::<serde_json::Value>).collect())
-    }
 }
 
 /// The order that every provider takes: instructions first, and a reply as one message with its results behind it.
-fn in_order(turns: Vec<Turn>) -> Vec<Turn> {
+pub(super) fn in_order(turns: Vec<Turn>) -> Vec<Turn> {
     let (mut ordered, mut waiting, mut unanswered) = (Vec::new(), Vec::new(), 0_usize);
     for mut turn in turns {
         // Many chat templates refuse later instructions, and moving them up would change what is cached.

@@ -26,7 +26,8 @@ async fn init_writes_a_config_that_serves_and_never_overwrites() {
 #[test]
 fn every_shipped_config_is_valid_and_passes_its_own_tests() {
     let examples = std::fs::read_dir(format!("{CHECKOUT}/deploy/examples")).unwrap().map(|entry| entry.unwrap().path());
-    let project = Project::empty();
+    let keys = ["OPENAI_API_KEY", "ADMIN_KEY", "ENGINEERING_KEY", "SUPPORT_KEY", "LEGAL_KEY"];
+    let project = keys.into_iter().fold(Project::empty(), |project, name| project.env(name, name));
     for config in examples.chain([CHECKOUT.into()]).map(|folder| folder.join("routes.yaml")) {
         let command = if std::fs::read_to_string(&config).unwrap().contains("\ntests:") { "test" } else { "check" };
         project.run(&[command, "-c", config.to_str().unwrap(), "--store", "store"]).success();

@@ -50,3 +50,45 @@ async fn a_tool_result_continues_its_turn_and_is_never_scored() {
         )
         .await;
 }
+
+#[tokio::test]
+async fn a_conversation_is_not_encoded_again_after_a_reload_or_a_correction() {
+    let gateway = Gateway::start(ASSISTANT).await;
+    let vague = (0..20).flat_map(|turn| [format!("It depends on case {turn}."), format!("and number {turn}?")]);
+    let turns: Vec<String> = ["Will it rain in Porto?".into()].into_iter().chain(vague).collect();
+    let conversation = dialogue(&turns.iter().map(String::as_str).collect::<Vec<_>>());
+    let encoded = async || {
+        let decision = gateway.decide(&conversation).await;
+        (gateway.metric("encoded_requests_total", &[]).await, decision["route"].clone())
+    };
+    let first = encoded().await;
+    assert!(first.0 > 20.0, "{first:?}");
+    let another_route = "  - {name: trains, utterances: [when does the next train leave?], backend: model}";
+    assert!(gateway.edit("routes.yaml", format!("{ASSISTANT}{another_route}")).await);
+    assert_eq!(encoded().await, first);
+    let correction = json!({"text": "is my tram late", "route": "trains"});
+    assert!(gateway.post("/admin/examples", correction).send().await.unwrap().status().is_success());
+    let is_learned = async || gateway.decide(ask("is my tram late")).await["reason"].to_string().contains("a person");
+    eventually("the correction applies", is_learned).await;
+    let before = gateway.metric("encoded_requests_total", &[]).await;
+    assert_eq!(encoded().await.0, before);
+}
+
+#[tokio::test]
+async fn a_history_too_long_to_read_in_time_is_refused_and_holds_nobody_up() {
+    let guard = "  - {name: health, guard: true, sticky: true, utterances: [my blood test results], backend: model}";
+    let gateway = Gateway::start(&format!("{ASSISTANT}{guard}")).await;
+    // A sticky guard reads every sentence of every turn, which here is minutes of work.
+    let turn =
+        |turn: usize| (0..16).map(|line| format!("Shelf {line} of aisle {turn} holds bolts. ")).collect::<String>();
+    let turns: Vec<String> = (0..9001).map(|at| if at % 2 == 0 { turn(at) } else { "Noted.".into() }).collect();
+    let long = gateway.chat(dialogue(&turns.iter().map(String::as_str).collect::<Vec<_>>()));
+    let short = async {
+        eventually("it is being read", async || gateway.metric("encoded_requests_total", &[]).await > 50.0).await;
+        gateway.expect(ask("will it rain tomorrow?"), "weather/semantic").await;
+        gateway.metric("requests_in_flight", &[]).await
+    };
+    let (long, in_flight_meanwhile) = tokio::join!(long, short);
+    assert_eq!(in_flight_meanwhile, 1.0);
+    assert_has(long.error(503), &["encoder"]);
+}

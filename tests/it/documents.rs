@@ -1,6 +1,6 @@
 //! Ingestion. `tests/python/test_documents.py` has the formats that need other programs to write.
 
-use crate::support::*;
+use crate::{encoders::embeddings, support::*};
 
 fn config(paths: &str) -> String {
     format!(
@@ -67,9 +67,88 @@ async fn unreadable_files_are_named_and_the_rest_load() {
         status["skipped"].as_array().unwrap().iter().map(|skipped| skipped["source"].as_str().unwrap()).collect();
     assert_eq!(
         (&status["documents"], skipped),
-        (&json!(2), vec!["a.pdf", "b.docx", "c.txt", "d.doc", "e.md", "missing"])
+        (&json!(2), vec!["a.pdf", "b.docx", "c.txt", "d.doc", "e.md", "logo.png", "missing"])
     );
     gateway.await_log("Save it as DOCX").await;
+}
+
+#[tokio::test]
+async fn every_passage_of_a_table_has_its_header() {
+    let project = Project::new(&config("docs"));
+    let rows = |line: fn(usize) -> String| (0..160).map(line).collect::<String>();
+    project.write("docs/prices.csv", format!("Item,Price\n{}", rows(|n| format!("tea{n},{n}\n"))));
+    project.write("docs/stock.md", format!("| Ware | Left |\n|---|---|\n{}", rows(|n| format!("| cup{n} | {n} |\n"))));
+    let cells = rows(|n| format!("<tr><td>van{n}<td>{n}"));
+    project.write("docs/fleet.html", format!("<table><tr><th>Vehicle<th>Miles{cells}</table>"));
+    let gateway = project.serve().await;
+    for (row, header) in [("tea140", "Item | Price"), ("cup140", "| Ware | Left |"), ("van140", "Vehicle")] {
+        let passages = gateway.decide(ask(row)).await["passages"].take();
+        let mut texts = passages.as_array().unwrap().iter().map(|passage| passage["text"].as_str().unwrap());
+        let text = texts.find(|text| text.contains(row)).unwrap_or_else(|| panic!("{row} is not in {passages}"));
+        assert!(text.lines().next().unwrap().contains(header) && text.lines().count() < 80, "{text}");
+    }
+}
+
+#[test]
+fn a_csv_is_read_as_people_save_it() {
+    let project = Project::new(&config("docs"));
+    let shown = |content: &[u8]| {
+        project.write("docs/a.csv", content);
+        project.run(&["documents", "all", "a.csv"])
+    };
+    let clean = "Item,Price\n\"Thé, green\",3\nCake,5\n";
+    let expected = "Item | Price |\nThé, green | 3 |\nCake | 5 |";
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let others = [
+        "\u{feff}Item;Price\r\n\r\nThé, green;3\r\n;\r\nCake;5",
+        "sep=;\nItem;Price;;\nThé, green;3;;\nCake;5;;\n",
+        "Item\tPrice\rThé, green\t3\rCake\t5\r",
+    ];
+    for content in [clean.as_bytes(), &utf16].into_iter().chain(others.map(str::as_bytes)) {
+        assert_eq!(shown(content).success().trim(), expected);
+    }
+    assert_eq!(shown(format!("Menu,\n\n{clean}").as_bytes()).success().trim(), format!("Menu\n\n{expected}"));
+    assert_has(shown(b"Item,Price\n\"Tea,3\nCake,5").failure(), &["line 2", "never closed"]);
+    assert_has(shown(b"Item,Price\nTh\xe9,3").failure(), &["line 2", "UTF-8"]);
+}
+
+#[test]
+fn the_documents_command_lists_every_file_and_names_a_slip() {
+    let project = Project::new(&config("docs"));
+    project.write("docs/pets.md", "Cats sleep\x1b[2J all day.");
+    project.write("docs/old.xls", "x");
+    assert_has(project.run(&["documents"]).success(), &["1 document", "Skipped: 1", "pets.md", "Save it as XLSX"]);
+    let listed: Value = serde_json::from_str(&project.run(&["documents", "--json"]).success()).unwrap();
+    assert_eq!([&listed[0]["state"], &listed[1]["state"]], ["skipped", "read"]);
+    assert_eq!(project.run(&["documents", "all", "docs/pets.md"]).success().trim(), "Cats sleep [2J all day.");
+    assert_has(project.run(&["documents", "al"]).failure(), &["`al`", "`all`"]);
+    assert_has(project.run(&["documents", "all", "pet.md"]).failure(), &["`pet.md`", "`pets.md`"]);
+    assert!(!project.path(".pointsman").exists());
+}
+
+#[tokio::test]
+async fn the_earlier_index_serves_while_a_new_encoder_embeds_the_documents() {
+    let gate = Gate::closed();
+    let held = gate.clone();
+    let backend = Backend::start(move |call| match call.body.contains("Dogs need") {
+        true => [vec![Step::Wait(held.clone())], embeddings(call)].concat(),
+        false => embeddings(call),
+    })
+    .await;
+    let project = Project::new(&config("docs"));
+    project.write("docs/pets.md", "Dogs need walks.");
+    let gateway = project.serve().await;
+    assert_has(gateway.chat(ask("walks")).await.content(), &["Dogs need walks"]);
+    let remote = format!("\nencoder: {{backend: v}}\nbackends: {{v: {{url: '{}', model: words}}}}", backend.url);
+    assert!(gateway.edit("routes.yaml", config("docs") + &remote).await);
+    eventually("it is being embedded", async || status(&gateway).await["pending"] == 1).await;
+    assert_has(gateway.chat(ask("a stroll with a puppy")).await.content(), &["Dogs need walks"]);
+    gate.open();
+    eventually("the new encoder is asked", async || {
+        assert_has(gateway.chat(ask("more walks")).await.content(), &["Dogs need walks"]);
+        backend.calls().iter().any(|call| call.body.contains("more walks"))
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -23,17 +23,19 @@ async fn filled() -> Project {
 }
 
 /// The files in one folder of the table whose name begins so, the oldest first.
-fn files(project: &Project, table: &str, folder: &str) -> Vec<PathBuf> {
+pub fn files(project: &Project, table: &str, folder: &str) -> Vec<PathBuf> {
     let mut tables = fs::read_dir(project.path(".pointsman")).unwrap().map(|entry| entry.unwrap().path());
     let table = tables.find(|path| path.file_name().unwrap().to_str().unwrap().starts_with(table)).unwrap();
     let entries = walkdir::WalkDir::new(table.join(folder)).into_iter().flatten();
     let mut files: Vec<PathBuf> = entries.filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect();
-    files.retain(|path| path.extension().is_some_and(|kind| kind != "json"));
+    // A file that is still being written has a longer ending, and may be renamed at any moment.
+    let is_final = |kind: &str| kind != "json" && kind.bytes().all(|byte| byte.is_ascii_alphabetic());
+    files.retain(|path| path.extension().and_then(|kind| kind.to_str()).is_some_and(is_final));
     files.sort_by_key(|path| path.metadata().unwrap().modified().unwrap());
     files
 }
 
-fn cut(path: &PathBuf, kept_tenths: usize) {
+pub fn cut(path: &PathBuf, kept_tenths: usize) {
     let bytes = fs::read(path).unwrap();
     fs::write(path, &bytes[..bytes.len() * kept_tenths / 10]).unwrap();
 }

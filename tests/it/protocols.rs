@@ -8,14 +8,14 @@ pub async fn send_to(gateway: &Gateway, api: &str, body: impl ToString) -> Reply
 }
 
 #[derive(Clone, Copy)]
-enum Said {
+pub enum Said {
     User(&'static str),
     Assistant(&'static str),
     /// A call and its result, and what the client program adds behind that.
     Tool(&'static str, Option<&'static str>),
 }
 
-fn written(api: &str, system: &str, conversation: &[Said], has_tools: bool) -> Value {
+pub fn written(api: &str, system: &str, conversation: &[Said], has_tools: bool) -> Value {
     let text = |kind: &str, text: &str| json!({"type": kind, "text": text});
     let mut messages = Vec::new();
     for (number, said) in conversation.iter().enumerate() {

@@ -98,7 +98,9 @@ async fn the_shipped_config_reads_a_question_in_a_template_and_keeps_its_fixed_r
     for end in [format!("<user_query>\n{question}\n</user_query>\n"), question.into()] {
         gateway.expect(ask(&format!("{template}{end}")), "code/semantic").await;
     }
-    gateway.expect(ask(&format!("### Task:\nGenerate a concise title.\nUSER: {question}")), "chat/rule").await;
+    for task in ["Generate a concise title", "Predict the user's next messages", "Summarize this chat"] {
+        gateway.expect(ask(&format!("### Task:\n{task}.\nUSER: {question}")), "chat/rule").await;
+    }
 }
 
 #[tokio::test]

@@ -108,7 +108,7 @@ async fn streamed_calls_are_assembled_whole_and_the_answer_streams() {
 
 #[tokio::test]
 async fn invalid_arguments_get_one_repair_and_nothing_runs_before_it() {
-    for (second_try, runs) in [(json!({"q": "x"}), 2), (json!({"q": 2}), 1)] {
+    for (second_try, runs) in [(json!({"q": "x"}), 2), (json!({"q": [2]}), 1)] {
         let rig = Rig::new("", move |call| match call.tool_results().len() {
             0 => calls_tools(call, &[("ping", json!({})), ("find", json!({"limit": "many"}))]),
             2 => calls_tools(call, &[("ping", json!({})), ("find", second_try.clone())]),

@@ -48,7 +48,7 @@ routes:
     tools: [get_time, time_difference, convert_time]
   - name: chat
     # A chat UI's request for a title quotes the user, and must not run the tools again.
-    when: {regex: '^### Task:\s+(Generate|Suggest|Analyze|You are)'}
+    when: {regex: '^### Task:\s+(Generate|Suggest|Predict|Analyze|Summarize|You are)'}
     backend: main
 
 tests:

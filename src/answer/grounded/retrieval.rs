@@ -9,6 +9,7 @@ use crate::{
     answer::job::{Job, tool_error},
     config::Knowledge,
     encoder::EncodeError,
+    encoder::Urgency,
     error::ApiError,
     knowledge::{Base, Corpus, Passage},
     tools::Catalog,
@@ -57,14 +58,16 @@ impl Job {
         let arguments =
             [("query".into(), json!(wordings.last().map_or("", String::as_str))), ("top_k".into(), json!(count))];
         let output = function.call(arguments.into_iter().collect(), self.context()).await;
-        let Retrieved { mut passages } =
-            serde_json::from_str(&output.map_err(|failure| tool_error(&function, &failure))?).map_err(|_| {
-                let shape = "{\"passages\": [{\"source\", \"text\", \"score\"}]}";
-                ApiError::bad_gateway(
-                    "tool_failed",
-                    format!("The retriever `{}` did not answer with {shape}.", function.name),
-                )
-            })?;
+        let output = output.map_err(|failure| tool_error(&function, &failure))?;
+        // An MCP server's data is the last line, behind any summary.
+        let data = || serde_json::from_str(output.lines().last().unwrap_or_default());
+        let Retrieved { mut passages } = serde_json::from_str(&output).or_else(|_| data()).map_err(|_| {
+            let shape = "{\"passages\": [{\"source\", \"text\", \"score\"}]}";
+            ApiError::bad_gateway(
+                "tool_failed",
+                format!("The retriever `{}` did not answer with {shape}.", function.name),
+            )
+        })?;
         passages.truncate(count);
         Ok(passages)
     }
@@ -81,7 +84,12 @@ impl Job {
             self.trace.caused_by(cause);
             ApiError::unavailable("knowledge_unavailable", "The documents cannot be searched now.")
         };
-        let vectors = match embedder.live(&wordings.iter().map(String::as_str).collect::<Vec<_>>(), &self.trace).await {
+        let (texts, own) = (wordings.iter().map(String::as_str), &corpus.encoder);
+        let vectors = match Arc::ptr_eq(own, &embedder.encoder) {
+            true => embedder.live(&texts.collect::<Vec<_>>(), &self.trace).await,
+            false => own.embed(texts.map(|text| own.query(text)).collect(), Urgency::default(), &self.trace).await,
+        };
+        let vectors = match vectors {
             Ok(vectors) => vectors,
             Err(EncodeError::Overloaded) => return Err(ApiError::overloaded("requests waiting for the encoder")),
             Err(EncodeError::Failed(cause)) => return Err(failed(cause)),

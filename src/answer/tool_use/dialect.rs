@@ -16,13 +16,13 @@ use crate::{
 const MAX_EXAMPLE_BYTES: usize = 1000;
 
 /// The route's tools and the client's, and the worked examples.
-pub struct Menu {
+pub struct OfferedTools {
     ours: Vec<Tool>,
     clients: Vec<Tool>,
     examples: Option<String>,
 }
 
-impl Menu {
+impl OfferedTools {
     pub fn new(offer: &Offer, request: &Request) -> Self {
         let clients = request.tools();
         let ours = offer.functions.iter().filter(|function| clients.iter().all(|theirs| theirs.name != function.name));

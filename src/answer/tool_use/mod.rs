@@ -18,7 +18,7 @@ use crate::{
     tools::{Arguments, Failure, Function, Offer},
     wire::{Completion, Output, Request, Role, ToolCall, Turn},
 };
-use dialect::Menu;
+use dialect::OfferedTools;
 
 const MAX_CALLS_IN_ROUND: usize = 16;
 
@@ -34,7 +34,7 @@ impl Job {
     ) -> Result<(), ApiError> {
         let offer =
             self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref(), &self.trace).await?;
-        let (menu, mut conversation) = (Menu::new(&offer, request), request.clone());
+        let (menu, mut conversation) = (OfferedTools::new(&offer, request), request.clone());
         let (mut rounds, mut may_repair) = (0, true);
         while rounds < usage.max_rounds {
             let may_answer = rounds == 0 || usage.writer.is_none();
@@ -123,7 +123,7 @@ impl Job {
     async fn choose(
         &self,
         usage: &ToolUse,
-        menu: &Menu,
+        menu: &OfferedTools,
         conversation: &Request,
         is_first: bool,
         live: Option<&mut Composer>,

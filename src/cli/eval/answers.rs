@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     Options,
     grading::{Grader, Grades, MEASURES},
-    report::Share,
+    share::Share,
     text::row,
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
     error::{ApiError, Fault, counted},
     gateway::Gateway,
     routing::Caller,
+    spreadsheet::inert,
     telemetry::{Grounded, Trace, progress},
     wire::Completion,
 };
@@ -69,12 +70,6 @@ impl Answered<'_> {
             .chain(notes);
         cells.map(|cell| inert(cell.unwrap_or_default())).collect()
     }
-}
-
-/// A spreadsheet would run a cell that begins like a formula.
-fn inert(cell: String) -> String {
-    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{cell}") } else { cell }
 }
 
 #[derive(Serialize)]

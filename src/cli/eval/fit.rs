@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::{Outcome, report::Share};
+use super::{CaseResult, share::Share};
 use crate::{
     config::{Config, RouteId},
     routing::Stage,
@@ -23,19 +23,19 @@ pub struct Fit {
     pub after: Share,
 }
 
-pub fn suggest(config: &Config, outcomes: &[Outcome]) -> Fit {
+pub fn suggest(config: &Config, outcomes: &[CaseResult]) -> Fit {
     // Each route's cases go to the two halves in turn.
     let mut turns: HashMap<&[RouteId], bool> = HashMap::new();
-    let (fitting, held_out): (Vec<&Outcome>, Vec<&Outcome>) = outcomes
+    let (fitting, held_out): (Vec<&CaseResult>, Vec<&CaseResult>) = outcomes
         .iter()
         .partition(|outcome| *turns.entry(&outcome.case.routes).and_modify(|turn| *turn = !*turn).or_insert(true));
-    let is_right_at = |outcome: &Outcome, threshold: f64| match contested(outcome) {
+    let is_right_at = |outcome: &CaseResult, threshold: f64| match contested(outcome) {
         Some((route, confidence)) => {
             outcome.case.routes == [if f64::from(confidence) >= threshold { route } else { config.routing.default }]
         }
         None => outcome.is_right(),
     };
-    let mut by_route: BTreeMap<RouteId, Vec<&Outcome>> = BTreeMap::new();
+    let mut by_route: BTreeMap<RouteId, Vec<&CaseResult>> = BTreeMap::new();
     for outcome in &fitting {
         contested(outcome).into_iter().for_each(|(route, _)| by_route.entry(route).or_default().push(outcome));
     }
@@ -52,10 +52,11 @@ pub fn suggest(config: &Config, outcomes: &[Outcome]) -> Fit {
         Some((*route, best[best.len() / 2]))
     });
     let thresholds: BTreeMap<RouteId, f64> = thresholds.collect();
-    let with_suggestions = |outcome: &&Outcome| match contested(outcome).and_then(|(route, _)| thresholds.get(&route)) {
-        Some(threshold) => is_right_at(outcome, *threshold),
-        None => outcome.is_right(),
-    };
+    let with_suggestions =
+        |outcome: &&CaseResult| match contested(outcome).and_then(|(route, _)| thresholds.get(&route)) {
+            Some(threshold) => is_right_at(outcome, *threshold),
+            None => outcome.is_right(),
+        };
     Fit {
         fitted_on: fitting.len(),
         before: Share::of(held_out.iter().map(|outcome| outcome.is_right())),
@@ -65,7 +66,7 @@ pub fn suggest(config: &Config, outcomes: &[Outcome]) -> Fit {
 }
 
 /// The best candidate, for a case whose decision hung on that route's threshold.
-fn contested(outcome: &Outcome) -> Option<(RouteId, f32)> {
+fn contested(outcome: &CaseResult) -> Option<(RouteId, f32)> {
     outcome.best.filter(|_| {
         matches!(outcome.decision.stage, Stage::Semantic | Stage::Default)
             && outcome.decision.intents.is_empty()

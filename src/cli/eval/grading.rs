@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Model, Question, did_you_mean},
+    config::{Model, Question},
     error::Fault,
     gateway::Gateway,
     telemetry::Purpose,
@@ -34,11 +34,7 @@ impl<'a> Grader<'a> {
         let backends = match (named, &config.routing.judge) {
             (None, None) => return Ok(None),
             (None, Some(judge)) => judge.model.backends.clone(),
-            (Some(name), _) => {
-                let names = config.backends.iter().map(|backend| &*backend.name);
-                let unknown = || Fault(format!("no backend is named `{name}`. {}", did_you_mean(name, names)));
-                vec![config.backends.iter().find(|backend| &*backend.name == name).ok_or_else(unknown)?.clone()]
-            }
+            (Some(name), _) => vec![config.backend_named(name)?.clone()],
         };
         Ok(Some(Self { gateway, model: Model::plain(backends) }))
     }

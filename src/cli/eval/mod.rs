@@ -4,7 +4,9 @@ mod answers;
 mod fit;
 mod grading;
 mod report;
+mod share;
 mod text;
+mod tradeoff;
 mod trials;
 
 use std::path::PathBuf;
@@ -24,7 +26,7 @@ const CONCURRENCY: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// CSV or JSON Lines, with `text` or `messages`, and either `route` or a `reference` answer
+    /// CSV or JSON Lines, with `text` or `messages`, and a `route`, a `reference` answer or each backend's `scores`
     cases: PathBuf,
     /// Print the report as JSON
     #[arg(long)]
@@ -41,9 +43,15 @@ pub struct Options {
     /// For cases with reference answers: the backend that scores them [default: that of `routing.judge`]
     #[arg(long, value_name = "BACKEND")]
     judge: Option<String>,
+    /// For outcomes: also draw quality against cost
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// For outcomes: the route whose `choose` is measured [default: the one that the file suits]
+    #[arg(long)]
+    route: Option<String>,
 }
 
-pub struct Outcome<'a> {
+pub struct CaseResult<'a> {
     pub case: &'a Case,
     pub decision: Decision,
     /// Sorted. One, unless the request was found to hold several.
@@ -52,7 +60,7 @@ pub struct Outcome<'a> {
     best: Option<(RouteId, f32)>,
 }
 
-impl Outcome<'_> {
+impl CaseResult<'_> {
     pub fn is_right(&self) -> bool {
         self.routes == self.case.routes
     }
@@ -60,7 +68,15 @@ impl Outcome<'_> {
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     // Read first, so that a bad file is reported before the encoder loads.
-    let cases = match read_cases(&options.cases, &location.load().0?)? {
+    let config = location.load().0?;
+    let cases = match read_cases(&options.cases, &config)? {
+        Cases::Outcomes(_) if options.fit || options.judge.is_some() => {
+            return Err(Fault::new("`--fit` and `--judge` do not apply to outcomes"));
+        }
+        Cases::Outcomes(outcomes) => return tradeoff::run(location, config, outcomes, &options).await,
+        _ if options.plot.is_some() || options.route.is_some() => {
+            return Err(Fault::new("`--plot` and `--route` need outcomes, which have each backend's `scores`"));
+        }
         Cases::Answers(questions) => return answers::run(location, &questions, &options).await,
         Cases::Routes(_) if options.judge.is_some() => {
             return Err(Fault::new("`--judge` needs cases with a `reference` answer"));
@@ -78,7 +94,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     if options.json { print_json(&report) } else { print(&text::render(&report)) }
 }
 
-pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<Outcome<'a>>, Fault> {
+pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<CaseResult<'a>>, Fault> {
     let (bar, caller) = (progress("deciding", cases.len()), Caller::default());
     let snapshot = gateway.snapshot();
     let decide = async |case: &'a Case| {
@@ -86,13 +102,10 @@ pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<
         if decision.degraded {
             return Err(Fault(format!("a case could not be decided: {}", decision.reason)));
         }
-        let mut routes: Vec<RouteId> =
-            decision.intents.iter().map(|intent| intent.route).chain(decision.route()).collect();
-        routes.sort_unstable();
-        routes.dedup();
+        let routes = decision.routes();
         let best = decision.scores.take().and_then(|scores| scores.candidates(|_| true).next());
         bar.inc(1);
-        Ok(Outcome { case, decision, routes, best: best.map(|best| (best.route, best.confidence)) })
+        Ok(CaseResult { case, decision, routes, best: best.map(|best| (best.route, best.confidence)) })
     };
     let outcomes = stream::iter(cases).map(decide).buffered(CONCURRENCY).try_collect().await;
     bar.finish_and_clear();

@@ -2,44 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, ser::SerializeStruct};
+use serde::Serialize;
 
-use super::{Outcome, fit::Fit};
+use super::{CaseResult, fit::Fit, share::Share};
 use crate::{config::Config, similarity::rounded};
 
 const SHOWN: usize = 10;
 const CALIBRATION_BINS: usize = 10;
 const SURE: f32 = 0.95;
-
-#[derive(Clone, Copy, Default)]
-pub struct Share {
-    pub right: usize,
-    pub cases: usize,
-}
-
-impl Share {
-    pub fn of(results: impl IntoIterator<Item = bool>) -> Self {
-        results.into_iter().fold(Self::default(), Self::with)
-    }
-
-    fn with(self, is_right: bool) -> Self {
-        Self { right: self.right + usize::from(is_right), cases: self.cases + 1 }
-    }
-
-    pub fn accuracy(self) -> Option<f64> {
-        (self.cases > 0).then(|| self.right as f64 / self.cases as f64)
-    }
-}
-
-impl Serialize for Share {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Share", 3)?;
-        fields.serialize_field("right", &self.right)?;
-        fields.serialize_field("cases", &self.cases)?;
-        fields.serialize_field("accuracy", &self.accuracy())?;
-        fields.end()
-    }
-}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -82,11 +52,11 @@ pub struct Miss {
 }
 
 impl Report {
-    pub fn new(config: &Config, outcomes: &[Outcome]) -> Self {
-        let (outside, inside): (Vec<&Outcome>, Vec<&Outcome>) =
+    pub fn new(config: &Config, outcomes: &[CaseResult]) -> Self {
+        let (outside, inside): (Vec<&CaseResult>, Vec<&CaseResult>) =
             outcomes.iter().partition(|outcome| outcome.case.routes == [config.routing.default]);
-        let best = |outcome: &Outcome| outcome.best.map(|(route, _)| route).or(outcome.decision.route());
-        let mut wrong: Vec<&Outcome> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
+        let best = |outcome: &CaseResult| outcome.best.map(|(route, _)| route).or(outcome.decision.route());
+        let mut wrong: Vec<&CaseResult> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
         wrong.sort_by(|a, b| b.decision.confidence.total_cmp(&a.decision.confidence));
         let mut pairs: BTreeMap<_, usize> = BTreeMap::new();
         wrong.iter().for_each(|outcome| *pairs.entry((&outcome.case.routes, &outcome.routes)).or_default() += 1);
@@ -106,14 +76,14 @@ impl Report {
             confidence: rounded(outcome.decision.confidence),
         });
         Self {
-            overall: Share::of(outcomes.iter().map(Outcome::is_right)),
+            overall: Share::of(outcomes.iter().map(CaseResult::is_right)),
             in_scope: Share::of(inside.iter().map(|outcome| outcome.is_right())),
             best_candidate: Share::of(
                 inside.iter().map(|outcome| best(outcome).is_some_and(|best| outcome.case.routes.contains(&best))),
             ),
             out_of_scope: Share::of(outside.iter().map(|outcome| outcome.is_right())),
-            judged: Share::of(outcomes.iter().filter(|outcome| outcome.decision.was_judged).map(Outcome::is_right)),
-            sure: Share::of(outcomes.iter().filter(|it| it.decision.confidence >= SURE).map(Outcome::is_right)),
+            judged: Share::of(outcomes.iter().filter(|outcome| outcome.decision.was_judged).map(CaseResult::is_right)),
+            sure: Share::of(outcomes.iter().filter(|it| it.decision.confidence >= SURE).map(CaseResult::is_right)),
             calibration_error: rounded(calibration_error(outcomes)),
             stages: grouped(outcomes, |outcome| vec![outcome.decision.stage.name().into()]),
             tags: grouped(outcomes, |outcome| outcome.case.tag.iter().cloned().collect()),
@@ -127,7 +97,7 @@ impl Report {
     }
 }
 
-fn grouped(outcomes: &[Outcome], groups: impl Fn(&Outcome) -> Vec<String>) -> BTreeMap<String, Share> {
+fn grouped(outcomes: &[CaseResult], groups: impl Fn(&CaseResult) -> Vec<String>) -> BTreeMap<String, Share> {
     let mut shares: BTreeMap<String, Share> = BTreeMap::new();
     for outcome in outcomes {
         for group in groups(outcome) {
@@ -138,7 +108,7 @@ fn grouped(outcomes: &[Outcome], groups: impl Fn(&Outcome) -> Vec<String>) -> BT
     shares
 }
 
-fn calibration_error(outcomes: &[Outcome]) -> f32 {
+fn calibration_error(outcomes: &[CaseResult]) -> f32 {
     let mut gaps = [0.0; CALIBRATION_BINS];
     for outcome in outcomes {
         let confidence = outcome.decision.confidence;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::report::{Report, Share};
+use super::{report::Report, share::Share};
 use crate::cli::output::{one_line, section};
 
 pub fn render(report: &Report) -> String {

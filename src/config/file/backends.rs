@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::OneOrMany;
-use crate::wire::{LimitField, Usage};
+use super::{OneOrMany, Price};
+use crate::wire::LimitField;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +21,8 @@ pub struct Backend {
     pub url: Option<String>,
     /// Replicas, in place of `url`.
     pub urls: Vec<Replica>,
+    /// Whether a conversation keeps to one of the `urls`, so that its prefix cache is hit. Default: conversation.
+    pub affinity: Option<Affinity>,
     /// The model to ask for. Omitted: the client's model name goes through.
     pub model: Option<String>,
     /// Which server this is. Default: openai.
@@ -50,6 +52,13 @@ pub struct Backend {
     pub price: Option<Price>,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Affinity {
+    Conversation,
+    None,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Replica {
@@ -65,35 +74,6 @@ pub struct WeightedReplica {
     /// Its share of the requests, relative to the others'. Default: 1.
     #[schemars(range(min = 1))]
     pub weight: Option<u32>,
-}
-
-/// The price of a million tokens.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Price {
-    #[schemars(range(min = 0))]
-    pub input: f64,
-    #[schemars(range(min = 0))]
-    pub output: f64,
-    /// For input that is read from the provider's cache. Default: `input`.
-    #[schemars(range(min = 0))]
-    pub cached_input: Option<f64>,
-    /// For input that is written to it. Default: `input`.
-    #[schemars(range(min = 0))]
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    pub fn of(self, usage: Usage) -> f64 {
-        let uncached = usage.prompt.saturating_sub(usage.cache_read).saturating_sub(usage.cache_written);
-        let priced = [
-            (uncached, self.input),
-            (usage.cache_read, self.cached_input.unwrap_or(self.input)),
-            (usage.cache_written, self.cache_write.unwrap_or(self.input)),
-            (usage.completion, self.output),
-        ];
-        priced.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

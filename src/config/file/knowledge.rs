@@ -8,7 +8,7 @@ use super::OneOrMany;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Knowledge {
-    /// Files, folders and globs of Markdown, text, HTML, PDF and DOCX.
+    /// Files, folders and globs of Markdown, text, HTML, PDF, DOCX, XLSX, PPTX and CSV.
     pub paths: Option<OneOrMany<String>>,
     /// A tool that supplies the passages, in place of the built-in search.
     pub retriever: Option<String>,

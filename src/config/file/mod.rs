@@ -3,8 +3,10 @@
 mod backends;
 mod judge;
 mod knowledge;
+mod price;
 mod routes;
 mod settings;
+mod spending;
 mod tools;
 
 use indexmap::IndexMap;
@@ -15,8 +17,10 @@ use serde_json::Value;
 pub use backends::*;
 pub use judge::*;
 pub use knowledge::*;
+pub use price::*;
 pub use routes::*;
 pub use settings::*;
+pub use spending::*;
 pub use tools::*;
 
 pub fn schema() -> Value {
@@ -27,13 +31,16 @@ pub fn schema() -> Value {
 /// Routes, and the models and services behind them.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(title = "Pointsman routes.yaml", extend("required" = ["routes"]))]
+#[schemars(title = "Pointsman routes.yaml")]
 pub struct File {
     /// The version of this file's format.
     #[schemars(range(min = 1, max = 1))]
     pub version: Option<u32>,
-    pub server: Server,
+    /// Files or globs whose backends, prompts, tools, knowledge, routes, tests and keys are added, in name order.
+    pub include: Option<OneOrMany<String>>,
+    pub server: ServerSection,
     pub store: Store,
+    pub ledger: Option<LedgerOrOff>,
     pub encoder: Encoder,
     /// Models' endpoints, by name.
     pub backends: IndexMap<String, Backend>,

@@ -74,6 +74,12 @@ pub struct Route {
     pub sticky: bool,
     /// The backend that answers.
     pub backend: Option<String>,
+    pub choose: Option<Choose>,
+    /// In place of `backend`: each backend's share of the conversations, such as {large: 90, new: 10}.
+    pub split: Option<IndexMap<String, f64>>,
+    pub shadow: Option<Shadow>,
+    /// If false, `ledger.record` keeps none of this route's text.
+    pub record: Option<bool>,
     /// The name of a system prompt, from `prompts`.
     pub prompt: Option<String>,
     /// Fields to set on the forwarded request.
@@ -83,6 +89,7 @@ pub struct Route {
     pub reply: Option<String>,
     /// Replaces the backend's own `fallback`. Empty keeps this route's text on one backend.
     pub fallback: Option<Vec<String>>,
+    pub cache: Option<Cache>,
     /// The route that answers if this one fails.
     pub on_error: Option<String>,
     /// Names from `tools` or `knowledge`. With no backend, the one tool is called with the user's message.
@@ -102,6 +109,54 @@ pub struct Route {
     /// Past messages with their tool calls, as .csv or .jsonl. The model is shown the three nearest.
     pub examples_file: Option<String>,
     pub knowledge: Option<Grounding>,
+}
+
+/// In place of `backend`: the cheapest of several that is expected to be good enough.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["backends"]))]
+pub struct Choose {
+    /// At least two. If any has no `price`, list the cheapest first.
+    pub backends: Vec<String>,
+    /// How well each did on past prompts, as `pointsman grade` writes it. Omitted: a built-in estimate of difficulty.
+    pub outcomes: Option<String>,
+    /// The share of the best backend's mean score to keep. 1 always takes the best for the request. Default: 0.95.
+    #[schemars(range(min = 0, max = 1))]
+    pub quality: Option<f32>,
+}
+
+/// Also sends some requests to another backend, whose answers no client gets.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["backend"]))]
+pub struct Shadow {
+    pub backend: String,
+    /// The share of the requests to copy. Default: 1.
+    #[schemars(range(min = 0, max = 1))]
+    pub share: Option<f64>,
+    /// With this many copies unanswered, no more are sent. Default: 32.
+    #[schemars(range(min = 1, max = 4096))]
+    pub max_in_flight: Option<usize>,
+}
+
+/// Gives a request the answer that an earlier one got, and calls no backend.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    /// How long an answer is given again. Default: 1h.
+    pub ttl: Option<String>,
+    /// `meaning` also takes a first message that is reworded. Default: exact.
+    #[serde(rename = "match")]
+    pub matching: Option<CacheMatch>,
+    /// Lets one key be given another's answers.
+    pub shared: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CacheMatch {
+    Exact,
+    Meaning,
 }
 
 /// Every condition must hold. In a list, any entry is enough.
@@ -154,6 +209,12 @@ pub struct Test {
     pub text: Option<String>,
     /// A whole conversation, in place of `text`.
     pub messages: Option<Vec<Value>>,
+    /// The name of the client's key.
+    pub key: Option<String>,
+    /// The request's headers.
+    pub headers: IndexMap<String, String>,
+    /// The model name that the client sends.
+    pub model: Option<String>,
     /// The route that it must take.
     pub route: Option<String>,
 }

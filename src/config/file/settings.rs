@@ -6,7 +6,7 @@ use serde::Deserialize;
 /// How the gateway listens.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub struct ServerSection {
     /// Address and port. Default: 127.0.0.1:8080. A change needs a restart.
     pub listen: Option<String>,
     /// The largest request body. Default: 32MiB.
@@ -85,6 +85,9 @@ pub struct ApiKey {
     pub tokens_per_minute: Option<u32>,
     /// The only routes that it may use. Default: all.
     pub routes: Option<Vec<String>>,
+    pub budget: Option<super::KeyBudget>,
+    /// If false, `ledger.record` keeps none of this key's text.
+    pub record: Option<bool>,
 }
 
 /// The LanceDB store that keeps vectors between restarts.

@@ -1,13 +1,13 @@
 //! What a route does.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
 
-use super::{Place, Resolver, file, knowledge::lookups, look_up};
-use crate::config::{Action, Model, Tool, ToolKind, ToolMode, ToolUse, WorkedExample, worked};
+use super::{Place, Resolver, file, knowledge::lookups, look_up, values};
+use crate::config::{Action, Caching, Model, Tool, ToolKind, ToolMode, ToolUse, WorkedExample, worked};
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn action(&mut self, place: &Place, mut route: file::Route) -> Option<Action> {
         self.refuse_idle_keys(place, &route);
         let prompt = route.prompt.as_ref().and_then(|name| self.prompt_named(place.key("prompt"), name));
@@ -47,6 +47,21 @@ impl Resolver<'_, '_> {
             (Some(model), tools) => Some(Action::Tools(self.tool_use(place, route, model, tools))),
             (None, tools) => self.accept(place.clone(), service(&tools)),
         }
+    }
+
+    pub(super) fn caching(&mut self, place: Place, cache: file::Cache, action: &Action) -> Option<Caching> {
+        let ttl = self.parsed(place.key("ttl"), cache.ttl, values::duration, Duration::from_secs(3600));
+        let why_not = match action {
+            Action::Forward(_) => None,
+            Action::Knowledge(grounding) if grounding.source.retriever.is_none() => None,
+            Action::Reply(_) => Some("has a fixed `reply`"),
+            _ => Some("runs tools"),
+        };
+        if let Some(why_not) = why_not {
+            self.diagnostics.warn(place, format!("the cache is not used, because this route {why_not}"));
+            return None;
+        }
+        Some(Caching { ttl, by_meaning: cache.matching == Some(file::CacheMatch::Meaning), is_shared: cache.shared })
     }
 
     fn refuse_idle_keys(&mut self, place: &Place, route: &file::Route) {

@@ -13,14 +13,14 @@ use url::Url;
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::{
     config::{
-        Backend, BackendKey, Flavor, Replica, Timeouts, env,
-        file::{Api, PromptCache},
+        Backend, BackendKey, Flavor, Replica, Timeouts,
+        file::{Affinity, Api, PromptCache},
         providers::{PROVIDERS, Provider},
     },
     wire::{Dialect, Protocol, Quirks},
 };
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn backend(&mut self, name: &str, mut backend: file::Backend) -> Option<Backend> {
         let place = Place::top("backends").key(name);
         self.accept(place.clone(), values::name(name));
@@ -55,10 +55,12 @@ impl Resolver<'_, '_> {
         let apis = backend.api.take().map(file::OneOrMany::into_vec);
         let resolved = Backend {
             name: name.into(),
+            provider: provider.or_else(|| Provider::recognised(flavor, &replicas[0].url)).map(|known| known.name),
             flavor,
             serves_embeddings: apis.iter().flatten().any(|api| *api == Api::Embeddings),
             dialect: self.dialect(&place, &backend, apis, provider, flavor, &replicas[0].url),
             other_secrets: values::secrets(header_values, replicas.iter().map(|replica| &replica.url)),
+            has_affinity: replicas.len() > 1 && backend.affinity != Some(Affinity::None),
             replicas,
             fallback: backend.fallback,
             headers,
@@ -84,12 +86,13 @@ impl Resolver<'_, '_> {
 
     /// A backend at another URL may be a proxy that needs none.
     fn usual_key(&mut self, place: &Place, provider: &Provider, has_own_url: bool) -> Option<String> {
-        let mut values = provider.key_variables.iter().filter_map(|name| env::variable(name));
+        let variables = self.variables?;
+        let mut values = provider.key_variables.iter().filter_map(|name| variables.variable(name));
         let key = values.find(|key| !key.trim().is_empty()).map(|key| key.trim().to_string());
         if let Some(name) = provider.key_variables.first().filter(|_| key.is_none() && !has_own_url) {
             self.error(
                 place.key("provider"),
-                format!("the environment variable {name} is not set. Set it, or give an `api_key`"),
+                format!("the environment variable {name} is not set. Set it, put it in `.env`, or give an `api_key`"),
             );
         }
         key

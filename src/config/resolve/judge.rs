@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Place, Resolver, file, values};
 use crate::config::{Judge, Model};
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn judge(&mut self, judge: file::Judge) -> Option<Judge> {
         let place = Place::top("routing").key("judge");
         let always = judge.when == Some(file::JudgeWhen::Always);

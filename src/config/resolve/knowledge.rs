@@ -10,9 +10,9 @@ use globset::GlobBuilder;
 use serde_json::json;
 
 use super::{Place, Resolver, file, look_up, values};
-use crate::config::{Gate, Grounding, Knowledge, Lookup, Model, Root, Tool, ToolKind};
+use crate::config::{Gate, Grounding, Knowledge, Lookup, Model, Root, Tool, ToolKind, file_pattern::plain_start};
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn knowledge(&mut self, name: &str, knowledge: file::Knowledge) -> Knowledge {
         let place = Place::top("knowledge").key(name);
         self.accept(place.clone(), values::name(name));
@@ -37,10 +37,12 @@ impl Resolver<'_, '_> {
         if named.trim().is_empty() {
             return self.accept(place, Err("a path is empty"));
         }
-        let is_plain = |part: &std::path::Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
+        if self.sources.is_sealed() {
+            return Some(Root { named, path: PathBuf::new(), glob: None });
+        }
         let folder: PathBuf = match self.path(&named).exists() {
             true => named.clone().into(),
-            false => Path::new(&named).components().take_while(is_plain).collect(),
+            false => plain_start(&named),
         };
         let pattern = Path::new(&named).strip_prefix(&folder).ok()?.to_string_lossy();
         let glob = (!pattern.is_empty()).then(|| GlobBuilder::new(&pattern).literal_separator(true).build());

@@ -4,29 +4,40 @@
 
 mod actions;
 mod backends;
+mod choose;
 mod judge;
 mod knowledge;
 mod routes;
 mod rules;
 mod server;
 mod settings;
+mod spending;
 mod tools;
+mod trials;
 pub(super) mod values;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 
 use super::{
-    Backend, Config, Knowledge, Location, Sources, Tool,
+    Backend, Config, EnvFile, Knowledge, Location, Sources, Tool,
     diagnostics::{Diagnostics, Place, did_you_mean},
     file::{self, File},
 };
 
-struct Resolver<'a, 'b> {
+struct Resolver<'a> {
     location: &'a Location,
+    /// Of the file that is being resolved. Its paths start here.
+    folder: PathBuf,
+    /// `None` for a config that may read none.
+    variables: Option<&'a EnvFile>,
     sources: &'a mut Sources,
-    diagnostics: &'a mut Diagnostics<'b>,
+    diagnostics: &'a mut Diagnostics,
     /// `None` for one that is defined but has errors.
     backends: IndexMap<String, Option<Arc<Backend>>>,
     prompts: IndexMap<String, String>,
@@ -37,13 +48,21 @@ struct Resolver<'a, 'b> {
     key_names: Vec<String>,
 }
 
-pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnostics: &mut Diagnostics) -> Config {
+pub fn resolve(
+    file: File,
+    location: &Location,
+    variables: Option<&EnvFile>,
+    sources: &mut Sources,
+    diagnostics: &mut Diagnostics,
+) -> Config {
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
     let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
     let (backends, prompts, tools, knowledge) = Default::default();
     let mut resolver = Resolver {
         location,
+        folder: PathBuf::new(),
+        variables,
         sources,
         diagnostics,
         backends,
@@ -54,41 +73,51 @@ pub fn resolve(file: File, location: &Location, sources: &mut Sources, diagnosti
         route_names,
         key_names,
     };
+    let mut backend_files = HashMap::new();
     for (name, backend) in file.backends {
+        backend_files.insert(name.clone(), resolver.enter(&Place::top("backends").key(&name)).into());
         let backend = resolver.backend(&name, backend);
         resolver.backends.insert(name, backend.map(Arc::new));
     }
     resolver.check_fallbacks();
     for (name, prompt) in file.prompts {
+        resolver.enter(&Place::top("prompts").key(&name));
         let text = resolver.prompt(&name, prompt);
         resolver.prompts.insert(name, text);
     }
     for (name, tool) in file.tools {
+        resolver.enter(&Place::top("tools").key(&name));
         let tool = resolver.tool(&name, tool);
         resolver.tools.insert(name, tool.map(Arc::new));
     }
     for (name, knowledge) in file.knowledge {
+        resolver.enter(&Place::top("knowledge").key(&name));
         let knowledge = resolver.knowledge(&name, knowledge);
         resolver.knowledge.insert(name, Arc::new(knowledge));
     }
-    let routing = resolver.routing(file.routing);
+    resolver.enter(&Place::default());
+    let (routing, ledger) = (resolver.routing(file.routing), resolver.ledger(file.ledger));
     let (server, store, encoder) =
-        (resolver.server(file.server), resolver.store(file.store), resolver.encoder(file.encoder));
-    let routes = resolver.routes(file.routes, routing.default);
+        (resolver.server(file.server, &ledger), resolver.store(file.store), resolver.encoder(file.encoder));
+    let routes = resolver.routes(file.routes, routing.default, &server);
+    let tests = resolver.tests(file.tests, &server);
     Config {
         server,
         store,
+        ledger,
         encoder,
         route_ids: routes.iter().map(|route| route.name.clone()).zip(0..).collect(),
         routes,
-        tests: resolver.tests(file.tests),
+        tests,
+        backend_files,
+        knowledge: resolver.knowledge.into_values().collect(),
         backends: resolver.backends.into_values().flatten().collect(),
         routing,
         warnings: Vec::new(),
     }
 }
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     fn error(&mut self, place: Place, message: impl Into<String>) {
         self.diagnostics.error(place, message);
     }
@@ -102,8 +131,15 @@ impl Resolver<'_, '_> {
         text.and_then(|text| self.accept(place, parse(text.trim()))).unwrap_or(default)
     }
 
+    /// Goes on in the file that holds this place, and returns it.
+    fn enter(&mut self, place: &Place) -> &Path {
+        let file = self.diagnostics.file_of(place);
+        self.folder = file.parent().unwrap_or(file).into();
+        file
+    }
+
     fn path(&self, named: &str) -> PathBuf {
-        self.location.path.parent().unwrap_or(&self.location.path).join(named)
+        self.folder.join(named)
     }
 
     fn read(&mut self, place: Place, named: &str) -> Option<String> {

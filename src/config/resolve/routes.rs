@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::config::{
-    Action, Route, RouteId,
+    Action, Route, RouteId, ServerSettings,
     file::OneOrMany,
     presets::{PRESETS, Preset},
     utterances,
@@ -24,8 +24,8 @@ pub fn name_of(route: &file::Route) -> String {
     }
 }
 
-impl Resolver<'_, '_> {
-    pub(super) fn routes(&mut self, listed: Vec<file::Route>, default: RouteId) -> Vec<Route> {
+impl Resolver<'_> {
+    pub(super) fn routes(&mut self, listed: Vec<file::Route>, default: RouteId, server: &ServerSettings) -> Vec<Route> {
         let place = Place::top("routes");
         if !(1..=MAX_ROUTES).contains(&listed.len()) {
             self.error(place, format!("list from 1 to {MAX_ROUTES} routes"));
@@ -38,18 +38,20 @@ impl Resolver<'_, '_> {
             self.error(place, format!("there are {total} utterances, and the limit is {MAX_UTTERANCES}"));
         }
         self.warn_of_shared_utterances(&routes);
-        self.warn_of_unreachable(&routes, default);
+        self.warn_of_unreachable(&routes, default, server);
         self.warn_of_leaks(&routes);
         routes
     }
 
     fn route(&mut self, id: RouteId, mut route: file::Route, is_default: bool) -> Route {
         let place = Place::top("routes").item(id);
+        self.enter(&place);
         let name = self.route_names[id].clone();
         if name.is_empty() {
             self.error(place.clone(), "a route needs a `name`");
-        } else if self.route_names[..id].contains(&name) {
-            self.error(place.key("name"), format!("another route is already named `{name}`"));
+        } else if let Some(first) = self.route_names[..id].iter().position(|other| *other == name) {
+            let message = format!("another route is already named `{name}`");
+            self.diagnostics.defined_twice(place.key("name"), message, Place::top("routes").item(first));
         } else {
             self.accept(place.key("name"), values::name(&name));
         }
@@ -73,19 +75,48 @@ impl Resolver<'_, '_> {
             self.error(place.key("on_error"), "name another route");
         }
         let finds_private_data = route.guard && rules.iter().any(|rule| rule.contains.is_some());
-        Route {
-            is_sealed: finds_private_data && route.fallback.as_ref().is_some_and(Vec::is_empty),
+        let spreading =
+            [("choose", route.choose.is_some()), ("split", route.split.is_some()), ("shadow", route.shadow.is_some())];
+        for (key, _) in spreading.into_iter().filter(|(_, is_set)| finds_private_data && *is_set) {
+            self.error(place.key(key), "a guard for private data names one `backend`");
+        }
+        let is_sealed = finds_private_data && route.fallback.as_ref().is_some_and(Vec::is_empty);
+        let (min_confidence, guard, sticky) = (route.min_confidence, route.guard, route.sticky);
+        let (cache, shadow, is_recorded) = (route.cache.take(), route.shadow.take(), route.record != Some(false));
+        let (mut choose, mut split) = (None, None);
+        let action = if let Some(weights) = route.split.take() {
+            let action;
+            (action, split) = self.splitting(&place, route, weights).unzip();
+            action
+        } else if let Some(written) = route.choose.take() {
+            let action;
+            (action, choose) = self.choosing(&place, route, written).unzip();
+            action
+        } else {
+            self.action(&place, route)
+        };
+        let shadow = shadow.filter(|_| action.is_some());
+        let route = Route {
+            is_recorded,
+            split,
+            shadow: None,
+            is_sealed,
+            cache: cache
+                .zip(action.as_ref())
+                .and_then(|(cache, action)| self.caching(place.key("cache"), cache, action)),
             on_error,
             description,
             name: name.into(),
             utterances: utterances.into_iter().collect(),
             presets,
-            min_confidence: route.min_confidence,
+            min_confidence,
             rules,
-            guard: route.guard,
-            sticky: route.sticky,
-            action: self.action(&place, route).unwrap_or(Action::Reply(String::new())),
-        }
+            guard,
+            sticky,
+            action: action.unwrap_or(Action::Reply(String::new())),
+            choose,
+        };
+        Route { shadow: shadow.and_then(|shadow| self.shadow(place.key("shadow"), shadow, &route)), ..route }
     }
 
     fn presets(&mut self, place: Place, names: Option<OneOrMany<String>>) -> Vec<&'static Preset> {
@@ -134,8 +165,10 @@ impl Resolver<'_, '_> {
         all
     }
 
-    fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId) {
-        let rescuers: BTreeSet<RouteId> = routes.iter().filter_map(|route| route.on_error).collect();
+    fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId, server: &ServerSettings) {
+        let after_budgets = server.budgets().filter_map(|(_, budget)| budget.then);
+        let rescuers: BTreeSet<RouteId> =
+            routes.iter().filter_map(|route| route.on_error).chain(after_budgets).collect();
         for (id, route) in routes.iter().enumerate().filter(|(id, _)| *id != default && !rescuers.contains(id)) {
             if !route.has_examples() && route.rules.is_empty() {
                 let message = format!(

@@ -6,7 +6,7 @@ use regex::Regex;
 use super::{Place, Resolver, file, look_up, values};
 use crate::config::{Rule, Scope, file::OneOrMany, rule::Keywords};
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn rules(&mut self, place: &Place, when: OneOrMany<file::When>) -> Vec<Rule> {
         match when {
             OneOrMany::One(block) => vec![self.rule(place, block)],

@@ -10,10 +10,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use url::Url;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{ApiKey, Limits, Server, server::hashed};
+use crate::config::{ApiKey, Ledger, Limits, ServerSettings, server::hashed};
 
-impl Resolver<'_, '_> {
-    pub(super) fn server(&mut self, server: file::Server) -> Server {
+impl Resolver<'_> {
+    pub(super) fn server(&mut self, server: file::ServerSection, ledger: &Ledger) -> ServerSettings {
         let place = Place::top("server");
         let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
         let configured = self.parsed(place.key("listen"), server.listen, values::address, default);
@@ -22,13 +22,13 @@ impl Resolver<'_, '_> {
         if max_body == 0 {
             self.error(place.key("max_body"), "must be above zero");
         }
-        let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys);
+        let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys, ledger);
         let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), hashed(&key)));
         if let Some(key) = api_keys.iter().find(|key| admin_key.is_some_and(|hash| key.is(hash))) {
             self.error(place.key("admin_key"), format!("the client `{}` has the same key", key.name));
         }
         let shutdown = place.key("shutdown");
-        let server = Server {
+        let server = ServerSettings {
             listen,
             admin_listen: server
                 .admin_listen
@@ -114,10 +114,11 @@ impl Resolver<'_, '_> {
         Some(Arc::new(config))
     }
 
-    fn api_keys(&mut self, place: &Place, listed: Vec<file::ApiKey>) -> Vec<Arc<ApiKey>> {
+    fn api_keys(&mut self, place: &Place, listed: Vec<file::ApiKey>, ledger: &Ledger) -> Vec<Arc<ApiKey>> {
         let mut keys: Vec<Arc<ApiKey>> = Vec::new();
         for (index, key) in listed.into_iter().enumerate() {
             let place = place.item(index);
+            self.enter(&place);
             self.accept(place.key("name"), values::name(&key.name));
             let file = key.key_file.as_deref().map(|file| self.path(file));
             let secret = match (key.key, key.key_file) {
@@ -136,9 +137,16 @@ impl Resolver<'_, '_> {
                 routes
             });
             let (requests_per_minute, tokens_per_minute) = (key.requests_per_minute, key.tokens_per_minute);
-            let (name, hash) = (key.name.into(), Some(Arc::new(hash)).into());
-            keys.push(Arc::new(ApiKey { name, hash, file, requests_per_minute, tokens_per_minute, routes }));
+            let (name, hash, is_recorded) = (key.name.into(), Some(Arc::new(hash)).into(), key.record != Some(false));
+            let budget = key.budget.map(|budget| self.budget(&place.key("budget"), budget, routes.as_deref(), ledger));
+            let key = ApiKey { name, hash, file, requests_per_minute, tokens_per_minute, routes, budget, is_recorded };
+            self.check_shared_budget(&place, &key, &keys);
+            if keys.iter().any(|other| other.name == key.name && other.is_recorded != key.is_recorded) {
+                self.error(place, format!("give the keys named `{}` the same `record`", key.name));
+            }
+            keys.push(Arc::new(key));
         }
+        self.enter(place);
         keys
     }
 }

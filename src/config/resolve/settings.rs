@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Place, Resolver, file, values};
-use crate::config::{Case, Encoder, EncoderSource, Routing, Store, cases, resolved::DEFAULT_ENCODER};
+use super::{Place, Resolver, file, look_up, values};
+use crate::config::{
+    Encoder, EncoderSource, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER,
+};
 
 /// What coding agents wrap around the user's words.
 const DEFAULT_IGNORED_TAGS: [&str; 9] = [
@@ -18,7 +20,7 @@ const DEFAULT_IGNORED_TAGS: [&str; 9] = [
     "turn_aborted",
 ];
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn store(&mut self, store: file::Store) -> Store {
         let place = Place::top("store");
         let configured = match store.uri.as_deref().unwrap_or(".pointsman") {
@@ -90,12 +92,18 @@ impl Resolver<'_, '_> {
         }
     }
 
-    pub(super) fn tests(&mut self, tests: Vec<file::Test>) -> Vec<Case> {
+    pub(super) fn tests(&mut self, tests: Vec<file::Test>, server: &ServerSettings) -> Vec<Test> {
         let cases = tests.into_iter().enumerate().filter_map(|(index, test)| {
             let place = Place::top("tests").item(index);
             let route = test.route.and_then(|name| self.route_named(place.key("route"), &name));
-            let request = self.accept(place, cases::request_from(test.text, test.messages))?;
-            Some(Case { request, routes: vec![route?], tag: None })
+            let key = test.key.and_then(|name| {
+                let found = look_up("key", &name, self.key_names.iter());
+                self.accept(place.key("key"), found).and(server.key_named(&name).cloned())
+            });
+            let headers = self.headers(&place.key("headers"), &test.headers);
+            let mut request = self.accept(place, requests::request_from(test.text, test.messages))?;
+            test.model.iter().for_each(|model| request.set_model(model));
+            Some(Test { request, key, headers, route: route? })
         });
         cases.collect()
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Place, Resolver, file, values};
 use crate::config::{Binding, HttpTool, McpServer, Model, Tool, ToolKind, places};
 
-impl Resolver<'_, '_> {
+impl Resolver<'_> {
     pub(super) fn tool(&mut self, name: &str, tool: file::Tool) -> Option<Tool> {
         let place = Place::top("tools").key(name);
         self.accept(place.clone(), values::name(name));

@@ -36,6 +36,8 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
         .or_else(|error| Ok::<_, String>(declared_encoding(bytes).ok_or(error)?.decode(bytes).0.into()))?;
     let page = Html::parse_document(&text);
     let (mut parsed, mut block, mut preformatted) = (Parsed::default(), String::new(), 0);
+    // Within a table that has a row of headers, each row is one line.
+    let mut has_header = false;
     // A stack of its own, because pages can nest more deeply than calls can.
     let mut stack = vec![(page.tree.root(), true)];
     while let Some((node, is_entering)) = stack.pop() {
@@ -50,7 +52,23 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
                 if name == "pre" {
                     preformatted += if is_entering { 1 } else { -1 };
                 }
-                if level.is_some() || BLOCKS.contains(&name) {
+                if name == "table" && std::mem::take(&mut has_header) {
+                    let (header, rows) = block.trim().split_once('\n').unwrap_or((&block, ""));
+                    parsed.push_under_header(header, rows);
+                    block.clear();
+                } else if has_header && (level.is_some() || BLOCKS.contains(&name) || matches!(name, "br" | "li")) {
+                    push_collapsed(&mut block, " ");
+                } else if name == "th"
+                    && is_entering
+                    && !has_header
+                    && node.next_siblings().all(|it| !is_data_cell(it.value()))
+                {
+                    // A caption, or the empty corner.
+                    if !block.trim_end().ends_with('|') {
+                        parsed.push(&std::mem::take(&mut block), None);
+                    }
+                    has_header = true;
+                } else if level.is_some() || BLOCKS.contains(&name) {
                     parsed.push(&std::mem::take(&mut block), level.filter(|_| !is_entering));
                 } else if is_entering && LINES.contains(&name) {
                     block.truncate(block.trim_end().len());
@@ -68,6 +86,10 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
     }
     parsed.push(&block, None);
     Ok(parsed)
+}
+
+fn is_data_cell(node: &Node) -> bool {
+    node.as_element().is_some_and(|element| element.name() == "td")
 }
 
 fn push_collapsed(block: &mut String, text: &str) {

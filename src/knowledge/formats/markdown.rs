@@ -1,11 +1,11 @@
-//! Markdown stays as it is written. Only its headings are looked for.
+//! Markdown stays as it is written. Only its headings and tables are looked for.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::{Heading, Parsed};
+use super::{Heading, Parsed, Table};
 
 pub fn parse(text: String) -> Parsed {
-    let (mut headings, mut open) = (Vec::new(), None);
+    let (mut headings, mut tables, mut open) = (Vec::new(), Vec::new(), None);
     for (event, range) in
         Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS | Options::ENABLE_TABLES).into_offset_iter()
     {
@@ -16,8 +16,14 @@ pub fn parse(text: String) -> Parsed {
             (Event::Text(words) | Event::Code(words), Some(heading)) => heading.title += &words,
             (Event::SoftBreak, Some(heading)) => heading.title += " ",
             (Event::End(TagEnd::Heading(_)), _) => headings.extend(open.take()),
+            (Event::Start(Tag::Table(_)), _) => {
+                let mut lines = text[range.clone()].split_inclusive('\n').map(str::len);
+                let end = range.start + lines.next().unwrap_or(0) + lines.next().unwrap_or(0);
+                let header = range.start..range.start + text[range.start..end].trim_end().len();
+                tables.extend((end < range.end).then_some(Table { header, rows: end..range.end }));
+            }
             _ => {}
         }
     }
-    Parsed { text, headings }
+    Parsed { text, headings, tables, losses: Vec::new() }
 }

@@ -1,30 +1,66 @@
-//! Reads each kind of document into plain text with its headings.
+//! Reads each kind of document into plain text with its headings and tables.
 
-mod docx;
+mod child;
+mod delimited;
 mod html;
 mod markdown;
+mod office;
 mod pdf;
+mod table;
 
 use std::{ops::Range, path::Path};
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::{decode_text, extension, read_bounded};
-pub use pdf::read_pdf_for_parent;
+pub use child::read_for_parent;
 
-const READ: [&str; 11] = ["md", "markdown", "mdx", "txt", "text", "rst", "html", "htm", "xhtml", "pdf", "docx"];
-/// Documents too, so that passing over them in silence would mislead.
-const UNREAD: [&str; 7] = ["doc", "rtf", "odt", "pages", "epub", "pptx", "xlsx"];
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    Markdown,
+    Html,
+    Delimited,
+    Pdf,
+    Office,
+}
 
-#[derive(Default)]
+impl Kind {
+    fn of(extension: &str) -> Option<Self> {
+        match extension {
+            "txt" | "text" | "rst" => Some(Self::Plain),
+            "md" | "markdown" | "mdx" => Some(Self::Markdown),
+            "html" | "htm" | "xhtml" => Some(Self::Html),
+            "csv" | "tsv" => Some(Self::Delimited),
+            "pdf" => Some(Self::Pdf),
+            "docx" | "docm" | "xlsx" | "xlsm" | "pptx" | "pptm" => Some(Self::Office),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Parsed {
     pub text: String,
     pub headings: Vec<Heading>,
+    /// In order, and none has a heading inside it.
+    pub tables: Vec<Table>,
+    /// What of the file is not in the text, and why. Each completes "a document is only partly read: …".
+    pub losses: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Heading {
     /// Its own line or lines in the text.
     pub range: Range<usize>,
     pub level: usize,
     pub title: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Table {
+    pub header: Range<usize>,
+    pub rows: Range<usize>,
 }
 
 impl Parsed {
@@ -40,26 +76,57 @@ impl Parsed {
             None => self.text.extend([text, "\n\n"]),
         }
     }
-}
 
-pub fn is_document(path: &Path) -> bool {
-    READ.iter().chain(&UNREAD).any(|known| *known == extension(path))
-}
-
-/// The error completes "a document is skipped: …".
-pub fn read(path: &Path) -> Result<Parsed, String> {
-    let bytes = read_bounded(path).map_err(|error| error.to_string())?;
-    let parsed = match extension(path).as_str() {
-        "md" | "markdown" | "mdx" => markdown::parse(text(&bytes)?),
-        "html" | "htm" | "xhtml" => html::parse(&bytes)?,
-        "pdf" => pdf::parse(&bytes, path)?,
-        "docx" => docx::parse(&bytes)?,
-        other if UNREAD.contains(&other) => {
-            return Err(format!(".{other} files cannot be read. Save it as DOCX or PDF"));
+    fn push_under_header(&mut self, header: &str, rows: &str) {
+        let (header, rows, start) = (header.trim(), rows.trim(), self.text.len());
+        self.push(&format!("{header}\n{rows}"), None);
+        if !header.is_empty() && !rows.is_empty() {
+            let end = start + header.len();
+            self.tables.push(Table { header: start..end, rows: end + 1..end + 1 + rows.len() });
         }
-        _ => Parsed { text: text(&bytes)?, headings: Vec::new() },
+    }
+}
+
+/// Why a file that is found in a folder is not read, if its name says so.
+pub fn unread_because(path: &Path) -> Option<String> {
+    let extension = extension(path);
+    let advice = match extension.as_str() {
+        known if Kind::of(known).is_some() => return None,
+        "" => return Some("its name does not say what it is. If it is text, name it in `paths`".into()),
+        other => office_advice(other).unwrap_or("If it is text, name it in `paths`"),
     };
-    if parsed.text.contains(char::is_alphanumeric) { Ok(parsed) } else { Err("it holds no text".into()) }
+    Some(format!(".{extension} files are not read. {advice}"))
+}
+
+fn office_advice(extension: &str) -> Option<&'static str> {
+    match extension {
+        "doc" | "rtf" | "odt" | "pages" | "epub" => Some("Save it as DOCX or PDF"),
+        "xls" | "xlsb" | "ods" | "numbers" => Some("Save it as XLSX or CSV"),
+        "ppt" | "odp" => Some("Save it as PPTX or PDF"),
+        "png" | "jpg" | "jpeg" | "gif" | "tif" | "tiff" | "webp" => Some("If it shows text, run it through OCR"),
+        _ => None,
+    }
+}
+
+/// A file of no known kind is read as text. The error completes "a document is skipped: …".
+pub fn read(path: &Path) -> Result<Parsed, String> {
+    let extension = extension(path);
+    if let Some(reason) = office_advice(&extension).and_then(|_| unread_because(path)) {
+        return Err(reason);
+    }
+    let bytes = read_bounded(path).map_err(|error| error.to_string())?;
+    let parsed = match Kind::of(&extension).unwrap_or(Kind::Plain) {
+        Kind::Plain => Parsed { text: text(&bytes)?, ..Parsed::default() },
+        Kind::Markdown => markdown::parse(text(&bytes)?),
+        Kind::Html => html::parse(&bytes)?,
+        Kind::Delimited => delimited::parse(&text(&bytes)?)?,
+        Kind::Pdf | Kind::Office => child::parse(&bytes, &extension)?,
+    };
+    match parsed.losses.first() {
+        _ if parsed.text.contains(char::is_alphanumeric) => Ok(parsed),
+        Some(loss) => Err(format!("it holds no text: {loss}")),
+        None => Err("it holds no text".into()),
+    }
 }
 
 fn text(bytes: &[u8]) -> Result<String, String> {

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use futures::future::{Either, select};
 
-use super::{Decider, Decision, Intent, Stage, Target};
+use super::{Decider, Decision, Intent, Mode, Stage, Target};
 use crate::config::{Judge, RouteId};
 pub use clarify::asked_before;
 pub use client::JudgeClient;
-pub use verdict::{MAX_STEPS, Plan, Verdict};
+pub use verdict::{MAX_STEPS, Verdict};
 
 const MAX_SHORTLIST: usize = 10;
 
@@ -23,15 +23,18 @@ impl Decider<'_> {
         if text.trim().is_empty() || !(question.is_some() || self.is_unsure(judge, &local)) {
             return local;
         }
+        if self.mode == Mode::WithoutJudge {
+            return Decision { was_judged: true, ..local };
+        }
         let shortlist = self.shortlist(&local, question).await;
         let request = self.brief(judge, &shortlist, text, &local);
         let mut asking = Box::pin(self.router.judge.verdict(self.config, judge, request, &shortlist, self.query.trace));
-        let heard = match select(&mut asking, self.query.ahead.prepare_for(self.query.request, self.query.trace)).await
-        {
-            Either::Left((heard, _)) => heard,
-            Either::Right(((), asking)) => asking.await,
-        };
-        let decision = match heard {
+        let answer =
+            match select(&mut asking, self.query.prefetch.prepare_for(self.query.request, self.query.trace)).await {
+                Either::Left((answer, _)) => answer,
+                Either::Right(((), asking)) => asking.await,
+            };
+        let decision = match answer {
             Ok((verdict, is_fresh)) => {
                 self.computed.fetch_or(is_fresh, std::sync::atomic::Ordering::Relaxed);
                 self.follow(judge, verdict, &shortlist, question.is_none())
@@ -44,6 +47,7 @@ impl Decider<'_> {
                 }
             }
         };
+        self.log_step("judge", Some(&decision));
         Decision { scores: local.scores, penalty: local.penalty, was_judged: true, ..decision }
     }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     config::{Config, Judge, RouteId},
-    routing::Intent,
+    routing::plan::{Intent, Plan},
     wire::{abridged, json_within},
 };
 
@@ -17,14 +17,6 @@ pub struct Verdict {
     pub confidence: f32,
     pub reasoning: String,
     pub plan: Option<Plan>,
-}
-
-pub struct Plan {
-    pub goal: String,
-    pub action: bool,
-    pub calculation: bool,
-    pub steps: Vec<Intent>,
-    pub fallback: Option<RouteId>,
 }
 
 impl Verdict {

@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use rten_simd::SimdUnaryOp;
-use rten_vecmath::Exp;
-
-use super::cholesky;
 use crate::{
     routing::constants::ForTopics,
     similarity::{
-        CompactRows, Wording,
-        matrix::{Rows, product},
+        CompactRows, Wording, cholesky,
+        matrix::{Rows, exponentiate, product},
     },
 };
 
@@ -100,10 +96,4 @@ fn kernel(cosines: impl Iterator<Item = f32>, wording: &[f32], constants: &ForTo
     let mut kernel = exponentiate(cosines.map(|cosine| constants.sharpness * (cosine - 1.0)));
     kernel.iter_mut().zip(wording).for_each(|(value, wording)| *value += constants.wording * wording);
     kernel
-}
-
-pub fn exponentiate(values: impl Iterator<Item = f32>) -> Vec<f32> {
-    let mut values: Vec<f32> = values.collect();
-    Exp {}.map_mut(&mut values);
-    values
 }

@@ -2,12 +2,7 @@
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use super::{
-    cholesky,
-    expert::exponentiate,
-    reference::{self, Reference, centred},
-    shape,
-};
+use super::reference::{self, Reference};
 use crate::{
     config::{PRESETS, Preset},
     encoder::{Encoder, Vector},
@@ -17,8 +12,9 @@ use crate::{
         windows::{digest, excerpt},
     },
     similarity::{
-        CompactRows, Wording,
-        matrix::{Rows, largest, normalised, sum},
+        CompactRows, Wording, cholesky,
+        matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
+        shape,
     },
 };
 
@@ -83,7 +79,7 @@ impl Kinds {
         let vectors = Rows::collect(width, vectors.iter().map(|vector| reference.centred(vector)));
         let sketches: Option<Vec<Vector>> = texts.iter().map(|text| encoder.sketch(text)).collect();
         let tokens = sketches.as_ref().map(|sketches| {
-            let origin = reference::mean(sketches[0].len(), sketches);
+            let origin = mean(sketches[0].len(), sketches.iter().map(|sketch| &**sketch));
             (CompactRows::collect(origin.len(), sketches.iter().map(|sketch| centred(sketch, &origin))), origin)
         });
         let centroid = |kind| normalised(sum(width, rows_of(kind).map(|row| vectors.row(row))));
@@ -131,9 +127,8 @@ impl Kinds {
             || vec![0.0; cosines.len()],
             |cosines| exponentiate(cosines.iter().map(|cosine| TOKEN_SHARPNESS * (cosine - 1.0))),
         );
-        let distance =
-            |other: &[f32; shape::FEATURES]| -> f32 { shape.iter().zip(other).map(|(a, b)| (a - b) * (a - b)).sum() };
-        let shapes = exponentiate(self.shapes.iter().map(|other| -own.shape_sharpness * distance(other)));
+        let shapes =
+            exponentiate(self.shapes.iter().map(|other| -own.shape_sharpness * shape::squared_distance(&shape, other)));
         // Only known wording counts, or a long text would be like nothing.
         let [(wording, coverage), (openings, opening_coverage)] =
             [self.wording.compare(text), self.openings.compare(head(text, OPENING))];

@@ -1,9 +1,9 @@
 //! Scores a text against the routes' utterances, presets and guards. `docs/routing.md` explains the method.
 
 mod cells;
-mod cholesky;
 mod corrections;
 mod expert;
+mod fit;
 mod kinds;
 mod map;
 mod presets;
@@ -11,7 +11,6 @@ mod profile;
 mod quick;
 mod reference;
 mod scores;
-mod shape;
 mod topics;
 
 use std::sync::{Arc, OnceLock};

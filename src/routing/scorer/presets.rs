@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{
     Example,
+    fit::Fit,
     kinds::{Guess, Kinds, kind_of, rows_of},
-    scores::Fit,
 };
 use crate::{
     config::{Config, RouteId},
@@ -17,13 +17,13 @@ const LEAST: f32 = 1e-6;
 
 pub struct Presets {
     pub kinds: Arc<Kinds>,
-    routes: Vec<Taker>,
+    routes: Vec<PresetRoute>,
     default: RouteId,
     /// Where each of `examples` stands among the utterances of all kinds.
     pub rows: Vec<usize>,
 }
 
-struct Taker {
+struct PresetRoute {
     route: RouteId,
     is_guard: bool,
     kinds: Vec<usize>,
@@ -48,31 +48,41 @@ impl Presets {
 
     pub fn new(kinds: Arc<Kinds>, config: &Config) -> Self {
         let takers = config.routes.iter().enumerate().filter(|(_, own)| !own.presets.is_empty()).map(|(route, own)| {
-            Taker { route, is_guard: own.guard, kinds: own.presets.iter().map(|preset| kind_of(preset)).collect() }
+            PresetRoute {
+                route,
+                is_guard: own.guard,
+                kinds: own.presets.iter().map(|preset| kind_of(preset)).collect(),
+            }
         });
-        let routes: Vec<Taker> = takers.collect();
-        let rows = routes.iter().flat_map(|taker| &taker.kinds).flat_map(|kind| rows_of(*kind)).collect();
+        let routes: Vec<PresetRoute> = takers.collect();
+        let rows = routes.iter().flat_map(|preset_route| &preset_route.kinds).flat_map(|kind| rows_of(*kind)).collect();
         Self { kinds, routes, default: config.routing.default, rows }
     }
 
     /// The shares of the ordinary routes, and the fits of the guards.
     pub fn share_out(&self, guess: &Guess) -> (Shares, Vec<Fit>) {
-        let share = |taker: &Taker| taker.kinds.iter().map(|kind| guess.probabilities[*kind]).sum::<f32>().max(LEAST);
-        let ordinary = || self.routes.iter().filter(|taker| !taker.is_guard);
-        let is_taken = |kind: &usize| ordinary().any(|taker| taker.kinds.contains(kind));
+        let share = |preset_route: &PresetRoute| {
+            preset_route.kinds.iter().map(|kind| guess.probabilities[*kind]).sum::<f32>().max(LEAST)
+        };
+        let ordinary = || self.routes.iter().filter(|preset_route| !preset_route.is_guard);
+        let is_taken = |kind: &usize| ordinary().any(|preset_route| preset_route.kinds.contains(kind));
         let untaken = (0..guess.probabilities.len()).filter(|kind| !is_taken(kind));
         let rest = untaken.map(|kind| guess.probabilities[kind]).sum::<f32>().max(LEAST);
-        let of_default: f32 = ordinary().filter(|taker| taker.route == self.default).map(share).sum();
-        let fit = |taker: &Taker, against: f32| Fit {
-            route: taker.route,
-            rank: share(taker).ln(),
-            evidence: (share(taker) / against.max(LEAST)).ln(),
-            closeness: largest(taker.kinds.iter().map(|kind| guess.closeness[*kind])),
+        let of_default: f32 = ordinary().filter(|preset_route| preset_route.route == self.default).map(share).sum();
+        let fit = |preset_route: &PresetRoute, against: f32| Fit {
+            route: preset_route.route,
+            rank: share(preset_route).ln(),
+            evidence: (share(preset_route) / against.max(LEAST)).ln(),
+            closeness: largest(preset_route.kinds.iter().map(|kind| guess.closeness[*kind])),
         };
         let mut fits: Vec<Fit> =
             ordinary().map(|it| fit(it, if it.route == self.default { rest } else { rest + of_default })).collect();
         fits.sort_by(|a, b| b.rank.total_cmp(&a.rank));
-        let guards = self.routes.iter().filter(|taker| taker.is_guard).map(|taker| fit(taker, 1.0 - share(taker)));
+        let guards = self
+            .routes
+            .iter()
+            .filter(|preset_route| preset_route.is_guard)
+            .map(|preset_route| fit(preset_route, 1.0 - share(preset_route)));
         (Shares { fits, rest }, guards.collect())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{
     expert::{Expert, Sample},
-    reference::{BACKGROUND, centred, mean},
-    scores::Fit,
+    fit::Fit,
+    reference::BACKGROUND,
 };
 use crate::{
     config::RouteId,
@@ -11,7 +11,7 @@ use crate::{
     routing::constants::ForTopics,
     similarity::{
         CompactRows, best,
-        matrix::{Rows, largest},
+        matrix::{Rows, centred, largest, mean},
     },
 };
 
@@ -49,7 +49,8 @@ impl Quick {
         let Sample { texts, classes, constants, .. } = *sample;
         let width = encoder.sketch("a")?.len();
         let sketch = |text: &str| encoder.sketch(text).unwrap_or_else(|| vec![0.0; width].into());
-        let origin = mean(width, &BACKGROUND.iter().map(|text| sketch(text)).collect::<Vec<_>>());
+        let background: Vec<_> = BACKGROUND.iter().map(|text| sketch(text)).collect();
+        let origin = mean(width, background.iter().map(|sketch| &**sketch));
         let vectors = Rows::collect(width, texts.iter().map(|text| centred(&sketch(text), &origin)));
         let tested: Vec<usize> = (0..texts.len()).step_by(texts.len().div_ceil(MAX_TESTED)).collect();
         let (expert, left_out) = full.refit_and_test(&Sample { vectors: &vectors, ..*sample }, &tested).ok()?;

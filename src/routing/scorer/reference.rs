@@ -7,7 +7,7 @@ use crate::{
     encoder::Vector,
     similarity::{
         CompactRows,
-        matrix::{Rows, largest, normalised, sum},
+        matrix::{Rows, centred, largest, mean},
     },
 };
 
@@ -48,7 +48,7 @@ impl Reference {
     /// `vectors` are those of `texts`.
     pub fn new(vectors: &[Vector]) -> Self {
         let width = vectors.first().map_or(0, |vector| vector.len());
-        let origin = mean(width, &vectors[..BACKGROUND.len()]);
+        let origin = mean(width, vectors[..BACKGROUND.len()].iter().map(|vector| &**vector));
         let (requests, rest) = vectors.split_at(BACKGROUND.len() + EVERYDAY.len());
         let (small_talk, rest) = rest.split_at(PLEASANTRIES.len());
         let (harmless, follow_ups) = rest.split_at(NEAR_MISSES.len());
@@ -80,12 +80,4 @@ impl Reference {
 
 pub fn closest(rows: &CompactRows, centred: &[f32]) -> Match {
     rows.times(centred).into_iter().enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
-}
-
-pub fn mean(width: usize, vectors: &[Vector]) -> Vec<f32> {
-    sum(width, vectors.iter().map(|vector| &**vector)).iter().map(|total| total / vectors.len() as f32).collect()
-}
-
-pub fn centred(vector: &[f32], origin: &[f32]) -> Vec<f32> {
-    normalised(vector.iter().zip(origin).map(|(value, origin)| value - origin).collect())
 }

@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use super::{
     Example, Role, cells,
     expert::{Expert, Sample},
+    fit::Fit,
     profile::Profiles,
     quick::Quick,
     reference::{BACKGROUND, HARMLESS, Match, REQUESTS, Reference, SMALL_TALK, Stock},
-    scores::Fit,
 };
 use crate::{
     config::RouteId,

@@ -6,51 +6,95 @@
  *   candidates: {route: string, confidence: number, threshold: number}[],
  *   nearest: {text: string, route: string, similarity: number}[], intents: {route: string, text: string}[],
  *   reasoning?: string, question?: string, plan?: {goal: string}, tools?: string[],
- *   passages?: {source: string, text: string}[]}} Decision
+ *   passages?: {source: string, text: string}[], choice?: {backend: string, score: ?number, cost: ?number, share?: number}[]}} Decision
  * @typedef {{id: string, time: number, route: string, stage: string, confidence: number, reason: string,
- *   backend: ?string, status: number, duration_ms: number, cost: number, text?: string, error: ?string,
+ *   backend: ?string, status: number, duration_ms: number, cost: number, unpriced_calls: number, text?: string, error: ?string,
+ *   key: ?string, on_error: ?string, example?: ?Example,
  *   attempts: Call[], tool_calls: Call[]}} Entry
  * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
  *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
- * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, routes: string[],
- *   encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string}[]}[],
- *   mcp_servers: {name: string, connected: boolean, tools: number}[], tool_calls: Record<string, Record<string, number>>,
+ * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, ledger: boolean, recording: boolean, routes: string[],
+ *   encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string,
+ *     last_call: ?{outcome: string, cause: ?string}}[]}[],
+ *   mcp_servers: {name: string, connected: boolean, tools: number, error: ?string}[], tool_calls: Record<string, Record<string, number>>,
  *   knowledge: Record<string, {ready: boolean, documents: number, pending: number, error: ?string,
- *     skipped: {source: string, reason: string}[]}>}} Status
+ *     skipped: Loss[], partial: Loss[], unlisted: number}>}} Status
+ * @typedef {{source: string, reason: string}} Loss
  * @typedef {{name: string, description: ?string, action: string, default: boolean, guard: boolean, rules: number,
  *   tools: string[], utterance_count: number, utterances: string[]}} Route
  * @typedef {{text: string, route: string, place: [number, number], rival: ?string}} Point
  * @typedef {{id: string, text: string, route: string, source: string, in_use: boolean}} Example
+ * @typedef {{day: string, key: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
+ *   baseline_cost: ?number, saving: ?number, estimated_calls: number, unpriced_calls: number}} Sums
+ * @typedef {{baseline: ?string, total: Sums, groups: Sums[],
+ *   budgets: {key: string, amount: number, per: string, spent: number}[]}} Spend
  */
 
-export const STAGES = ["guard", "pin", "continuation", "rule", "semantic", "context", "judge", "clarify", "default"];
+export const STAGES = ["guard", "pin", "continuation", "rule", "semantic", "context", "judge", "clarify", "default", "budget"];
 
 export class NeedsKey extends Error {}
 
-/** Kept only until the tab is closed. @param {string} key */
-export function useKey(key) {
-  sessionStorage.setItem("key", /^[ -~]*$/.test(key) ? key.trim() : "?");
+export class Unreachable extends Error {
+  message = "The gateway cannot be reached. Check that it is running. This page goes on by itself once it is.";
 }
 
-/** @param {string} method @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
-async function request(method, path, body, signal) {
+/** Ends every call that was made with the last key, so that no reply comes in after a lock. */
+let session = new AbortController();
+
+/** Kept only until the tab is closed. @param {?string} key */
+export function useKey(key) {
+  session.abort();
+  session = new AbortController();
+  if (key === null) sessionStorage.removeItem("key");
+  else sessionStorage.setItem("key", /^[ -~]*$/.test(key) ? key.trim() : "?");
+}
+
+export function hasKey() {
+  return sessionStorage.getItem("key") !== null;
+}
+
+/** @param {unknown} error */
+export function wasCancelled(error) {
+  return error instanceof DOMException && error.name === "AbortError";
+}
+
+/** Text is sent as it is. @param {string} method @param {string} path @param {object | string} [body] @param {AbortSignal} [signal] */
+async function respond(method, path, body, signal) {
   const key = sessionStorage.getItem("key");
   const headers = new Headers(key ? { authorization: `Bearer ${key}` } : {});
-  const response = await fetch(`/admin/${path}`, { method, headers, body: body && JSON.stringify(body), signal });
+  const options = { method, headers, body: typeof body === "object" ? JSON.stringify(body) : body };
+  const response = await fetch(`/admin/${path}`, { ...options, signal: AbortSignal.any([session.signal, signal ?? session.signal]) }).catch((error) => {
+    throw wasCancelled(error) ? error : new Unreachable();
+  });
   if (response.status === 401) throw new NeedsKey(key ? "That is not the admin key." : "");
+  return response;
+}
+
+/** @param {Response} response */
+async function accepted(response) {
   if (response.ok) return response;
   const reply = await response.json().catch(() => null);
   throw new Error(reply?.error?.message ?? `The gateway answered ${response.status}.`);
 }
 
-/** @param {string} method @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
+/** @param {string} method @param {string} path @param {object | string} [body] @param {AbortSignal} [signal] */
 export async function call(method, path, body, signal) {
-  return (await request(method, path, body, signal)).json();
+  return (await accepted(await respond(method, path, body, signal))).json();
 }
 
-/** The pieces of an answer, as they come. @param {Message[]} messages @param {AbortSignal} signal */
-export async function* answer(messages, signal) {
-  const response = await request("POST", "chat", { model: "auto", messages, stream: true }, signal);
+/** Saves a CSV file. The byte order mark tells Excel that it is UTF-8. @param {string} path @param {string} name */
+export async function download(path, name) {
+  const file = new Blob(["\ufeff", await (await accepted(await respond("GET", path))).text()], { type: "text/csv" });
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** The pieces of an answer, as they come. @param {Message[]} messages @param {AbortSignal} signal @param {(id: string) => void} noteId */
+export async function* answer(messages, signal, noteId) {
+  const response = await respond("POST", "chat", { model: "auto", messages, stream: true }, signal);
+  noteId(response.headers.get("x-request-id") ?? "");
+  await accepted(response);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {

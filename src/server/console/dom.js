@@ -1,5 +1,5 @@
 // Builds the page. A string only ever becomes a text node or an attribute's value, and never markup.
-import { NeedsKey, call } from "./api.js";
+import { wasCancelled } from "./api.js";
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -75,51 +75,60 @@ export function bars(rows) {
   return make("div", "bars", ...cells);
 }
 
+/** @param {number} count @param {string} noun */
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** To cents, or else to three figures. @param {number} value */
+export function amount(value) {
+  const digits = Math.abs(value) >= 1 ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : { maximumSignificantDigits: 3 };
+  return (Math.abs(value) < 1e-10 ? 0 : value).toLocaleString("en", digits);
+}
+
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  return milliseconds < 1000 ? `${milliseconds.toFixed(milliseconds < 10 ? 1 : 0)} ms` : `${(milliseconds / 1000).toFixed(1)} s`;
+}
+
+/** @param {string} text @param {number} most */
+export function shortened(text, most) {
+  return text.length > most ? `${text.slice(0, most).toWellFormed()}…` : text;
+}
+
 let noticeTimer = 0;
 
 /** @param {string} text */
 export function announce(text) {
   fill("notice", text);
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => fill("notice"), 5000);
-}
-
-/** Shows a failure, or with `null` clears it. @param {unknown} error */
-export function report(error) {
-  const isLocked = error instanceof NeedsKey;
-  const message = error instanceof TypeError ? "The gateway cannot be reached." : error instanceof Error ? error.message : "";
-  fill("problem", message);
-  find("problem", HTMLElement).hidden = !message;
-  find("sign-in", HTMLElement).hidden = !isLocked;
-  find("views", HTMLElement).hidden = isLocked;
-  if (isLocked) find("key", HTMLElement).focus();
+  noticeTimer = setTimeout(() => fill("notice"), 8000);
 }
 
 /** @param {string} label @param {() => Promise<void> | void} act */
 export function button(label, act) {
   const element = make("button", "", label);
   element.type = "button";
-  element.onclick = () => Promise.resolve(act()).catch((error) => announce(error.message));
+  element.onclick = () => Promise.resolve(act()).catch((error) => wasCancelled(error) || announce(error.message));
   return element;
 }
 
-/**
- * Buttons that each teach a route for this message. With many routes, the likeliest get one and the rest a list.
- * @param {{text: string} | {request_id: string}} message @param {string} current @param {string[]} likely
- */
-export function corrector(message, current, likely) {
-  /** @param {string} route */
-  const teach = async (route) => {
-    const { effect } = await call("POST", "examples", { ...message, route });
-    announce(effect.message);
-  };
-  const others = [...new Set([...likely, ...routeNames])].filter((route) => route !== current);
-  const direct = others.length <= 6 ? others : others.filter((route) => likely.includes(route)).slice(0, 3);
-  const row = make("div", "row small", make("span", "quiet", "Should be"), ...direct.map((route) => button(route, () => teach(route))));
-  if (direct.length < others.length) {
-    const list = make("select", "", ...others.toSorted().map((route) => new Option(route, route)));
-    list.ariaLabel = "Another route";
-    row.append(list, button("Teach", () => teach(list.value)));
-  }
-  return others.length > 0 && row;
+/** The focus goes to the new element with the same `data-place`, or else stays in the box. @param {HTMLElement} box @param {Child[]} children */
+export function refill(box, ...children) {
+  const focused = box.contains(document.activeElement) ? document.activeElement : null;
+  const place = focused instanceof HTMLElement ? focused.dataset.place : undefined;
+  fill(box, ...children);
+  const same = [...box.querySelectorAll("[data-place]")].find((it) => place && it.getAttribute("data-place") === place);
+  if (focused) (same instanceof HTMLElement ? same : box).focus({ preventScroll: true });
+}
+
+/** @template {HTMLElement} T @param {T} element @param {string} place */
+export function placed(element, place) {
+  element.dataset.place = place;
+  return element;
+}
+
+/** For what a view remembers of the gateway. Whatever is marked `data-private` is emptied too. @param {() => void} forget */
+export function onLock(forget) {
+  addEventListener("lock", forget);
 }

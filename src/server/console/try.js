@@ -1,11 +1,22 @@
 // Try: a conversation, and the decision that it would get.
-import { STAGES, answer, call } from "./api.js";
-import { bars, card, corrector, fill, find, make, named, percent } from "./dom.js";
+import { STAGES, Unreachable, call, wasCancelled } from "./api.js";
+import { corrector } from "./corrector.js";
+import { amount, bars, card, fill, find, make, named, onLock, percent, refill } from "./dom.js";
+import { sendInto } from "./send.js";
 
 const TYPING_PAUSE_MS = 250;
 const [composer, message, turns] = [find("composer", HTMLFormElement), find("message", HTMLTextAreaElement), find("turns", HTMLElement)];
 let [deciding, sending] = [new AbortController(), new AbortController()];
 let [timer, shownFor] = [0, ""];
+const [decisionBox, nearestBox] = [find("decision", HTMLElement), find("nearest", HTMLElement)];
+/** Who answered the conversation that was sent last. */
+let answered = { messages: "", by: "" };
+
+/** A decision for an earlier text must not be taken for this one's, or be corrected. @param {boolean} isPending */
+function setPending(isPending) {
+  fill("pending", isPending && "Deciding…");
+  for (const box of [decisionBox, nearestBox]) Object.assign(box, { inert: isPending, ariaBusy: String(isPending) });
+}
 
 /** The conversation up to its last user message. */
 function messages() {
@@ -19,6 +30,7 @@ function addTurn(role, text) {
   const box = make("textarea", "");
   Object.assign(box, { value: text, rows: 1 }).dataset.role = role;
   turns.append(make("label", "", role === "user" ? "User" : "Assistant", box));
+  turns.scrollTop = turns.scrollHeight;
   return box;
 }
 
@@ -29,8 +41,8 @@ function commit() {
   return addTurn("assistant", "");
 }
 
-/** @param {import("./api.js").Decision} decision @param {string} text */
-function explain(decision, text) {
+/** @param {import("./api.js").Decision} decision @param {import("./api.js").Message[]} spoken */
+function explain(decision, spoken) {
   const { route, backend, candidates, intents, passages, tools } = decision;
   const reached = STAGES.indexOf(decision.stage);
   const stages = STAGES.map((stage, position) => {
@@ -42,16 +54,23 @@ function explain(decision, text) {
   verdict.role = "status";
   const judged = [decision.reasoning, decision.plan && `Goal: ${decision.plan.goal}`, decision.question].filter(Boolean);
   const shown = candidates.slice(0, 6).map((candidate) => ({ ...candidate, share: candidate.confidence }));
-  fill(
-    "decision",
+  const expected = (decision.choice ?? []).map((it) => {
+    const figures = `${it.share === undefined ? (it.score?.toFixed(2) ?? "no estimate") : percent(it.share)} · ${it.cost === null ? "unpriced" : amount(it.cost)}`;
+    return make("li", "", make("div", "row", make(it.backend === backend ? "strong" : "span", "grow", it.backend), make("span", "number", figures)));
+  });
+  const other = answered.messages === JSON.stringify(spoken) && answered.by !== (backend ?? route) && answered.by;
+  refill(
+    decisionBox,
     card(
       "Decision",
       make("div", "row", verdict, make("span", "quiet", `${percent(decision.confidence)} sure${backend ? `, to ${backend}` : ""}`)),
+      other && make("p", "bad", `That was the plan, but ${other} answered.`),
       make("p", "", decision.reason),
       make("ol", "row", ...stages),
-      corrector({ text }, route, candidates.map((candidate) => candidate.route)),
+      corrector({ text: spoken[spoken.length - 1].content, current: route, likely: candidates.map((candidate) => candidate.route) }),
     ),
     judged.length > 0 && card("The judge", ...judged.map((line) => make("p", "prose", line))),
+    expected.length > 0 && card(decision.choice?.[0].share === undefined ? "Expected score and cost" : "Share and expected cost", make("ul", "list", ...expected)),
     intents.length > 1 && card("Parts", ...intents.map((part) => make("div", "row", named(part.route), make("span", "grow", part.text)))),
     shown.length > 0 && card("Routes by meaning", bars(shown), make("p", "quiet", "The best route is taken if it passes its mark.")),
     tools && card("Tools offered", make("ul", "row", ...tools.map((name) => make("li", "tag", name)))),
@@ -61,40 +80,51 @@ function explain(decision, text) {
     make("li", "", make("div", "row", make("span", "grow", near.text), named(near.route), make("span", "quiet number", near.similarity.toFixed(2)))),
   );
   fill("nearest", make("h2", "", "Nearest utterances"), make("ol", "list", ...nearest));
-  find("nearest", HTMLElement).hidden = nearest.length === 0;
+  nearestBox.hidden = nearest.length === 0;
 }
 
 async function decide() {
+  clearTimeout(timer);
   deciding.abort();
   const { signal } = (deciding = new AbortController());
   const spoken = messages();
   /** @param {HTMLElement} note */
   const showOnly = (note) => {
-    fill("decision", note);
-    find("nearest", HTMLElement).hidden = true;
+    fill(decisionBox, note);
+    nearestBox.hidden = true;
   };
-  if (spoken.length === 0) return showOnly(card("Decision", make("p", "quiet", "Type a message to see where it would go, and why.")));
   try {
-    explain(await call("POST", "route", { model: "auto", messages: spoken }, signal), spoken[spoken.length - 1].content);
+    if (spoken.length === 0) showOnly(card("Decision", make("p", "quiet", "Type a message to see where it would go, and why.")));
+    else explain(await call("POST", "route", { model: "auto", messages: spoken }, signal), spoken);
   } catch (error) {
-    if (!signal.aborted && error instanceof Error) showOnly(make("p", "problem", error.message));
+    if (wasCancelled(error) || !(error instanceof Error)) return;
+    // So that the next refresh that gets through decides again.
+    if (error instanceof Unreachable) shownFor = "";
+    showOnly(make("p", "problem", error instanceof Unreachable ? "There is no decision while the gateway cannot be reached." : error.message));
   }
+  setPending(false);
 }
 
-async function send() {
+/** @param {import("./api.js").Message[]} spoken @param {HTMLTextAreaElement} box @param {HTMLElement} note */
+async function ask(spoken, box, note) {
   const sendButton = find("send", HTMLButtonElement);
-  if (!message.value.trim() || sendButton.disabled) return;
-  const [spoken, box, { signal }] = [messages(), commit(), (sending = new AbortController())];
+  if (sendButton.disabled) return;
+  const { signal } = (sending = new AbortController());
   sendButton.disabled = true;
-  box.placeholder = "Waiting for the answer…";
   message.focus();
-  try {
-    for await (const piece of answer(spoken, signal)) box.value += piece;
-  } catch (error) {
-    if (!signal.aborted && error instanceof Error) box.after(make("span", "bad", error.message));
-  }
-  box.placeholder = "";
+  const entry = await sendInto(spoken, box, note, signal, () => ask(spoken, box, note));
   sendButton.disabled = false;
+  turns.scrollTop = turns.scrollHeight;
+  if (!entry) return;
+  answered = { messages: JSON.stringify(spoken), by: entry.on_error ? `the route ${entry.on_error}` : (entry.backend ?? entry.route) };
+  await decide();
+}
+
+function send() {
+  if (!message.value.trim() || find("send", HTMLButtonElement).disabled) return;
+  const [spoken, box, note] = [messages(), commit(), make("div", "row small answered")];
+  turns.append(Object.assign(note, { role: "status" }));
+  ask(spoken, box, note);
 }
 
 /** Decides again once the config or the learned examples have changed. @param {import("./api.js").Status} status */
@@ -106,6 +136,8 @@ export async function refreshTry(status) {
 }
 
 composer.oninput = () => {
+  deciding.abort();
+  setPending(true);
   clearTimeout(timer);
   timer = setTimeout(decide, TYPING_PAUSE_MS);
 };
@@ -124,3 +156,8 @@ find("clear", HTMLElement).onclick = () => {
   message.focus();
   decide();
 };
+onLock(() => {
+  sending.abort();
+  clearTimeout(timer);
+  [shownFor, answered] = ["", { messages: "", by: "" }];
+});

@@ -14,7 +14,7 @@ use std::{
 use http::{HeaderName, StatusCode};
 
 use crate::{
-    config::{ApiKey, Server},
+    config::{ApiKey, ServerSettings},
     error::ApiError,
     telemetry::{Metrics, Trace},
 };
@@ -48,7 +48,7 @@ impl Limiter {
 
     pub async fn admit(
         self: &Arc<Self>,
-        config: &Server,
+        config: &ServerSettings,
         key: &ApiKey,
         prompt_tokens: impl FnOnce() -> usize,
         trace: &Arc<Trace>,

@@ -16,11 +16,14 @@ use tokio::{
     sync::Notify,
 };
 
+use super::http::Http;
 use crate::{config::McpServer, error::root_cause, redaction::without_secrets, upstream::Upstream};
 
 /// The gateway's own environment holds its keys, so a child gets only these.
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "LANG", "TZ"];
 const MAX_MESSAGE: usize = 16 << 20;
+/// With the library's own 16, a few slow calls would hold up all others.
+const MAX_CALLS: usize = 1024;
 const MAX_LOGGED_LINE: u64 = 2000;
 
 pub struct Listener(Arc<Notify>);
@@ -61,16 +64,17 @@ pub async fn connect(
             Listener(relist).serve_with_lifecycle(transport, lifecycle).await.map_err(|error| root_cause(&error))
         }
         McpServer::Remote { url, headers } => {
-            let client = upstream.clients.get(url, Duration::from_secs(5)).map_err(|error| root_cause(&error))?;
+            let client = upstream.clients.following(url, Duration::from_secs(5)).map_err(|error| root_cause(&error))?;
             let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                 .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
+                .max_concurrent_requests(MAX_CALLS)
                 .max_sse_event_size(MAX_MESSAGE)
                 .max_json_response_size(MAX_MESSAGE);
             let session = Listener(relist)
-                .serve_with_lifecycle(StreamableHttpClientTransport::with_client(client, settings), lifecycle)
+                .serve_with_lifecycle(StreamableHttpClientTransport::with_client(Http(client), settings), lifecycle)
                 .await;
             // The library's error may quote the URL and the server's reply, and either may hold a secret.
-            session.map_err(|_| "it cannot be reached, or refuses the connection. Check its `url` and `headers`".into())
+            session.map_err(|_| "it cannot be reached, refuses the connection, or redirects to another origin. Check its `url` and `headers`".into())
         }
     }
 }

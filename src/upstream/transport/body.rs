@@ -11,15 +11,15 @@ use tower_http::decompression::Decompression;
 use tower_service::Service;
 
 use super::{
-    Failure,
-    framing::{Framing, Piece},
+    TransportError,
+    framing::{BodyPart, Framing},
     pool::Pool,
     socket::Connection,
 };
 
-pub enum Body {
+pub enum ReplyBody {
     Plain(Frames),
-    Decompressed(UnsyncBoxBody<Bytes, Failure>),
+    Decompressed(UnsyncBoxBody<Bytes, TransportError>),
 }
 
 #[derive(Default)]
@@ -30,13 +30,13 @@ pub struct Frames {
     home: Option<Arc<Pool>>,
 }
 
-impl Default for Body {
+impl Default for ReplyBody {
     fn default() -> Self {
         Self::Plain(Frames::default())
     }
 }
 
-impl Body {
+impl ReplyBody {
     pub(super) fn new(connection: Box<Connection>, framing: Framing, home: Option<Arc<Pool>>) -> Self {
         Self::Plain(Frames { connection: Some(connection), framing, home })
     }
@@ -54,13 +54,13 @@ impl Body {
         let Ok(response) = Decompression::new(service).call(http::Request::new(())).await else {
             return Self::default();
         };
-        Self::Decompressed(response.into_body().map_err(|error| Failure::midway(&*error)).boxed_unsync())
+        Self::Decompressed(response.into_body().map_err(|error| TransportError::midway(&*error)).boxed_unsync())
     }
 
     /// `None` at the end. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, TransportError> {
         match self {
-            Self::Plain(frames) => frames.next().await.map_err(|error| Failure::midway(&error)),
+            Self::Plain(frames) => frames.next().await.map_err(|error| TransportError::midway(&error)),
             Self::Decompressed(body) => {
                 while let Some(frame) = body.frame().await.transpose()? {
                     if let Ok(bytes) = frame.into_data() {
@@ -77,11 +77,11 @@ impl Frames {
     async fn next(&mut self) -> io::Result<Option<Bytes>> {
         while let Some(connection) = &mut self.connection {
             match self.framing.take_from(&mut connection.unread)? {
-                Piece::Data(bytes) => return Ok(Some(bytes)),
-                Piece::End => {
+                BodyPart::Data(bytes) => return Ok(Some(bytes)),
+                BodyPart::End => {
                     self.connection.take().zip(self.home.take()).into_iter().for_each(|(idle, pool)| pool.put(idle))
                 }
-                Piece::Missing(expected) => {
+                BodyPart::Missing(expected) => {
                     if !poll_fn(|context| connection.poll_fill(context, expected)).await? {
                         self.framing = self.framing.at_close()?;
                     }

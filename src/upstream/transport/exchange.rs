@@ -20,9 +20,9 @@ use super::{closed_early, framing::Framing, head::Head, socket::Connection};
 /// A close that crosses a request arrives within one round trip. Any later one is the backend's answer to it.
 const CROSSING_TIME: Duration = Duration::from_secs(1);
 
-pub struct Outbound {
+pub struct Outbound<'a> {
     pub start: Vec<u8>,
-    pub rest: Bytes,
+    pub rest: &'a [Bytes],
 }
 
 pub enum Breakdown {
@@ -35,7 +35,7 @@ pub enum Breakdown {
 
 struct Exchange<'a> {
     connection: &'a mut Connection,
-    request: &'a Outbound,
+    request: &'a Outbound<'a>,
     written: usize,
     is_sent: &'a mut bool,
     cannot_write: bool,
@@ -46,7 +46,7 @@ struct Exchange<'a> {
 /// `patience` is for a connection that has been idle: how long the request may go unacknowledged.
 pub async fn exchange(
     connection: &mut Connection,
-    request: &Outbound,
+    request: &Outbound<'_>,
     patience: Option<Duration>,
     is_sent: &mut bool,
 ) -> Result<(Head, Framing), Breakdown> {
@@ -131,12 +131,14 @@ impl Exchange<'_> {
 
     fn poll_write(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         let (Outbound { start, rest }, mut socket) = (self.request, Pin::new(&mut self.connection.socket));
-        while self.written < start.len() + rest.len() {
-            let parts =
-                [start.get(self.written..).unwrap_or_default(), &rest[self.written.saturating_sub(start.len())..]];
-            let writing = match parts {
-                [only, []] | [[], only] => socket.as_mut().poll_write(context, only),
-                both => socket.as_mut().poll_write_vectored(context, &both.map(IoSlice::new)),
+        while self.written < start.len() + rest.iter().map(Bytes::len).sum::<usize>() {
+            let writing = if rest.is_empty() {
+                socket.as_mut().poll_write(context, &start[self.written..])
+            } else {
+                let pieces = [&start[..]].into_iter().chain(rest.iter().map(|piece| &piece[..]));
+                let mut unwritten = &mut pieces.map(IoSlice::new).collect::<Vec<_>>()[..];
+                IoSlice::advance_slices(&mut unwritten, self.written);
+                socket.as_mut().poll_write_vectored(context, unwritten)
             };
             match ready!(writing)? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),

@@ -22,7 +22,7 @@ pub enum Framing {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Piece {
+pub enum BodyPart {
     Data(Bytes),
     End,
     /// At least this many more bytes must be read.
@@ -30,23 +30,23 @@ pub enum Piece {
 }
 
 impl Framing {
-    pub fn take_from(&mut self, unread: &mut BytesMut) -> io::Result<Piece> {
+    pub fn take_from(&mut self, unread: &mut BytesMut) -> io::Result<BodyPart> {
         loop {
             let line = match self {
-                Self::Length(0) => return Ok(Piece::End),
+                Self::Length(0) => return Ok(BodyPart::End),
                 Self::Length(left @ 1..) | Self::Chunk(left @ 1..) if unread.is_empty() => {
-                    return Ok(Piece::Missing(*left));
+                    return Ok(BodyPart::Missing(*left));
                 }
                 Self::Length(left @ 1..) | Self::Chunk(left @ 1..) => {
                     let length = (*left).min(unread.len() as u64);
                     *left -= length;
-                    return Ok(Piece::Data(unread.split_to(length as usize).freeze()));
+                    return Ok(BodyPart::Data(unread.split_to(length as usize).freeze()));
                 }
-                Self::UntilClose if unread.is_empty() => return Ok(Piece::Missing(1)),
-                Self::UntilClose => return Ok(Piece::Data(unread.split().freeze())),
+                Self::UntilClose if unread.is_empty() => return Ok(BodyPart::Missing(1)),
+                Self::UntilClose => return Ok(BodyPart::Data(unread.split().freeze())),
                 Self::Chunk(0) | Self::ChunkSize | Self::Trailers => match memchr::memchr(b'\n', unread) {
                     Some(end) => &unread[..=end],
-                    None if unread.len() <= MAX_LINE => return Ok(Piece::Missing(1)),
+                    None if unread.len() <= MAX_LINE => return Ok(BodyPart::Missing(1)),
                     None => return Err(malformed("a line of more than 16 KiB between its chunks")),
                 },
             };
@@ -86,9 +86,9 @@ mod tests {
         };
         loop {
             match framing.take_from(&mut unread)? {
-                Piece::Data(bytes) => body.extend(bytes),
-                Piece::End => break,
-                Piece::Missing(_) => match reads.next() {
+                BodyPart::Data(bytes) => body.extend(bytes),
+                BodyPart::End => break,
+                BodyPart::Missing(_) => match reads.next() {
                     Some(more) => unread.extend_from_slice(more),
                     None => framing = framing.at_close()?,
                 },

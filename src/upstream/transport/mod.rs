@@ -26,7 +26,7 @@ use url::Url;
 
 use super::clients::USER_AGENT;
 use crate::{config::Backend, error::root_cause, wire::Protocol};
-pub use body::Body;
+pub use body::ReplyBody;
 use connect::Connector;
 use exchange::{Breakdown, Outbound, exchange};
 use head::Head;
@@ -48,7 +48,7 @@ pub struct Post<'a> {
     /// These win over `headers`.
     pub configured: &'a HeaderMap,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: Bytes,
+    pub body: &'a [Bytes],
     pub needs_new_connection: bool,
 }
 
@@ -66,11 +66,11 @@ pub struct Response {
     pub request_id: Option<String>,
     /// Only a refusal's are kept.
     pub headers: Option<Box<HeaderMap>>,
-    pub body: Body,
+    pub body: ReplyBody,
 }
 
 /// No cause holds the URL, whose query may hold a key.
-pub enum Failure {
+pub enum TransportError {
     /// Nothing was sent.
     Connect(String),
     /// A connection that had been idle closed at once. The backend may have read the request, and did no work.
@@ -78,7 +78,7 @@ pub enum Failure {
     Midway(String),
 }
 
-impl Failure {
+impl TransportError {
     pub fn cause(&self) -> &str {
         let (Self::Connect(cause) | Self::Stale(cause) | Self::Midway(cause)) = self;
         cause
@@ -116,7 +116,7 @@ impl Transports {
 }
 
 impl Transport {
-    pub async fn post(&self, post: Post<'_>, progress: &mut Progress) -> Result<Response, Failure> {
+    pub async fn post(&self, post: Post<'_>, progress: &mut Progress) -> Result<Response, TransportError> {
         let mut idle = if post.needs_new_connection { None } else { self.pool.take() };
         let request = self.outbound(post);
         loop {
@@ -127,7 +127,7 @@ impl Transport {
                     let started = Instant::now();
                     let connected = Box::pin(self.connector.connect()).await;
                     progress.connecting = Some(started.elapsed());
-                    connected.map_err(|error| Failure::Connect(root_cause(&*error)))?
+                    connected.map_err(|error| TransportError::Connect(root_cause(&*error)))?
                 }
             };
             let patience = is_reused.then_some(self.connector.timeout);
@@ -138,11 +138,13 @@ impl Transport {
                     self.close_idle();
                     continue;
                 }
-                Err(Breakdown::ClosedAtOnce) => return Err(Failure::Stale("the idle connection was closing".into())),
-                Err(Breakdown::Failed(error)) => return Err(Failure::midway(&error)),
+                Err(Breakdown::ClosedAtOnce) => {
+                    return Err(TransportError::Stale("the idle connection was closing".into()));
+                }
+                Err(Breakdown::Failed(error)) => return Err(TransportError::midway(&error)),
             };
             let Head { status, is_whole, request_id, headers, keeps_alive } = head;
-            let mut body = Body::new(connection, framing, keeps_alive.then(|| self.pool.clone()));
+            let mut body = ReplyBody::new(connection, framing, keeps_alive.then(|| self.pool.clone()));
             if headers.contains_key(header::CONTENT_ENCODING) {
                 body = Box::pin(body.decompressed(headers.clone())).await;
             }
@@ -155,9 +157,10 @@ impl Transport {
         self.pool.clear();
     }
 
-    fn outbound(&self, Post { protocol, path, configured, headers, body, .. }: Post) -> Outbound {
-        let (copied, rest) = if body.len() <= MAX_COPIED { (&body[..], Bytes::new()) } else { (&[][..], body.clone()) };
-        let mut start = Vec::with_capacity(512 + copied.len());
+    fn outbound<'a>(&self, Post { protocol, path, configured, headers, body, .. }: Post<'a>) -> Outbound<'a> {
+        let length: usize = body.iter().map(Bytes::len).sum();
+        let (copied, rest) = body.split_at(if length <= MAX_COPIED { body.len() } else { 0 });
+        let mut start = Vec::with_capacity(512 + if rest.is_empty() { length } else { 0 });
         let (base, version) = protocol.base_path(self.url.path());
         // The query is kept, because Azure has its API version there.
         let query = self.url.query().unwrap_or_default();
@@ -178,9 +181,9 @@ impl Transport {
         // Betas add up, so the client's go along with the configured ones.
         let is_kept = |name: &HeaderName| !configured.contains_key(name) || name.as_str().ends_with("-beta");
         own.filter(|(name, _)| is_kept(name)).chain(configured).for_each(|(name, value)| add(name, value.as_bytes()));
-        add(&header::CONTENT_LENGTH, itoa::Buffer::new().format(body.len()).as_bytes());
+        add(&header::CONTENT_LENGTH, itoa::Buffer::new().format(length).as_bytes());
         start.extend_from_slice(b"\r\n");
-        start.extend_from_slice(copied);
+        copied.iter().for_each(|piece| start.extend_from_slice(piece));
         Outbound { start, rest }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::wire::{
     Json, Seen, Stop, ToolCall, Usage, object,
-    reply_reader::{self, Heard},
+    reply_reader::{self, ReplyProgress},
 };
 
 #[derive(Default)]
@@ -25,88 +25,90 @@ struct OpenCall {
 }
 
 impl reply_reader::Decoder for Decoder {
-    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+    fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen {
         let [choices, usage, error, model, groq] = event.at(["choices", "usage", "error", "model", "x_groq"]);
         if error.exists() {
             return Seen::Error;
         }
         let usage = usage.or(groq.get("usage"));
         if usage.is_object() {
-            heard.usage = heard.usage.updated(read_usage(&usage));
-            if heard.hides_usage && !choices.has_items() {
+            progress.usage = progress.usage.updated(read_usage(&usage));
+            if progress.hides_usage && !choices.has_items() {
                 return Seen::Hidden;
             }
         }
-        heard.model(&model);
-        self.choices(&choices, "delta", heard)
+        progress.model(&model);
+        self.choices(&choices, "delta", progress)
     }
 
-    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
+    fn whole(&mut self, body: &Json, progress: &mut ReplyProgress) -> Seen {
         let [choices, usage, error, model] = body.at(["choices", "usage", "error", "model"]);
         if !choices.has_items() {
             return if error.exists() { Seen::Error } else { Seen::Foreign };
         }
-        heard.usage = read_usage(&usage);
-        heard.model(&model);
-        let is_worth_reading = heard.collects() || heard.usage.completion == 0;
-        match is_worth_reading.then(|| self.choices(&choices, "message", heard)) {
+        progress.usage = read_usage(&usage);
+        progress.model(&model);
+        let is_worth_reading = progress.collects() || progress.usage.completion == 0;
+        match is_worth_reading.then(|| self.choices(&choices, "message", progress)) {
             Some(failed @ Seen::Failed(_)) => failed,
             _ => Seen::End,
         }
     }
 
-    fn flush(&mut self, heard: &mut Heard) {
+    fn flush(&mut self, progress: &mut ReplyProgress) {
         let details = Some(Json::list(self.details.drain(..))).filter(Json::has_items);
         if self.reasoning_field.is_some() || details.is_some() {
-            heard.state(object! {"field": self.reasoning_field.take(), "details": details});
+            progress.state(object! {"field": self.reasoning_field.take(), "details": details});
         }
         for OpenCall { call, extra, .. } in self.calls.drain(..) {
             if extra.exists() {
-                heard.state(object! {"extra_content": extra});
+                progress.state(object! {"extra_content": extra});
             }
-            heard.call(call);
+            progress.call(call);
         }
     }
 }
 
 impl Decoder {
-    fn choices(&mut self, choices: &Json, key: &str, heard: &mut Heard) -> Seen {
+    fn choices(&mut self, choices: &Json, key: &str, progress: &mut ReplyProgress) -> Seen {
         let mut has_output = false;
         for choice in choices.items() {
             let [index, said, reason] = choice.at(["index", key, "finish_reason"]);
             let bit = 1 << index.count().min(u64::from(u128::BITS) - 1);
             self.begun |= bit;
             self.finished |= if reason.has_text() { bit } else { 0 };
-            has_output |= self.message(&said, key == "message", heard);
+            has_output |= self.message(&said, key == "message", progress);
             match &*reason.text() {
-                "length" | "model_length" => heard.stop = Stop::Length,
-                "content_filter" => heard.stop = Stop::Filtered,
-                "error" if heard.decodes => return Seen::Failed("error"),
-                "insufficient_system_resource" if heard.decodes => return Seen::Failed("insufficient_system_resource"),
+                "length" | "model_length" => progress.stop = Stop::Length,
+                "content_filter" => progress.stop = Stop::Filtered,
+                "error" if progress.decodes => return Seen::Failed("error"),
+                "insufficient_system_resource" if progress.decodes => {
+                    return Seen::Failed("insufficient_system_resource");
+                }
                 _ => {}
             }
         }
-        heard.is_complete = self.begun != 0 && self.begun == self.finished;
+        progress.is_complete = self.begun != 0 && self.begun == self.finished;
         if has_output { Seen::Output } else { Seen::Event }
     }
 
     /// Returns whether it held any output.
-    fn message(&mut self, said: &Json, is_whole: bool, heard: &mut Heard) -> bool {
+    fn message(&mut self, said: &Json, is_whole: bool, progress: &mut ReplyProgress) -> bool {
         let [content, refusal, older, newer, details, calls] =
             said.at(["content", "refusal", "reasoning_content", "reasoning", "reasoning_details", "tool_calls"]);
         let (field, thought) = if older.has_text() { ("reasoning_content", older) } else { ("reasoning", newer) };
-        let has_thought = heard.reasoning(&thought);
-        if heard.collects() {
+        let has_thought = progress.reasoning(&thought);
+        if progress.collects() {
             self.reasoning_field = has_thought.then_some(field).or(self.reasoning_field);
             details.items().for_each(|detail| self.add_detail(detail));
         }
         let parts = || Json::joined(&content.items().map(|part| part.get("text")).collect::<Vec<_>>(), "");
         let text = if content.is_list() { parts() } else { content.clone().or(refusal) };
         if let Some(field) = self.reasoning_field.take_if(|_| text.has_text()) {
-            heard.state(object! {"field": field});
+            progress.state(object! {"field": field});
         }
-        let has_text = heard.text(&text);
-        calls.items().for_each(|call| self.add_call(&call, is_whole, heard));
+        let has_text = progress.text(&text);
+        calls.items().for_each(|call| self.add_call(&call, is_whole, progress));
         has_thought || has_text || calls.has_items()
     }
 
@@ -123,12 +125,12 @@ impl Decoder {
     }
 
     /// An id tells calls apart where there is one: some servers give every call the index 0.
-    fn add_call(&mut self, part: &Json, is_whole: bool, heard: &mut Heard) {
+    fn add_call(&mut self, part: &Json, is_whole: bool, progress: &mut ReplyProgress) {
         let [id, index, function, extra] = part.at(["id", "index", "function", "extra_content"]);
         let ([name, arguments], index) = (function.at(["name", "arguments"]), index.read::<u64>());
-        heard.count(&name);
-        heard.count(&arguments);
-        if !heard.collects() {
+        progress.count(&name);
+        progress.count(&arguments);
+        if !progress.collects() {
             return;
         }
         let is_same =

@@ -7,57 +7,79 @@ use crate::{
     wire::{
         CallIds, ClientApi, Json, LimitField, Part, Protocol, Quirks, ReasoningField, Role, Tool, ToolChoice, Turn,
         dialect::is_openai_reasoner,
+        dropped::{cannot_carry, native},
+        fields,
         gemini::SKIP_SIGNATURE,
         history::History,
-        json::Object,
+        json::{Emit, ListWriter, Object},
         neutral::{Conversation, Format, Options},
         object,
-        outgoing::{Writing, refitted},
-        translation::{cannot_carry, native},
+        writing::{Writing, refitted},
     },
 };
 
 pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
-    fields.set("messages", write_turns(&conversation.turns, writing.quirks)?);
-    fields.set("tools", Some(Json::list(conversation.tools.iter().map(write_tool))).filter(Json::has_items));
+    let mut messages = ListWriter::with_capacity(conversation.turns.iter().map(|turn| room_for(&turn.parts)).sum());
+    write_each(&conversation.turns, writing.quirks, &mut |message| messages.add(message))?;
+    fields.set("messages", messages.finish());
+    let tools: Vec<Json> = conversation.tools.iter().map(write_tool).collect();
+    fields.set("tools", Some(tools).filter(|tools| !tools.is_empty()));
     fields.set("stream", writing.streams.then_some(true));
     Ok(())
 }
 
-pub fn write_tool(tool: &Tool) -> Json {
-    let function = object! {
-        "name": tool.name, "description": tool.description, "parameters": tool.object_schema(),
-        "strict": tool.strict.filter(|strict| *strict),
+/// About how many bytes they take when they are written.
+fn room_for(parts: &[Part]) -> usize {
+    let own = |part: &Part| match part {
+        Part::Text(text) => text.size(),
+        Part::Image(media) | Part::File(media) => media.url.size(),
+        Part::Call(call) => call.arguments.size(),
+        Part::Result(result) => room_for(&result.parts),
+        _ => 0,
     };
-    object! {"type": "function", "function": function}
+    parts.iter().map(|part| own(part) + 192).sum()
+}
+
+pub fn write_tool(tool: &Tool) -> Json {
+    object! {
+        "type": "function",
+        "function": fields! {
+            "name": tool.name, "description": tool.description, "parameters": tool.object_schema(),
+            "strict": tool.strict.filter(|strict| *strict),
+        },
+    }
 }
 
 pub fn write_turns(turns: &[Turn], quirks: Quirks) -> Result<Vec<Json>, ApiError> {
     let mut messages = Vec::with_capacity(turns.len());
+    write_each(turns, quirks, &mut |message| messages.push(message.to_json())).map(|()| messages)
+}
+
+fn write_each(turns: &[Turn], quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Result<(), ApiError> {
     for turn in turns {
         match turn.role {
-            Role::Assistant => messages.push(assistant(turn, quirks)?),
+            Role::Assistant => assistant(turn, quirks, add)?,
             Role::Tool => {
                 let mut attachments = Vec::new();
                 for result in turn.results() {
                     let text = result.text();
                     let text = if result.is_error { Json::joined([&Json::of("Error:"), &text], " ") } else { text };
-                    messages.push(object! {"role": "tool", "tool_call_id": result.call_id, "content": text});
+                    add(&fields! {"role": "tool", "tool_call_id": result.call_id, "content": text});
                     attachments.extend(result.attachments().cloned());
                 }
                 // A tool's message can hold only text.
                 if !attachments.is_empty() {
                     attachments.insert(0, Part::Text(Json::of("The tools' results came with this:")));
-                    messages.push(object! {"role": "user", "content": content(&attachments)?});
+                    add(&fields! {"role": "user", "content": content(&attachments)?});
                 }
             }
             role => {
                 let name = if role.instructs() { "system" } else { "user" };
-                messages.push(object! {"role": name, "content": content(&turn.parts)?});
+                add(&fields! {"role": name, "content": content(&turn.parts)?});
             }
         }
     }
-    Ok(messages)
+    Ok(())
 }
 
 /// A plain string where that will do, because some servers take nothing else.
@@ -81,15 +103,15 @@ fn content(parts: &[Part]) -> Result<Json, ApiError> {
     Ok(Json::list(written.collect::<Result<Vec<_>, _>>()?))
 }
 
-fn assistant(turn: &Turn, quirks: Quirks) -> Result<Json, ApiError> {
-    let (mut calls, mut thoughts, mut field) = (Vec::new(), Vec::new(), "reasoning_content");
+fn assistant(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Result<(), ApiError> {
+    let (mut calls, mut thoughts, mut is_newer_field) = (Vec::new(), Vec::new(), false);
     let (mut details, mut extra) = (Json::default(), Json::default());
     for part in &turn.parts {
         match part {
             Part::Reasoning(reasoning) => {
                 let data = reasoning.state.as_ref().map(|state| state.data.clone()).unwrap_or_default();
                 let [own_field, own_details, own_extra] = data.at(["field", "details", "extra_content"]);
-                field = if own_field.is("reasoning") { "reasoning" } else { field };
+                is_newer_field |= own_field.is("reasoning");
                 (details, extra) = (own_details.or(details), own_extra.or(extra));
                 thoughts.push(&reasoning.text);
             }
@@ -97,32 +119,50 @@ fn assistant(turn: &Turn, quirks: Quirks) -> Result<Json, ApiError> {
                 let stand_in = || object! {"google": object! {"thought_signature": SKIP_SIGNATURE}};
                 let stand_in = (quirks.needs_signatures && calls.is_empty()).then(stand_in).unwrap_or_default();
                 // Some backends refuse a history that holds arguments which are not JSON.
-                let function = object! {"name": call.name, "arguments": call.arguments_object().to_string()};
-                let extra = std::mem::take(&mut extra).or(stand_in);
-                calls.push(object! {"id": call.id, "type": "function", "function": function, "extra_content": extra});
+                let (arguments, extra) = (call.arguments_text(), std::mem::take(&mut extra).or(stand_in));
+                calls.push(object! {
+                    "id": call.id, "type": "function", "function": fields! {"name": call.name, "arguments": arguments},
+                    "extra_content": extra,
+                });
             }
             _ => {}
         }
     }
     let said = Some(content(&turn.parts)?).filter(|said| said.has_text() || said.is_list() || calls.is_empty());
-    let message = object! {"role": "assistant", "content": said.unwrap_or(Json::null()), "reasoning_details": details};
-    if calls.is_empty() {
-        return Ok(message);
-    }
+    let calls = Some(calls).filter(|calls| !calls.is_empty());
     let stand_in = (quirks.reasoning == ReasoningField::RequiredWithCalls).then(|| Json::of(" "));
-    let thought = Some(Json::joined(thoughts, "")).filter(Json::has_text).or(stand_in);
-    Ok(message.with("tool_calls", calls).with(field, thought))
+    let thought = (!thoughts.is_empty())
+        .then(|| Json::joined(thoughts, ""))
+        .filter(Json::has_text)
+        .or(stand_in)
+        .filter(|_| calls.is_some());
+    let (older, newer) = if is_newer_field { (None, thought) } else { (thought, None) };
+    add(&fields! {
+        "role": "assistant", "content": said.unwrap_or(Json::null()), "reasoning_details": details,
+        "tool_calls": calls, "reasoning_content": older, "reasoning": newer,
+    });
+    Ok(())
 }
 
 /// The entries to send in place of one of the client's. `None` if it can go as it is.
 pub fn mend(entry: &Json, role: Role, history: &mut History, quirks: Quirks) -> Option<Vec<Json>> {
     let is_suspect = match role {
         Role::Developer if !quirks.knows_developer_role => return Some(vec![entry.with("role", "system")]),
-        Role::Assistant => entry.mentions("\"tool_calls\"") || entry.mentions("\"reasoning"),
+        Role::Assistant => !plain_calls(entry).is_some_and(|ids| history.lets_pass(&ids)),
         Role::Tool => quirks.call_ids != CallIds::Any && history.renames_calls(),
         _ => false,
     };
     is_suspect.then(|| refitted(ClientApi::Chat, entry, history, quirks))?
+}
+
+/// The ids of a reply's calls, unless it has reasoning.
+fn plain_calls(entry: &Json) -> Option<Vec<Json>> {
+    let [calls, reasoning @ ..] = entry.at(["tool_calls", "reasoning", "reasoning_content", "reasoning_details"]);
+    let ids = calls.items().map(|call| {
+        let [id, signature] = call.at(["id", "extra_content"]);
+        (!signature.exists()).then_some(id)
+    });
+    reasoning.iter().all(|field| !field.exists()).then(|| ids.collect())?
 }
 
 pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {

@@ -2,7 +2,7 @@
 
 use crate::wire::{
     Json, Seen, Stop, ToolCall, Usage, object,
-    reply_reader::{self, Heard},
+    reply_reader::{self, ReplyProgress},
 };
 
 const FAILURES: &[&str] = &[
@@ -18,7 +18,7 @@ const FAILURES: &[&str] = &[
 pub struct Decoder {}
 
 impl reply_reader::Decoder for Decoder {
-    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+    fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen {
         let [candidates, usage, model, feedback, error] =
             event.at(["candidates", "usageMetadata", "modelVersion", "promptFeedback", "error"]);
         if error.exists() {
@@ -35,26 +35,26 @@ impl reply_reader::Decoder for Decoder {
             .map(|count| count.count());
         let usage =
             Usage { prompt, completion: said.saturating_add(reasoning), cache_read, reasoning, cache_written: 0 };
-        heard.usage = heard.usage.updated(usage.reaching(total));
-        heard.model(&model);
+        progress.usage = progress.usage.updated(usage.reaching(total));
+        progress.model(&model);
         let [content, reason] = candidates.items().next().unwrap_or_default().at(["content", "finishReason"]);
-        let has_output = content.get("parts").items().fold(false, |has_output, it| part(&it, heard) | has_output);
+        let has_output = content.get("parts").items().fold(false, |has_output, it| part(&it, progress) | has_output);
         let is_blocked = feedback.get("blockReason").exists();
-        heard.is_complete |= reason.has_text() || is_blocked;
+        progress.is_complete |= reason.has_text() || is_blocked;
         if let Some(failure) = FAILURES.iter().find(|failure| reason.is(failure)) {
             return Seen::Failed(failure);
         }
         match &*reason.text() {
             "" | "STOP" if !is_blocked => {}
-            "MAX_TOKENS" => heard.stop = Stop::Length,
-            _ => heard.stop = Stop::Filtered,
+            "MAX_TOKENS" => progress.stop = Stop::Length,
+            _ => progress.stop = Stop::Filtered,
         }
         if has_output { Seen::Output } else { Seen::Event }
     }
 
-    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
-        match self.event(body, heard) {
-            Seen::Event if !heard.is_complete => Seen::Foreign,
+    fn whole(&mut self, body: &Json, progress: &mut ReplyProgress) -> Seen {
+        match self.event(body, progress) {
+            Seen::Event if !progress.is_complete => Seen::Foreign,
             Seen::Event | Seen::Output => Seen::End,
             failure => failure,
         }
@@ -62,16 +62,16 @@ impl reply_reader::Decoder for Decoder {
 }
 
 /// Returns whether it held any output. A signature is given before the part that it belongs to.
-fn part(part: &Json, heard: &mut Heard) -> bool {
+fn part(part: &Json, progress: &mut ReplyProgress) -> bool {
     let [text, thought, signature, call] = part.at(["text", "thought", "thoughtSignature", "functionCall"]);
-    let has_thought = thought.is_true() && heard.reasoning(&text);
+    let has_thought = thought.is_true() && progress.reasoning(&text);
     if signature.has_text() {
-        heard.state(object! {"signature": signature});
+        progress.state(object! {"signature": signature});
     }
     if call.exists() {
         let [id, name, arguments] = call.at(["id", "name", "args"]);
-        heard.written.add(&call.to_string());
-        heard.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments: arguments.to_string() });
+        progress.written.add(&call.to_string());
+        progress.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments: arguments.to_string() });
     }
-    has_thought || call.exists() || (!thought.is_true() && heard.text(&text))
+    has_thought || call.exists() || (!thought.is_true() && progress.text(&text))
 }

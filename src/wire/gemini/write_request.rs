@@ -10,11 +10,11 @@ use crate::{
     wire::{
         Json, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
         dialect::version_of,
+        dropped::native,
         json::Object,
         neutral::{Conversation, Effort, Format, Media, Options},
         object,
-        outgoing::Writing,
-        translation::native,
+        writing::Writing,
     },
 };
 

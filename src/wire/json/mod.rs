@@ -1,11 +1,16 @@
 //! JSON that stays the bytes that it arrived as. A long text is then never decoded and encoded again on its way
 //! through, and a number keeps its digits.
 
+pub mod blocks;
 mod emit;
 mod object;
+mod outline;
+#[cfg(test)]
+mod properties;
 pub mod scan;
 pub mod shape;
 mod string;
+mod validate;
 
 use std::{borrow::Cow, fmt};
 
@@ -13,24 +18,45 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-pub(crate) use emit::object;
-pub use emit::{Emit, ObjectWriter};
+pub use emit::{Emit, Fields, ListWriter, ObjectWriter};
+pub(crate) use emit::{fields, object};
 pub use object::Object;
+use outline::Outline;
+use scan::Parts;
+use shape::Shape;
 pub use string::unescaped;
+use string::{is_same, key_text};
+pub use validate::{Flaw, MAX_DEPTH};
 
 /// One valid JSON value, or none. A field that is `null` reads as none, as it does in the providers' APIs.
-#[derive(Clone, Default, PartialEq)]
-pub struct Json(Bytes);
+#[derive(Clone, Default)]
+pub struct Json {
+    bytes: Bytes,
+    outline: Option<Outline>,
+}
 
 impl Json {
+    fn new(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), outline: None }
+    }
+
     pub fn parse(bytes: &Bytes) -> Option<Self> {
-        let value: &RawValue = serde_json::from_slice(bytes).ok()?;
-        Some(Self(bytes.slice_ref(value.get().as_bytes())))
+        let is_valid = match validate::validate(bytes, &mut ()) {
+            // Only a client's nesting is limited.
+            Err(Flaw::TooDeep) => serde_json::from_slice::<&RawValue>(bytes).is_ok(),
+            verdict => verdict.is_ok(),
+        };
+        is_valid.then(|| Self::new(bytes.slice_ref(bytes.trim_ascii())))
+    }
+
+    /// For what a client sends.
+    pub fn checked(bytes: &Bytes, shape: &'static Shape) -> Result<Self, Flaw> {
+        Ok(Self { outline: shape::check(bytes, shape)?, bytes: bytes.slice_ref(bytes.trim_ascii()) })
     }
 
     /// For the gateway's own values, all of which JSON can represent.
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
-        serde_json::to_vec(value).map_or_else(|_| Self::null(), |json| Self(json.into()))
+        serde_json::to_vec(value).map_or_else(|_| Self::null(), Self::new)
     }
 
     /// JSON that is given as text, such as a tool call's arguments.
@@ -40,48 +66,68 @@ impl Json {
 
     /// A `null` that is written out.
     pub fn null() -> Self {
-        Self(Bytes::from_static(b"null"))
+        Self::new("null")
     }
 
     pub fn list<T: Emit>(items: impl IntoIterator<Item = T>) -> Self {
         let mut json = Vec::new();
         emit::list(items, &mut json);
-        Self(json.into())
+        Self::new(json)
     }
 
     /// Texts as one, with `gap` between them. Empty ones are left out.
     pub fn joined<'a>(texts: impl IntoIterator<Item = &'a Self>, gap: &str) -> Self {
-        let texts: Vec<&Self> = texts.into_iter().filter(|text| text.has_text()).collect();
-        if let [only] = texts[..] {
-            return only.clone();
+        let mut texts = texts.into_iter().filter(|text| text.has_text()).peekable();
+        let Some(first) = texts.next() else { return Self::new("\"\"") };
+        if texts.peek().is_none() {
+            return first.clone();
         }
-        let insides: Vec<&[u8]> = texts.iter().map(|text| text.inside()).collect();
-        Self([&b"\""[..], &insides.join(Self::of(gap).inside()), b"\""].concat().into())
+        let gap = Self::of(gap);
+        let later = texts.flat_map(|text| [gap.inside(), text.inside()]);
+        Self::new([b"\"", first.inside()].into_iter().chain(later).chain([&b"\""[..]]).collect::<Vec<_>>().concat())
     }
 
     fn inside(&self) -> &[u8] {
-        &self.0[1..self.0.len() - 1]
+        &self.bytes[1..self.bytes.len() - 1]
     }
 
-    fn part(&self, part: &[u8]) -> Self {
-        if part == b"null" { Self::default() } else { Self(self.0.slice_ref(part)) }
+    #[inline]
+    fn part(&self, (part, span): (&[u8], Option<u32>)) -> Self {
+        let outline = self.outline.as_ref().zip(span).map(|(outline, span)| outline.within(span));
+        Self { bytes: self.bytes.slice_ref(part), outline }
+    }
+
+    #[inline]
+    fn part_unless_null(&self, part: (&[u8], Option<u32>)) -> Self {
+        if part.0.starts_with(b"n") { Self::default() } else { self.part(part) }
+    }
+
+    /// The keys, with their quotes, and the values. Anything but an object has none.
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], (&[u8], Option<u32>))> {
+        let (json, outline) = (if self.is_object() { &self.bytes[..] } else { &[] }, self.outline.as_ref());
+        let mut parts = Parts::start(outline);
+        std::iter::from_fn(move || Some((parts.next(json, None)?.0, parts.next(json, outline)?)))
     }
 
     pub fn bytes(&self) -> &Bytes {
-        &self.0
+        &self.bytes
+    }
+
+    pub fn as_str(&self) -> &str {
+        simdutf8::basic::from_utf8(&self.bytes).unwrap_or_default()
     }
 
     pub fn into_bytes(self) -> Bytes {
-        self.0
+        self.bytes
     }
 
     /// A copy that does not keep the whole document in memory.
     pub fn detached(&self) -> Self {
-        Self(Bytes::copy_from_slice(&self.0))
+        Self::new(Bytes::copy_from_slice(&self.bytes))
     }
 
     pub fn exists(&self) -> bool {
-        !self.0.is_empty() && self.0 != "null"
+        !matches!(self.bytes.first(), None | Some(b'n'))
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -93,15 +139,15 @@ impl Json {
     }
 
     pub fn is_text(&self) -> bool {
-        self.0.starts_with(b"\"")
+        self.bytes.starts_with(b"\"")
     }
 
     pub fn has_text(&self) -> bool {
-        self.is_text() && self.0.len() > 2
+        self.is_text() && self.bytes.len() > 2
     }
 
     pub fn is_list(&self) -> bool {
-        self.0.starts_with(b"[")
+        self.bytes.starts_with(b"[")
     }
 
     pub fn has_items(&self) -> bool {
@@ -109,29 +155,29 @@ impl Json {
     }
 
     pub fn is_object(&self) -> bool {
-        self.0.starts_with(b"{")
+        self.bytes.starts_with(b"{")
     }
 
     /// Empty for anything but a string.
     pub fn text(&self) -> Cow<'_, str> {
-        if self.is_text() { unescaped(&self.0) } else { Cow::Borrowed("") }
+        if self.is_text() { unescaped(&self.bytes) } else { Cow::Borrowed("") }
     }
 
     pub fn is(&self, text: &str) -> bool {
-        self.is_text() && self.text() == text
+        self.is_text() && is_same(text, &key_text(&self.bytes))
     }
 
     pub fn is_true(&self) -> bool {
-        self.0 == "true"
+        self.bytes == "true"
     }
 
     /// Whether these bytes occur anywhere in it, which is much quicker to ask than where.
     pub fn mentions(&self, word: &str) -> bool {
-        memchr::memmem::find(&self.0, word.as_bytes()).is_some()
+        self.as_str().contains(word)
     }
 
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
-        self.exists().then(|| serde_json::from_slice(&self.0).ok())?
+        self.exists().then(|| serde_json::from_slice(&self.bytes).ok())?
     }
 
     pub fn value(&self) -> Value {
@@ -140,24 +186,36 @@ impl Json {
 
     /// A count, or 0.
     pub fn count(&self) -> u64 {
-        self.read::<f64>().map_or(0, |count| count as u64)
+        let digit = |byte: &u8| Some(u64::from(byte.checked_sub(b'0').filter(|digit| *digit < 10)?));
+        let whole = self.bytes.iter().try_fold(0_u64, |count, byte| count.checked_mul(10)?.checked_add(digit(byte)?));
+        whole.unwrap_or_else(|| self.read::<f64>().map_or(0, |count| count as u64))
     }
 
     /// The items of a list. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Self> + use<> {
-        let (list, mut position) = (if self.is_list() { self.clone() } else { Self::default() }, 1);
-        std::iter::from_fn(move || scan::next_part(&list.0, &mut position).map(|item| list.part(item)))
+        let mut reading = self.is_list().then(|| (self.clone(), Parts::start(self.outline.as_ref())));
+        std::iter::from_fn(move || {
+            let (list, parts) = reading.as_mut()?;
+            parts.next(&list.bytes, list.outline.as_ref()).map(|item| list.part_unless_null(item))
+        })
     }
 
     /// The values of these keys, found in one pass. Anything but an object has none.
     pub fn at<const N: usize>(&self, keys: [&str; N]) -> [Self; N] {
         let mut values: [Self; N] = std::array::from_fn(|_| Self::default());
-        for (key, value) in scan::entries(&self.0) {
-            if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
-                values[index] = self.part(value);
-            }
+        if self.is_object() {
+            self.find(&keys, &mut values);
         }
         values
+    }
+
+    fn find(&self, keys: &[&str], values: &mut [Self]) {
+        for (key, value) in self.pairs() {
+            let key = key_text(key);
+            if let Some(index) = keys.iter().position(|wanted| is_same(wanted, &key)) {
+                values[index] = self.part_unless_null(value);
+            }
+        }
     }
 
     pub fn get(&self, key: &str) -> Self {
@@ -166,12 +224,12 @@ impl Json {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
-        scan::entries(&self.0).map(|(key, value)| (key, Self(self.0.slice_ref(value))))
+        self.pairs().map(|(key, value)| (unescaped(key), self.part(value)))
     }
 
     /// The same object with one field set, or removed if `value` is none. Anything else counts as an empty object.
     pub fn with(&self, key: &str, value: impl Emit) -> Self {
-        let (mut changed, mut value) = (ObjectWriter::default(), Some(value));
+        let (mut changed, mut value) = (ObjectWriter::with_capacity(self.bytes.len() + value.size() + 64), Some(value));
         for (name, old) in self.entries() {
             if name == key { changed.add(key, value.take()) } else { changed.add(&name, old) }
         }
@@ -186,9 +244,15 @@ impl Json {
     }
 }
 
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
 impl fmt::Display for Json {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&String::from_utf8_lossy(&self.0))
+        out.write_str(self.as_str())
     }
 }
 
@@ -196,6 +260,10 @@ impl fmt::Debug for Json {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, out)
     }
+}
+
+pub fn is_one_object(text: &str) -> bool {
+    text.trim_ascii_start().starts_with('{') && validate::validate(text.as_bytes(), &mut ()).is_ok()
 }
 
 /// The JSON object in a model's text, which may come after its thinking or inside a code fence.

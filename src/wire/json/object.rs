@@ -1,20 +1,18 @@
 //! A request's top level: an object whose fields can be changed one by one.
 
-use std::{borrow::Cow, fmt, ops::Index};
+use std::{borrow::Cow, ops::Index};
 
 use bytes::Bytes;
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
 
-use super::{Emit, Json, ObjectWriter};
+use super::{Emit, Json, ObjectWriter, is_same, key_text};
 
 /// Enough for any API; it keeps look-ups in a list cheap whatever a client sends.
 const MAX_FIELDS: usize = 512;
 
-static NONE: Json = Json(Bytes::new());
+/// A shorter value is copied, which is quicker than giving the socket one more piece.
+const MIN_PIECE_BYTES: usize = 8 << 10;
+
+static NONE: Json = Json { bytes: Bytes::new(), outline: None };
 
 #[derive(Debug, Clone, Default)]
 pub struct Object {
@@ -23,11 +21,25 @@ pub struct Object {
 
 impl Object {
     /// A repeated key is an error: the gateway and a backend might each read a different one.
-    pub fn parse(json: &Bytes) -> serde_json::Result<Self> {
-        let mut parser = serde_json::Deserializer::from_slice(json);
-        let object = parser.deserialize_map(Fields(json))?;
-        parser.end()?;
-        Ok(object)
+    pub fn of(json: &Json) -> Result<Self, String> {
+        if !json.is_object() {
+            return Err("it must be an object".into());
+        }
+        let mut fields: Vec<(Bytes, Json)> = Vec::with_capacity(8);
+        for (key, value) in json.pairs() {
+            let key = match key_text(key) {
+                Cow::Borrowed(key) => json.bytes.slice_ref(key),
+                Cow::Owned(key) => key.into(),
+            };
+            if fields.iter().any(|(name, _)| *name == key) {
+                return Err("a key is repeated".into());
+            }
+            if fields.len() == MAX_FIELDS {
+                return Err(format!("more than {MAX_FIELDS} keys in one object"));
+            }
+            fields.push((key, json.part(value)));
+        }
+        Ok(Self { fields })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
@@ -38,7 +50,7 @@ impl Object {
     pub fn set(&mut self, key: &str, value: impl Emit) {
         let value = value.to_json();
         match self.fields.iter_mut().find(|(name, _)| name == key) {
-            _ if value.0.is_empty() => {}
+            _ if value.bytes.is_empty() => {}
             Some((_, old)) => *old = value,
             None => self.fields.push((Bytes::copy_from_slice(key.as_bytes()), value)),
         }
@@ -62,10 +74,31 @@ impl Object {
     }
 
     pub fn to_json(&self) -> Json {
-        let size: usize = self.fields.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum();
+        let size: usize = self.fields.iter().map(|(key, value)| key.len() + value.bytes.len() + 4).sum();
         let mut writer = ObjectWriter::with_capacity(size + 2);
         self.iter().for_each(|(key, value)| writer.add(key, value));
         writer.finish()
+    }
+
+    /// The same bytes, in pieces. Long values are not copied.
+    pub fn to_pieces(&self) -> Vec<Bytes> {
+        let is_long = |value: &Json| value.bytes.len() >= MIN_PIECE_BYTES;
+        let copied = self.fields.iter().map(|(key, it)| key.len() + 4 + if is_long(it) { 0 } else { it.bytes.len() });
+        let (mut pieces, mut short) = (Vec::new(), Vec::with_capacity(copied.sum::<usize>() + 2));
+        short.push(b'{');
+        for (key, value) in self.iter() {
+            key.emit(&mut short);
+            short.push(b':');
+            match is_long(value) {
+                true => pieces.extend([std::mem::take(&mut short).into(), value.bytes.clone()]),
+                false => value.emit(&mut short),
+            }
+            short.push(b',');
+        }
+        short.pop_if(|last| *last == b',');
+        short.push(b'}');
+        pieces.push(short.into());
+        pieces
     }
 }
 
@@ -73,39 +106,7 @@ impl Index<&str> for Object {
     type Output = Json;
 
     fn index(&self, key: &str) -> &Json {
-        let field = self.fields.iter().find(|(name, _)| name == key);
+        let field = self.fields.iter().find(|(name, _)| is_same(key, name));
         field.map(|(_, value)| value).filter(|value| value.exists()).unwrap_or(&NONE)
-    }
-}
-
-struct Fields<'a>(&'a Bytes);
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Visitor<'de> for Fields<'de> {
-    type Value = Object;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-        use serde::de::Error;
-        let mut fields: Vec<(Bytes, Json)> = Vec::with_capacity(8);
-        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
-            let key = match key {
-                Cow::Borrowed(key) => self.0.slice_ref(key.as_bytes()),
-                Cow::Owned(key) => key.into(),
-            };
-            if fields.iter().any(|(name, _)| *name == key) {
-                return Err(A::Error::custom("a key is repeated"));
-            }
-            if fields.len() == MAX_FIELDS {
-                return Err(A::Error::custom(format_args!("more than {MAX_FIELDS} keys in one object")));
-            }
-            fields.push((key, Json(self.0.slice_ref(value.get().as_bytes()))));
-        }
-        Ok(Object { fields })
     }
 }

@@ -1,37 +1,63 @@
 //! Cuts JSON that is known to be valid into its parts, without checking or decoding them again.
 
-use std::borrow::Cow;
-
-use memchr::memchr_iter;
-
-use super::unescaped;
+use super::{
+    blocks::end_of_string,
+    outline::{Cursor, Outline},
+    validate::next_byte,
+};
 
 /// The next item of a list, or the next key or value of an object. `position` starts at 1, inside the bracket.
 pub fn next_part<'a>(json: &'a [u8], position: &mut usize) -> Option<&'a [u8]> {
-    let (start, mut end, mut depth) = (*position, *position, 0_usize);
-    loop {
-        match json.get(end)? {
-            b',' | b':' | b']' | b'}' if depth == 0 => break,
+    let mut parts = Parts { position: *position, cursor: Cursor::default() };
+    let (part, _) = parts.next(json, None)?;
+    *position = parts.position;
+    Some(part)
+}
+
+/// A place in a list or an object.
+pub struct Parts {
+    position: usize,
+    cursor: Cursor,
+}
+
+impl Parts {
+    pub fn start(outline: Option<&Outline>) -> Self {
+        Self { position: 1, cursor: outline.map(Outline::cursor).unwrap_or_default() }
+    }
+
+    /// The next item, key or value, and its span in the outline if it has long parts.
+    #[inline(always)]
+    pub fn next<'a>(&mut self, json: &'a [u8], outline: Option<&Outline>) -> Option<(&'a [u8], Option<u32>)> {
+        let (start, first) = next_byte(json, self.position)?;
+        let (end, span) = match outline.and_then(|outline| outline.skip(&mut self.cursor, start)) {
+            Some(known) => known,
+            None => (end_of_value(json, start, first)?, None),
+        };
+        self.position = next_byte(json, end)?.0 + 1;
+        Some((&json[start..end], span))
+    }
+}
+
+#[inline(always)]
+fn end_of_value(json: &[u8], start: usize, first: u8) -> Option<usize> {
+    match first {
+        b']' | b'}' => None,
+        b'"' => Some(end_of_string(json, start + 1)),
+        b'[' | b'{' => end_of_nested(json, start),
+        _ => Some(start + json[start..].iter().position(|byte| matches!(byte, b',' | b']' | b'}' | ..=b' '))?),
+    }
+}
+
+fn end_of_nested(json: &[u8], start: usize) -> Option<usize> {
+    let (mut position, mut depth) = (start + 1, 1_usize);
+    while depth > 0 {
+        position += 1;
+        match json.get(position - 1)? {
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth -= 1,
-            b'"' => end = end_of_string(json, end + 1) - 1,
+            b'"' => position = end_of_string(json, position),
             _ => {}
         }
-        end += 1;
     }
-    *position = end + 1;
-    Some(json[start..end].trim_ascii()).filter(|part| !part.is_empty())
-}
-
-/// The keys and values of an object. Anything else has none.
-pub fn entries(json: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, &[u8])> {
-    let (json, mut position) = (if json.starts_with(b"{") { json } else { &[] }, 1);
-    std::iter::from_fn(move || Some((unescaped(next_part(json, &mut position)?), next_part(json, &mut position)?)))
-}
-
-/// From just inside a string to just behind it. It stops only at quotes, which are far fewer than escapes.
-pub fn end_of_string(json: &[u8], start: usize) -> usize {
-    let rest = json.get(start..).unwrap_or_default();
-    let is_escaped = |quote: usize| rest[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-    memchr_iter(b'"', rest).find(|quote| !is_escaped(*quote)).map_or(json.len(), |quote| start + quote + 1)
+    Some(position)
 }

@@ -1,13 +1,15 @@
 //! Makes sure that a backend cannot read a body otherwise than the gateway does.
 //!
 //! Parsers differ in which of two equal keys they take, and Go's takes `MODEL` or `meſſageſ` for the key that it
-//! knows. Nesting is limited too, because fields pass through unparsed, and a backend's parser may recurse.
+//! knows.
 
-use super::{scan::end_of_string, unescaped};
+use super::{
+    outline::{Outline, Outliner},
+    string::{is_same, key_text},
+    validate::{Flaw, Visitor, validate},
+};
 
-pub const MAX_DEPTH: usize = 100;
-
-/// The keys of an object that the gateway reads or sets. A list has the shape of each of its items.
+/// The keys of an object that the gateway reads or sets, all in lower case. A list has the shape of each of its items.
 pub struct Shape {
     pub keys: &'static [&'static str],
     /// Further keys, with the shapes of their values.
@@ -21,16 +23,13 @@ impl Shape {
         Self { keys, nested: &[] }
     }
 
+    fn is_any(&self) -> bool {
+        self.keys.is_empty() && self.nested.is_empty()
+    }
+
     fn known(&self) -> impl Iterator<Item = (&'static str, &'static Self)> {
         self.nested.iter().copied().chain(self.keys.iter().map(|key| (*key, &Self::ANY)))
     }
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Flaw {
-    TooDeep,
-    /// This key is there twice, or in another spelling.
-    Ambiguous(&'static str),
 }
 
 /// An object or a list that has been opened.
@@ -41,50 +40,68 @@ struct Level {
     seen: u128,
 }
 
-/// One pass over valid JSON.
-pub fn check(json: &[u8], shape: &'static Shape) -> Result<(), Flaw> {
-    let (mut open, mut position) = (Vec::<Level>::with_capacity(8), 0);
-    let (mut next_shape, mut expects_key) = (shape, false);
-    while let Some(byte) = json.get(position) {
-        position += 1;
-        match byte {
-            b'[' | b'{' if open.len() == MAX_DEPTH => return Err(Flaw::TooDeep),
-            b'[' | b'{' => {
-                expects_key = *byte == b'{';
-                open.push(Level { shape: next_shape, is_object: expects_key, seen: 0 });
-            }
-            b']' | b'}' => drop(open.pop()),
-            b',' => (next_shape, expects_key) = open.last().map_or((shape, false), |it| (it.shape, it.is_object)),
-            b'"' => {
-                let start = position - 1;
-                position = end_of_string(json, position);
-                if let Some(level) = open.last_mut().filter(|_| std::mem::take(&mut expects_key)) {
-                    next_shape = level.enter(&json[start..position])?;
-                }
-            }
-            _ => {}
+struct Checker {
+    open: Vec<Level>,
+    /// That of the value which follows the last key.
+    next_shape: &'static Shape,
+    ambiguous: Option<&'static str>,
+    outliner: Option<Outliner>,
+}
+
+/// Validates a body in one pass. A large one gets an outline on the way.
+pub fn check(json: &[u8], shape: &'static Shape) -> Result<Option<Outline>, Flaw> {
+    let outliner = Outliner::for_body(json.len());
+    let mut checker = Checker { open: Vec::with_capacity(8), next_shape: shape, ambiguous: None, outliner };
+    validate(json, &mut checker)?;
+    checker.ambiguous.map_or_else(|| Ok(checker.outliner.and_then(Outliner::finish)), |key| Err(Flaw::Ambiguous(key)))
+}
+
+impl Visitor for Checker {
+    #[inline]
+    fn open(&mut self, start: usize, is_object: bool) {
+        let shape = self.open.last().filter(|outer| !outer.is_object).map_or(self.next_shape, |list| list.shape);
+        self.open.push(Level { shape, is_object, seen: 0 });
+        self.outliner.iter_mut().for_each(|outliner| outliner.open(start, is_object));
+    }
+
+    #[inline]
+    fn close(&mut self, end: usize) {
+        self.open.pop();
+        self.outliner.iter_mut().for_each(|outliner| outliner.close(end));
+    }
+
+    #[inline(always)]
+    fn key(&mut self, key: &[u8]) {
+        self.next_shape = &Shape::ANY;
+        match self.open.last_mut().filter(|level| !level.shape.is_any()).map(|level| level.enter(key)) {
+            Some(Ok(shape)) => self.next_shape = shape,
+            Some(Err(name)) => _ = self.ambiguous.get_or_insert(name),
+            None => {}
         }
     }
-    Ok(())
+
+    #[inline]
+    fn string(&mut self, start: usize, end: usize) {
+        self.outliner.iter_mut().for_each(|outliner| outliner.string(start, end));
+    }
 }
 
 impl Level {
-    /// The shape of this key's value.
-    fn enter(&mut self, key: &[u8]) -> Result<&'static Shape, Flaw> {
-        if self.shape.keys.is_empty() && self.shape.nested.is_empty() {
-            return Ok(&Shape::ANY);
-        }
-        let key = unescaped(key);
-        match self.shape.known().enumerate().find(|(_, (name, _))| *name == key) {
-            Some((index, (name, _))) if self.seen & (1 << index) != 0 => Err(Flaw::Ambiguous(name)),
+    /// The shape of this key's value, or else the known key that it could be taken for.
+    fn enter(&mut self, key: &[u8]) -> Result<&'static Shape, &'static str> {
+        let key = key_text(key);
+        match self.shape.known().enumerate().find(|(_, (name, _))| is_same(name, &key)) {
+            Some((index, (name, _))) if self.seen & (1 << index) != 0 => Err(name),
             Some((index, (_, shape))) => {
                 self.seen |= 1 << index;
                 Ok(shape)
             }
-            None => match self.shape.known().find(|(name, _)| reads_as(&key, name)) {
-                Some((name, _)) => Err(Flaw::Ambiguous(name)),
-                None => Ok(&Shape::ANY),
-            },
+            // Most keys have no other spelling, and need no comparing.
+            None if key.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_')) => Ok(&Shape::ANY),
+            None => {
+                let key = String::from_utf8_lossy(&key);
+                self.shape.known().find(|(name, _)| reads_as(&key, name)).map_or(Ok(&Shape::ANY), |(name, _)| Err(name))
+            }
         }
     }
 }

@@ -3,10 +3,28 @@
 
 use std::borrow::Cow;
 
+fn inside(json: &[u8]) -> &[u8] {
+    json.get(1..json.len().saturating_sub(1)).unwrap_or_default()
+}
+
+/// The text of a short string that is only to be compared.
+#[inline]
+pub fn key_text(json: &[u8]) -> Cow<'_, [u8]> {
+    match inside(json) {
+        plain if plain.iter().all(|byte| *byte != b'\\') => plain.into(),
+        _ => unescaped(json).into_owned().into_bytes().into(),
+    }
+}
+
+/// For a few bytes, a loop is quicker than a call to `memcmp`.
+#[inline(always)]
+pub fn is_same(name: &str, key: &[u8]) -> bool {
+    name.len() == key.len() && name.bytes().zip(key).all(|(a, b)| a == *b)
+}
+
 /// `json` is a valid JSON string, with its quotes.
 pub fn unescaped(json: &[u8]) -> Cow<'_, str> {
-    let mut rest =
-        json.get(1..json.len().saturating_sub(1)).and_then(|inner| str::from_utf8(inner).ok()).unwrap_or_default();
+    let mut rest = simdutf8::basic::from_utf8(inside(json)).unwrap_or_default();
     if memchr::memchr(b'\\', rest.as_bytes()).is_none() {
         return rest.into();
     }

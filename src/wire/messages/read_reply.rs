@@ -2,7 +2,7 @@
 
 use crate::wire::{
     Json, Seen, Stop, ToolCall, Usage, object,
-    reply_reader::{self, Heard},
+    reply_reader::{self, ReplyProgress},
 };
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct OpenBlock {
 }
 
 impl reply_reader::Decoder for Decoder {
-    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+    fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen {
         let [kind, index, delta, block, message, usage] =
             event.at(["type", "index", "delta", "content_block", "message", "usage"]);
         let open = self.open.iter().position(|open| open.index == index.count());
@@ -31,27 +31,27 @@ impl reply_reader::Decoder for Decoder {
             "error" => return Seen::Error,
             "message_stop" => return Seen::End,
             "message_start" => {
-                heard.model(&message.get("model"));
-                self.add_usage(&message.get("usage"), heard);
+                progress.model(&message.get("model"));
+                self.add_usage(&message.get("usage"), progress);
             }
             "content_block_start" => {
-                has_output = begin(&block, heard);
+                has_output = begin(&block, progress);
                 self.open.retain(|open| open.index != index.count());
                 self.open.push(OpenBlock { index: index.count(), start: block.detached(), gathered: String::new() });
             }
             "content_block_delta" => {
                 let [text, thinking, arguments, signature] =
                     delta.at(["text", "thinking", "partial_json", "signature"]);
-                has_output = heard.text(&text) | heard.reasoning(&thinking) | heard.count(&arguments);
+                has_output = progress.text(&text) | progress.reasoning(&thinking) | progress.count(&arguments);
                 if let Some(open) = open {
                     self.open[open].gathered +=
-                        &signature.or(if heard.collects() { arguments } else { Json::default() }).text();
+                        &signature.or(if progress.collects() { arguments } else { Json::default() }).text();
                 }
             }
-            "content_block_stop" => open.into_iter().for_each(|open| end(self.open.remove(open), heard)),
+            "content_block_stop" => open.into_iter().for_each(|open| end(self.open.remove(open), progress)),
             "message_delta" => {
-                self.add_usage(&usage, heard);
-                set_stop(&delta.get("stop_reason"), heard);
+                self.add_usage(&usage, progress);
+                set_stop(&delta.get("stop_reason"), progress);
             }
             _ if event.get("error").exists() => return Seen::Error,
             _ => {}
@@ -59,65 +59,65 @@ impl reply_reader::Decoder for Decoder {
         if has_output { Seen::Output } else { Seen::Event }
     }
 
-    fn whole(&mut self, body: &Json, heard: &mut Heard) -> Seen {
+    fn whole(&mut self, body: &Json, progress: &mut ReplyProgress) -> Seen {
         let [content, usage, model, reason, error] = body.at(["content", "usage", "model", "stop_reason", "error"]);
         if !content.is_list() {
             return if error.exists() { Seen::Error } else { Seen::Foreign };
         }
-        heard.model(&model);
-        self.add_usage(&usage, heard);
-        set_stop(&reason, heard);
+        progress.model(&model);
+        self.add_usage(&usage, progress);
+        set_stop(&reason, progress);
         for block in content.items() {
-            begin(&block, heard);
-            heard.written.add(&block.get("input").to_string());
-            end(OpenBlock { index: 0, start: block, gathered: String::new() }, heard);
+            begin(&block, progress);
+            progress.written.add(&block.get("input").to_string());
+            end(OpenBlock { index: 0, start: block, gathered: String::new() }, progress);
         }
         Seen::End
     }
 
-    fn flush(&mut self, heard: &mut Heard) {
-        self.open.drain(..).for_each(|open| end(open, heard));
+    fn flush(&mut self, progress: &mut ReplyProgress) {
+        self.open.drain(..).for_each(|open| end(open, progress));
     }
 }
 
 impl Decoder {
-    fn add_usage(&mut self, usage: &Json, heard: &mut Heard) {
+    fn add_usage(&mut self, usage: &Json, progress: &mut ReplyProgress) {
         let [prompt, completion, cache_read, cache_written] = usage
             .at(["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
             .map(|count| count.count());
         let reasoning = usage.get("output_tokens_details").get("thinking_tokens").count();
         self.usage = self.usage.updated(Usage { prompt, completion, cache_read, cache_written, reasoning });
         let cached = self.usage.cache_read.saturating_add(self.usage.cache_written);
-        heard.usage = Usage { prompt: self.usage.prompt.saturating_add(cached), ..self.usage };
+        progress.usage = Usage { prompt: self.usage.prompt.saturating_add(cached), ..self.usage };
     }
 }
 
 /// Returns whether the block begins with output.
-fn begin(block: &Json, heard: &mut Heard) -> bool {
+fn begin(block: &Json, progress: &mut ReplyProgress) -> bool {
     let [text, thinking, name] = block.at(["text", "thinking", "name"]);
-    heard.text(&text) | heard.reasoning(&thinking) | heard.count(&name)
+    progress.text(&text) | progress.reasoning(&thinking) | progress.count(&name)
 }
 
-fn end(OpenBlock { start, gathered, .. }: OpenBlock, heard: &mut Heard) {
+fn end(OpenBlock { start, gathered, .. }: OpenBlock, progress: &mut ReplyProgress) {
     let [kind, id, name, input, signature, data] = start.at(["type", "id", "name", "input", "signature", "data"]);
     match &*kind.text() {
         "thinking" => {
-            heard.state(object! {"signature": if gathered.is_empty() { signature.text() } else { gathered.into() }})
+            progress.state(object! {"signature": if gathered.is_empty() { signature.text() } else { gathered.into() }})
         }
-        "redacted_thinking" => heard.state(object! {"data": data}),
+        "redacted_thinking" => progress.state(object! {"data": data}),
         "tool_use" => {
             let arguments = if gathered.is_empty() { input.to_string() } else { gathered };
-            heard.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments });
+            progress.call(ToolCall { id: id.text().into(), name: name.text().into(), arguments });
         }
         _ => {}
     }
 }
 
-fn set_stop(reason: &Json, heard: &mut Heard) {
-    heard.is_complete |= reason.has_text();
+fn set_stop(reason: &Json, progress: &mut ReplyProgress) {
+    progress.is_complete |= reason.has_text();
     match &*reason.text() {
-        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => heard.stop = Stop::Length,
-        "refusal" => heard.stop = Stop::Filtered,
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => progress.stop = Stop::Length,
+        "refusal" => progress.stop = Stop::Filtered,
         _ => {}
     }
 }

@@ -5,12 +5,12 @@ use crate::{
     error::ApiError,
     wire::{
         Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
+        dropped::{Dropped, cannot_carry},
         errors::NO_THREADS,
         json::Object,
         message::Source,
         neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
         object,
-        translation::{Dropped, cannot_carry},
     },
 };
 
@@ -33,9 +33,9 @@ pub fn view(entry: Json, messages: &mut Vec<Message>) -> Result<(), &'static str
     if !matches!(role, Role::User | Role::Assistant | Role::System) || !content.exists() {
         return Err("must be an object with a `content`, and the `role` user or assistant");
     }
-    let message = Message::checked(role, content.clone(), Source::Entry(entry))?;
+    let message = Message::checked(role, content, Source::Entry(entry))?;
     let (known, mut said) = (messages.len(), Vec::new());
-    for block in content.items().filter(|_| role == Role::User) {
+    for block in (role == Role::User).then(|| message.content.items()).into_iter().flatten() {
         let [kind, result] = block.at(["type", "content"]);
         let source = if messages.len() == known { message.source.clone() } else { Source::Piece };
         if kind.is("tool_result") {
@@ -138,13 +138,13 @@ pub fn read_system(content: &Json) -> Vec<Part> {
 
 pub fn read_turns(entry: &Json, turns: &mut Vec<Turn>, _: &mut Dropped) -> Result<(), ApiError> {
     let [role, content] = entry.at(["role", "content"]);
-    let known = turns.len();
+    let (known, role) = (turns.len(), Role::named(&role.text()));
     for part in parts(&content) {
         let last_role = turns[known..].last().map(|turn| turn.role);
         let role = match (&part, last_role) {
             (Part::Result(_), _) => Role::Tool,
             (Part::CacheMark(_), Some(role)) => role,
-            _ => Role::named(&role.text()),
+            _ => role,
         };
         match turns.last_mut().filter(|_| last_role == Some(role)) {
             Some(turn) => turn.parts.push(part),
@@ -157,16 +157,22 @@ pub fn read_turns(entry: &Json, turns: &mut Vec<Turn>, _: &mut Dropped) -> Resul
 fn parts(content: &Json) -> Vec<Part> {
     let mut all = Vec::from_iter(content.is_text().then(|| Part::Text(content.clone())));
     for block in content.items() {
-        let [kind, text, inner, id, is_error, mark] =
-            block.at(["type", "text", "content", "tool_use_id", "is_error", "cache_control"]);
+        let [kind, text, inner, call_id, id, name, input, is_error, mark] =
+            block.at(["type", "text", "content", "tool_use_id", "id", "name", "input", "is_error", "cache_control"]);
         all.push(match &*kind.text() {
             "text" => Part::Text(text),
             "tool_result" => {
                 let is_flat = !inner.items().any(|block| block.get("type").is("tool_result"));
                 let parts = if is_flat { parts(&inner) } else { vec![Part::Native(Protocol::Messages, inner)] };
-                Part::Result(ToolResult { call_id: id.text().into(), parts, is_error: is_error.is_true() })
+                Part::Result(ToolResult { call_id: call_id.text().into(), parts, is_error: is_error.is_true() })
             }
-            kind => part(kind, &block).unwrap_or(Part::Native(Protocol::Messages, block.without(&["cache_control"]))),
+            "tool_use" => Part::Call(ToolCall {
+                id: id.text().into(),
+                name: name.text().into(),
+                arguments: input.as_str().into(),
+            }),
+            kind => part(kind, &block)
+                .unwrap_or_else(|| Part::Native(Protocol::Messages, block.without(&["cache_control"]))),
         });
         all.extend(mark.exists().then_some(Part::CacheMark(mark)));
     }
@@ -174,8 +180,8 @@ fn parts(content: &Json) -> Vec<Part> {
 }
 
 fn part(kind: &str, block: &Json) -> Option<Part> {
-    let [id, name, input, thinking, signature, data, source, title, tool] =
-        block.at(["id", "name", "input", "thinking", "signature", "data", "source", "title", "tool_name"]);
+    let [thinking, signature, data, source, title, tool] =
+        block.at(["thinking", "signature", "data", "source", "title", "tool_name"]);
     let [source_kind, media_type, content, url] = source.at(["type", "media_type", "data", "url"]);
     let media = match &*source_kind.text() {
         "base64" => Some(Media { name: title, ..Media::inline(&media_type, &content) }),
@@ -186,9 +192,6 @@ fn part(kind: &str, block: &Json) -> Option<Part> {
         "image" => media.map(Part::Image),
         "document" if source_kind.is("text") => Some(Part::Text(content)),
         "document" => media.map(Part::File),
-        "tool_use" => {
-            Some(Part::Call(ToolCall { id: id.text().into(), name: name.text().into(), arguments: input.to_string() }))
-        }
         "thinking" | "redacted_thinking" => {
             let own = || object! {"signature": signature, "data": data};
             let state = State::found(&signature.clone().or(data.clone()), Protocol::Messages, own);

@@ -13,7 +13,7 @@ use crate::{
         json::Object,
         neutral::{Effort, Format, Options},
         object,
-        outgoing::{Writing, refuse_set},
+        writing::{Writing, refuse_set},
     },
 };
 

@@ -6,8 +6,8 @@ use super::thinks;
 use crate::{
     error::ApiError,
     wire::{
-        ClientApi, Completion, Delta, Event, Json, Output, ReplyWriter, Request, Stop, ToolCall, Usage, neutral::State,
-        object, sse::write_event,
+        ClientApi, Completion, Delta, Event, Json, Output, ReplyWriter, Request, Stop, ToolCall, Usage, fields,
+        json::Emit, neutral::State, object, sse::write_event,
     },
 };
 
@@ -56,7 +56,7 @@ impl Writer {
     }
 
     /// Sends a delta of a block of this kind, which is begun with `start` unless it is the open one.
-    fn add(&mut self, kind: Block, start: impl FnOnce() -> Json, delta: Json, out: &mut Vec<u8>) {
+    fn add(&mut self, kind: Block, start: impl FnOnce() -> Json, delta: impl Emit, out: &mut Vec<u8>) {
         if self.open != Some(kind) {
             self.close(out);
             self.open = Some(kind);
@@ -95,7 +95,7 @@ impl ReplyWriter for Writer {
         match delta {
             Delta::Model(model) => self.model = model,
             Delta::Text(text) => {
-                self.add(Block::Text, || text_block(""), object! {"type": "text_delta", "text": text}, out)
+                self.add(Block::Text, || text_block(""), fields! {"type": "text_delta", "text": text}, out)
             }
             Delta::Reasoning(_) | Delta::State(_) if !self.shows_thinking => {}
             Delta::Reasoning(text) => {

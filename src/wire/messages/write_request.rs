@@ -6,12 +6,12 @@ use crate::{
     error::ApiError,
     wire::{
         ClientApi, Json, Part, Protocol, Quirks, Role, Tool, Turn,
+        dropped::native,
         history::History,
         json::Object,
         neutral::{Conversation, Media, Reasoning, merged},
         object,
-        outgoing::{Writing, refitted},
-        translation::native,
+        writing::{Writing, refitted},
     },
 };
 
@@ -134,6 +134,15 @@ fn source(media: &Media) -> Json {
 
 /// The entries to send in place of one of the client's. `None` if it can go as it is.
 pub fn mend(entry: &Json, role: Role, history: &mut History, quirks: Quirks) -> Option<Vec<Json>> {
-    let is_suspect = role == Role::Assistant || (role == Role::Tool && history.renames_calls());
+    let is_suspect = match role {
+        Role::Assistant => !plain_calls(entry).is_some_and(|ids| history.lets_pass(&ids)),
+        _ => role == Role::Tool && history.renames_calls(),
+    };
     is_suspect.then(|| refitted(ClientApi::Messages, entry, history, quirks))?
+}
+
+/// The ids of a reply's calls, if it has nothing else but text.
+fn plain_calls(entry: &Json) -> Option<Vec<Json>> {
+    let blocks = entry.get("content").items().map(|block| block.at(["type", "id"]));
+    blocks.filter(|[kind, _]| !kind.is("text")).map(|[kind, id]| kind.is("tool_use").then_some(id)).collect()
 }

@@ -1,7 +1,9 @@
 //! What a request says, in no protocol. Texts are JSON strings, as they arrived.
 
+use std::borrow::Cow;
+
 use super::{Options, Reasoning};
-use crate::wire::{Json, Protocol};
+use crate::wire::{Json, Protocol, json::is_one_object};
 
 #[derive(Debug, Clone, Default)]
 pub struct Conversation {
@@ -34,8 +36,8 @@ impl Role {
             ("function", Self::Tool),
             ("human", Self::User),
         ];
-        let is_named = |known: &str| name == known || crate::wire::json::shape::reads_as(name.trim(), known);
-        known.into_iter().find(|(known, _)| is_named(known)).map_or(Self::Other, |(_, role)| role)
+        let respelt = || known.iter().find(|(known, _)| crate::wire::json::shape::reads_as(name.trim(), known));
+        known.iter().find(|(known, _)| name == *known).or_else(respelt).map_or(Self::Other, |(_, role)| *role)
     }
 
     pub fn instructs(self) -> bool {
@@ -109,6 +111,14 @@ impl ToolCall {
         let kept = || Some(&self.arguments).filter(|text| !text.trim().is_empty());
         let object = Json::from_text(&self.arguments).filter(Json::is_object);
         object.unwrap_or_else(|| crate::wire::object! {"invalid_arguments": kept()})
+    }
+
+    /// The same as text.
+    pub fn arguments_text(&self) -> Cow<'_, str> {
+        match is_one_object(&self.arguments) {
+            true => self.arguments.trim_ascii().into(),
+            false => self.arguments_object().to_string().into(),
+        }
     }
 }
 

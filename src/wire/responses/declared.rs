@@ -4,9 +4,9 @@ use crate::{
     error::ApiError,
     wire::{
         Json, Request, Role, Tool, ToolCall,
+        dropped::{Dropped, cannot_carry},
         message::Source,
         object,
-        translation::{Dropped, cannot_carry},
     },
 };
 

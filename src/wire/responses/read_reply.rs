@@ -2,7 +2,7 @@
 
 use crate::wire::{
     Json, Seen, Stop, ToolCall, Usage, object,
-    reply_reader::{self, Heard},
+    reply_reader::{self, ReplyProgress},
 };
 
 #[derive(Default)]
@@ -13,28 +13,28 @@ pub struct Decoder {
 }
 
 impl reply_reader::Decoder for Decoder {
-    fn event(&mut self, event: &Json, heard: &mut Heard) -> Seen {
+    fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen {
         let [kind, delta, item, response, error, summary] =
             event.at(["type", "delta", "item", "response", "error", "summary_index"]);
         let has_output = match kind.text().strip_prefix("response.") {
-            Some("output_text.delta" | "refusal.delta") => self.streamed(heard.text(&delta)),
+            Some("output_text.delta" | "refusal.delta") => self.streamed(progress.text(&delta)),
             Some("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta") => {
-                self.streamed(heard.reasoning(&delta))
+                self.streamed(progress.reasoning(&delta))
             }
-            Some("reasoning_summary_part.added") => summary.count() > 0 && heard.reasoning(&Json::of("\n\n")),
+            Some("reasoning_summary_part.added") => summary.count() > 0 && progress.reasoning(&Json::of("\n\n")),
             Some("function_call_arguments.delta" | "custom_tool_call_input.delta") => {
-                self.streamed(heard.count(&delta))
+                self.streamed(progress.count(&delta))
             }
             Some("output_item.done") => {
-                self.item(&item, heard);
+                self.item(&item, progress);
                 true
             }
             Some("created") => {
-                heard.model(&response.get("model"));
+                progress.model(&response.get("model"));
                 false
             }
             Some("in_progress" | "queued") => return Seen::Ping,
-            Some("completed" | "incomplete" | "failed") => return self.whole(&response, heard),
+            Some("completed" | "incomplete" | "failed") => return self.whole(&response, progress),
             _ if kind.is("error") || error.exists() => return Seen::Error,
             _ if kind.is("keepalive") => return Seen::Ping,
             _ => false,
@@ -42,7 +42,7 @@ impl reply_reader::Decoder for Decoder {
         if has_output { Seen::Output } else { Seen::Event }
     }
 
-    fn whole(&mut self, response: &Json, heard: &mut Heard) -> Seen {
+    fn whole(&mut self, response: &Json, progress: &mut ReplyProgress) -> Seen {
         let [output, usage, model, status, details, error] =
             response.at(["output", "usage", "model", "status", "incomplete_details", "error"]);
         let [prompt, completion, total, read, written] = usage.at([
@@ -55,19 +55,19 @@ impl reply_reader::Decoder for Decoder {
         let [cache_read, cache_written] = read.at(["cached_tokens", "cache_write_tokens"]).map(|count| count.count());
         let (prompt, completion, reasoning) =
             (prompt.count(), completion.count(), written.get("reasoning_tokens").count());
-        heard.usage = Usage { prompt, completion, cache_read, cache_written, reasoning }.reaching(total.count());
+        progress.usage = Usage { prompt, completion, cache_read, cache_written, reasoning }.reaching(total.count());
         if status.is("failed") || error.exists() {
             return Seen::Error;
         }
         if !output.is_list() && !self.has_items {
             return Seen::Foreign;
         }
-        heard.model(&model);
+        progress.model(&model);
         if !self.has_items {
-            output.items().for_each(|item| self.item(&item, heard));
+            output.items().for_each(|item| self.item(&item, progress));
         }
         if status.is("incomplete") {
-            heard.stop = if details.get("reason").is("content_filter") { Stop::Filtered } else { Stop::Length };
+            progress.stop = if details.get("reason").is("content_filter") { Stop::Filtered } else { Stop::Length };
         }
         Seen::End
     }
@@ -79,7 +79,7 @@ impl Decoder {
         has_output
     }
 
-    fn item(&mut self, item: &Json, heard: &mut Heard) {
+    fn item(&mut self, item: &Json, progress: &mut ReplyProgress) {
         let [kind, id, content, summary, encrypted, call_id, name, arguments] =
             item.at(["type", "id", "content", "summary", "encrypted_content", "call_id", "name", "arguments"]);
         let is_new = !std::mem::take(&mut self.has_streamed);
@@ -87,19 +87,19 @@ impl Decoder {
             summary.items().chain(content.items()).map(|it| it.get("text").or(it.get("refusal"))).collect();
         self.has_items = true;
         match &*kind.text() {
-            "message" if is_new => drop(heard.text(&Json::joined(&texts, ""))),
+            "message" if is_new => drop(progress.text(&Json::joined(&texts, ""))),
             "reasoning" => {
                 if is_new {
-                    heard.reasoning(&Json::joined(&texts, "\n\n"));
+                    progress.reasoning(&Json::joined(&texts, "\n\n"));
                 }
-                heard.state(object! {"id": id, "encrypted_content": encrypted});
+                progress.state(object! {"id": id, "encrypted_content": encrypted});
             }
             "function_call" => {
                 if is_new {
-                    heard.count(&arguments);
+                    progress.count(&arguments);
                 }
                 let [id, name, arguments] = [call_id, name, arguments].map(|text| text.text().into());
-                heard.call(ToolCall { id, name, arguments });
+                progress.call(ToolCall { id, name, arguments });
             }
             _ => {}
         }

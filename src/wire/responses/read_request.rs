@@ -8,11 +8,11 @@ use crate::{
     error::ApiError,
     wire::{
         Json, Message, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
+        dropped::{Dropped, cannot_carry},
         json::Object,
         message::Source,
         neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
         object,
-        translation::{Dropped, cannot_carry},
     },
 };
 

@@ -17,12 +17,12 @@ pub struct References {
 
 /// A response, with the input that it answered.
 #[derive(Clone)]
-pub struct Exchange {
+pub struct StoredExchange {
     pub input: Json,
     pub response: Json,
 }
 
-impl Exchange {
+impl StoredExchange {
     pub fn id(&self) -> String {
         self.response.get("id").text().into()
     }
@@ -58,7 +58,7 @@ impl Request {
     /// The same request with its whole history in it. `None` if that would take more than `most` bytes.
     pub fn expanded(
         &self,
-        previous: Option<&Exchange>,
+        previous: Option<&StoredExchange>,
         items: &HashMap<String, Json>,
         most: usize,
     ) -> Option<Result<Self, ApiError>> {

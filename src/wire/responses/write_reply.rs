@@ -11,12 +11,12 @@ use crate::{
     error::ApiError,
     wire::{
         Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
+        dropped::Dropped,
         errors::{message_of, openai_error},
         json::ObjectWriter,
         neutral::State,
         object,
         sse::write_event,
-        translation::Dropped,
         unix_time,
     },
 };

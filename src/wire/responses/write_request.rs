@@ -7,12 +7,12 @@ use crate::{
     error::ApiError,
     wire::{
         Json, Part, Protocol, Quirks, Role, Tool, ToolChoice, Turn,
+        dropped::native,
         history::History,
         json::Object,
         neutral::{Conversation, Format, Options, Reasoning},
         object,
-        outgoing::{Writing, refuse_set},
-        translation::native,
+        writing::{Writing, refuse_set},
     },
 };
 

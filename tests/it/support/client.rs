@@ -105,6 +105,17 @@ impl Gateway {
         Reply::to(self.client.get(format!("{}{path}", self.origin))).await
     }
 
+    /// With the key `sesame`, which a gateway that has none ignores.
+    pub async fn admin(&self, path: &str) -> Value {
+        let reply = Reply::to(self.client.get(format!("{}/admin/{path}", self.origin)).bearer_auth("sesame")).await;
+        assert_eq!(reply.status, 200, "{reply:?}");
+        reply.json()
+    }
+
+    pub async fn await_recorded(&self, requests: usize) {
+        self.await_metric("recorded_requests_total", &["kept"], requests as f64).await;
+    }
+
     pub async fn decide(&self, body: impl ToString) -> Value {
         let reply = Reply::to(self.post("/v1/route", body)).await;
         assert_eq!(reply.status, 200, "{reply:?}");

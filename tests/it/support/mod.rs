@@ -2,6 +2,7 @@
 
 mod backend;
 mod client;
+mod outcomes;
 mod process;
 mod tls;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use backend::*;
 pub use client::*;
+pub use outcomes::*;
 pub use process::*;
 pub use serde_json::{Value, json};
 pub use tls::{CERTIFICATES, backends_use_tls};

@@ -92,12 +92,24 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// The store's files that have these bytes.
+    pub fn stored_with(&self, text: impl AsRef<[u8]>) -> Vec<PathBuf> {
+        let files = walkdir::WalkDir::new(self.path(".pointsman")).into_iter().flatten().map(|it| it.into_path());
+        let has = |bytes: Vec<u8>| memchr::memmem::find(&bytes, text.as_ref()).is_some();
+        files.filter(|file| fs::read(file).is_ok_and(has)).collect()
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pointsman"));
-        let is_ours = |name: &String| ["POINTSMAN_", "BACKEND_", "OTEL_"].iter().any(|prefix| name.starts_with(prefix));
+        let is_ours = |name: &String| {
+            ["POINTSMAN_", "BACKEND_", "OTEL_"].iter().any(|prefix| name.starts_with(prefix))
+                || name.ends_with("_API_KEY")
+        };
         for name in std::env::vars().map(|(name, _)| name).filter(is_ours) {
             command.env_remove(name);
         }
+        // So that `init` finds only the servers that a test has started.
+        command.envs(["OLLAMA_HOST", "LM_STUDIO_API_BASE"].map(|name| (name, "none://")));
         command.args(arguments).current_dir(self.folder.path()).envs(self.environment.clone()).stdin(Stdio::null());
         command
     }
@@ -106,6 +118,13 @@ impl Project {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// For a command that calls the test's own backends, which must go on running meanwhile.
+    pub async fn run_beside(&self, arguments: &[&str]) -> Output {
+        let (project, arguments) = (self.clone(), arguments.iter().map(|it| it.to_string()).collect::<Vec<_>>());
+        let running = move || project.run(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
+        tokio::task::spawn_blocking(running).await.unwrap()
     }
 
     /// Starts a gateway, and returns once it has its port. It may not be ready yet.

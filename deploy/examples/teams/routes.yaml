@@ -1,0 +1,57 @@
+# A cheap, a strong and a private model behind one address, with a key and a monthly budget for each team.
+#   cp env.example .env      # then fill it in
+#   pointsman test && pointsman serve
+#   pointsman report --by key,route
+backends:
+  cheap:
+    provider: openai            # its key is in OPENAI_API_KEY
+    model: gpt-4o-mini
+    price: {input: 0.15, output: 0.6, cached_input: 0.075}
+  strong:
+    provider: openai
+    model: gpt-4o
+    price: {input: 2.5, output: 10, cached_input: 1.25}
+    fallback: [cheap]           # a weaker answer is better than none
+  private:
+    provider: ollama            # on your own machine
+    model: llama3.2:3b
+    price: {input: 0, output: 0}
+
+server:
+  admin_key: ${ADMIN_KEY}       # for the console at /ui
+  api_keys:
+    - name: engineering
+      key: ${ENGINEERING_KEY}
+      budget: {amount: 2000, per: month, then: everyday}   # once it is spent, the cheap model answers
+    - name: support
+      key: ${SUPPORT_KEY}
+      budget: {amount: 300, per: month}                    # once it is spent, requests get 429
+      requests_per_minute: 600
+    - name: legal
+      key: ${LEGAL_KEY}
+      budget: {amount: 100, per: month}
+
+routing:
+  default: everyday
+
+routes:
+  - name: private
+    guard: true                 # checked first, whatever model the client names
+    when:
+      - {contains: [personal, secret]}   # emails, phone and card numbers, API keys and the like
+      - {key: legal}                     # and everything from this team
+    backend: private
+    fallback: []                # if that model is down, fail, and send the text nowhere else
+
+  - name: hard
+    preset: [code, math]
+    backend: strong
+
+  - name: everyday
+    backend: cheap
+
+tests:
+  - {text: "why does my Python loop never end?", key: engineering, route: hard}
+  - {text: "what is the capital of Peru?", key: support, route: everyday}
+  - {text: "refund card 4111 1111 1111 1111, please", key: support, route: private}
+  - {text: "what is the capital of Peru?", key: legal, model: route/hard, route: private}

@@ -1,0 +1,170 @@
+//! One route's estimates: fitted to its outcomes, and corrected by its feedback.
+
+use std::sync::Arc;
+
+use moka::sync::Cache;
+
+use super::{
+    estimator::{Correction, Estimator, Graded},
+    features::{Extractor, Features, Reliance, encoder_input, judged_text},
+};
+use crate::{
+    config::{Candidates, Choose, Config, Outcome},
+    encoder::EncodeError,
+    encoder::Urgency,
+    error::Fault,
+    routing::on_one_core,
+    store::{Embedder, Feedback},
+    telemetry::Trace,
+};
+
+/// For each backend, the latest this many scores that stand alone are fitted.
+pub const MAX_SINGLE_SCORES: usize = 1000;
+const REMEMBERED_TEXTS: u64 = 4096;
+
+/// What is fitted to an outcomes file. It outlives a reload that does not change it.
+pub struct Fit {
+    pub estimator: Estimator,
+    /// For each backend, the scores that the estimator does not use.
+    singles: Vec<Vec<(Features, f32)>>,
+    pub digest: blake3::Hash,
+}
+
+impl Fit {
+    /// Equal for two fits only if they are the same, given one encoder.
+    pub fn digest_of(outcomes: &[Outcome], candidates: &Candidates, config: &Config) -> blake3::Hash {
+        let scores = |it: &Outcome| candidates.backends.iter().map(|backend| it.score_of(&backend.name)).collect();
+        let rows: Vec<(_, Vec<_>)> = outcomes.iter().map(|outcome| (outcome.id, scores(outcome))).collect();
+        blake3::hash(format!("{} {:?} {rows:?}", candidates.backends.len(), config.routing.ignore_tags).as_bytes())
+    }
+
+    pub async fn of(
+        outcomes: &[Outcome],
+        candidates: &Candidates,
+        config: &Config,
+        extractor: &Extractor,
+        embedder: &Embedder,
+    ) -> Result<Self, Fault> {
+        let (mut complete, mut others): (Vec<_>, Vec<_>) =
+            outcomes.iter().partition(|it| candidates.scores_in(it).is_some());
+        if complete.len() < Choose::MIN_OUTCOMES {
+            others.append(&mut complete);
+        }
+        let complete = latest(&complete, Choose::MAX_OUTCOMES);
+        let features = features_of(complete, config, extractor, embedder).await?;
+        let graded = complete.iter().zip(features).filter_map(|(outcome, features)| {
+            Some(Graded { id: outcome.id, features, scores: candidates.scores_in(outcome)? })
+        });
+        let graded: Vec<Graded> = graded.collect();
+        let mut singles = Vec::new();
+        for backend in &candidates.backends {
+            let (own, scores): (Vec<_>, Vec<_>) =
+                others.iter().filter_map(|it| Some((*it, it.score_of(&backend.name)?))).unzip();
+            let features = features_of(latest(&own, MAX_SINGLE_SCORES), config, extractor, embedder).await?;
+            singles.push(features.into_iter().zip(latest(&scores, MAX_SINGLE_SCORES).iter().copied()).collect());
+        }
+        let backends = candidates.backends.len();
+        let estimator = apart(move || Estimator::fit(&graded, backends)).await?;
+        Ok(Self { estimator, singles, digest: Self::digest_of(outcomes, candidates, config) })
+    }
+}
+
+fn latest<T>(all: &[T], count: usize) -> &[T] {
+    &all[all.len().saturating_sub(count)..]
+}
+
+pub async fn features_of(
+    outcomes: &[&Outcome],
+    config: &Config,
+    extractor: &Extractor,
+    embedder: &Embedder,
+) -> Result<Vec<Features>, Fault> {
+    let texts: Vec<String> = outcomes.iter().map(|outcome| judged_text(&outcome.text, config)).collect();
+    let inputs: Vec<String> = texts.iter().map(|text| encoder_input(text)).collect();
+    let vectors = embedder.stored_privately(inputs.iter().map(String::as_str).collect()).await?;
+    Ok(texts.iter().zip(vectors).map(|(text, vector)| extractor.features(text, &vector)).collect())
+}
+
+/// Off the async threads, and leaving the other cores to requests.
+async fn apart<T: Send + 'static>(fit: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, Fault> {
+    let fitting = tokio::task::spawn_blocking(|| on_one_core(|| fit().inspect(|_| mimalloc::collect(true))));
+    let fitted = fitting.await.unwrap_or_else(|error| Err(error.to_string()));
+    fitted.map_err(|cause| Fault(format!("cannot fit `choose`: {cause}")))
+}
+
+/// What is expected of one user message.
+pub struct Estimate {
+    pub scores: Vec<f32>,
+    pub reliance: Reliance,
+    pub features: Arc<[u8]>,
+}
+
+pub struct Chooser {
+    pub fit: Arc<Fit>,
+    pub margin: f32,
+    pub feedback_count: usize,
+    corrections: Vec<Option<Correction>>,
+    extractor: Arc<Extractor>,
+    estimates: Cache<blake3::Hash, Arc<Estimate>>,
+}
+
+impl Chooser {
+    /// `feedback` is that of the route, the oldest first.
+    pub async fn new(
+        fit: Arc<Fit>,
+        choose: &Choose,
+        feedback: &[&Feedback],
+        extractor: &Arc<Extractor>,
+    ) -> Result<Self, Fault> {
+        let mut heard = vec![Vec::new(); choose.candidates.backends.len()];
+        for row in feedback {
+            let backend = row.backend.as_deref().and_then(|name| choose.candidates.position_of(name));
+            if let Some((backend, features)) =
+                backend.zip(row.features.as_deref().and_then(|it| extractor.unpacked(it)))
+            {
+                heard[backend].push((features, row.score));
+            }
+        }
+        let (costs, quality, extractor) = (choose.candidates.costs.clone(), choose.quality, extractor.clone());
+        apart(move || {
+            let corrections = fit.singles.iter().zip(&heard).enumerate().map(|(backend, (singles, heard))| {
+                let scored: Vec<_> = singles.iter().chain(heard).map(|(features, score)| (features, *score)).collect();
+                Correction::fit(&fit.estimator, backend, latest(&scored, MAX_SINGLE_SCORES))
+            });
+            let (corrections, margin) = (corrections.collect::<Result<_, _>>()?, fit.estimator.margin(&costs, quality));
+            let (feedback_count, estimates) = (heard.iter().map(Vec::len).sum(), Cache::new(REMEMBERED_TEXTS));
+            Ok(Self { fit, margin, feedback_count, corrections, extractor, estimates })
+        })
+        .await
+    }
+
+    /// `scores` are the main estimate's.
+    pub fn corrected(&self, scores: &[f32], features: &Features) -> Vec<f32> {
+        let each = scores.iter().zip(&self.corrections);
+        each.map(|(score, correction)| score + correction.as_ref().map_or(0.0, |it| it.at(features))).collect()
+    }
+
+    pub async fn estimate(
+        self: &Arc<Self>,
+        text: String,
+        embedder: &Embedder,
+        trace: &Arc<Trace>,
+    ) -> Result<Arc<Estimate>, EncodeError> {
+        let key = blake3::hash(text.as_bytes());
+        if let Some(estimate) = self.estimates.get(&key) {
+            return Ok(estimate);
+        }
+        let (vector, this) = (embedder.live(&[&encoder_input(&text)], trace).await?.pop(), self.clone());
+        let unusable = || EncodeError::Failed("the encoder's vectors differ in length from the stored ones".into());
+        let vector = vector.filter(|vector| vector.len() == self.extractor.dimensions()).ok_or_else(unusable)?;
+        let estimating = embedder.encoder.compute(Urgency::default(), move || {
+            let features = this.extractor.features(&text, &vector);
+            Arc::new(Estimate {
+                scores: this.corrected(&this.fit.estimator.predict(&features), &features),
+                reliance: this.extractor.reliance(&text, &features),
+                features: this.extractor.packed(&features),
+            })
+        });
+        estimating.await.inspect(|estimate| self.estimates.insert(key, estimate.clone()))
+    }
+}

@@ -1,0 +1,52 @@
+//! `pointsman forget`.
+
+use std::time::Duration;
+
+use super::output::print;
+use crate::{
+    config::Location,
+    error::{Fault, counted},
+    store::{Forgotten, Store, Whose},
+};
+
+/// For running gateways to write the requests that have just ended.
+const WRITE_LAG: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Options {
+    /// The name of a client's key
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
+    /// A request's `x-request-id`. The rest of its conversation goes too, because later turns repeat it
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    request: Option<String>,
+}
+
+pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
+    let config = location.load().0?;
+    let whose = options.key.map_or_else(|| Whose::Request(options.request.unwrap_or_default()), Whose::Key);
+    let (store, ()) = tokio::join!(Store::open(&config.store), tokio::time::sleep(WRITE_LAG));
+    let Forgotten { recordings, responses, examples, damaged_copies } = store?.forget(&whose).await?;
+    let erased = [(recordings, "recorded request"), (responses, "stored response"), (examples, "learned example")];
+    let [recordings, responses, examples] = erased.map(|(count, noun)| counted(count, noun));
+    print(&match whose {
+        _ if erased.iter().any(|(count, _)| *count > 0) => {
+            format!("Erased {recordings}, {responses} and {examples} from {}.", config.store.uri)
+        }
+        Whose::Key(name) if config.server.key_named(&name).is_none() => {
+            format!("{} holds no text of that key, and the config has no key of that name.", config.store.uri)
+        }
+        Whose::Key(_) => format!("{} holds no text of that key.", config.store.uri),
+        Whose::Request(_) => format!("{} holds no text of that request.", config.store.uri),
+    })?;
+    if config.server.log_text {
+        print("`server.log_text` is on, so the log has text too, and so has a gateway's memory until it restarts.")?;
+    }
+    match damaged_copies.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(Fault(format!("the text may still be in the store's {}. Delete that", damaged_copies.join(" and "))))
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Asks backends for answers and for scores.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{grader, reference};
+use crate::{
+    config::{Config, Model, Prompt},
+    error::ApiError,
+    telemetry::{Metrics, Purpose, Trace},
+    upstream::{Dispatcher, retry_after},
+    wire::Request,
+};
+
+const MAX_PAUSES: usize = 5;
+
+pub struct Examiner {
+    dispatcher: Dispatcher,
+    metrics: Arc<Metrics>,
+}
+
+impl Examiner {
+    pub fn new(config: &Config, metrics: Arc<Metrics>) -> Self {
+        Self { dispatcher: Dispatcher { upstream: Arc::default(), policy: config.routing.failover }, metrics }
+    }
+
+    pub async fn score(&self, prompt: &Prompt, model: &Model, grader: Option<&Model>) -> Result<f64, String> {
+        let answer = self.ask(model, prompt.request.clone()).await.map_err(|error| error.message)?;
+        let Some(grader) = grader else {
+            return Ok(prompt.reference.as_ref().is_some_and(|it| reference::is_given_by(it, &answer)).into());
+        };
+        self.grade(grader, &prompt.request, prompt.reference.as_deref(), &answer).await
+    }
+
+    pub async fn grade(
+        &self,
+        grader: &Model,
+        request: &Request,
+        reference: Option<&str>,
+        answer: &str,
+    ) -> Result<f64, String> {
+        let verdict = self.ask(grader, grader::brief(request, reference, answer)).await;
+        grader::score_in(&verdict.map_err(|error| format!("The grader failed. {error}"))?)
+            .ok_or_else(|| "The grader gave no score from 1 to 5.".into())
+    }
+
+    /// Waits for a backend that asks for a pause.
+    async fn ask(&self, model: &Model, request: Request) -> Result<String, ApiError> {
+        let mut pauses = 0;
+        loop {
+            let trace = Trace::internal(self.metrics.clone());
+            match self.dispatcher.ask(model, request.clone(), Purpose::Evaluation, &trace).await {
+                Err(error) if error.status == 429 && error.code != "insufficient_quota" && pauses < MAX_PAUSES => {
+                    let asked = retry_after(&error.headers.into_iter().collect());
+                    tokio::time::sleep(asked.unwrap_or(Duration::from_secs(1 << pauses)).min(Duration::from_secs(120)))
+                        .await;
+                    pauses += 1;
+                }
+                reply => return reply.map(|reply| reply.text()),
+            }
+        }
+    }
+}

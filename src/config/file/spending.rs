@@ -1,0 +1,72 @@
+//! `ledger`, and a key's `budget`, as they are written.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// The record of every call to a backend. `off` writes none.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum LedgerOrOff {
+    Off(Off),
+    On(Ledger),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Off {
+    Off,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ledger {
+    /// How long a row is kept. Default: 90d.
+    pub keep: Option<String>,
+    /// The backend that savings are measured against. Default: the dearest.
+    pub baseline: Option<String>,
+    pub record: Option<Record>,
+}
+
+/// Keeps requests' text, with private data masked, for `replay` and `discover`. Omitted: none is kept.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Record {
+    /// The share of the requests to keep. Default: 1.
+    #[schemars(range(min = 0, max = 1))]
+    pub share: Option<f64>,
+    /// How long each is kept. Default: 7d.
+    pub keep: Option<String>,
+    /// The most that they take together. The oldest go first. Default: 1GiB.
+    pub size: Option<String>,
+}
+
+/// The most that a key may spend.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["amount", "per"]))]
+pub struct KeyBudget {
+    /// In the currency of the backends' prices.
+    #[schemars(range(min = 0))]
+    pub amount: f64,
+    /// Days and months begin at midnight UTC.
+    pub per: Period,
+    /// The route that answers once it is spent. Omitted: requests are refused.
+    pub then: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Period {
+    #[default]
+    Day,
+    Month,
+}
+
+impl Period {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Day => "day",
+            Self::Month => "month",
+        }
+    }
+}

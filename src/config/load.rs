@@ -1,0 +1,92 @@
+//! From a config's text, and that of the files that it includes, to a `Config`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{
+    Config, EnvFile, Sources,
+    diagnostics::{Diagnostics, Place},
+    file::{self, File},
+    include, resolve, schema, shape,
+    yaml::{self, Node},
+};
+use crate::error::Fault;
+
+/// Where the config is, and what the command line overrides in it.
+#[derive(Debug, Clone)]
+pub struct Location {
+    pub path: PathBuf,
+    pub listen: Option<SocketAddr>,
+    pub store: Option<String>,
+}
+
+impl Location {
+    /// Also returns the files that were read, even on failure: mending any of them may be the fix.
+    pub fn load(&self) -> (Result<Config, Fault>, Sources) {
+        let mut sources = Sources::default();
+        let text = sources.read(&self.path).map_err(|fault| match self.path.exists() {
+            true => fault,
+            false => Fault(format!("{fault}. Write one with `pointsman init`, or name another with `-c FILE`")),
+        });
+        (text.and_then(|text| self.read(&text, &mut sources)), sources)
+    }
+
+    fn read(&self, text: &str, sources: &mut Sources) -> Result<Config, Fault> {
+        let (mut diagnostics, schema) = (Diagnostics::default(), schema());
+        diagnostics.open(&self.path, text);
+        let tree = yaml::parse(text).map_err(|error| diagnostics.syntax(&error))?;
+        let mut of_main = schema.clone();
+        if !matches!(&tree, Node::Map(entries) if entries.iter().any(|(key, _)| key == "include")) {
+            of_main["required"] = json!(["routes"]);
+        }
+        let variables = (!sources.is_sealed()).then(|| EnvFile::beside(&self.path, sources));
+        let mut merged = shape::check(&tree, &of_main, variables.as_ref(), &mut diagnostics);
+        for path in include::listed_in(&merged, &self.path, sources, &mut diagnostics) {
+            match sources.read(&path) {
+                Err(fault) => diagnostics.error(Place::top("include"), fault.0),
+                Ok(text) => {
+                    diagnostics.open(&path, &text);
+                    let tree = yaml::parse(&text).map_err(|error| diagnostics.syntax(&error))?;
+                    if !matches!(tree, Node::Scalar { value: Value::Null, .. }) {
+                        let part = shape::check(&tree, &schema, variables.as_ref(), &mut diagnostics);
+                        include::merge(part, &mut merged, &mut diagnostics);
+                    }
+                    diagnostics.close();
+                }
+            }
+        }
+        let mut file =
+            serde_json::from_value(merged).map_err(|error| Fault(format!("{}: {error}", self.path.display())))?;
+        if sources.is_sealed() {
+            keep_what_decides(&mut file);
+        }
+        let mut config = resolve::resolve(file, self, variables.as_ref(), sources, &mut diagnostics);
+        // A line that was left out may be why a variable is missing.
+        let left_out = variables.map(|variables| variables.warnings).unwrap_or_default();
+        let explained = |fault: Fault| Fault([&[fault.0][..], &left_out].concat().join("\n  "));
+        config.warnings = [diagnostics.finish().map_err(explained)?, left_out].concat();
+        Ok(config)
+    }
+}
+
+impl Config {
+    /// A config that is only to decide with. It reads no file and no variable, and takes the encoder of `running`.
+    pub fn pasted(text: &str, running: &Self) -> Result<Self, Fault> {
+        let location = Location { path: "pasted".into(), listen: None, store: None };
+        Ok(Self { encoder: running.encoder.clone(), ..location.read(text, &mut Sources::sealed())? })
+    }
+}
+
+/// Leaves out the secrets, and the files on which no decision depends.
+fn keep_what_decides(file: &mut File) {
+    let mut api_keys = std::mem::take(&mut file.server.api_keys);
+    for (position, key) in api_keys.iter_mut().enumerate() {
+        (key.key, key.key_file) = (Some(position.to_string()), None);
+    }
+    file.server = file::ServerSection { api_keys, ..Default::default() };
+    (file.store, file.encoder) = Default::default();
+    file.backends.values_mut().for_each(|backend| (backend.api_key, backend.api_key_file) = (None, None));
+    file.prompts.values_mut().for_each(|prompt| *prompt = file::Prompt::Text("unread".into()));
+    file.routes.iter_mut().for_each(|route| route.examples_file = None);
+}

@@ -1,0 +1,33 @@
+//! A backend together with the prompt and params with which a route asks it.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::Backend;
+use crate::wire::Request;
+
+/// A backend, and how a route asks it.
+#[derive(Clone)]
+pub struct Model {
+    /// The backend, and then its fallbacks.
+    pub backends: Vec<Arc<Backend>>,
+    pub prompt: Option<String>,
+    pub params: Map<String, Value>,
+}
+
+impl Model {
+    /// With no prompt and no params, for the gateway's own questions.
+    pub fn plain(backends: Vec<Arc<Backend>>) -> Self {
+        Self { backends, prompt: None, params: Map::new() }
+    }
+
+    pub fn backend(&self) -> &Arc<Backend> {
+        &self.backends[0]
+    }
+
+    pub fn apply_to(&self, request: &mut Request) {
+        self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
+        request.set_params(&self.params);
+    }
+}

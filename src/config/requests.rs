@@ -1,0 +1,17 @@
+//! How users' files give a request, and the answer that it should get.
+
+use serde_json::Value;
+
+use crate::wire::{Message, Request};
+
+pub(super) const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
+
+pub(super) const REFERENCE: &[&str] = &["reference", "reference_answer", "expected_answer", "ground_truth", "answer"];
+
+pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Result<Request, String> {
+    match (text, messages) {
+        (Some(text), None) => Ok(Request::new(vec![Message::user(&text)])),
+        (None, Some(messages)) => Request::of_chat_messages(&messages).map_err(|error| error.message),
+        _ => Err("a case needs either `text` or `messages`".into()),
+    }
+}

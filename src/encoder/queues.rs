@@ -1,0 +1,107 @@
+//! The order in which the encoder takes its work, so that a short request never waits behind a long one.
+
+use std::collections::VecDeque;
+
+use tokio::time::Instant;
+
+/// A queue that has had this many turns in a row gives one to those behind it, so that none starves.
+const TURNS_IN_A_ROW: usize = 3;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Priority {
+    /// A request with no earlier turns.
+    #[default]
+    Opening,
+    /// The first few texts of a conversation, which are all that is new as a rule.
+    Conversation,
+    /// What a request needs beyond its first few texts.
+    History,
+    /// No request waits for it.
+    Bulk,
+}
+
+/// How soon a piece of work is wanted.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Urgency {
+    pub priority: Priority,
+    /// The request is refused if it is still waiting then.
+    pub deadline: Option<Instant>,
+}
+
+impl Urgency {
+    pub fn is_overdue(self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline < Instant::now())
+    }
+}
+
+struct Queue<Job> {
+    jobs: VecDeque<(Option<Instant>, Job)>,
+    turns_in_a_row: usize,
+}
+
+/// One for each priority.
+pub struct Queues<Job>([Queue<Job>; 4]);
+
+impl<Job> Default for Queues<Job> {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Queue { jobs: VecDeque::new(), turns_in_a_row: 0 }))
+    }
+}
+
+impl<Job> Queues<Job> {
+    pub fn waiting(&self, priority: Priority) -> usize {
+        self.0[priority as usize].jobs.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|queue| queue.jobs.is_empty())
+    }
+
+    pub fn push(&mut self, Urgency { priority, deadline }: Urgency, job: Job) {
+        let jobs = &mut self.0[priority as usize].jobs;
+        // The oldest request's history comes first. In equal shares, all would be refused when few need be.
+        let is_earlier =
+            |(other, _): &(Option<Instant>, Job)| deadline.is_none() || other.is_some_and(|it| Some(it) <= deadline);
+        let position = if priority == Priority::History { jobs.partition_point(is_earlier) } else { jobs.len() };
+        jobs.insert(position, (deadline, job));
+    }
+
+    pub fn pop(&mut self) -> Option<Job> {
+        let waiting = || (0..self.0.len()).filter(|index| !self.0[*index].jobs.is_empty());
+        let index = waiting().find(|index| self.0[*index].turns_in_a_row < TURNS_IN_A_ROW).or(waiting().next_back())?;
+        self.0[..index].iter_mut().for_each(|ahead| ahead.turns_in_a_row = 0);
+        let queue = &mut self.0[index];
+        queue.turns_in_a_row = (queue.turns_in_a_row + 1).min(TURNS_IN_A_ROW);
+        queue.jobs.pop_front().map(|(_, job)| job)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn order_of(work: &[(Priority, Option<u64>, &str)]) -> String {
+        let (mut queues, now) = (Queues::default(), Instant::now());
+        for (priority, seconds, jobs) in work {
+            let urgency = Urgency { priority: *priority, deadline: seconds.map(|it| now + Duration::from_secs(it)) };
+            jobs.chars().for_each(|job| queues.push(urgency, job));
+        }
+        std::iter::from_fn(|| queues.pop()).collect()
+    }
+
+    #[test]
+    fn short_requests_go_first_and_none_starves() {
+        let work =
+            [(Priority::Bulk, None, "bb"), (Priority::History, None, "hhhh"), (Priority::Opening, None, "ooooooo")];
+        assert_eq!(order_of(&work), "ooohooohohbhb");
+    }
+
+    #[test]
+    fn the_oldest_request_finishes_its_history_first() {
+        let work =
+            [(None, "d"), (Some(8), "c"), (Some(2), "ab"), (None, "e")].map(|it| (Priority::History, it.0, it.1));
+        assert_eq!(order_of(&work), "abcde");
+    }
+}

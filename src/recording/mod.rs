@@ -1,0 +1,129 @@
+//! `ledger.record`: keeps requests so that they can be decided again. No request waits for the masking or the write.
+
+mod draft;
+mod reenactment;
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{error::Fault, gateway::Gateway, store::on_own_thread};
+pub use draft::Draft;
+use draft::Unmasked;
+pub use reenactment::{Destination, UNSURE_BELOW, reenact};
+
+/// Of the requests that are being answered, or that wait to be written.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+const WRITE_EVERY: Duration = Duration::from_millis(500);
+const TIDY_EVERY: Duration = Duration::from_secs(30);
+const PRUNE_EVERY: Duration = Duration::from_secs(600);
+
+pub struct Recorder {
+    gateway: Arc<Gateway>,
+    waiting: Mutex<Vec<Unmasked>>,
+    room: Arc<Semaphore>,
+    filling: Notify,
+    /// Held during a write, with the bytes that were written since the last pruning.
+    written: tokio::sync::Mutex<usize>,
+}
+
+impl Recorder {
+    pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
+        let (waiting, written, room) = (Mutex::default(), Default::default(), Semaphore::new(MAX_WAITING_BYTES).into());
+        let recorder = Arc::new(Self { gateway: gateway.clone(), waiting, room, filling: Notify::new(), written });
+        tokio::spawn(recorder.clone().keep_writing());
+        tokio::spawn(recorder.clone().keep_tidy());
+        recorder
+    }
+
+    /// Writes all that is waiting. What the store refuses is dropped, and counted.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<(), Fault> {
+        let recorder = self.clone();
+        on_own_thread(async move { recorder.write().await }).await
+    }
+
+    async fn write(&self) -> Result<(), Fault> {
+        let mut written = self.written.lock().await;
+        let (waiting, mut rows, mut room) = (std::mem::take(&mut *self.waiting()), Vec::new(), Vec::new());
+        let count = waiting.len();
+        for unmasked in waiting {
+            let (row, held) = unmasked.masked(&self.gateway).await;
+            *written += held.num_permits();
+            rows.extend(row);
+            room.push(held);
+        }
+        let kept = rows.len();
+        let added = if rows.is_empty() { Ok(()) } else { self.gateway.services.store.recordings.add(rows).await };
+        let kept = if added.is_ok() { kept } else { 0 };
+        self.count("kept", kept);
+        self.count("dropped", count - kept);
+        added
+    }
+
+    fn queue(&self, unmasked: Unmasked) {
+        self.waiting().push(unmasked);
+        if self.room.available_permits() < MAX_WAITING_BYTES / 4 * 3 {
+            self.filling.notify_one();
+        }
+    }
+
+    fn count(&self, outcome: &str, requests: usize) {
+        if requests > 0 {
+            self.gateway.services.metrics.recorded.with_label_values(&[outcome]).inc_by(requests as u64);
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Vec<Unmasked>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn keep_writing(self: Arc<Self>) {
+        let mut is_failing = false;
+        loop {
+            let _ = timeout(WRITE_EVERY, self.filling.notified()).await;
+            if !self.waiting().is_empty() {
+                let outcome = self.catch_up().await;
+                if let (Err(fault), false) = (&outcome, is_failing) {
+                    tracing::warn!("requests are not being recorded: {fault}");
+                }
+                is_failing = outcome.is_err();
+            }
+        }
+    }
+
+    /// It runs with recording off too, for the rows from before.
+    async fn keep_tidy(self: Arc<Self>) {
+        let (mut pruned_at, mut tidied_after, mut owed) = (None::<Instant>, 0, 0u8);
+        loop {
+            let (settings, store) = (self.gateway.snapshot().config.ledger.record, self.gateway.services.store.clone());
+            let period = settings.map_or(PRUNE_EVERY, |it| (it.keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY));
+            let mut written = self.written.lock().await;
+            let is_due = pruned_at.is_none_or(|time| time.elapsed() >= period)
+                || settings.is_some_and(|settings| *written > settings.size / 8);
+            // Old versions go only once their readers have had time to leave, so tidying goes on for a while.
+            owed = if is_due || *written != tidied_after { 3 } else { owed.saturating_sub(1) };
+            if is_due {
+                (pruned_at, *written) = (Some(Instant::now()), 0);
+            }
+            tidied_after = *written;
+            drop(written);
+            let tidying = async move {
+                if is_due {
+                    store.recordings.prune(settings).await?;
+                }
+                store.recordings.tidy().await
+            };
+            if owed > 0 {
+                on_own_thread(tidying).await.unwrap_or_else(|fault| tracing::warn!("{fault}"));
+            }
+            // Uneven, so that replicas do not keep merging the same files at once.
+            sleep(period.min(TIDY_EVERY).mul_f64(1.0 + fastrand::f64())).await;
+        }
+    }
+}

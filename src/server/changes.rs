@@ -1,0 +1,71 @@
+//! `POST /admin/replay` and `GET /admin/comparisons`.
+
+use std::ops::Range;
+
+use http::StatusCode;
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use super::{Response, Server, endpoint::QueryString, respond};
+use crate::{
+    comparison::{comparisons, to_csv},
+    config::{Config, decode_text},
+    error::{ApiError, Fault},
+    gateway::{Gateway, Snapshot},
+    learning::store_failed,
+    ledger::times_between,
+    replay::Rehearsal,
+};
+
+const MAX_CONFIG_BYTES: usize = 4 << 20;
+/// `pointsman replay` has no limit, and takes no client's turn at the encoder.
+const MAX_REPLAYED: usize = 5000;
+
+impl Server {
+    /// `body` is a config. It is gone with the reply.
+    pub(super) async fn replay(
+        &self,
+        gateway: &Gateway,
+        body: &[u8],
+        query: &QueryString<'_>,
+    ) -> Result<Response, ApiError> {
+        let (times, refused) = (times_in(query, &[])?, |message: String| ApiError::invalid("config", message));
+        if body.len() > MAX_CONFIG_BYTES {
+            let message = format!("A pasted config can have at most {} MiB.", MAX_CONFIG_BYTES >> 20);
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
+        }
+        let text = decode_text(body).map_err(|line| refused(format!("pasted:{line}: this is not UTF-8 text")))?;
+        let busy = |_| ApiError::unavailable("overloaded", "Another replay is running. Try again when it has ended.");
+        let (_alone, current) = (self.replaying.try_lock().map_err(busy)?, gateway.snapshot());
+        let running = current.config.clone();
+        let read = tokio::task::spawn_blocking(move || Config::pasted(&text, &running)).await;
+        let config = read.unwrap_or_else(|error| Err(Fault(error.to_string()))).map_err(|fault| refused(fault.0))?;
+        self.with_recordings(gateway, |_| async { Ok(()) }).await?;
+        let replaying = async {
+            let new = &Snapshot::for_rehearsal(config, &gateway.services, Some(&current)).await?;
+            let rehearsal = Rehearsal { new, base: None, times, most: MAX_REPLAYED, samples: 3, at_once: 1 };
+            rehearsal.run(&gateway.services, |_| ProgressBar::hidden()).await
+        };
+        let failed = |fault| ApiError::unavailable("replay_failed", format!("There is no replay: {fault}."));
+        Ok(respond::json(&Box::pin(replaying).await.map_err(failed)?))
+    }
+
+    pub(super) async fn compare(&self, query: &QueryString<'_>) -> Result<Response, ApiError> {
+        let times = times_in(query, &["format"])?;
+        let reading = self.ledger.wait().await.read(|store| async move { comparisons(&store, &times).await });
+        match query.get("format").map(|format| &**format) {
+            None | Some("json") => Ok(respond::json(&json!({"comparisons": reading.await.map_err(store_failed)?}))),
+            Some("csv") => Ok(respond::text("text/csv; charset=utf-8", to_csv(&reading.await.map_err(store_failed)?))),
+            Some(_) => Err(ApiError::invalid("format", "`format` must be json or csv.")),
+        }
+    }
+}
+
+fn times_in(query: &QueryString, others: &[&str]) -> Result<Range<i64>, ApiError> {
+    let names = [&["since", "until"], others].concat();
+    if query.keys().any(|name| !names.contains(&&**name)) {
+        return Err(ApiError::invalid("query", format!("The query can have only {}.", names.join(", "))));
+    }
+    let [since, until] = ["since", "until"].map(|name| query.get(name).map(|value| &**value));
+    times_between(since, until).map_err(|message| ApiError::invalid("query", message))
+}

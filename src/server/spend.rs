@@ -1,0 +1,32 @@
+//! `GET /admin/spend`.
+
+use serde_json::json;
+
+use super::{Response, endpoint::QueryString, respond};
+use crate::{
+    error::ApiError,
+    ledger::{Ledger, Selection},
+};
+
+pub async fn spend(ledger: &Ledger, query: &QueryString<'_>) -> Result<Response, ApiError> {
+    const NAMES: [&str; 4] = ["by", "since", "until", "format"];
+    if query.keys().any(|name| !NAMES.contains(&&**name)) {
+        return Err(ApiError::invalid("query", "Spending can be asked for with `by`, `since`, `until` and `format`."));
+    }
+    let [by, since, until, format] = NAMES.map(|name| query.get(name).map(|value| &**value));
+    if !matches!(format, None | Some("json" | "csv")) {
+        return Err(ApiError::invalid("format", "`format` must be json or csv."));
+    }
+    let selection = Selection::parse(by, since, until).map_err(|message| ApiError::invalid("query", message))?;
+    let failed = |fault| ApiError::unavailable("store_unavailable", format!("There is no report: {fault}."));
+    let report = ledger.report(selection).await.map_err(failed)?;
+    if format == Some("csv") {
+        return Ok(respond::text("text/csv; charset=utf-8", report.to_csv()));
+    }
+    let budgets = ledger.budgets.all().into_iter();
+    let mut reply = report.to_json();
+    reply["budgets"] = budgets
+        .map(|(key, budget, spent)| json!({"key": key, "amount": budget.amount, "per": budget.per.name(), "spent": spent}))
+        .collect();
+    Ok(respond::json(&reply))
+}

@@ -1,0 +1,144 @@
+//! `shadow`: sends copies of requests to another backend. Nothing here can hold up or fail a client's answer.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::TryStreamExt;
+use http::StatusCode;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{
+    answer::copied,
+    breaker::{Breaker, Policy},
+    config::{Config, Failover, Model, Shadow},
+    error::ApiError,
+    telemetry::{Metrics, Purpose, Trace},
+    upstream::{Dispatcher, Terms, Upstream},
+    wire::{Completion, Request},
+};
+
+/// Of all the copies that are in flight.
+const MAX_BYTES: usize = 64 << 20;
+const POLICY: Policy =
+    Policy { failures: 8, first_pause: Duration::from_secs(1), longest_pause: Duration::from_secs(16) };
+
+pub struct Shadows {
+    /// Their own, so that a shadow takes no client's connection or retry, and marks no backend as down for clients.
+    pub upstream: Arc<Upstream>,
+    lanes: Mutex<HashMap<Arc<str>, Arc<Lane>>>,
+    room: Arc<Semaphore>,
+}
+
+/// One route's copies to one backend.
+struct Lane {
+    backend: Arc<str>,
+    in_flight: AtomicUsize,
+    breaker: Mutex<Breaker>,
+}
+
+/// The right to send one copy.
+pub struct Slot {
+    route: Arc<str>,
+    lane: Arc<Lane>,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for Shadows {
+    fn default() -> Self {
+        Self { upstream: Arc::default(), lanes: Mutex::default(), room: Arc::new(Semaphore::new(MAX_BYTES)) }
+    }
+}
+
+impl Shadows {
+    pub fn keep_only(&self, config: &Config) {
+        self.upstream.keep_only(&config.backends);
+        let is_current = |route: &str, lane: &Lane| {
+            let shadow = config.route_named(route).and_then(|id| config.routes[id].shadow.as_ref());
+            shadow.is_some_and(|shadow| shadow.model.backend().name == lane.backend)
+        };
+        locked(&self.lanes).retain(|route, lane| is_current(route, lane));
+    }
+
+    /// `None`, which is counted, if the shadow is busy or keeps failing.
+    pub fn slot(&self, route: &Arc<str>, shadow: &Shadow, bytes: usize, metrics: &Metrics) -> Option<Slot> {
+        let backend = &shadow.model.backend().name;
+        let new =
+            || Lane { backend: backend.clone(), in_flight: 0.into(), breaker: Breaker::new(POLICY).into() }.into();
+        let lane = locked(&self.lanes).entry(route.clone()).or_insert_with(new).clone();
+        let is_free = lane.in_flight.fetch_add(1, Ordering::Relaxed) < shadow.max_in_flight;
+        let room = u32::try_from(bytes).ok().and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
+        let (has_room, slot) = (is_free && room.is_some(), Slot { route: route.clone(), lane, _room: room });
+        if has_room && locked(&slot.lane.breaker).admits() {
+            return Some(slot);
+        }
+        metrics.shadowed.with_label_values(&[&**route, if has_room { "paused" } else { "busy" }]).inc();
+        None
+    }
+
+    /// `trace` is the copy's own. `keep` is given the answer, if it is a whole text.
+    pub fn send(
+        &self,
+        slot: Slot,
+        model: Model,
+        request: Request,
+        trace: Arc<Trace>,
+        keep: impl FnOnce(Completion) + Send + 'static,
+    ) {
+        let policy = Failover { max_attempts: 1, ..Failover::default() };
+        let dispatcher = Dispatcher { upstream: self.upstream.clone(), policy };
+        self.upstream.background.spawn(async move {
+            let outcome = ask(&dispatcher, &model, request, &trace, keep).await;
+            trace.end_copy(outcome.is_err());
+            trace
+                .metrics
+                .shadowed
+                .with_label_values(&[&*slot.route, if outcome.is_ok() { "ok" } else { "error" }])
+                .inc();
+            let mut breaker = locked(&slot.lane.breaker);
+            match outcome {
+                Err(error) if error.status.is_server_error() || error.status == StatusCode::TOO_MANY_REQUESTS => {
+                    if breaker.failed() {
+                        tracing::warn!(
+                            route = &*slot.route,
+                            "the shadow keeps failing, so few copies are sent: {error}"
+                        );
+                    }
+                }
+                _ => _ = breaker.succeeded(),
+            }
+        });
+    }
+}
+
+async fn ask(
+    dispatcher: &Dispatcher,
+    model: &Model,
+    original: Request,
+    trace: &Arc<Trace>,
+    keep: impl FnOnce(Completion) + Send + 'static,
+) -> Result<(), ApiError> {
+    let mut request = original.without_effects()?;
+    // It counts against the memory for clients' bodies.
+    drop(original);
+    model.apply_to(&mut request);
+    let (protocol, request) = (request.api().protocol(), Arc::new(request));
+    let terms = Terms { relays: true, ..Terms::read_for(Purpose::Shadow) };
+    let (_, reply) = dispatcher.chat(&model.backends, move |_| request.clone(), terms, trace).await?;
+    copied(reply, protocol, keep).into_pieces().try_for_each(|_| std::future::ready(Ok(()))).await
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.lane.in_flight.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,140 @@
+//! The `feedback` and `grades` tables: clients' and graders' scores for answers. The latest for an answer counts.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use arrow::{
+    array::{Array, BinaryArray, Float32Array, Int64Array, RecordBatch, StringArray},
+    datatypes::{DataType, Field, Float32Type, Int64Type, Schema, SchemaRef},
+};
+use lancedb::{Connection, expr::col};
+
+use super::{
+    cells::Cells,
+    column, failed,
+    journal::{Journal, Scan},
+};
+use crate::error::Fault;
+
+pub(super) const TABLE: &str = "feedback";
+pub(super) const GRADES: &str = "grades";
+/// What the ledger's row of the request gives.
+pub(super) const OF_REQUEST: [&str; 6] = ["time_ms", "request_id", "key", "route", "backend", "features"];
+
+/// A key's name, and the id of one of its requests.
+pub type RequestName = (Option<String>, String);
+
+#[derive(Clone)]
+pub struct Feedback {
+    pub time_ms: i64,
+    pub request_id: String,
+    pub key: Option<String>,
+    pub route: Option<String>,
+    pub backend: Option<String>,
+    /// Set if `choose` picked the backend.
+    pub features: Option<Vec<u8>>,
+    pub score: f32,
+}
+
+/// `score` gives that of each row.
+pub(super) fn rows_in(batch: &RecordBatch, score: impl Fn(usize) -> f32) -> lancedb::Result<Vec<Feedback>> {
+    let (times, features) = (column::<Int64Array>(batch, "time_ms")?, column::<BinaryArray>(batch, "features")?);
+    let rows = (0..batch.num_rows()).map(|row| {
+        let text =
+            |name| column::<StringArray>(batch, name).map(|it| it.is_valid(row).then(|| it.value(row).to_string()));
+        Ok(Feedback {
+            time_ms: times.value(row),
+            request_id: text("request_id")?.unwrap_or_default(),
+            key: text("key")?,
+            route: text("route")?,
+            backend: text("backend")?,
+            features: features.is_valid(row).then(|| features.value(row).into()),
+            score: score(row),
+        })
+    });
+    rows.collect()
+}
+
+fn schema() -> SchemaRef {
+    let types = [DataType::Int64, DataType::Utf8, DataType::Utf8, DataType::Utf8, DataType::Utf8, DataType::Binary];
+    let fields = OF_REQUEST.into_iter().zip(types).chain([("score", DataType::Float32)]);
+    Arc::new(Schema::new(fields.map(|(name, kind)| Field::new(name, kind, true)).collect::<Vec<_>>()))
+}
+
+pub struct FeedbackTable(Journal);
+
+impl FeedbackTable {
+    pub(super) fn new(database: &Connection, table: &'static str) -> Self {
+        Self(Journal::new(database, table, schema()))
+    }
+
+    pub async fn add(&self, rows: &[&Feedback]) -> Result<(), Fault> {
+        let text =
+            |cell: fn(&Feedback) -> Option<&str>| Arc::new(rows.iter().map(|row| cell(row)).collect::<StringArray>());
+        let batch = RecordBatch::try_new(
+            schema(),
+            vec![
+                Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.time_ms))),
+                text(|row| Some(&row.request_id)),
+                text(|row| row.key.as_deref()),
+                text(|row| row.route.as_deref()),
+                text(|row| row.backend.as_deref()),
+                Arc::new(rows.iter().map(|row| row.features.as_deref()).collect::<BinaryArray>()),
+                Arc::new(Float32Array::from_iter_values(rows.iter().map(|row| row.score))),
+            ],
+        );
+        Box::pin(async { self.0.append(batch?).await }).await.map_err(failed("write to"))
+    }
+
+    /// The table's version, and for each route and backend the latest `most` rows that `choose` can learn from, the
+    /// oldest first. `None` if the version is still `known`.
+    pub async fn lessons_after(&self, known: u64, most: usize) -> Result<Option<(u64, Vec<Feedback>)>, Fault> {
+        let reading = async {
+            let Some(latest) = self.0.latest().await?.filter(|it| it.manifest.version != known) else {
+                return Ok(None);
+            };
+            let (columns, mut groups) = ([&OF_REQUEST[..], &["score"]].concat(), HashMap::<_, Vec<Feedback>>::new());
+            let scan =
+                Scan { columns: &columns, filter: Some(col("features").is_not_null()), fragments: latest.fragments() };
+            let scanning = scan.run(&latest, |batch| {
+                let scores = column::<Float32Array>(batch, "score")?;
+                for row in rows_in(batch, |row| scores.value(row))? {
+                    groups.entry((row.route.clone(), row.backend.clone())).or_default().push(row);
+                }
+                groups.values_mut().filter(|rows| rows.len() > 2 * most).for_each(|rows| keep_latest(rows, most));
+                Ok(())
+            });
+            scanning.await?;
+            groups.values_mut().for_each(|rows| keep_latest(rows, most));
+            Ok(Some((latest.manifest.version, groups.into_values().flatten().collect())))
+        };
+        Box::pin(reading).await.map_err(failed("read"))
+    }
+
+    /// Each latest score, under its row's `key` or `backend`, as `whose` says, and its request's id.
+    pub async fn scores(&self, whose: &str) -> Result<HashMap<RequestName, f32>, Fault> {
+        let read = |cells: Cells| {
+            let name = (cells.owned(whose)?, cells.string("request_id")?);
+            Ok((cells.number::<Int64Type>("time_ms")?, name, cells.number::<Float32Type>("score")?))
+        };
+        let columns = ["time_ms", whose, "request_id", "score"];
+        let mut rows = self.0.find(&columns, col("score").is_not_null(), read).await.map_err(failed("read"))?;
+        rows.sort_by_key(|(time, ..)| *time);
+        Ok(rows.into_iter().map(|(_, name, score)| (name, score)).collect())
+    }
+
+    pub async fn tidy(&self) -> Result<(), Fault> {
+        Box::pin(self.0.tidy()).await.map_err(failed("tidy"))
+    }
+
+    pub async fn prune(&self, keep: Duration) -> Result<(), Fault> {
+        Box::pin(self.0.prune(keep)).await.map_err(failed("tidy"))
+    }
+}
+
+fn keep_latest(rows: &mut Vec<Feedback>, most: usize) {
+    rows.sort_by_key(|row| row.time_ms);
+    let mut seen = std::collections::HashSet::new();
+    let latest = rows.drain(..).rev().filter(|row| seen.insert((row.key.clone(), row.request_id.clone())));
+    *rows = latest.take(most).collect();
+    rows.reverse();
+}

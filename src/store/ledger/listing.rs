@@ -1,0 +1,201 @@
+//! Lists requests a page at a time, the newest first, and reads no more files than the page needs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use arrow::{
+    array::{Int64Array, UInt64Array},
+    datatypes::{Float32Type, Float64Type, Int64Type, UInt16Type, UInt64Type},
+};
+use lance::{Dataset, dataset::ProjectionRequest};
+use lance_table::format::Fragment;
+use lancedb::expr::{DfExpr, col, lit};
+use tokio::sync::Mutex;
+
+use super::LedgerTable;
+use crate::{
+    error::Fault,
+    store::{
+        cells::{Cells, each_row},
+        column, failed,
+        journal::{Scan, rows_in},
+    },
+};
+
+/// Small files are searched together.
+const ROWS_AT_ONCE: usize = 4096;
+/// A page whose filter matches little ends after this many rows, unless it is a search for an id.
+const MAX_SEARCHED_ROWS: usize = 1 << 20;
+const COLUMNS: [&str; 18] = [
+    "time_ms",
+    "request_id",
+    "key",
+    "route",
+    "stage",
+    "status",
+    "api",
+    "confidence",
+    "reason",
+    "request_ms",
+    "details",
+    "backend",
+    "duration_ms",
+    "prompt_tokens",
+    "completion_tokens",
+    "cost",
+    "purpose",
+    "outcome",
+];
+
+/// A request's time and id.
+pub type Position = (i64, String);
+
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// Columns of text, each with the value that it must have.
+    pub equal: Vec<(&'static str, String)>,
+    pub status: Option<u16>,
+    pub confidence_below: Option<f32>,
+    pub before: Option<Position>,
+    pub most: usize,
+}
+
+pub struct RequestRow {
+    pub time_ms: i64,
+    pub id: String,
+    pub key: Option<String>,
+    pub route: String,
+    pub stage: String,
+    pub status: u16,
+    pub api: String,
+    pub confidence: f32,
+    pub reason: String,
+    pub duration_ms: f32,
+    pub details: Option<String>,
+    /// The rest is of the call that answered.
+    pub backend: Option<String>,
+    pub purpose: String,
+    pub outcome: String,
+    pub call_ms: f32,
+    pub tokens: u64,
+    pub cost: Option<f64>,
+}
+
+/// The times of each file's oldest and newest row, under the file's name. Files never change.
+pub(super) type Spans = Mutex<HashMap<String, (i64, i64)>>;
+
+impl LedgerTable {
+    /// Also gives where the next page begins, if there may be one.
+    pub async fn list(&self, listing: &Listing) -> Result<(Vec<RequestRow>, Option<Position>), Fault> {
+        match Box::pin(self.try_listing(listing)).await {
+            // Another process may have pruned the version that was being read.
+            Err(_) => Box::pin(self.try_listing(listing)).await.map_err(failed("read")),
+            Ok(page) => Ok(page),
+        }
+    }
+
+    async fn try_listing(&self, listing: &Listing) -> lancedb::Result<(Vec<RequestRow>, Option<Position>)> {
+        let Some(latest) = self.journal.latest().await? else { return Ok(Default::default()) };
+        let until = listing.before.as_ref().map_or(i64::MAX, |(time, _)| *time);
+        let mut files = self.with_spans(&latest).await?;
+        files.retain(|((oldest, _), _)| *oldest <= until);
+        files.sort_by_key(|((_, newest), _)| *newest);
+        let is_bounded = listing.equal.iter().all(|(column, _)| *column != "request_id");
+        // One more than is wanted, which tells whether there is a next page.
+        let (mut found, mut searched, mut next) = (BTreeSet::<(Position, u64)>::new(), 0, None);
+        while let Some(&((_, newest), _)) = files.last() {
+            let last = found.first().filter(|_| found.len() > listing.most).map(|((time, _), _)| *time);
+            if last.is_some_and(|time| time > newest) {
+                break;
+            }
+            if is_bounded && searched > MAX_SEARCHED_ROWS && newest < until - 1 {
+                found.retain(|((time, _), _)| *time > newest);
+                next = Some((newest + 1, String::new()));
+                break;
+            }
+            let (mut fragments, goal) = (Vec::new(), searched + ROWS_AT_ONCE);
+            while let Some((_, fragment)) = files.pop_if(|_| searched < goal) {
+                searched += rows_in(&fragment);
+                fragments.push(fragment);
+            }
+            let filter = Some(listing.filter().and(col("time_ms").between(lit(last.unwrap_or(0)), lit(until))));
+            let scan = Scan { columns: &["time_ms", "request_id", "_rowaddr"], filter, fragments: &fragments };
+            let scanning = scan.run(&latest, |batch| {
+                for cells in each_row(batch) {
+                    let position = (cells.number::<Int64Type>("time_ms")?, cells.string("request_id")?);
+                    if listing.before.as_ref().is_none_or(|before| position < *before) {
+                        found.insert((position, cells.number::<UInt64Type>("_rowaddr")?));
+                    }
+                    if found.len() > listing.most + 1 {
+                        found.pop_first();
+                    }
+                }
+                Ok(())
+            });
+            scanning.await?;
+        }
+        if found.len() > listing.most {
+            found.pop_first();
+            next = found.first().map(|(position, _)| position.clone());
+        }
+        let addresses: Vec<u64> = found.iter().rev().map(|(_, address)| *address).collect();
+        if addresses.is_empty() {
+            return Ok((Vec::new(), next));
+        }
+        let rows =
+            Box::pin(latest.take_rows(&addresses, ProjectionRequest::from_columns(COLUMNS, latest.schema()))).await?;
+        Ok((each_row(&rows).map(row_of).collect::<Result<_, _>>()?, next))
+    }
+
+    async fn with_spans(&self, latest: &Dataset) -> lancedb::Result<Vec<((i64, i64), Fragment)>> {
+        let name = |fragment: &Fragment| fragment.files.first().map(|file| file.path.clone()).unwrap_or_default();
+        let (mut known, mut read) = (self.spans.lock().await, HashMap::<u64, (i64, i64)>::new());
+        let unread: Vec<_> = latest.fragments().iter().filter(|it| !known.contains_key(&name(it))).cloned().collect();
+        let scanning =
+            Scan { columns: &["time_ms", "_rowaddr"], filter: None, fragments: &unread }.run(latest, |batch| {
+                let (times, addresses) =
+                    (column::<Int64Array>(batch, "time_ms")?, column::<UInt64Array>(batch, "_rowaddr")?);
+                let mut times = times.values().iter().copied();
+                // A row's address begins with its fragment's id.
+                for own in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
+                    let span = read.entry(own[0] >> 32).or_insert((i64::MAX, i64::MIN));
+                    times.by_ref().take(own.len()).for_each(|time| *span = (span.0.min(time), span.1.max(time)));
+                }
+                Ok(())
+            });
+        scanning.await?;
+        let spanned = |it: &Fragment| Some((*known.get(&name(it)).or(read.get(&it.id))?, it.clone()));
+        let all: Vec<_> = latest.fragments().iter().filter_map(spanned).collect();
+        *known = all.iter().map(|(span, fragment)| (name(fragment), *span)).collect();
+        Ok(all)
+    }
+}
+
+impl Listing {
+    fn filter(&self) -> DfExpr {
+        let status = self.status.map_or(col("status").is_not_null(), |status| col("status").eq(lit(status)));
+        let equal = self.equal.iter().map(|(column, value)| col(*column).eq(lit(value.as_str())));
+        equal.chain(self.confidence_below.map(|most| col("confidence").lt(lit(most)))).fold(status, DfExpr::and)
+    }
+}
+
+fn row_of(cells: Cells) -> lancedb::Result<RequestRow> {
+    Ok(RequestRow {
+        time_ms: cells.number::<Int64Type>("time_ms")?,
+        id: cells.string("request_id")?,
+        key: cells.owned("key")?,
+        route: cells.string("route")?,
+        stage: cells.string("stage")?,
+        status: cells.number::<UInt16Type>("status")?,
+        api: cells.string("api")?,
+        confidence: cells.number::<Float32Type>("confidence")?,
+        reason: cells.string("reason")?,
+        duration_ms: cells.number::<Float32Type>("request_ms")?,
+        details: cells.owned("details")?,
+        backend: cells.owned("backend")?,
+        purpose: cells.string("purpose")?,
+        outcome: cells.string("outcome")?,
+        call_ms: cells.number::<Float32Type>("duration_ms")?,
+        tokens: cells.number::<UInt64Type>("prompt_tokens")? + cells.number::<UInt64Type>("completion_tokens")?,
+        cost: cells.optional::<Float64Type>("cost")?,
+    })
+}

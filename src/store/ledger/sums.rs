@@ -1,0 +1,170 @@
+//! Adds the ledger up by groups, in one pass.
+
+use std::{collections::HashMap, ops::Range};
+
+use arrow::array::{
+    Array, BooleanArray, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray, UInt16Array, UInt64Array,
+};
+use foldhash::fast::RandomState;
+use futures::future::try_join_all;
+use lance::Dataset;
+use lance_table::format::Fragment;
+
+use super::LedgerTable;
+use crate::{
+    error::Fault,
+    store::{
+        column, failed,
+        journal::{Scan, on_own_thread, within},
+    },
+    telemetry::DAY_MS,
+    wire::Usage,
+};
+
+/// Threads that each add up a share of the files.
+const READERS: usize = 2;
+const MAX_GROUPS: usize = 200_000;
+const TOKENS: [&str; 5] =
+    ["prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"];
+const SUMMED: [&str; 6] = ["time_ms", "status", "duration_ms", "estimated", "cost", "baseline_cost"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dimension {
+    Day,
+    Key,
+    Route,
+    Backend,
+    Stage,
+    Purpose,
+}
+
+impl Dimension {
+    pub const ALL: [Self; 6] = [Self::Day, Self::Key, Self::Route, Self::Backend, Self::Stage, Self::Purpose];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Day => "day",
+            Self::Key => "key",
+            Self::Route => "route",
+            Self::Backend => "backend",
+            Self::Stage => "stage",
+            Self::Purpose => "purpose",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Sums {
+    pub requests: u64,
+    pub calls: u64,
+    pub estimated_calls: u64,
+    pub unpriced_calls: u64,
+    pub usage: Usage,
+    pub cost: f64,
+    pub baseline_cost: f64,
+}
+
+impl Sums {
+    pub fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.calls += other.calls;
+        self.estimated_calls += other.estimated_calls;
+        self.unpriced_calls += other.unpriced_calls;
+        self.usage = self.usage.plus(other.usage);
+        self.cost += other.cost;
+        self.baseline_cost += other.baseline_cost;
+    }
+}
+
+pub struct Group {
+    /// One for each dimension. `None` for rows that have no key, no route or no backend.
+    pub labels: Vec<Option<String>>,
+    pub sums: Sums,
+}
+
+impl LedgerTable {
+    /// `times` are in milliseconds since 1970.
+    pub async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
+        let finding = async {
+            let Some(latest) = self.journal.latest().await? else { return Ok(None) };
+            Ok(Some((within(&latest, latest.fragments(), &times).await?, latest)))
+        };
+        let Some((fragments, latest)) = Box::pin(finding).await.map_err(failed("read"))? else { return Ok(Vec::new()) };
+        let parts = (0..READERS).map(|reader| {
+            let own = fragments.iter().skip(reader).step_by(READERS).cloned().collect();
+            on_own_thread(add_up(latest.clone(), own, by.into(), times.clone()))
+        });
+        let mut all = Groups::default();
+        for (id, group) in try_join_all(parts).await?.into_iter().flatten() {
+            all.entry(id).and_modify(|known| known.sums.add(&group.sums)).or_insert(group);
+        }
+        Ok(all.into_values().collect())
+    }
+}
+
+/// They go by their labels' bytes, so that a row needs one look-up and no allocation.
+type Groups = HashMap<Vec<u8>, Group, RandomState>;
+
+async fn add_up(
+    version: Dataset,
+    fragments: Vec<Fragment>,
+    by: Vec<Dimension>,
+    times: Range<i64>,
+) -> Result<Groups, Fault> {
+    let named = by.iter().map(|it| it.name()).filter(|name| *name != "day");
+    let (columns, mut groups) = (named.chain(SUMMED).chain(TOKENS).collect::<Vec<_>>(), Groups::default());
+    let scan = Scan { columns: &columns, filter: None, fragments: &fragments };
+    Box::pin(scan.run(&version, |batch| add_batch(batch, &by, &times, &mut groups))).await.map_err(failed("read"))?;
+    Ok(groups)
+}
+
+fn add_batch(batch: &RecordBatch, by: &[Dimension], wanted: &Range<i64>, groups: &mut Groups) -> lancedb::Result<()> {
+    let names =
+        by.iter().map(|it| (*it != Dimension::Day).then(|| column::<StringArray>(batch, it.name())).transpose());
+    let names: Vec<Option<&StringArray>> = names.collect::<Result<_, _>>()?;
+    let tokens: Vec<&UInt64Array> = TOKENS.iter().map(|name| column(batch, name)).collect::<Result<_, _>>()?;
+    let (times, statuses) = (column::<Int64Array>(batch, "time_ms")?, column::<UInt16Array>(batch, "status")?);
+    // Only a call has a duration, and numbers are quicker to read than its backend's name.
+    let (calls, estimated) =
+        (column::<Float32Array>(batch, "duration_ms")?, column::<BooleanArray>(batch, "estimated")?);
+    let (costs, baseline_costs) =
+        (column::<Float64Array>(batch, "cost")?, column::<Float64Array>(batch, "baseline_cost")?);
+    let mut id = Vec::new();
+    for row in (0..batch.num_rows()).filter(|row| wanted.contains(&times.value(*row))) {
+        let day = times.value(row).div_euclid(DAY_MS);
+        id.clear();
+        for column in &names {
+            match column {
+                Some(names) => id.extend_from_slice(names.value(row).as_bytes()),
+                None => id.extend_from_slice(&day.to_le_bytes()),
+            }
+            id.push(0);
+        }
+        let amount = |column: &Float64Array| if column.is_valid(row) { column.value(row) } else { 0.0 };
+        let [prompt, completion, cache_read, cache_written, reasoning] =
+            std::array::from_fn(|at| tokens[at].value(row));
+        let sums = Sums {
+            requests: statuses.is_valid(row).into(),
+            calls: calls.is_valid(row).into(),
+            estimated_calls: estimated.value(row).into(),
+            unpriced_calls: (calls.is_valid(row) && costs.is_null(row)).into(),
+            usage: Usage { prompt, completion, cache_read, cache_written, reasoning },
+            cost: amount(costs),
+            baseline_cost: amount(baseline_costs),
+        };
+        if let Some(group) = groups.get_mut(&id) {
+            group.sums.add(&sums);
+            continue;
+        }
+        if groups.len() == MAX_GROUPS {
+            let message = format!("there are more than {MAX_GROUPS} groups. Ask for less time or fewer groupings");
+            return Err(lancedb::Error::InvalidInput { message });
+        }
+        let label = |column: &Option<&StringArray>| match column {
+            Some(names) => names.is_valid(row).then(|| names.value(row).to_string()),
+            None => chrono::DateTime::from_timestamp_millis(day * DAY_MS).map(|time| time.date_naive().to_string()),
+        };
+        groups.insert(id.clone(), Group { labels: names.iter().map(label).collect(), sums });
+    }
+    Ok(())
+}

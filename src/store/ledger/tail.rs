@@ -1,0 +1,60 @@
+//! Follows what other processes, past and present, add to the ledger. Each row is counted once.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::array::{Float64Array, Int64Array, StringArray, UInt64Array};
+use foldhash::fast::RandomState;
+
+use super::LedgerTable;
+use crate::{
+    error::Fault,
+    store::{
+        column, failed,
+        journal::{Scan, within},
+    },
+    telemetry::DailyCosts,
+};
+
+/// How far the ledger has been read.
+#[derive(Default)]
+pub struct Tail {
+    fragments: HashSet<u64>,
+    /// Each writer's latest batch. A compaction brings old rows back in a new fragment, and this tells them apart.
+    batches: HashMap<u64, u64, RandomState>,
+}
+
+impl LedgerTable {
+    /// The keys' costs in rows that `tail` has not seen. Those before `since_ms` may be left out.
+    /// After a failure, `tail` is as it was.
+    pub async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
+        let reading = async {
+            let (mut costs, mut batches) = (DailyCosts::default(), HashMap::<_, _, RandomState>::default());
+            let Some(latest) = self.journal.latest().await? else { return Ok(costs) };
+            let unread: Vec<_> =
+                latest.fragments().iter().filter(|it| !tail.fragments.contains(&it.id)).cloned().collect();
+            let is_first = tail.fragments.is_empty();
+            let unread = if is_first { within(&latest, &unread, &(since_ms..i64::MAX)).await? } else { unread };
+            let columns = &["writer", "batch", "time_ms", "key", "cost"];
+            let scanning = Scan { columns, filter: None, fragments: &unread }.run(&latest, |rows| {
+                let (writers, numbers) =
+                    (column::<UInt64Array>(rows, "writer")?, column::<UInt64Array>(rows, "batch")?);
+                let times = column::<Int64Array>(rows, "time_ms")?;
+                let spent = column::<StringArray>(rows, "key")?.iter().zip(column::<Float64Array>(rows, "cost")?);
+                for (row, (key, cost)) in spent.enumerate() {
+                    let (writer, number) = (writers.value(row), numbers.value(row));
+                    let is_new = writer != self.writer && tail.batches.get(&writer).is_none_or(|read| number > *read);
+                    if let Some((key, cost)) = key.zip(cost).filter(|_| is_new) {
+                        costs.add(key, times.value(row), cost);
+                        batches.entry(writer).and_modify(|last| *last = number.max(*last)).or_insert(number);
+                    }
+                }
+                Ok(())
+            });
+            scanning.await?;
+            tail.fragments = latest.fragments().iter().map(|fragment| fragment.id).collect();
+            tail.batches.extend(batches);
+            Ok(costs)
+        };
+        Box::pin(reading).await.map_err(failed("read"))
+    }
+}

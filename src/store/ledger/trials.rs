@@ -1,0 +1,42 @@
+//! Reads the rows of requests that were split or shadowed.
+
+use std::ops::Range;
+
+use lancedb::expr::col;
+
+use super::LedgerTable;
+use crate::{
+    error::Fault,
+    store::{RequestName, cells::each_row, failed, journal::Scan, recordings::is_among},
+    telemetry::Trial,
+};
+
+impl LedgerTable {
+    /// Visits each with its route and its request.
+    pub async fn trials(
+        &self,
+        times: &Range<i64>,
+        mut visit: impl FnMut(&str, RequestName, Trial),
+    ) -> Result<(), Fault> {
+        let reading = async {
+            let Some(latest) = self.journal.latest().await? else { return Ok(()) };
+            let filter = Some(col("trial").is_not_null().and(is_among(times)));
+            let scan =
+                Scan { columns: &["route", "key", "request_id", "trial"], filter, fragments: latest.fragments() };
+            let scanning = scan.run(&latest, |batch| {
+                for cells in each_row(batch) {
+                    let trial = serde_json::from_str(cells.text("trial")?.unwrap_or_default());
+                    let trial = trial.map_err(|error| lancedb::Error::Schema { message: error.to_string() })?;
+                    visit(
+                        cells.text("route")?.unwrap_or_default(),
+                        (cells.owned("key")?, cells.string("request_id")?),
+                        trial,
+                    );
+                }
+                Ok(())
+            });
+            scanning.await
+        };
+        Box::pin(reading).await.map_err(failed("read"))
+    }
+}

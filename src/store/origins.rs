@@ -1,0 +1,51 @@
+//! The `origins` table: which request each learned example was taken from, so that it can be forgotten with it.
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, StringArray};
+use lancedb::{Connection, expr::DfExpr};
+
+use super::{
+    Learned, RequestName,
+    cells::{Columns, batch_of, schema_of},
+    failed,
+    journal::Journal,
+    now_ms,
+};
+use crate::error::Fault;
+
+pub(super) const TABLE: &str = "origins";
+
+pub struct Origins(Journal);
+
+fn columns(rows: &[(&str, &RequestName)]) -> Columns {
+    vec![
+        ("time_ms", Arc::new(Int64Array::from_value(now_ms(), rows.len()))),
+        ("example", Arc::new(StringArray::from_iter_values(rows.iter().map(|(example, _)| example)))),
+        ("key", Arc::new(rows.iter().map(|(_, (key, _))| key.as_deref()).collect::<StringArray>())),
+        ("request_id", Arc::new(StringArray::from_iter_values(rows.iter().map(|(_, (_, id))| id)))),
+    ]
+}
+
+impl Origins {
+    pub(super) fn new(database: &Connection) -> Self {
+        Self(Journal::new(database, TABLE, schema_of(columns(&[]))))
+    }
+
+    pub async fn add(&self, examples: &[Learned]) -> Result<(), Fault> {
+        let rows: Vec<_> = examples.iter().filter_map(|it| Some((it.id.as_str(), it.origin.as_ref()?))).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let adding = async {
+            self.0.append(batch_of(columns(&rows))?).await?;
+            self.0.tidy().await.or(Ok(()))
+        };
+        Box::pin(adding).await.map_err(failed("write to"))
+    }
+
+    /// The ids of the examples whose `key` and `request_id` pass the filter.
+    pub(super) async fn examples(&self, filter: DfExpr) -> Result<Vec<String>, Fault> {
+        self.0.find(&["example"], filter, |cells| cells.string("example")).await.map_err(failed("read"))
+    }
+}

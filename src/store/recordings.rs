@@ -1,0 +1,238 @@
+//! The `recordings` table: clients' requests with private data masked, and where each went.
+
+use std::{ops::Range, sync::Arc};
+
+use arrow::{
+    array::{BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray, UInt16Array, UInt64Array},
+    datatypes::{Float64Type, Int64Type, UInt16Type, UInt64Type},
+};
+use lancedb::{
+    Connection,
+    expr::{DfExpr, col, lit},
+};
+
+use super::{
+    cells::{Cells, Columns, batch_of, schema_of},
+    failed,
+    journal::Journal,
+    now_ms,
+};
+use crate::{config, error::Fault, wire::Usage};
+
+pub(super) const TABLE: &str = "recordings";
+/// What is read at once.
+const PAGE_BYTES: u64 = 16 << 20;
+/// What a row takes besides its texts.
+const ROW_BYTES: usize = 400;
+const BULKY: [&str; 4] = ["headers", "body", "answers", "vectors"];
+
+#[derive(Default)]
+pub struct Recording {
+    pub time_ms: i64,
+    pub expires_ms: i64,
+    pub request_id: String,
+    pub key: Option<String>,
+    pub api: String,
+    /// Of the masked text.
+    pub conversation: Option<i64>,
+    pub lot: u16,
+    pub is_diverted: bool,
+    pub has_history: bool,
+    /// With ` + ` between the routes of a message that held several requests.
+    pub route: String,
+    pub stage: String,
+    pub confidence: f64,
+    pub reason: String,
+    /// The one that was planned, whichever answered. `cost` is `usage` at its price.
+    pub backend: Option<String>,
+    pub usage: Usage,
+    pub cost: Option<f64>,
+    /// The latest user message, cut short.
+    pub text: String,
+    /// These three are JSON, and empty if only the gist was read.
+    pub headers: String,
+    pub body: String,
+    /// Each backend's answer, for a request that was split or shadowed.
+    pub answers: Option<String>,
+    /// As `Encodings` writes them. None is of a text that was masked.
+    pub vectors: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Gist,
+    Whole,
+}
+
+/// Spans of time, the newest first, each with no more than can be held in memory.
+pub struct Pages {
+    pub times: Vec<Range<i64>>,
+    pub rows: usize,
+}
+
+pub struct Recordings(Journal);
+
+impl Recordings {
+    pub(super) fn new(database: &Connection) -> Self {
+        Self(Journal::new(database, TABLE, schema_of(columns(&[]))).of_texts())
+    }
+
+    pub async fn add(&self, rows: Vec<Recording>) -> Result<(), Fault> {
+        let batch = batch_of(columns(&rows));
+        drop(rows);
+        Box::pin(async { self.0.append(batch?).await }).await.map_err(failed("write to"))
+    }
+
+    /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
+    pub async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault> {
+        let (mut pages, mut bytes) = (Pages { times: Vec::new(), rows: 0 }, 0);
+        for instant in self.sizes(is_kept().and(is_among(times))).await?.chunk_by(|a, b| a.0 == b.0) {
+            let time = instant[0].0;
+            match pages.times.last_mut() {
+                _ if pages.rows >= most => break,
+                Some(page) if bytes < PAGE_BYTES => page.start = time,
+                _ => {
+                    pages.times.push(time..time + 1);
+                    bytes = 0;
+                }
+            }
+            bytes += instant.iter().map(|(_, size)| size).sum::<u64>();
+            pages.rows += instant.len();
+        }
+        Ok(pages)
+    }
+
+    /// The newest first.
+    pub async fn page(&self, times: &Range<i64>, extent: Extent) -> Result<Vec<Recording>, Fault> {
+        self.find(is_kept().and(is_among(times)), extent).await
+    }
+
+    pub async fn with_ids(&self, ids: &[String]) -> Result<Vec<Recording>, Fault> {
+        self.find(is_kept().and(is_one_of("request_id", ids)), Extent::Gist).await
+    }
+
+    pub(super) async fn find(&self, filter: DfExpr, extent: Extent) -> Result<Vec<Recording>, Fault> {
+        let names = columns(&[]).into_iter().map(|(name, _)| name);
+        let names: Vec<_> = names.filter(|name| extent == Extent::Whole || !BULKY.contains(name)).collect();
+        let mut rows = self.0.find(&names, filter, |cells| row_of(cells, extent)).await.map_err(failed("read"))?;
+        rows.sort_by_key(|row| -row.time_ms);
+        Ok(rows)
+    }
+
+    /// Each row's time and size, the newest first.
+    async fn sizes(&self, filter: DfExpr) -> Result<Vec<(i64, u64)>, Fault> {
+        let read = |cells: Cells| Ok((cells.number::<Int64Type>("time_ms")?, cells.number::<UInt64Type>("bytes")?));
+        let mut sizes = self.0.find(&["time_ms", "bytes"], filter, read).await.map_err(failed("read"))?;
+        sizes.sort_unstable_by_key(|(time, _)| -time);
+        Ok(sizes)
+    }
+
+    /// A row has its own time to go, so that it does even after recording has been switched off.
+    pub async fn prune(&self, settings: Option<config::Recording>) -> Result<(), Fault> {
+        let mut oldest_kept = 0;
+        if let Some(config::Recording { keep, size, .. }) = settings {
+            let mut total = 0;
+            let is_beyond = |(_, bytes): &(i64, u64)| {
+                total += bytes;
+                total > size as u64
+            };
+            let beyond = self.sizes(is_kept()).await?.into_iter().find(is_beyond).map_or(0, |(time, _)| time + 1);
+            oldest_kept = beyond.max(now_ms() - keep.as_millis() as i64);
+        }
+        let expired = format!("time_ms < {oldest_kept} OR expires_ms <= {}", now_ms());
+        Box::pin(self.0.delete_where(expired)).await.map_err(failed("tidy"))
+    }
+
+    pub async fn tidy(&self) -> Result<(), Fault> {
+        Box::pin(self.0.tidy()).await.map_err(failed("tidy"))
+    }
+}
+
+fn is_kept() -> DfExpr {
+    col("expires_ms").gt(lit(now_ms()))
+}
+
+pub(super) fn is_among(times: &Range<i64>) -> DfExpr {
+    col("time_ms").gt_eq(lit(times.start)).and(col("time_ms").lt(lit(times.end)))
+}
+
+pub(super) fn is_one_of(column: &str, values: &[impl AsRef<str>]) -> DfExpr {
+    match values {
+        [] => lit(false),
+        _ => col(column).in_list(values.iter().map(|value| lit(value.as_ref())).collect(), false),
+    }
+}
+
+fn columns(rows: &[Recording]) -> Columns {
+    let text = |cell: fn(&Recording) -> Option<&str>| Arc::new(rows.iter().map(cell).collect::<StringArray>());
+    let flag =
+        |cell: fn(&Recording) -> bool| Arc::new(rows.iter().map(|row| Some(cell(row))).collect::<BooleanArray>());
+    let count = |cell: fn(&Recording) -> u64| Arc::new(UInt64Array::from_iter_values(rows.iter().map(cell)));
+    let signed = |cell: fn(&Recording) -> Option<i64>| Arc::new(rows.iter().map(cell).collect::<Int64Array>());
+    let real = |cell: fn(&Recording) -> Option<f64>| Arc::new(rows.iter().map(cell).collect::<Float64Array>());
+    let size = |row: &Recording| {
+        let answers = row.answers.as_ref().map_or(0, String::len);
+        (ROW_BYTES + row.text.len() + row.headers.len() + row.body.len() + answers + row.vectors.len()) as u64
+    };
+    vec![
+        ("time_ms", signed(|row| Some(row.time_ms))),
+        ("expires_ms", signed(|row| Some(row.expires_ms))),
+        ("request_id", text(|row| Some(&row.request_id))),
+        ("key", text(|row| row.key.as_deref())),
+        ("api", text(|row| Some(&row.api))),
+        ("conversation", signed(|row| row.conversation)),
+        ("lot", Arc::new(UInt16Array::from_iter_values(rows.iter().map(|row| row.lot)))),
+        ("diverted", flag(|row| row.is_diverted)),
+        ("has_history", flag(|row| row.has_history)),
+        ("route", text(|row| Some(&row.route))),
+        ("stage", text(|row| Some(&row.stage))),
+        ("confidence", real(|row| Some(row.confidence))),
+        ("reason", text(|row| Some(&row.reason))),
+        ("backend", text(|row| row.backend.as_deref())),
+        ("prompt_tokens", count(|row| row.usage.prompt)),
+        ("completion_tokens", count(|row| row.usage.completion)),
+        ("cached_tokens", count(|row| row.usage.cache_read)),
+        ("cache_write_tokens", count(|row| row.usage.cache_written)),
+        ("cost", real(|row| row.cost)),
+        ("bytes", count(size)),
+        ("text", text(|row| Some(&row.text))),
+        ("headers", text(|row| Some(&row.headers))),
+        ("body", text(|row| Some(&row.body))),
+        ("answers", text(|row| row.answers.as_deref())),
+        ("vectors", Arc::new(BinaryArray::from_iter_values(rows.iter().map(|row| &row.vectors)))),
+    ]
+}
+
+fn row_of(cells: Cells, extent: Extent) -> lancedb::Result<Recording> {
+    let bulky = |name| if extent == Extent::Whole { cells.owned(name) } else { Ok(None) };
+    let tokens = |name| cells.number::<UInt64Type>(name);
+    Ok(Recording {
+        time_ms: cells.number::<Int64Type>("time_ms")?,
+        expires_ms: cells.number::<Int64Type>("expires_ms")?,
+        request_id: cells.string("request_id")?,
+        key: cells.owned("key")?,
+        api: cells.string("api")?,
+        conversation: cells.optional::<Int64Type>("conversation")?,
+        lot: cells.number::<UInt16Type>("lot")?,
+        is_diverted: cells.flag("diverted")?,
+        has_history: cells.flag("has_history")?,
+        route: cells.string("route")?,
+        stage: cells.string("stage")?,
+        confidence: cells.number::<Float64Type>("confidence")?,
+        reason: cells.string("reason")?,
+        backend: cells.owned("backend")?,
+        usage: Usage {
+            prompt: tokens("prompt_tokens")?,
+            completion: tokens("completion_tokens")?,
+            cache_read: tokens("cached_tokens")?,
+            cache_written: tokens("cache_write_tokens")?,
+            reasoning: 0,
+        },
+        cost: cells.optional::<Float64Type>("cost")?,
+        text: cells.string("text")?,
+        headers: bulky("headers")?.unwrap_or_default(),
+        body: bulky("body")?.unwrap_or_default(),
+        answers: bulky("answers")?,
+        vectors: if extent == Extent::Whole { cells.bytes("vectors")? } else { Vec::new() },
+    })
+}

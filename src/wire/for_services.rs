@@ -1,0 +1,28 @@
+//! The conversation as a tool service is sent it.
+
+use super::{Json, Part, Request, Turn, dropped::Dropped, message::Source, translation::in_order};
+use crate::error::ApiError;
+
+impl Request {
+    /// The conversation as Chat Completions writes it, which is how services are sent one.
+    pub fn chat_messages(&self) -> Result<serde_json::Value, ApiError> {
+        let mut entries = Vec::new();
+        let is_chat = self.api == super::ClientApi::Chat;
+        for message in self.messages.iter().filter(|_| is_chat) {
+            match &message.source {
+                Source::Entry(entry) => entries.push(entry.clone()),
+                Source::Made(turn) => {
+                    entries.extend(super::chat::write_turns(&[Turn::clone(turn)], super::Quirks::UNKNOWN)?)
+                }
+                Source::Piece | Source::Field => {}
+            }
+        }
+        if !is_chat {
+            let mut turns = in_order(self.all_turns(&mut Dropped::default())?);
+            turns.iter_mut().for_each(|turn| turn.parts.retain(|part| !matches!(part, Part::Reasoning(_))));
+            turns.retain(|turn| !turn.parts.is_empty());
+            entries = super::chat::write_turns(&turns, super::Quirks::UNKNOWN)?;
+        }
+        Ok(entries.iter().filter_map(Json::read::<serde_json::Value>).collect())
+    }
+}

@@ -1,0 +1,98 @@
+//! After `forget`, no file of the store has the text, and all else is still there.
+
+use crate::support::*;
+
+async fn serving() -> Gateway {
+    Gateway::start(
+        "server: {admin_key: sesame, api_keys: [{name: \"o'neil\", key: a}, {name: bob, key: b}]}\nledger: {record: {}}\n\
+         routing: {default: rest}\nroutes: [{name: rest, reply: hi}, {name: music, reply: la, utterances: [play some blues]}]",
+    )
+    .await
+}
+
+async fn post(gateway: &Gateway, key: &str, path: &str, body: Value) -> Reply {
+    let reply = Reply::to(gateway.post(path, body).bearer_auth(key)).await;
+    assert!(reply.status < 300, "{reply:?}");
+    reply
+}
+
+#[tokio::test]
+async fn a_keys_text_leaves_every_table_and_old_version_of_a_running_gateway() {
+    let gateway = serving().await;
+    let (project, mut sent) = (&gateway.project, 0);
+    for round in 0..3 {
+        for (key, animal) in [("a", "zebra"), ("b", "giraffe")] {
+            let reply =
+                post(&gateway, key, "/v1/chat/completions", ask(&format!("my {animal} needs haircut {round}"))).await;
+            post(&gateway, key, "/v1/responses", json!({"input": format!("a stored {animal}")})).await;
+            post(
+                &gateway,
+                "sesame",
+                "/admin/examples",
+                json!({"request_id": reply.header("x-request-id"), "route": "music"}),
+            )
+            .await;
+            sent += 2;
+        }
+    }
+    gateway.await_recorded(sent).await;
+    // As a write that failed long ago leaves it.
+    let stray = project.path(".pointsman/recordings.lance/data/stray.lance");
+    std::fs::write(&stray, "a zebra").unwrap();
+    std::fs::File::open(stray).unwrap().set_modified(std::time::SystemTime::now() - PATIENCE).unwrap();
+    eventually("the responses are stored", async || !project.stored_with("\"a stored zebra").is_empty()).await;
+    assert_has(format!("{:?}", project.stored_with("zebra")), &["recordings", "responses", "examples"]);
+
+    let said = project.run_beside(&["forget", "--key", "o'neil"]).await.success();
+    assert_has(said, &["6 recorded requests, 3 stored responses and 3 learned examples"]);
+    assert_eq!(project.stored_with("zebra"), Vec::<std::path::PathBuf>::new());
+    assert_has(format!("{:?}", project.stored_with("giraffe")), &["recordings", "responses", "examples"]);
+    eventually("the gateway has unlearned them", async || gateway.admin("status").await["learned_examples"] == 3).await;
+    post(&gateway, "b", "/v1/responses", json!({"input": "more"})).await;
+    gateway.await_recorded(sent + 1).await;
+    assert_eq!(project.run(&["replay", "routes.yaml", "--json"]).json()["requests"], 7);
+    assert_eq!(gateway.admin("spend").await["total"]["requests"], 13);
+    assert_has(project.run_beside(&["forget", "--key", "nobody"]).await.success(), &["no key of that name"]);
+    assert_eq!(project.run(&["forget"]).code, Some(2));
+}
+
+#[tokio::test]
+async fn a_requests_text_goes_from_the_later_turns_that_repeat_it() {
+    let gateway = serving().await;
+    let chat = post(&gateway, "a", "/v1/chat/completions", ask("about my zebra")).await;
+    post(&gateway, "a", "/v1/chat/completions", dialogue(&["about my zebra", "hi", "and then?"])).await;
+    post(&gateway, "a", "/v1/chat/completions", ask("about my giraffe")).await;
+    let first = post(&gateway, "a", "/v1/responses", json!({"input": "about my okapi"})).await;
+    post(&gateway, "a", "/v1/responses", json!({"input": "and then?", "previous_response_id": first.json()["id"]}))
+        .await;
+    let other = post(&gateway, "a", "/v1/responses", json!({"input": "about my lemur"})).await;
+
+    for (reply, animal) in [(chat, "zebra"), (first, "okapi")] {
+        eventually("it is stored", async || !gateway.project.stored_with(animal).is_empty()).await;
+        assert_has(
+            gateway.project.run_beside(&["forget", "--request", reply.header("x-request-id")]).await.success(),
+            &["2 recorded"],
+        );
+        assert_eq!(gateway.project.stored_with(animal), Vec::<std::path::PathBuf>::new());
+    }
+    assert!(!gateway.project.stored_with("giraffe").is_empty());
+    post(&gateway, "a", "/v1/responses", json!({"input": "and then?", "previous_response_id": other.json()["id"]}))
+        .await;
+}
+
+#[tokio::test]
+async fn what_the_judge_learned_and_responses_go_with_recording_off() {
+    let judge = Backend::saying(r#"{"route": "music", "confidence": 1}"#).await;
+    let gateway = Gateway::start(&format!(
+        "backends: {{j: {{url: '{}'}}}}\nrouting: {{default: rest, judge: {{backend: j, when: always, learn: true}}}}\n\
+         routes: [{{name: rest, reply: hi}}, {{name: music, reply: la, utterances: [play some blues]}}]",
+        judge.url
+    ))
+    .await;
+    let first = post(&gateway, "a", "/v1/responses", json!({"input": "sing about a zebra"})).await;
+    post(&gateway, "a", "/v1/responses", json!({"input": "louder", "previous_response_id": first.json()["id"]})).await;
+    eventually("it is learned", async || gateway.admin("status").await["learned_examples"] == 1).await;
+    let said = gateway.project.run_beside(&["forget", "--request", first.header("x-request-id")]).await.success();
+    assert_has(said, &["2 stored responses and 1 learned example"]);
+    assert!(gateway.project.stored_with("zebra").is_empty());
+}

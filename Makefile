@@ -1,4 +1,4 @@
-.PHONY: run test lint bench schema vectors
+.PHONY: run test lint dist bench schema vectors
 
 run: ## Build, find or set up a model, and serve routes.yaml
 	@bash deploy/local/run.sh
@@ -9,13 +9,16 @@ test: ## Install what the tests need, and run them all
 lint: ## Formatters, linters and type checks
 	@bash tests/run.sh lint
 
-bench: bench-overhead ## Speed and memory beside the peers: make bench SUITES=FOLDER
+dist: ## A wheel, an archive and a Debian package, in dist/
+	@bash deploy/dist/build.sh
+
+bench: bench-paths bench-conversations bench-overhead ## Speed and memory beside the peers: make bench SUITES=FOLDER
 
 bench-%: ## One benchmark of tests/bench, such as: make bench-accuracy SUITES=FOLDER
 	@bash tests/run.sh bench $* $(SUITES)
 
 schema: ## Regenerate the config's JSON Schema
-	cargo run --locked --quiet -- schema > deploy/routes.schema.json
+	cargo run --locked --release --quiet -- schema > deploy/routes.schema.json
 
 vectors: ## Regenerate the shipped vectors of the presets and the other built-in texts
-	cargo run --locked --quiet -- pack-vectors src/store/shipped.bin
+	cargo run --locked --release --quiet -- pack-vectors src/store/shipped.bin

@@ -5,17 +5,6 @@ cd "$(dirname "$0")/.."
 . deploy/local/tools.sh
 . deploy/local/ollama.sh
 
-# python_environment NAME REQUIREMENTS
-python_environment() {
-  local folder="$LOCAL/$1"
-  if ! cmp -s "$2" "$folder/requirements.txt"; then
-    say "Installing the Python packages of $2"
-    python3 -m venv --clear "$folder" || { apt_install python3-venv && python3 -m venv --clear "$folder"; }
-    "$folder/bin/pip" install --quiet --requirement "$2"
-    cp "$2" "$folder/requirements.txt"
-  fi
-}
-
 node_environment() {
   export NODE_FOLDER="$LOCAL/node-packages"
   have npm || from_conda npm nodejs || fail "the tests need Node.js 20 or later"
@@ -29,12 +18,41 @@ node_environment() {
 
 need() { have "$1" || from_conda "$1" "$2" || fail "the tests need $1. Install it, or install micromamba so that it can be fetched"; }
 
-python_environment python tests/python/requirements.txt
+# The programs that write the tests' documents.
+need_producers() {
+  have chromium || apt_install --no-install-recommends chromium fonts-dejavu-core || fail "the tests need chromium on the PATH"
+  { have soffice && have pdflatex; } ||
+    apt_install --no-install-recommends libreoffice-{writer,calc,impress} texlive-latex-base fonts-noto-core fonts-wqy-microhei ||
+    fail "the tests need LibreOffice, pdfTeX, and fonts for Arabic, Hebrew, Chinese and Japanese"
+}
+
+# Optimising the tests themselves would take far longer than they do.
+unit_tests() {
+  local own=profile.release.package.pointsman
+  cargo test --locked --release --lib --config "$own.opt-level=0" --config "$own.overflow-checks=true"
+}
+
+build_integration_tests() {
+  it=$(cargo rustc --locked --release --test it --message-format json-render-diagnostics -- -C opt-level=0 |
+    sed -n 's|.*"executable":"\([^"]*/it-[^"]*\)".*|\1|p')
+}
+
+integration_tests() {
+  "$it"
+  # The proxy's tests again, with each backend behind TLS and offering HTTP/2.
+  TEST_BACKENDS=tls "$it" accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
+}
+
+task=${1:-test}
 export PATH="$LOCAL/python/bin:$PATH"
 need_toolchain
 
-case "${1:-test}" in
+case "$task" in
   test | python)
+    # The downloads run beside the build, which takes far longer.
+    cargo build --locked --release &
+    building=$!
+    python_environment python tests/python/requirements.txt
     have promtool || from_debian promtool prometheus || fail "the tests need Prometheus and its promtool"
     need weed seaweedfs
     have llama-server || from_conda llama-server 'llama.cpp=9222=cpu*' || fail "the tests need llama-server, of llama.cpp"
@@ -43,23 +61,27 @@ case "${1:-test}" in
     need valkey-server valkey-server
     need docker-compose docker-compose
     have systemd-analyze || from_debian systemd-analyze systemd || fail "the tests need systemd-analyze"
-    have chromium || apt_install --no-install-recommends chromium fonts-dejavu-core || fail "the tests need chromium on the PATH"
+    need_producers
     node_environment
     python_environment old-mcp tests/python/requirements-old-mcp.txt
     export OLD_MCP_PYTHON="$LOCAL/old-mcp/bin/python"
-    cargo build --locked
-    if [ "${1:-test}" = test ]; then
-      cargo test --locked
-      # The proxy's tests again, with each backend behind TLS and offering HTTP/2.
-      TEST_BACKENDS=tls cargo test --locked --test it -- accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
-    fi
     start_ollama || fail "the tests need Ollama. Install it, or install micromamba so that it can be fetched"
     import_tiny_model || fail "cannot set up the tests' model"
+    wait "$building"
+    if [ "$task" = test ]; then unit_tests; build_integration_tests; fi
+    export DIST="$LOCAL/dist"
+    rm -rf "$DIST" && bash deploy/dist/build.sh "$DIST"
+    # The tests often leave a core idle, in which Clippy can do its work. `make lint` gives its verdict.
+    if [ -n "${CLIPPY_BESIDE_TESTS:-}" ]; then
+      nice -n 19 cargo clippy --locked --release --all-targets -- -D warnings >/dev/null 2>&1 &
+    fi
+    if [ "$task" = test ]; then integration_tests; fi
     cd tests && OLLAMA_MODEL=$TINY_MODEL pytest -q "${@:2}"
     ;;
   lint)
+    python_environment python tests/python/requirements.txt
     cargo fmt --check
-    cargo clippy --locked --all-targets -- -D warnings
+    cargo clippy --locked --release --all-targets -- -D warnings
     ruff format --check --config tests/pyproject.toml .
     ruff check --config tests/pyproject.toml .
     mypy --config-file tests/pyproject.toml
@@ -67,19 +89,23 @@ case "${1:-test}" in
     cp tests/node/eslint.config.mjs "$NODE_FOLDER"
     "$NODE_FOLDER/node_modules/.bin/eslint" --config "$NODE_FOLDER/eslint.config.mjs" src/server/console tests/node
     "$NODE_FOLDER/node_modules/.bin/tsc" --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 src/server/console/main.js
-    shellcheck -x .ci/run tests/run.sh deploy/local/*.sh
+    shellcheck -x .ci/run tests/run.sh deploy/{local,dist}/*.sh deploy/dist/debian/p*
+    need actionlint actionlint
+    actionlint .github/workflows/*.yml
     ;;
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [ "$2" = overhead ] || [ "$2" = soak ] || [ "$2" = transport ]; then
+    if [[ "$2" =~ ^(overhead|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi
+    if [[ "$2" =~ ^(pdfs|documents)$ ]]; then need_producers; fi
     if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
+    if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
     cargo build --locked --release
-    export POINTSMAN="${POINTSMAN/%debug\/pointsman/release/pointsman}" LITELLM="$LOCAL/litellm/bin/litellm"
-    "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"
+    export LITELLM="$LOCAL/litellm/bin/litellm" SMG="$LOCAL/smg/bin/smg"
+    PYTHONPATH=tests/python "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"
     ;;
   *) fail "unknown task: $1" ;;
 esac

@@ -47,6 +47,6 @@ choose_model() {
 }
 
 need_toolchain
-cargo build --locked
+cargo build --locked --release
 choose_model
 "$POINTSMAN" serve

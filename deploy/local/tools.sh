@@ -2,7 +2,7 @@
 # Finds or installs the programs that building and testing need. Sourced from the top of the checkout.
 
 LOCAL="${POINTSMAN_LOCAL:-$PWD/.local}"
-export POINTSMAN="${CARGO_TARGET_DIR:-$PWD/target}/debug/pointsman"
+export POINTSMAN="${CARGO_TARGET_DIR:-$PWD/target}/release/pointsman"
 mkdir -p "$LOCAL"
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -19,16 +19,22 @@ apt_install() {
     { as_root apt-get update -qq && as_root apt-get install -y -qq "$@" >/dev/null; }
 }
 
-# from_conda PROGRAM PACKAGE: puts PROGRAM on the PATH, from a folder of its own under $LOCAL.
-from_conda() {
+# conda_install NAME PACKAGE: into a folder of its own under $LOCAL.
+conda_install() {
   local prefix="$LOCAL/$1" manager
   for manager in micromamba mamba conda; do
-    if [ ! -x "$prefix/bin/$1" ] && have "$manager"; then
-      say "Installing $1 from conda-forge into $prefix, with $manager"
-      rm -rf "$prefix"
-      "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >/dev/null || true
-    fi
+    have "$manager" || continue
+    say "Installing $1 from conda-forge into $prefix, with $manager"
+    rm -rf "$prefix"
+    "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >/dev/null && return
   done
+  return 1
+}
+
+# from_conda PROGRAM PACKAGE: puts PROGRAM on the PATH.
+from_conda() {
+  local prefix="$LOCAL/$1"
+  [ -x "$prefix/bin/$1" ] || conda_install "$1" "$2" || true
   [ -x "$prefix/bin/$1" ] && export PATH="$PATH:$prefix/bin"
 }
 
@@ -43,6 +49,17 @@ from_debian() {
       dpkg --extract "$2"_*.deb . && rm "$2"_*.deb) || true
   fi
   is_unpacked "$1" && export PATH="$PATH:$prefix/usr/bin:$prefix/usr/sbin"
+}
+
+# python_environment NAME REQUIREMENTS
+python_environment() {
+  local folder="$LOCAL/$1"
+  if ! cmp -s "$2" "$folder/requirements.txt"; then
+    say "Installing the Python packages of $2"
+    python3 -m venv --clear "$folder" || { apt_install python3-venv && python3 -m venv --clear "$folder"; }
+    "$folder/bin/pip" install --quiet --requirement "$2"
+    cp "$2" "$folder/requirements.txt"
+  fi
 }
 
 need_protoc() {
@@ -65,5 +82,5 @@ need_protoc() {
 need_toolchain() {
   have cargo || fail "Rust is missing. Install it from https://rustup.rs, then try again"
   need_protoc
-  [ -x "$POINTSMAN" ] || say "The first build takes 15 to 40 minutes on 2 cores"
+  [ -x "$POINTSMAN" ] || say "The first build takes 30 to 45 minutes on 2 cores"
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -44,6 +45,15 @@ def write_config(config: Json) -> Path:
 def evaluate(config: Path, cases: Path, *options: str) -> Json:
     command = [POINTSMAN, "eval", "--json", "-c", str(config), "--store", str(SCRATCH / "store"), str(cases), *options]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def measured(*arguments: object) -> tuple[str, float, float]:
+    """A command's output, its seconds and its peak memory in MB."""
+    # A process's peak memory starts from its parent's, so a small one stands between.
+    between = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
+    command, started = [sys.executable, "-c", between, POINTSMAN, *map(str, arguments)], time.monotonic()
+    output, peak = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.rsplit(maxsplit=1)
+    return output, time.monotonic() - started, int(peak) * 1024 / 1e6
 
 
 def wait_until(holds: Callable[[], object], patience: float = 3600) -> None:

@@ -1,11 +1,15 @@
 """A mock backend, nginx as a proxy, and wrk, all on loopback."""
 
+import http.client
 import json
 import os
 import secrets
 import socket
 import subprocess
+import time
+import urllib.request
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +21,10 @@ CHUNKS_IN_STREAM = 100
 # LiteLLM does not start without a key. Every proxy is sent it.
 KEY = f"sk-{secrets.token_hex(32)}"
 ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "mock"}
+CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
+FILLER = "The quarterly figures were discussed at some length, and the meeting then moved on. " * 11
+AUTHORITY = SCRATCH / "cert.pem"
+TRUSTING_THE_MOCK = ["env", f"SSL_CERT_FILE={AUTHORITY}"]
 
 
 def on_core(core: int) -> list[str]:
@@ -52,7 +60,10 @@ def nginx(name: str, core: int, upstreams: str, server: str) -> Iterator[tuple[i
 
 @contextmanager
 def mock_backend(settings: str = "") -> Iterator[str]:
-    """Answers at once under /whole and /large, sends each chunk by itself under /stream, and stalls under /open."""
+    """Answers at once under /whole and /large, sends each chunk by itself under /stream, and stalls under /open.
+
+    All but /whole read the request's body first.
+    """
 
     def event(delta: Json, finish: str | None = None) -> str:
         chunk = ENVELOPE | {
@@ -68,19 +79,36 @@ def mock_backend(settings: str = "") -> Iterator[str]:
     locations = f"""{settings} access_log off; default_type application/json;
         location /whole {{ return 200 '{whole}'; }}
         location /large {{ echo_read_request_body; echo '{whole}'; }}
-        location /stream {{ default_type text/event-stream; {word * (CHUNKS_IN_STREAM - 1)} {ending} }}
-        location /open {{ default_type text/event-stream; {word} echo_sleep 100; {ending} }}"""
+        location /stream {{ default_type text/event-stream; echo_read_request_body;
+          {word * (CHUNKS_IN_STREAM - 1)} {ending} }}
+        location ~ /models$ {{ return 200 '{{"object": "list", "data": [{{"id": "mock", "object": "model"}}]}}'; }}
+        location /open {{ default_type text/event-stream; echo_read_request_body; {word} echo_sleep 100; {ending} }}"""
     with nginx("mock", 1, "", locations) as (_, origin):
         yield origin
 
 
 @contextmanager
-def plain_proxy(mock: str) -> Iterator[tuple[int, str]]:
-    upstream = (
-        f"upstream mock {{ server {mock.removeprefix('http://')}; keepalive 128; keepalive_requests 100000000; }}"
+def mock_backends() -> Iterator[tuple[str, str]]:
+    """The same mock on plain HTTP, and behind TLS, where it offers HTTP/2 as providers do."""
+    key, port = SCRATCH / "key.pem", free_port()
+    names = ["-subj", "/CN=mock", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    subprocess.run(
+        ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-keyout", key, "-out", AUTHORITY, *names],
+        check=True,
+        capture_output=True,
     )
+    tls = f"listen 127.0.0.1:{port} ssl http2; ssl_certificate {AUTHORITY}; ssl_certificate_key {key};"
+    with mock_backend(f"{tls} ssl_protocols TLSv1.3;") as plain:
+        yield plain, f"https://127.0.0.1:{port}"
+
+
+@contextmanager
+def plain_proxy(mock: str) -> Iterator[tuple[int, str]]:
+    scheme, address = mock.split("://")
+    upstream = f"upstream mock {{ server {address}; keepalive 128; keepalive_requests 100000000; }}"
     server = f"""access_log {SCRATCH}/access.log; proxy_http_version 1.1; proxy_set_header Connection "";
-        location / {{ proxy_pass http://mock; }} location /stream {{ proxy_pass http://mock; proxy_buffering off; }}"""
+        proxy_ssl_protocols TLSv1.3; location / {{ proxy_pass {scheme}://mock; }}
+        location /stream {{ proxy_pass {scheme}://mock; proxy_buffering off; }}"""
     with nginx("proxy", 0, upstream, server) as proxy:
         yield proxy
 
@@ -94,7 +122,7 @@ class Load:
 
 def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[str]:
     """`@@` in the body becomes a word that is new each time."""
-    script, text = SCRATCH / f"load-{free_port()}.lua", json.dumps(body)
+    script, text = SCRATCH / f"load-{free_port()}.lua", json.dumps(body, ensure_ascii=False)
     varying = """local count = 0
         function request()
           count = count + 1
@@ -132,16 +160,44 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def is_idle(pid: int) -> bool:
+    """Whether it has finished the writes that a load leaves behind."""
+    before = cpu_seconds(pid)
+    time.sleep(1.1)
+    return cpu_seconds(pid) - before < 0.1
+
+
+def answers(url: str, body: Json) -> bool:
+    headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers), timeout=5):
+            return True
+    except OSError:
+        return False
+
+
 def chat(text: str, model: str = "auto", **fields: object) -> Json:
     return {"model": model, "messages": [{"role": "user", "content": text}], **fields}
 
 
-def with_mock_routes(config: Json, mock: str) -> Json:
-    """Every route forwards to the mock. More are added for pinning, for a rule and for the mock's other paths."""
+def send_all(origin: str, bodies: Sequence[Json], connections: int = 8) -> None:
+    def send(own: Sequence[Json]) -> None:
+        connection = http.client.HTTPConnection(origin.removeprefix("http://"))
+        for body in own:
+            connection.request("POST", "/v1/chat/completions", json.dumps(body).encode())
+            reply = connection.getresponse()
+            if not reply.read() or reply.status != 200:
+                raise RuntimeError(f"a request got {reply.status}")
+
+    with ThreadPoolExecutor(connections) as pool:
+        list(pool.map(send, [bodies[first::connections] for first in range(connections)]))
+
+
+def with_mock_routes(config: Json, mock: str, path: str = "whole") -> Json:
+    """Every route forwards to this path of the mock. More are added for pinning, for a rule and for its other paths."""
     backends = {name: {"url": f"{mock}/{name}", "model": "mock"} for name in ["whole", "large", "stream", "open"]}
     routes = [
-        {key: value for key, value in route.items() if key != "reply"} | {"backend": "whole"}
-        for route in config["routes"]
+        {key: value for key, value in route.items() if key != "reply"} | {"backend": path} for route in config["routes"]
     ]
     routes += [{"name": f"to-{name}", "backend": name, "when": {"model": name}} for name in ["large", "stream", "open"]]
     routes += [{"name": "to-whole", "backend": "whole", "when": {"keywords": ["traceback"]}}]

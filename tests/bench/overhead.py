@@ -29,10 +29,8 @@ from harness import (
     wait_until,
     write_config,
 )
-from load import chat, on_core, wrk
+from load import CHAT, FILLER, chat, on_core, wrk
 
-CHAT = "/v1/chat/completions"
-FILLER = "The quarterly figures were discussed at some length, and the meeting then moved on. " * 11
 ROUNDS = 5
 
 
@@ -185,8 +183,13 @@ def large_bodies(gateway: Gateway) -> None:
     compare("Time for a 10 MB body (ms)", times[0], "1 MB", times[1], 1)
 
 
+def at_rest(gateway: Gateway, when: str) -> None:
+    time.sleep(5)
+    parts = " / ".join(f"{megabytes(gateway.pid, field):.0f}" for field in ["VmRSS", "RssAnon", "RssFile"])
+    print_row(f"Resident memory at rest {when}: all / its own / the program's pages (MB)", parts, "", "")
+
+
 def open_streams(gateway: Gateway) -> None:
-    print_row("Resident memory at rest (MB)", f"{megabytes(gateway.pid):.0f}", "", "")
     with ExitStack() as stack:
         for _ in range(2000):
             connection = stack.enter_context(closing(connect(gateway)))
@@ -228,7 +231,9 @@ def main(suites: Path) -> None:
         started = time.perf_counter()
         with serving(config, prefix=both_cores) as gateway:
             print_row("Restart to ready (s)", f"{time.perf_counter() - started:.2f}", "", "")
-            time.sleep(5)
+            at_rest(gateway, "after the start")
+            load.send_all(gateway.origin, [chat(f"what is the weather in town {number}") for number in range(1000)])
+            at_rest(gateway, "after 1,000 requests")
             open_streams(gateway)
             beside_the_encoder(gateway)
         with serving(config, prefix=on_core(0)) as gateway:

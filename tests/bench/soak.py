@@ -1,31 +1,35 @@
-"""Memory over ten minutes of pinned, streamed, long and never-seen requests, with a reload every 20 s."""
+"""Memory over ten minutes of agents' turns in each protocol, to a backend behind TLS, with a reload every 20 s."""
 
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import load
-from harness import megabytes, print_header, print_row, read_config, serving, write_config
-from load import chat
+from harness import Json, megabytes, print_header, print_row, read_config, serving, write_config
+from load import CHAT, MESSAGES, RESPONSES, chat
+from turns import agent_turn
 
-MINUTES = 10
+MINUTES = int(os.environ.get("MINUTES", 10))
+FIELDS: list[Json] = [{}, {"model": "stream", "stream": True}]
 TRAFFIC = [
-    (chat("hello", "route/to-whole"), 1),
-    (chat("hello", "stream", stream=True), 1),
-    (chat("a line of an agent's log\n" * 8000, "large"), 1),
-    (chat("what is the weather in @@"), 4),
+    *(
+        (path, agent_turn(api, **fields), 2)
+        for api, path in [("chat", CHAT), ("responses", RESPONSES), ("messages", MESSAGES)]
+        for fields in FIELDS
+    ),
+    (CHAT, agent_turn("chat", "what is the weather in @@"), 2),
+    (CHAT, chat("what is the weather in @@"), 2),
 ]
 
 
 def main(suite: Path) -> None:
     print_header("Minute", "Requests so far", "Resident memory, the highest of 3 readings")
-    with load.mock_backend() as mock:
-        config = load.with_mock_routes(read_config(suite), mock)
-        with serving(write_config(config)) as gateway:
-            commands = [
-                load.wrk_command(f"{gateway.origin}/v1/chat/completions", *kind, MINUTES * 60) for kind in TRAFFIC
-            ]
+    with load.mock_backends() as (_, mock):
+        config = load.with_mock_routes(read_config(suite), mock, "large")
+        with serving(write_config(config), prefix=load.TRUSTING_THE_MOCK) as gateway:
+            commands = [load.wrk_command(gateway.origin + path, body, n, MINUTES * 60) for path, body, n in TRAFFIC]
             clients = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
             for minute in range(MINUTES):
                 readings = []

@@ -83,3 +83,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations: {summary: "Redis is down, so each replica counts limits for itself."}
+  - interval: 1m
+    input_series:
+      - {series: 'pointsman_budget_used_ratio{key="team"}', values: 0.79x10 0.85x30}
+      - {series: 'pointsman_ledger_dropped_total', values: 0x10 0+5x30}
+    alert_rule_test:
+      - {alertname: PointsmanBudgetNearlySpent, eval_time: 10m}
+      - {alertname: PointsmanLedgerDropping, eval_time: 10m}
+      - alertname: PointsmanBudgetNearlySpent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: ticket, key: team}
+            exp_annotations: {summary: "This key has spent 80% of its budget."}
+      - alertname: PointsmanLedgerDropping
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "The store is not keeping up, so reports and budgets miss calls."}

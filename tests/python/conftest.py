@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import openai
 import pytest
+from playwright.sync_api import sync_playwright
 from scripted import Model
 
 CHECKOUT = Path(__file__).parents[2]
@@ -26,14 +28,14 @@ def eventually(holds, what, patience=120):
 
 
 class Gateway:
-    def __init__(self, folder, config, environment, store=None):
+    def __init__(self, folder, config, environment, store=None, port=0):
         folder.mkdir(exist_ok=True)
         if isinstance(config, str):
             (folder / "routes.yaml").write_text(config)
             config = folder / "routes.yaml"
         self.config, self.store = config, store or folder / "store"
         self.log_file, banner = folder / "log", folder / "banner"
-        command = [POINTSMAN, "serve", "-c", config, "--store", self.store, "--listen", "127.0.0.1:0"]
+        command = [POINTSMAN, "serve", "-c", config, "--store", self.store, "--listen", f"127.0.0.1:{port}"]
         with self.log_file.open("w") as log, banner.open("w") as out:
             self.process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | environment)
         self.banner = banner
@@ -91,8 +93,8 @@ def user(text):
 def launch(tmp_path):
     started = []
 
-    def start(config, store=None, **environment):
-        started.append(Gateway(tmp_path / f"gateway{len(started)}", config, environment, store))
+    def start(config, store=None, port=0, **environment):
+        started.append(Gateway(tmp_path / f"gateway{len(started)}", config, environment, store, port))
         return started[-1]
 
     yield start
@@ -105,6 +107,20 @@ def launch(tmp_path):
 @pytest.fixture
 def serve(launch):
     return lambda *arguments, **environment: launch(*arguments, **environment).wait_until_ready()
+
+
+@pytest.fixture
+def page():
+    """In a real Chromium, with a touch screen beside the mouse."""
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(has_touch=True)
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or faults.append(request.url))
+        yield page
+        assert faults == []
 
 
 @pytest.fixture

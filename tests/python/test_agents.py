@@ -31,7 +31,12 @@ def work(serve, provider, tmp_path):
 
         backend = provider(kind, script, is_strict=kind.name != own_protocol[agent])
         printed = subprocess.run(
-            [POINTSMAN, "init", "--for", agent], cwd=tmp_path, capture_output=True, text=True, check=True
+            [POINTSMAN, "init", "--for", agent],
+            cwd=tmp_path,
+            env={"BACKEND_URL": backend.url},
+            capture_output=True,
+            text=True,
+            check=True,
         ).stdout
         starter = (tmp_path / "routes.yaml").read_text()
         ours = f"backends: {{main: {backend.config()}, small: {backend.config()}}}\n\n"

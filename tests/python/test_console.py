@@ -1,29 +1,12 @@
 """The console in a real Chromium. The model is scripted."""
 
+import csv
 import json
-import shutil
 import threading
 
-import pytest
-from conftest import CHECKOUT, free_port
-from playwright.sync_api import expect, sync_playwright
-
-ASSISTANT = (CHECKOUT / "tests/it/support/assistant.yaml").read_text()
-MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or faults.append(request.url))
-        yield page
-        assert faults == []
+from browser import ASSISTANT, MARKUP
+from conftest import free_port
+from playwright.sync_api import expect
 
 
 def test_a_message_is_explained_corrected_and_then_takes_its_new_route(serve, page):
@@ -110,3 +93,42 @@ routes: [{{name: a, backend: gone}}]
     page.get_by_text("2 calls, 1 failed").click()
     expect(page.get_by_text("gone (answer) · unreachable")).to_contain_text("refused")
     expect(page.get_by_text("spare (answer) · ok · 200")).to_be_visible()
+
+
+def test_spend_shows_costs_savings_and_budgets_and_exports_them(serve, model, page):
+    url, formula = model(lambda _: "hi").url, "=1+1<b>x</b>"
+    config = {
+        "server": {
+            "admin_key": "sesame",
+            "api_keys": [{"name": formula, "key": "unused", "budget": {"amount": 100, "per": "month"}}],
+        },
+        "backends": {
+            "small": {"url": url, "price": {"input": 100_000, "output": 100_000}},
+            "large": {"url": url, "price": {"input": 500_000, "output": 500_000}},
+            "free": {"url": url},
+        },
+        "routing": {"default": "small"},
+        "routes": [{"name": name, "backend": name} for name in ["small", "large", "free"]],
+    }
+    gateway = serve(json.dumps(config))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{gateway.origin}/ui#spend")
+    page.get_by_label("Admin key").fill("sesame")
+    page.keyboard.press("Enter")
+    expect(page.locator("#spend-note")).to_contain_text("Nothing was spent")
+
+    for route in ["small", "small", "small", "large", "free"]:
+        gateway.say("hi", model=f"route/{route}")
+    page.get_by_label("Period").select_option("7")
+    expect(page.locator("#spend-totals .verdict")).to_have_text(["8.00", "12.00 (60%)"])
+    for text in ["1 unpriced call", "8.00 of 100.00 a month"]:
+        expect(page.locator("#spend-totals")).to_contain_text(text)
+    expect(page.locator("#spend-groups .bars").last).to_have_text("large5.00small3.00freeunpriced")
+    expect(page.locator(".days g")).to_have_count(7)
+    expect(page.locator("#spend-groups")).to_contain_text(formula)
+    assert page.locator("main b").count() == 0 and page.evaluate("() => document.body.scrollWidth") == 360
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert [(row["key"], row["cost"]) for row in rows] == [(f"'{formula}", cost) for cost in ["5.0", "3.0", ""]]

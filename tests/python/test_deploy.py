@@ -62,11 +62,15 @@ def test_the_systemd_unit_is_valid(tmp_path):
 def test_every_dashboard_query_has_data_in_a_real_prometheus(serve, model, spawn, tmp_path):
     backend = model(lambda request: '{"route": "chat", "confidence": 1}')
     gateway = serve(f"""
+server: {{api_keys: [{{name: team, key: unused, budget: {{amount: 5, per: day}}}}]}}
 backends: {{m: {{url: {backend.url}, price: {{input: 1, output: 2}}}}}}
 tools: {{helper: {{agent: {{backend: m}}}}}}
 knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}
 routing: {{default: chat, judge: {{backend: m, when: always}}}}
-routes: [{{name: chat, backend: m}}, {{name: tool, tools: [helper]}}, {{name: docs, knowledge: {{source: all}}}}]
+routes:
+- {{name: chat, backend: m}}
+- {{name: tool, tools: [helper]}}
+- {{name: docs, knowledge: {{source: all}}, cache: {{ttl: 1ms}}}}
 """)
     port, settings = free_port(), tmp_path / "prometheus.yml"
     shipped = (

@@ -6,8 +6,11 @@ import zlib
 import docx
 import fpdf
 import lancedb
+from browser import MARKUP, fits_wide_and_narrow
 from conftest import CHECKOUT, eventually, user
 from PIL import Image
+from playwright.sync_api import expect
+from printed import pdf_of
 
 
 def config(folder, more=""):
@@ -101,18 +104,15 @@ def one_page_pdf(content, form=b""):
         stream(b"/Filter[/FlateDecode/FlateDecode]", zlib.compress(content)),
         stream(b"/Subtype/Form/BBox[0 0 9 9]" + resources, form),
     ]
-    pdf, table = b"%PDF-1.4\n", b"xref\n0 6\n0000000000 65535 f \n"
-    for number, body in enumerate(objects, 1):
-        table += b"%010d 00000 n \n" % len(pdf)
-        pdf += b"%d 0 obj\n%s\nendobj\n" % (number, body)
-    return pdf + table + b"trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n" % len(pdf)
+    return pdf_of(objects)
 
 
-def test_a_pdf_without_bounds_is_skipped_and_scanned_pages_are_named(serve, tmp_path):
+def test_a_pdf_without_bounds_is_skipped_and_scanned_pages_are_named(serve, page, tmp_path):
     folder = tmp_path / "docs"
     folder.mkdir()
     (folder / "endless.pdf").write_bytes(one_page_pdf(zlib.compress(b"/Form Do"), b"/Form Do"))
     (folder / "huge.pdf").write_bytes(one_page_pdf(zlib.compress(b"q Q " * 20_000_000)))
+    (folder / f"{MARKUP}.xls".replace("/", "")).touch()
     (folder / "small.pdf").write_bytes(one_page_pdf(zlib.compress(b"q Q /Form Do")))
     pdf = fpdf.FPDF()
     pdf.set_font("helvetica")
@@ -126,9 +126,16 @@ def test_a_pdf_without_bounds_is_skipped_and_scanned_pages_are_named(serve, tmp_
     gateway = serve(config(folder))
     eventually(lambda: "documents are indexed" in gateway.log_file.read_text(), "the folder is read")
     reasons = {skipped["source"]: skipped["reason"] for skipped in status(gateway)["skipped"]}
-    assert "1 GiB" in reasons["endless.pdf"] and "1 GiB" in reasons["huge.pdf"] and "no text" in reasons["small.pdf"]
+    assert "1 GiB" in reasons["huge.pdf"] and "no text" in reasons["endless.pdf"] and "no text" in reasons["small.pdf"]
     assert "yard" in gateway.say("where do bicycles go?")
-    assert 'house.pdf","pages":1,"first":3' in gateway.log_file.read_text()
+    [partial] = status(gateway)["partial"]
+    assert partial["source"] == "house.pdf" and "page 3 may be scanned" in partial["reason"]
+    assert "only partly read: page 3 may be scanned" in gateway.log_file.read_text()
+
+    page.goto(f"{gateway.origin}/ui#routes")
+    for named in ["house.pdf is only partly read: page 3", "small.pdf is skipped", f"{MARKUP}.xls is skipped"]:
+        expect(page.get_by_text(named.replace("/", ""))).to_be_visible()
+    fits_wide_and_narrow(page, "losses")
 
 
 def test_the_shipped_config_answers_from_the_manual_with_a_real_model(serve, ollama):

@@ -1,5 +1,6 @@
 """Several gateways on one real S3-compatible server and one real Valkey."""
 
+import json
 import os
 import select
 import signal
@@ -12,7 +13,7 @@ import time
 import openai
 import pytest
 from confined import carry
-from conftest import CHECKOUT, EXAMPLES, eventually, free_port, is_open
+from conftest import CHECKOUT, EXAMPLES, POINTSMAN, eventually, free_port, is_open
 
 STORE = "s3://bucket/prefix"
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
@@ -71,8 +72,9 @@ def s3(spawn, tmp_path):
         return subprocess.run(command).returncode == 0
 
     eventually(lambda: put("/bucket"), "the bucket is made")
-    # The server takes a bucket some seconds before it can store anything in it.
     eventually(lambda: put("/bucket/probe", "--json", "{}"), "an object is stored")
+    # After its first volume a new server can stall writes for 15 s. It then makes the others.
+    eventually(lambda: len(list(tmp_path.glob("s3/bucket_*.dat"))) > 1, "it has warmed up")
     server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
     return server
 
@@ -109,6 +111,24 @@ def test_replicas_share_a_store_and_outlast_it(launch, serve, s3):
     assert first.decide("will it be windy on Monday?")["route"] == "weather"
     first.config.write_text(CONFIG.replace("routes:\n", PIZZA))
     eventually(lambda: first.decide("order a pizza")["route"] == "pizza", "an edit applies without the store")
+
+
+def test_recordings_on_s3_are_listed_replayed_and_forgotten(serve, s3):
+    config = "ledger: {record: {}}\nroutes: [{name: a, reply: hi}]"
+    first, second = (serve(config, STORE, **s3.environment) for _ in range(2))
+    for gateway, text in [(first, "zebra"), (second, "giraffe")]:
+        gateway.say(text, extra_headers={"x-request-id": text})
+
+    def texts():
+        return [request.get("text") for request in json.loads(first.fetch("/admin/traffic"))["requests"]]
+
+    def run(*arguments):
+        command = [POINTSMAN, *arguments, "-c", first.config, "--store", STORE]
+        return subprocess.run(command, env=os.environ | s3.environment, stdout=subprocess.PIPE, check=True).stdout
+
+    eventually(lambda: texts() == ["giraffe", "zebra"], "both are listed")
+    assert b"Erased 1 recorded request" in run("forget", "--request", "zebra")
+    assert texts() == ["giraffe", None] and json.loads(run("replay", first.config, "--json"))["requests"] == 1
 
 
 def test_one_limit_holds_across_replicas_and_falls_back_to_each(serve, spawn):
@@ -200,3 +220,23 @@ def test_a_response_can_be_referred_to_on_another_replica(s3, serve, model):
     earlier = first.client.responses.create(model="auto", input="one")
     later = second.client.responses.create(model="auto", input="two", previous_response_id=earlier.id)
     assert later.output_text == "one one two"
+
+
+def test_replicas_share_a_ledger_and_a_budget_and_serve_while_the_store_hangs(serve, model, s3):
+    config = f"""
+server: {{admin_key: admin, api_keys: [{{name: team, key: unused, budget: {{amount: 8, per: month}}}}]}}
+backends: {{m: {{url: {model(lambda _: "hi").url}, price: {{input: 100000, output: 100000}}}}}}
+routes: [{{name: a, backend: m}}]
+"""
+    first, second = (serve(config, STORE, **s3.environment) for _ in range(2))
+    first.say("hi"), second.say("hi")
+    s3.send_signal(signal.SIGSTOP)
+    assert [gateway.say("hi") for gateway in [first, second] * 3] == ["hi"] * 6
+    s3.send_signal(signal.SIGCONT)
+    for gateway in [first, second]:
+        eventually(lambda own=gateway: own.metric("budget_used_ratio") == 1, "each knows what the other spent")
+        with pytest.raises(openai.RateLimitError) as refusal:
+            gateway.say("hi")
+        assert refusal.value.type == "insufficient_quota"
+    spend = json.loads(first.fetch("/admin/spend", headers={"authorization": "Bearer admin"}))
+    assert (spend["total"]["calls"], spend["total"]["cost"]) == (8, 8)

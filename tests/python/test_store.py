@@ -4,13 +4,18 @@ import json
 import shutil
 import struct
 import subprocess
+import threading
+from datetime import UTC, datetime
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import lancedb
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
-from conftest import CHECKOUT, POINTSMAN, eventually
+from browser import ASSISTANT
+from conftest import CHECKOUT, POINTSMAN, eventually, user
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
@@ -94,3 +99,51 @@ def test_the_encoder_is_downloaded_once_into_the_standard_cache(serve, tmp_path)
     assert "downloading" in serve(ROUTES, HF_HUB_CACHE=str(cache)).log_file.read_text()
     assert "downloading" not in serve(ROUTES, HF_HUB_CACHE=str(cache)).log_file.read_text()
     assert hf_hub_download(MODEL, "onnx/model_quantized.onnx", cache_dir=cache, local_files_only=True)
+
+
+def test_weights_in_a_file_of_their_own_are_downloaded_too(serve, tmp_path):
+    (published := tmp_path / "hub/own/model/resolve/abc123/onnx").mkdir(parents=True)
+    published.parent.with_name("main").symlink_to("abc123")
+    shutil.copy(download("tokenizer.json"), published.parent)
+    graph = onnx.load_from_string(Path(download(QUANTIZED)).read_bytes())
+    onnx.save(graph, published / "model.onnx", save_as_external_data=True, location="model.onnx_data")
+
+    class Hub(SimpleHTTPRequestHandler):
+        def end_headers(self):
+            self.send_header("x-repo-commit", "abc123")
+            super().end_headers()
+
+    hub = ThreadingHTTPServer(("127.0.0.1", 0), lambda *call: Hub(*call, directory=tmp_path / "hub"))
+    threading.Thread(target=hub.serve_forever, daemon=True).start()
+    variables = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(tmp_path / "cache")}
+    config = f"encoder: {{model: own/model}}\n{ASSISTANT}"
+    # The second start finds the cache as a download without that file would have left it.
+    for _ in range(2):
+        assert serve(config, **variables).decide("will it be sunny on Friday?")["route"] == "weather"
+        next((tmp_path / "cache").rglob("model.onnx_data")).unlink()
+    hub.shutdown()
+
+
+def test_a_budget_counts_only_its_own_period_of_the_ledger(serve, model):
+    keys = [{"name": per, "key": per, "budget": {"amount": 100, "per": per}} for per in ["day", "month"]]
+    backends = {"m": {"url": model(lambda _: "hi").url, "price": {"input": 0, "output": 0}}}
+    routes = [{"name": "a", "backend": "m"}]
+    gateway = serve(json.dumps({"server": {"api_keys": keys}, "backends": backends, "routes": routes}))
+    gateway.fetch("/v1/chat/completions", {"messages": user("hi")}, {"x-api-key": "day"})
+    gateway.stop()
+    ledger = lancedb.connect(gateway.store).open_table("ledger")
+    [row] = ledger.to_arrow().to_pylist()
+    assert (row["key"], row["purpose"], row["prompt_tokens"], row["status"]) == ("day", "answer", 7, 200)
+
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    starts = {"day": today, "month": today.replace(day=1)}
+    ledger.add(
+        [
+            row | {"key": key, "time_ms": int(start.timestamp()) * 1000 + offset, "cost": cost}
+            for key, start in starts.items()
+            for offset, cost in [(-1, 60.0), (0, 25.0)]
+        ]
+    )
+    later = serve(gateway.config, gateway.store)
+    eventually(lambda: later.metric("budget_used_ratio") > 0, "the ledger is read")
+    assert [later.metric("budget_used_ratio", f'"{key}"') for key in starts] == [0.25, 0.25]

@@ -30,7 +30,8 @@ def test_one_message_makes_three_calls_and_one_answer(serve, model, time_service
     now, difference, converted = gateway.say(question, stream=stream).split("|")
     assert now.endswith("in Asia/Tokyo") and "+9 hours" in difference and "is 13:30" in converted
     assert gateway.metric("tool_calls_total", 'outcome="ok"') == 3
-    gateway.say(f"### Task:\nGenerate a title for this chat.\nUSER: {question}")
+    for task in ["Generate a title for this chat", "Predict the user's next messages", "Summarize this chat"]:
+        gateway.say(f"### Task:\n{task}.\nUSER: {question}")
     assert gateway.metric("tool_calls_total") == 3
 
 

@@ -1,0 +1,122 @@
+"""The manual, held against the binary and the source."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import openai
+import pytest
+from conftest import CHECKOUT, EXAMPLES, POINTSMAN, eventually, free_port, user
+from providers import KEY, Chat, Say
+
+DOCS = CHECKOUT / "docs"
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
+WITHOUT_A_CONFIG = {"benchmarks", "developing", "glossary", "install", "life-of-a-request", "troubleshooting"}
+TOPICS = [page for page in PAGES if page.stem not in WITHOUT_A_CONFIG]
+
+
+def blocks_of(page):
+    return re.findall(r"(?s)```(\w+)\n(.*?)```", page.read_text())
+
+
+@pytest.fixture
+def pull():
+    """Stands in for Ollama's library, which tests do not reach: each name becomes a copy of the tests' model."""
+    names, environment = [], os.environ | {"OLLAMA_HOST": os.environ["OLLAMA_URL"]}
+
+    def copy(name):
+        names.append(name)
+        subprocess.run(["ollama", "cp", os.environ["OLLAMA_MODEL"], name], env=environment, check=True)
+
+    yield copy
+    subprocess.run(["ollama", "rm", *names], env=environment, check=True)
+
+
+def test_the_tutorial_works_as_it_is_written(tmp_path, spawn, pull):
+    address, folder, ollama = f"127.0.0.1:{free_port()}", tmp_path / "first", os.environ["OLLAMA_URL"]
+    folder.mkdir()
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")} | {
+        "PATH": f"{Path(POINTSMAN).parent}:{os.environ['PATH']}",
+        "POINTSMAN_LISTEN": address,
+        "OLLAMA_HOST": ollama,
+    }
+    functions, printed, checked = "", "", 0
+    for language, code in blocks_of(DOCS / "tutorial.md"):
+        code = code.replace("127.0.0.1:8080", address)
+        if language == "yaml":
+            (folder / "routes.yaml").write_text(code.replace("provider: ollama", f"provider: ollama, url: {ollama}/v1"))
+        elif language == "text":
+            # Figures differ with the model.
+            for line in set(code.splitlines()) - {"", "..."}:
+                pattern = r"\s+".join(r"\S+" if re.search(r"\d", word) else re.escape(word) for word in line.split())
+                assert re.search(pattern, printed), f"{line!r} is not in:\n{printed}"
+            checked += 1
+        elif code == "pointsman serve\n":
+            output = spawn("pointsman", "serve", cwd=folder, env=environment).output
+            eventually(lambda output=output: "Try:" in output.read_text(), "it starts", 600)
+        else:
+            for name in re.findall(r"(?m)^ollama pull (.*)", code):
+                pull(name)
+            script = functions + re.sub(r"(?m)^ollama pull .*", "", code)
+            functions += "".join(re.findall(r"(?ms)^\w+\(\) {.*?^}\n", code))
+            done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            printed = done.stdout
+    assert checked == 4 and printed.count("HTTP/1.1 200") == 3
+
+
+@pytest.mark.parametrize("page", TOPICS, ids=lambda page: page.stem)
+def test_a_topic_has_a_whole_config_before_any_table(page, tmp_path):
+    opening = re.split(r"(?m)^\|", page.read_text())[0]
+    config = re.search(r"(?s)```yaml\n(.*?)```", opening)[1]
+    (tmp_path / "routes.yaml").write_text(config)
+    (tmp_path / "outcomes.jsonl").write_text('{"text": "hi", "scores": {"small": 1, "large": 1}}\n')
+    if "cert.pem" in config:
+        certificate = "req -x509 -nodes -newkey rsa:2048 -subj /CN=a -keyout key.pem -out cert.pem"
+        subprocess.run(["openssl", *certificate.split()], cwd=tmp_path, check=True, capture_output=True)
+    variables = {name: name for name in ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", *re.findall(r"\${(\w+)}", config)]}
+    subprocess.run([POINTSMAN, "check"], cwd=tmp_path, env=variables, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings], (path, anchor)
+
+
+def test_the_life_of_a_request_names_ten_files_and_their_functions():
+    steps = re.findall(r"\| `(src/\S+)` \| `(\w+)` \|", (DOCS / "life-of-a-request.md").read_text())
+    assert 0 < len(steps) <= 10
+    for file, function in steps:
+        assert f"fn {function}(" in (CHECKOUT / file).read_text(), file
+
+
+def test_the_teams_example_routes_by_need_and_keeps_each_budget(serve, provider, tmp_path):
+    hosted, own = (provider(Chat, lambda _, word=word: Say(word), is_strict=False) for word in ["hosted", "own"])
+    folder = shutil.copytree(EXAMPLES / "teams", tmp_path / "teams")
+    (folder / ".env").write_text(re.sub(r"(?m)^(\w+)=$", r"\1=\1", (folder / "env.example").read_text()))
+    config = (folder / "routes.yaml").read_text()
+    for name, backend in [("openai", hosted), ("ollama", own)]:
+        config = config.replace(f"provider: {name}", f"url: {backend.url}\n    api_key: {KEY}")
+    (folder / "routes.yaml").write_text(re.sub(r"amount: (2000|300)", "amount: 0.0000001", config))
+    gateway = serve(folder / "routes.yaml")
+
+    def backend_for(team, text):
+        client = gateway.client.with_options(api_key=f"{team}_KEY")
+        reply = client.chat.completions.with_raw_response.create(model="auto", messages=user(text))
+        return reply.headers["x-pointsman-backend"]
+
+    code = "Write a Python function that reverses a string"
+    assert backend_for("LEGAL", code) == backend_for("SUPPORT", "mail ann@example.org") == "private"
+    assert hosted.requests == []
+    assert backend_for("ENGINEERING", code) == "strong" and backend_for("SUPPORT", "hello there") == "cheap"
+    eventually(lambda: gateway.metric("budget_used_ratio", "support") > 1, "the budgets are spent")
+    assert backend_for("ENGINEERING", code) == "cheap"
+    with pytest.raises(openai.RateLimitError):
+        backend_for("SUPPORT", "hello again")

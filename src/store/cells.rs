@@ -49,8 +49,8 @@ impl<'a> Cells<'a> {
         Ok(self.optional::<T>(name)?.unwrap_or_default())
     }
 
-    pub fn bytes(self, name: &str) -> lancedb::Result<Vec<u8>> {
-        column::<BinaryArray>(self.0, name).map(|cells| cells.value(self.1).into())
+    pub fn bytes(self, name: &str) -> lancedb::Result<Option<Vec<u8>>> {
+        column::<BinaryArray>(self.0, name).map(|cells| cells.is_valid(self.1).then(|| cells.value(self.1).into()))
     }
 
     pub fn flag(self, name: &str) -> lancedb::Result<bool> {

@@ -3,14 +3,14 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use arrow::{
-    array::{Array, BinaryArray, Float32Array, Int64Array, RecordBatch, StringArray},
-    datatypes::{DataType, Field, Float32Type, Int64Type, Schema, SchemaRef},
+    array::{BinaryArray, Float32Array, Int64Array, StringArray},
+    datatypes::{Float32Type, Int64Type},
 };
 use lancedb::{Connection, expr::col};
 
 use super::{
-    cells::Cells,
-    column, failed,
+    cells::{Cells, Columns, batch_of, each_row, schema_of},
+    failed,
     journal::{Journal, Scan},
 };
 use crate::error::Fault;
@@ -35,54 +35,42 @@ pub struct Feedback {
     pub score: f32,
 }
 
-/// `score` gives that of each row.
-pub(super) fn rows_in(batch: &RecordBatch, score: impl Fn(usize) -> f32) -> lancedb::Result<Vec<Feedback>> {
-    let (times, features) = (column::<Int64Array>(batch, "time_ms")?, column::<BinaryArray>(batch, "features")?);
-    let rows = (0..batch.num_rows()).map(|row| {
-        let text =
-            |name| column::<StringArray>(batch, name).map(|it| it.is_valid(row).then(|| it.value(row).to_string()));
-        Ok(Feedback {
-            time_ms: times.value(row),
-            request_id: text("request_id")?.unwrap_or_default(),
-            key: text("key")?,
-            route: text("route")?,
-            backend: text("backend")?,
-            features: features.is_valid(row).then(|| features.value(row).into()),
-            score: score(row),
-        })
-    });
-    rows.collect()
+/// The cells are those of `OF_REQUEST`.
+pub(super) fn row_of(cells: Cells, score: f32) -> lancedb::Result<Feedback> {
+    Ok(Feedback {
+        time_ms: cells.number::<Int64Type>("time_ms")?,
+        request_id: cells.string("request_id")?,
+        key: cells.owned("key")?,
+        route: cells.owned("route")?,
+        backend: cells.owned("backend")?,
+        features: cells.bytes("features")?,
+        score,
+    })
 }
 
-fn schema() -> SchemaRef {
-    let types = [DataType::Int64, DataType::Utf8, DataType::Utf8, DataType::Utf8, DataType::Utf8, DataType::Binary];
-    let fields = OF_REQUEST.into_iter().zip(types).chain([("score", DataType::Float32)]);
-    Arc::new(Schema::new(fields.map(|(name, kind)| Field::new(name, kind, true)).collect::<Vec<_>>()))
+fn columns(rows: &[&Feedback]) -> Columns {
+    let text =
+        |cell: fn(&Feedback) -> Option<&str>| Arc::new(rows.iter().map(|row| cell(row)).collect::<StringArray>());
+    vec![
+        ("time_ms", Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.time_ms)))),
+        ("request_id", text(|row| Some(&row.request_id))),
+        ("key", text(|row| row.key.as_deref())),
+        ("route", text(|row| row.route.as_deref())),
+        ("backend", text(|row| row.backend.as_deref())),
+        ("features", Arc::new(rows.iter().map(|row| row.features.as_deref()).collect::<BinaryArray>())),
+        ("score", Arc::new(Float32Array::from_iter_values(rows.iter().map(|row| row.score)))),
+    ]
 }
 
 pub struct FeedbackTable(Journal);
 
 impl FeedbackTable {
     pub(super) fn new(database: &Connection, table: &'static str) -> Self {
-        Self(Journal::new(database, table, schema()))
+        Self(Journal::new(database, table, schema_of(columns(&[]))))
     }
 
     pub async fn add(&self, rows: &[&Feedback]) -> Result<(), Fault> {
-        let text =
-            |cell: fn(&Feedback) -> Option<&str>| Arc::new(rows.iter().map(|row| cell(row)).collect::<StringArray>());
-        let batch = RecordBatch::try_new(
-            schema(),
-            vec![
-                Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.time_ms))),
-                text(|row| Some(&row.request_id)),
-                text(|row| row.key.as_deref()),
-                text(|row| row.route.as_deref()),
-                text(|row| row.backend.as_deref()),
-                Arc::new(rows.iter().map(|row| row.features.as_deref()).collect::<BinaryArray>()),
-                Arc::new(Float32Array::from_iter_values(rows.iter().map(|row| row.score))),
-            ],
-        );
-        Box::pin(async { self.0.append(batch?).await }).await.map_err(failed("write to"))
+        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
     }
 
     /// The table's version, and for each route and backend the latest `most` rows that `choose` can learn from, the
@@ -96,8 +84,8 @@ impl FeedbackTable {
             let scan =
                 Scan { columns: &columns, filter: Some(col("features").is_not_null()), fragments: latest.fragments() };
             let scanning = scan.run(&latest, |batch| {
-                let scores = column::<Float32Array>(batch, "score")?;
-                for row in rows_in(batch, |row| scores.value(row))? {
+                for cells in each_row(batch) {
+                    let row = row_of(cells, cells.number::<Float32Type>("score")?)?;
                     groups.entry((row.route.clone(), row.backend.clone())).or_default().push(row);
                 }
                 groups.values_mut().filter(|rows| rows.len() > 2 * most).for_each(|rows| keep_latest(rows, most));

@@ -6,12 +6,8 @@ use lance::Dataset;
 use lancedb::expr::{DfExpr, col, lit};
 
 use super::{
-    Extent, Learned, Store, examples, failed,
-    journal::Merging,
-    now_ms, open_if_present,
-    recordings::{self, is_one_of},
-    repair::TableFiles,
-    responses,
+    Extent, Learned, Store, examples, failed, filters::is_one_of, journal::Merging, now_ms, open_if_present,
+    recordings, repair::TableFiles, responses,
 };
 use crate::error::Fault;
 

@@ -7,6 +7,7 @@ mod environment;
 mod examples;
 mod expiry;
 mod feedback;
+mod filters;
 mod forgetting;
 mod format;
 mod healing;

@@ -14,6 +14,7 @@ use lancedb::{
 use super::{
     cells::{Cells, Columns, batch_of, schema_of},
     failed,
+    filters::{is_among, is_one_of},
     journal::Journal,
     now_ms,
 };
@@ -152,17 +153,6 @@ fn is_kept() -> DfExpr {
     col("expires_ms").gt(lit(now_ms()))
 }
 
-pub(super) fn is_among(times: &Range<i64>) -> DfExpr {
-    col("time_ms").gt_eq(lit(times.start)).and(col("time_ms").lt(lit(times.end)))
-}
-
-pub(super) fn is_one_of(column: &str, values: &[impl AsRef<str>]) -> DfExpr {
-    match values {
-        [] => lit(false),
-        _ => col(column).in_list(values.iter().map(|value| lit(value.as_ref())).collect(), false),
-    }
-}
-
 fn columns(rows: &[Recording]) -> Columns {
     let text = |cell: fn(&Recording) -> Option<&str>| Arc::new(rows.iter().map(cell).collect::<StringArray>());
     let flag =
@@ -233,6 +223,6 @@ fn row_of(cells: Cells, extent: Extent) -> lancedb::Result<Recording> {
         headers: bulky("headers")?.unwrap_or_default(),
         body: bulky("body")?.unwrap_or_default(),
         answers: bulky("answers")?,
-        vectors: if extent == Extent::Whole { cells.bytes("vectors")? } else { Vec::new() },
+        vectors: if extent == Extent::Whole { cells.bytes("vectors")?.unwrap_or_default() } else { Vec::new() },
     })
 }

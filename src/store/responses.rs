@@ -13,7 +13,7 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
-use super::{Store, column, failed, now_ms, open_if_present, open_or_create, recordings::is_one_of, upkeep};
+use super::{Store, column, failed, filters::is_one_of, now_ms, open_if_present, open_or_create, upkeep};
 use crate::error::Fault;
 
 pub(super) const TABLE: &str = "responses";

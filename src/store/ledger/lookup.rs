@@ -2,13 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lancedb::expr::{col, lit};
+use lancedb::expr::col;
 
 use super::LedgerTable;
 use crate::{
     error::Fault,
     store::{
-        Feedback, RequestName, failed, feedback,
+        Feedback, RequestName,
+        cells::each_row,
+        failed, feedback,
+        filters::is_one_of,
         journal::{Scan, rows_in},
     },
 };
@@ -31,14 +34,14 @@ impl LedgerTable {
             let (older, recent) =
                 latest.fragments().split_at(latest.fragments().iter().rposition(is_beyond).unwrap_or(0));
             for fragments in [recent, older] {
-                let ids: Vec<_> =
-                    wanted.iter().filter(|it| !found.contains_key(*it)).map(|(_, id)| lit(id.as_str())).collect();
+                let ids: Vec<_> = wanted.iter().filter(|it| !found.contains_key(*it)).map(|(_, id)| id).collect();
                 if ids.is_empty() {
                     break;
                 }
-                let filter = Some(col("request_id").in_list(ids, false).and(col("status").is_not_null()));
+                let filter = Some(is_one_of("request_id", &ids).and(col("status").is_not_null()));
                 let scanning = Scan { columns: &feedback::OF_REQUEST, filter, fragments }.run(&latest, |batch| {
-                    for row in feedback::rows_in(batch, |_| 0.0)? {
+                    for cells in each_row(batch) {
+                        let row = feedback::row_of(cells, 0.0)?;
                         let name = (row.key.clone(), row.request_id.clone());
                         if wanted.contains(&name) && found.get(&name).is_none_or(|known| known.time_ms <= row.time_ms) {
                             found.insert(name, row);

@@ -7,7 +7,7 @@ use lancedb::expr::col;
 use super::LedgerTable;
 use crate::{
     error::Fault,
-    store::{RequestName, cells::each_row, failed, journal::Scan, recordings::is_among},
+    store::{RequestName, cells::each_row, failed, filters::is_among, journal::Scan},
     telemetry::Trial,
 };
 

@@ -9,9 +9,8 @@ use super::{
     features::{Extractor, Features, Reliance, encoder_input, judged_text},
 };
 use crate::{
-    config::{Candidates, Choose, Config, Outcome},
-    encoder::EncodeError,
-    encoder::Urgency,
+    config::{Choose, Config, Outcome},
+    encoder::{EncodeError, Urgency, Vector},
     error::Fault,
     routing::on_one_core,
     store::{Embedder, Feedback},
@@ -32,15 +31,15 @@ pub struct Fit {
 
 impl Fit {
     /// Equal for two fits only if they are the same, given one encoder.
-    pub fn digest_of(outcomes: &[Outcome], candidates: &Candidates, config: &Config) -> blake3::Hash {
+    pub fn digest_of(Choose { outcomes, candidates, .. }: &Choose, config: &Config) -> blake3::Hash {
         let scores = |it: &Outcome| candidates.backends.iter().map(|backend| it.score_of(&backend.name)).collect();
         let rows: Vec<(_, Vec<_>)> = outcomes.iter().map(|outcome| (outcome.id, scores(outcome))).collect();
         blake3::hash(format!("{} {:?} {rows:?}", candidates.backends.len(), config.routing.ignore_tags).as_bytes())
     }
 
     pub async fn of(
-        outcomes: &[Outcome],
-        candidates: &Candidates,
+        Choose { outcomes, candidates, .. }: &Choose,
+        digest: blake3::Hash,
         config: &Config,
         extractor: &Extractor,
         embedder: &Embedder,
@@ -65,7 +64,7 @@ impl Fit {
         }
         let backends = candidates.backends.len();
         let estimator = apart(move || Estimator::fit(&graded, backends)).await?;
-        Ok(Self { estimator, singles, digest: Self::digest_of(outcomes, candidates, config) })
+        Ok(Self { estimator, singles, digest })
     }
 }
 
@@ -79,10 +78,20 @@ pub async fn features_of(
     extractor: &Extractor,
     embedder: &Embedder,
 ) -> Result<Vec<Features>, Fault> {
+    let embedded = embedded(outcomes, config, embedder).await?;
+    Ok(embedded.iter().map(|(text, vector)| extractor.features(text, vector)).collect())
+}
+
+/// The judged text of each, and its vector.
+pub async fn embedded(
+    outcomes: &[&Outcome],
+    config: &Config,
+    embedder: &Embedder,
+) -> Result<Vec<(String, Vector)>, Fault> {
     let texts: Vec<String> = outcomes.iter().map(|outcome| judged_text(&outcome.text, config)).collect();
     let inputs: Vec<String> = texts.iter().map(|text| encoder_input(text)).collect();
     let vectors = embedder.stored_privately(inputs.iter().map(String::as_str).collect()).await?;
-    Ok(texts.iter().zip(vectors).map(|(text, vector)| extractor.features(text, &vector)).collect())
+    Ok(texts.into_iter().zip(vectors).collect())
 }
 
 /// Off the async threads, and leaving the other cores to requests.

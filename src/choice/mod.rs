@@ -26,7 +26,7 @@ use crate::{
     telemetry::Trace,
     wire::Request,
 };
-use chooser::{Chooser, Fit, MAX_SINGLE_SCORES, features_of};
+use chooser::{Chooser, Fit, MAX_SINGLE_SCORES, embedded, features_of};
 use features::Extractor;
 pub use margin::cheapest_within;
 pub use split::side_for;
@@ -56,20 +56,15 @@ impl Choosers {
         let earlier = same_encoder.iter().flat_map(|last| last.by_route.values());
         let mut fits: Vec<Arc<Fit>> = earlier.map(|chooser| chooser.load().fit.clone()).collect();
         for (id, choose) in config.routes.iter().enumerate().filter_map(|(id, it)| Some((id, it.choose.as_ref()?))) {
-            let digest = Fit::digest_of(&choose.outcomes, &choose.candidates, config);
+            let digest = Fit::digest_of(choose, config);
             let fit = match fits.iter().find(|fit| fit.digest == digest) {
                 Some(fit) => {
                     // Asked for all the same, so that the store keeps their vectors.
-                    features_of(
-                        &choose.outcomes.iter().rev().take(Choose::MAX_OUTCOMES).collect::<Vec<_>>(),
-                        config,
-                        &extractor,
-                        embedder,
-                    )
-                    .await?;
+                    let latest: Vec<_> = choose.outcomes.iter().rev().take(Choose::MAX_OUTCOMES).collect();
+                    embedded(&latest, config, embedder).await?;
                     fit.clone()
                 }
-                None => Arc::new(Fit::of(&choose.outcomes, &choose.candidates, config, &extractor, embedder).await?),
+                None => Arc::new(Fit::of(choose, digest, config, &extractor, embedder).await?),
             };
             fits.push(fit.clone());
             by_route.insert(id, ArcSwap::from_pointee(Chooser::new(fit, choose, &[], &extractor).await?));

@@ -16,7 +16,7 @@ use crate::{
 };
 pub use budgets::Budgets;
 use feedback::FeedbackQueue;
-pub use report::{Report, Selection, times_between};
+pub use report::{Report, Selection, times_between, without_noise};
 pub use writer::Writer;
 
 const TIDY_EVERY: Duration = Duration::from_secs(30);

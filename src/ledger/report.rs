@@ -110,9 +110,13 @@ impl Sums {
     }
 }
 
+/// Adding floats leaves noise in the last digits.
+pub fn without_noise(amount: f64) -> f64 {
+    (amount * 1e12).round() / 1e12 + 0.0
+}
+
 fn figures(sums: &Sums) -> Map<String, Value> {
-    // Adding floats leaves noise in the last digits.
-    let amount = |amount: f64| json!(sums.is_priced().then(|| (amount * 1e12).round() / 1e12 + 0.0));
+    let amount = |amount: f64| json!(sums.is_priced().then(|| without_noise(amount)));
     let figures = [
         ("requests", json!(sums.requests)),
         ("calls", json!(sums.calls)),

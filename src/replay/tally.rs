@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::Serialize;
 
-use crate::{config::Config, gateway::FailedTest, store::Recording, wire::abridged};
+use crate::{config::Config, gateway::FailedTest, ledger::without_noise, store::Recording, wire::abridged};
 
 const MAX_SAMPLE_BYTES: usize = 300;
 
@@ -105,18 +105,21 @@ impl Tally {
     }
 
     pub fn finish(self, config: &Config, failed_tests: Vec<FailedTest>) -> Replay {
-        // Adding floats leaves noise in the last digits.
-        let tidy = |amount: f64| (amount * 1e12).round() / 1e12 + 0.0;
         let moves = self.moves.into_iter().map(|((from, to), mut own)| {
             own.backends.sort_by_key(|it| Reverse(it.count));
-            Move { from, to, cost_change: tidy(own.cost_change), ..own }
+            Move { from, to, cost_change: without_noise(own.cost_change), ..own }
         });
         let (mut moves, Costs { before, after, unpriced, .. }) = (moves.collect::<Vec<_>>(), self.replay.cost);
         moves.sort_by_key(|it| Reverse(it.count));
         let (for_judge, broken_tests): (Vec<_>, Vec<_>) = failed_tests.into_iter().partition(|test| test.needs_judge);
         Replay {
             moves,
-            cost: Costs { before: tidy(before), after: tidy(after), change: tidy(after - before), unpriced },
+            cost: Costs {
+                before: without_noise(before),
+                after: without_noise(after),
+                change: without_noise(after - before),
+                unpriced,
+            },
             tests: config.tests.len(),
             tests_needing_judge: for_judge.len(),
             broken_tests,

@@ -17,6 +17,7 @@ use crate::{
     gateway::Gateway,
     learning::{self, Forecast, store_failed},
     telemetry::Entry,
+    wire::without_bom,
 };
 
 #[derive(Deserialize)]
@@ -116,7 +117,7 @@ impl Handler {
         body: &[u8],
     ) -> Result<(String, String, Option<KeptMessage>), ApiError> {
         let refused = |param, message: &str| Err(ApiError::invalid(param, message));
-        let (id, route) = match serde_json::from_slice(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)) {
+        let (id, route) = match serde_json::from_slice(without_bom(body)) {
             Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route, None)),
             Ok(NewExample { text: None, request_id: Some(id), route }) => (id, route),
             _ => {

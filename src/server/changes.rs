@@ -6,7 +6,11 @@ use http::StatusCode;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::{Response, Server, endpoint::QueryString, respond};
+use super::{
+    Response, Server,
+    endpoint::{QueryString, wants_csv},
+    respond,
+};
 use crate::{
     comparison::{comparisons, to_csv},
     config::{Config, decode_text},
@@ -40,7 +44,7 @@ impl Server {
         let running = current.config.clone();
         let read = tokio::task::spawn_blocking(move || Config::pasted(&text, &running)).await;
         let config = read.unwrap_or_else(|error| Err(Fault(error.to_string()))).map_err(|fault| refused(fault.0))?;
-        self.with_recordings(gateway, |_| async { Ok(()) }).await?;
+        self.store_own_recordings().await;
         let replaying = async {
             let new = &Snapshot::for_rehearsal(config, &gateway.services, Some(&current)).await?;
             let rehearsal = Rehearsal { new, base: None, times, most: MAX_REPLAYED, samples: 3, at_once: 1 };
@@ -51,13 +55,10 @@ impl Server {
     }
 
     pub(super) async fn compare(&self, query: &QueryString<'_>) -> Result<Response, ApiError> {
-        let times = times_in(query, &["format"])?;
+        let (times, is_csv) = (times_in(query, &["format"])?, wants_csv(query)?);
         let reading = self.ledger.wait().await.read(|store| async move { comparisons(&store, &times).await });
-        match query.get("format").map(|format| &**format) {
-            None | Some("json") => Ok(respond::json(&json!({"comparisons": reading.await.map_err(store_failed)?}))),
-            Some("csv") => Ok(respond::text("text/csv; charset=utf-8", to_csv(&reading.await.map_err(store_failed)?))),
-            Some(_) => Err(ApiError::invalid("format", "`format` must be json or csv.")),
-        }
+        let all = reading.await.map_err(store_failed)?;
+        Ok(if is_csv { respond::csv(to_csv(&all)) } else { respond::json(&json!({"comparisons": all})) })
     }
 }
 

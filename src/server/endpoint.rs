@@ -123,3 +123,11 @@ pub fn not_found(port: Port) -> ApiError {
         format!("Nothing is at this path. Pointsman serves {clients}{admin}GET /healthz and GET /readyz here.");
     ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
+
+pub fn wants_csv(query: &QueryString) -> Result<bool, ApiError> {
+    match query.get("format").map(|format| &**format) {
+        None | Some("json") => Ok(false),
+        Some("csv") => Ok(true),
+        Some(_) => Err(ApiError::invalid("format", "`format` must be json or csv.")),
+    }
+}

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Handler, HttpRequest, Response, admission::Sender, body::Permits, respond};
-use crate::{error::ApiError, gateway::Gateway, similarity::rounded};
+use crate::{error::ApiError, gateway::Gateway, similarity::rounded, wire::without_bom};
 
 #[derive(Deserialize)]
 struct Score {
@@ -19,7 +19,7 @@ impl Handler {
         let (mut permits, trace) = (Permits::default(), gateway.trace());
         let receiving = self.receive(gateway, request, Sender::Client, &mut permits, &trace);
         let arrival = receiving.await.inspect_err(|error| self.server.count_refusal(error))?;
-        let read = serde_json::from_slice(arrival.body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&arrival.body)).ok();
+        let read = serde_json::from_slice(without_bom(&arrival.body)).ok();
         let is_valid = |it: &Score| (0.0..=1.0).contains(&it.score) && it.request_id.len() <= MAX_ID_BYTES;
         let Score { request_id, score } = read.filter(is_valid).ok_or_else(|| {
             ApiError::invalid("score", "Send a JSON object with the string `request_id`, and a `score` from 0 to 1.")

@@ -18,6 +18,10 @@ pub fn text(content_type: &'static str, body: impl Into<Bytes>) -> Response {
     typed(content_type, ResponseContent::Whole(body.into()))
 }
 
+pub fn csv(table: String) -> Response {
+    text("text/csv; charset=utf-8", table)
+}
+
 pub fn json(value: &impl Serialize) -> Response {
     written(Json::of(value))
 }

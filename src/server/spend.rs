@@ -2,7 +2,11 @@
 
 use serde_json::json;
 
-use super::{Response, endpoint::QueryString, respond};
+use super::{
+    Response,
+    endpoint::{QueryString, wants_csv},
+    respond,
+};
 use crate::{
     error::ApiError,
     ledger::{Ledger, Selection},
@@ -13,15 +17,13 @@ pub async fn spend(ledger: &Ledger, query: &QueryString<'_>) -> Result<Response,
     if query.keys().any(|name| !NAMES.contains(&&**name)) {
         return Err(ApiError::invalid("query", "Spending can be asked for with `by`, `since`, `until` and `format`."));
     }
-    let [by, since, until, format] = NAMES.map(|name| query.get(name).map(|value| &**value));
-    if !matches!(format, None | Some("json" | "csv")) {
-        return Err(ApiError::invalid("format", "`format` must be json or csv."));
-    }
+    let [by, since, until, _] = NAMES.map(|name| query.get(name).map(|value| &**value));
+    let is_csv = wants_csv(query)?;
     let selection = Selection::parse(by, since, until).map_err(|message| ApiError::invalid("query", message))?;
     let failed = |fault| ApiError::unavailable("store_unavailable", format!("There is no report: {fault}."));
     let report = ledger.report(selection).await.map_err(failed)?;
-    if format == Some("csv") {
-        return Ok(respond::text("text/csv; charset=utf-8", report.to_csv()));
+    if is_csv {
+        return Ok(respond::csv(report.to_csv()));
     }
     let budgets = ledger.budgets.all().into_iter();
     let mut reply = report.to_json();

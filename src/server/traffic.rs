@@ -57,6 +57,11 @@ impl Server {
         spoken.collect()
     }
 
+    /// A slow store is not waited for.
+    pub(super) async fn store_own_recordings(&self) {
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.recorder.wait().await.catch_up()).await;
+    }
+
     /// Runs `work` off the async threads, once this gateway's own recordings are in the store.
     pub(super) async fn with_recordings<T: Send + 'static, F>(
         &self,
@@ -66,7 +71,7 @@ impl Server {
     where
         F: Future<Output = Result<T, Fault>> + Send + 'static,
     {
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.recorder.wait().await.catch_up()).await;
+        self.store_own_recordings().await;
         on_own_thread(Box::pin(work(gateway.services.store.clone()))).await.map_err(store_failed)
     }
 

@@ -50,6 +50,7 @@ pub use neutral::{
     Completion, Delta, Output, Part, Role, Stop, Tool, ToolCall, ToolChoice, Turn, Usage, object_schema,
 };
 pub use outgoing::Outgoing;
+pub use parsing::without_bom;
 pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
 pub use reply_reader::{ReplyReader, Seen};
 pub use reply_writer::ReplyWriter;

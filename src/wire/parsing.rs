@@ -14,9 +14,13 @@ use crate::error::ApiError;
 
 const MAX_MESSAGES: usize = 10_000;
 
+pub fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)
+}
+
 /// The top level of a body that no backend could read otherwise than the gateway does.
 pub(super) fn checked_fields(body: &Bytes, shape: &'static Shape, param: &'static str) -> Result<Object, ApiError> {
-    let body = body.slice(if body.starts_with(b"\xEF\xBB\xBF") { 3.. } else { 0.. });
+    let body = body.slice_ref(without_bom(body));
     let not_json = |message| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message);
     let invalid = |cause: String| not_json(format!("The body is not a valid JSON request: {cause}."));
     let json = Json::checked(&body, shape).map_err(|flaw| match flaw {

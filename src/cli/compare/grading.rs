@@ -7,21 +7,18 @@ use serde_json::{Map, json};
 
 use crate::{
     cli::{
-        grade::{Examiner, OutcomesFile},
+        grade::{Examiner, MAX_FAILURES, OutcomesFile},
         output::complain,
     },
     config::{Config, Model},
     error::{Fault, counted},
-    ledger::Writer,
     sensitive::with_stand_ins,
     store::{Extent, Feedback, Recording, Store},
-    telemetry::{Metrics, progress},
+    telemetry::progress,
     wire::unix_time_ms,
 };
 
 const AT_ONCE: usize = 4;
-/// A grader that has failed this often, and scored nothing, is taken to be down.
-const MAX_FAILURES: usize = 5;
 
 fn answers_in(row: &Recording) -> BTreeMap<String, String> {
     row.answers.as_deref().and_then(|answers| serde_json::from_str(&with_stand_ins(answers)).ok()).unwrap_or_default()
@@ -36,9 +33,7 @@ pub async fn grade(
     most: usize,
 ) -> Result<(), Fault> {
     let grader = Model::plain(vec![config.backend_named(grader)?.clone()]);
-    let (known, metrics) = (store.grades.scores("backend").await?, Arc::new(Metrics::new()?));
-    metrics.ledger.switch(config.ledger.is_on);
-    let (writer, examiner) = (Writer::start(store, &metrics), Examiner::new(config, metrics));
+    let (known, examiner) = (store.grades.scores("backend").await?, Examiner::start(config, store)?);
     let is_open = |row: &Recording| {
         answers_in(row).into_keys().any(|it| !known.contains_key(&(Some(it), row.request_id.clone())))
     };
@@ -64,7 +59,7 @@ pub async fn grade(
     };
     let outcome = grading.await;
     bar.finish_and_clear();
-    writer.finish().await;
+    examiner.finish().await;
     outcome?;
     match (graded, failures.last()) {
         (0, Some(failure)) => return Err(Fault(failure.clone())),

@@ -5,22 +5,35 @@ use std::{sync::Arc, time::Duration};
 use super::{grader, reference};
 use crate::{
     config::{Config, Model, Prompt},
-    error::ApiError,
+    error::{ApiError, Fault},
+    ledger::Writer,
+    store::Store,
     telemetry::{Metrics, Purpose, Trace},
     upstream::{Dispatcher, retry_after},
     wire::Request,
 };
 
+/// A backend that has failed this often, and given no score, is taken to be down.
+pub const MAX_FAILURES: usize = 5;
 const MAX_PAUSES: usize = 5;
 
 pub struct Examiner {
     dispatcher: Dispatcher,
     metrics: Arc<Metrics>,
+    ledger: Arc<Writer>,
 }
 
 impl Examiner {
-    pub fn new(config: &Config, metrics: Arc<Metrics>) -> Self {
-        Self { dispatcher: Dispatcher { upstream: Arc::default(), policy: config.routing.failover }, metrics }
+    /// Its calls go into the store's ledger.
+    pub fn start(config: &Config, store: &Arc<Store>) -> Result<Self, Fault> {
+        let metrics = Arc::new(Metrics::new()?);
+        metrics.ledger.switch(config.ledger.is_on);
+        let dispatcher = Dispatcher { upstream: Arc::default(), policy: config.routing.failover };
+        Ok(Self { dispatcher, ledger: Writer::start(store, &metrics), metrics })
+    }
+
+    pub async fn finish(&self) {
+        self.ledger.finish().await;
     }
 
     pub async fn score(&self, prompt: &Prompt, model: &Model, grader: Option<&Model>) -> Result<f64, String> {

@@ -20,16 +20,11 @@ use super::output::{complain, print, section};
 use crate::{
     config::{Location, read_prompts},
     error::{Fault, counted},
-    ledger::Writer,
     store::Store,
-    telemetry::Metrics,
 };
-pub use examiner::Examiner;
+pub use examiner::{Examiner, MAX_FAILURES};
 pub use outcomes_file::OutcomesFile;
 use plan::Plan;
-
-/// A backend that has failed this often, and answered nothing, is taken to be down.
-const MAX_FAILURES: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -68,16 +63,13 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     if options.dry_run || plan.tasks.is_empty() || !(options.yes || is_confirmed()) {
         return Ok(());
     }
-    let metrics = Arc::new(Metrics::new()?);
-    metrics.ledger.switch(config.ledger.is_on);
-    let writer = Writer::start(&Arc::new(Store::open(&config.store).await?), &metrics);
-    let examiner = Examiner::new(&config, metrics);
+    let examiner = Examiner::start(&config, &Arc::new(Store::open(&config.store).await?))?;
     let mut tallies = vec![Tally::default(); plan.models.len()];
     let outcome = tokio::select! {
         outcome = grade_all(&plan, &examiner, options.jobs.into(), &mut file, &mut tallies) => outcome,
         _ = tokio::signal::ctrl_c() => Err(Fault::new("it was interrupted")),
     };
-    writer.finish().await;
+    examiner.finish().await;
     let rows = plan.models.iter().zip(&tallies).filter(|(_, tally)| tally.scored > 0).map(|(model, tally)| {
         vec![
             model.backend().name.to_string(),

@@ -10,7 +10,7 @@ import lancedb
 import load
 import numpy as np
 import pyarrow as pa
-from harness import POINTSMAN, SCRATCH, Json, measured, print_header, print_row, running, wait_until
+from harness import SCRATCH, Json, measured, print_header, print_row
 
 # Long enough in all for several merges of the ledger's files.
 ROUNDS, SECONDS = 12, 6
@@ -28,12 +28,7 @@ def overhead(mock: str) -> None:
     with ExitStack() as stack:
         gateways = {}
         for name, ledger in [("on", {}), ("off", "off")]:
-            path, port = SCRATCH / name / "routes.yaml", load.free_port()
-            path.parent.mkdir()
-            path.write_text(config(mock, ledger))
-            command = [*load.on_core(0), POINTSMAN, "serve", "-c", str(path), "--listen", f"127.0.0.1:{port}"]
-            gateways[name] = (stack.enter_context(running(command, name)).pid, port)
-            wait_until(lambda: "Try:" in (SCRATCH / f"{name}.out").read_text())  # noqa: B023
+            gateways[name] = stack.enter_context(load.gateway_apart(name, config(mock, ledger)))
         body, loads = load.chat("word " * 190, "route/chat"), {name: list[load.Load]() for name in gateways}
         before = {name: load.cpu_seconds(pid) for name, (pid, _) in gateways.items()}
         for _ in range(ROUNDS):

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import SCRATCH, Json, running, wait_until
+from harness import POINTSMAN, SCRATCH, Json, running, wait_until
 
 ECHO_MODULE = os.environ.get("NGINX_ECHO_MODULE", "/usr/lib/nginx/modules/ngx_http_echo_module.so")
 CHUNKS_IN_STREAM = 100
@@ -111,6 +111,17 @@ def plain_proxy(mock: str) -> Iterator[tuple[int, str]]:
         location /stream {{ proxy_pass {scheme}://mock; proxy_buffering off; }}"""
     with nginx("proxy", 0, upstream, server) as proxy:
         yield proxy
+
+
+@contextmanager
+def gateway_apart(name: str, config: str) -> Iterator[tuple[int, int]]:
+    """Its process and port. It has a folder and a store of its own, so that several can take turns on one core."""
+    path, port = SCRATCH / name / "routes.yaml", free_port()
+    path.parent.mkdir()
+    path.write_text(config)
+    with running([*on_core(0), POINTSMAN, "serve", "-c", str(path), "--listen", f"127.0.0.1:{port}"], name) as process:
+        wait_until(lambda: "Try:" in (SCRATCH / f"{name}.out").read_text())
+        yield process.pid, port
 
 
 @dataclass

@@ -5,7 +5,7 @@ import statistics
 from contextlib import ExitStack
 
 import load
-from harness import POINTSMAN, SCRATCH, Json, megabytes, print_header, print_row, running, wait_until
+from harness import Json, megabytes, print_header, print_row, wait_until
 
 ROUNDS, SECONDS, CONNECTIONS = 15, 2, 16
 FAULTS = "location /failing { return 500 '{}'; } location /hanging { echo_sleep 100; echo '{}'; }"
@@ -31,12 +31,7 @@ def main() -> None:
         }
         gateways = {}
         for number, (name, text) in enumerate(configs.items()):
-            path, port = SCRATCH / str(number) / "routes.yaml", load.free_port()
-            path.parent.mkdir()
-            path.write_text(text)
-            command = [*load.on_core(0), POINTSMAN, "serve", "-c", str(path), "--listen", f"127.0.0.1:{port}"]
-            gateways[name] = (stack.enter_context(running(command, str(number))).pid, port)
-            wait_until(lambda: "Try:" in (SCRATCH / f"{number}.out").read_text())  # noqa: B023
+            gateways[name] = stack.enter_context(load.gateway_apart(str(number), text))
         body = load.chat("word " * 190)
         loads, memory = {name: list[load.Load]() for name in configs}, {name: list[float]() for name in configs}
         for _ in range(ROUNDS):

@@ -80,11 +80,8 @@ async fn agrees_with_the_backends_on_mixed_traffic() {
         [7 * reported + 20, 3 * reported + 40, 20]
     );
     assert_has(&report, &["tool_round", r#""purpose":"judge""#]);
-    for file in walkdir::WalkDir::new(gateway.project.path(".pointsman")).into_iter().flatten() {
-        assert_lacks(
-            String::from_utf8_lossy(&fs::read(file.path()).unwrap_or_default()),
-            &["secret question", "fine answer"],
-        );
+    for text in ["secret question", "fine answer"] {
+        assert_eq!(gateway.project.stored_with(text), Vec::<std::path::PathBuf>::new());
     }
 }
 

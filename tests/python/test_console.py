@@ -4,7 +4,7 @@ import csv
 import json
 import threading
 
-from browser import ASSISTANT, MARKUP
+from browser import ASSISTANT, MARKUP, sign_in
 from conftest import free_port
 from playwright.sync_api import expect
 
@@ -113,8 +113,7 @@ def test_spend_shows_costs_savings_and_budgets_and_exports_them(serve, model, pa
     gateway = serve(json.dumps(config))
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(f"{gateway.origin}/ui#spend")
-    page.get_by_label("Admin key").fill("sesame")
-    page.keyboard.press("Enter")
+    sign_in(page, "sesame")
     expect(page.locator("#spend-note")).to_contain_text("Nothing was spent")
 
     for route in ["small", "small", "small", "large", "free"]:

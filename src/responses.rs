@@ -18,7 +18,7 @@ use crate::{
     error::{ApiError, Fault},
     gateway::Gateway,
     learning::store_failed,
-    store::StoredReply,
+    store::{Retention, StoredReply},
     wire::{Json, References, Request, StoredExchange},
 };
 
@@ -175,7 +175,7 @@ impl Responses {
             let period = PRUNE_EVERY.min(keep);
             if added > most / 8 || pruned_at.is_none_or(|time| time.elapsed() >= period) {
                 (pruned_at, added) = (Some(Instant::now()), 0);
-                let pruned = self.gateway.services.store.prune_replies(keep, most).await;
+                let pruned = self.gateway.services.store.prune_replies(Retention { keep, size: most }).await;
                 pruned.unwrap_or_else(|fault| tracing::warn!("{fault}"));
             }
             if let Err(fault) = written {

@@ -14,6 +14,7 @@ use crate::{
     error::{Fault, counted},
     gateway::Services,
     ledger::times_between,
+    store::Opener,
     telemetry::Metrics,
 };
 
@@ -39,7 +40,7 @@ fn cosine(text: &str) -> Result<f32, &'static str> {
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let (times, config) = (times_between(options.since.as_deref(), None).map_err(Fault)?, location.load().0?);
-    let services = Services::open(&config.store, Arc::new(Metrics::new()?)).await?;
+    let services = Services::open(Opener::Command, &config.store, Arc::new(Metrics::new()?)).await?;
     let mut found = discover(&config, &services, &times, options.likeness).await?;
     if found.requests == 0 {
         return Err(nothing_recorded(&config.store.uri));

@@ -11,23 +11,27 @@ use crate::{
 
 /// For running gateways to write the requests that have just ended.
 const WRITE_LAG: Duration = Duration::from_secs(2);
+const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
+#[group(required = true)]
 pub struct Options {
-    /// The name of a client's key
+    /// The name of a client's key. With `--request`, it only says whose request that is
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
-    /// A request's `x-request-id`. The rest of its conversation goes too, because later turns repeat it
+    /// A request's `x-request-id`. The earlier and later turns of its conversation go too
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     request: Option<String>,
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let config = location.load().0?;
-    let whose = options.key.map_or_else(|| Whose::Request(options.request.unwrap_or_default()), Whose::Key);
+    let whose = match options.request {
+        Some(id) => Whose::Request { id, key: options.key },
+        None => Whose::Key(options.key.unwrap_or_default()),
+    };
     let (store, ()) = tokio::join!(Store::open(&config.store), tokio::time::sleep(WRITE_LAG));
-    let Forgotten { recordings, responses, examples, damaged_copies } = store?.forget(&whose).await?;
+    let Forgotten { recordings, responses, examples, doubtful, damaged_copies } = store?.forget(&whose).await?;
     let erased = [(recordings, "recorded request"), (responses, "stored response"), (examples, "learned example")];
     let [recordings, responses, examples] = erased.map(|(count, noun)| counted(count, noun));
     print(&match whose {
@@ -38,8 +42,17 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
             format!("{} holds no text of that key, and the config has no key of that name.", config.store.uri)
         }
         Whose::Key(_) => format!("{} holds no text of that key.", config.store.uri),
-        Whose::Request(_) => format!("{} holds no text of that request.", config.store.uri),
+        Whose::Request { .. } => format!("{} holds no text of that request.", config.store.uri),
     })?;
+    if !doubtful.is_empty() {
+        print(&format!(
+            "The rest of its conversation is ambiguous, because others begin with the same words. {} may belong to it, \
+         and nothing of theirs was erased: {}{}. Name any that do with `--request`.",
+            counted(doubtful.len(), "request"),
+            doubtful[..doubtful.len().min(MAX_LISTED)].join(", "),
+            if doubtful.len() > MAX_LISTED { ", …" } else { "" }
+        ))?;
+    }
     if config.server.log_text {
         print("`server.log_text` is on, so the log has text too, and so has a gateway's memory until it restarts.")?;
     }

@@ -14,6 +14,7 @@ use crate::{
     error::{Fault, counted},
     gateway::{Gateway, keep_current},
     server::{self, Port, Server},
+    store::{Holder, Opener},
     telemetry::{Metrics, start_tracing},
 };
 
@@ -32,7 +33,8 @@ pub async fn run(location: Location) -> Result<(), Fault> {
         .map_err(|error| Fault(format!("cannot listen for signals: {error}")))?;
     let serving = tokio::spawn(server::serve(server.clone(), listeners));
     tracing::info!(%address, admin_address = admin_address.map(|address| address.to_string()), "starting");
-    if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(config.clone(), metrics)).await {
+    let opener = Opener::Server(Holder::new(&location.path, config.server.listen));
+    if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(opener, config.clone(), metrics)).await {
         let gateway = Arc::new(started?);
         server.open(&gateway);
         let _ = print(&welcome(&config, &location, address, admin_address.unwrap_or(address)));

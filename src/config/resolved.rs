@@ -96,6 +96,10 @@ pub struct Recording {
     pub size: usize,
 }
 
+impl Recording {
+    pub const USUAL_KEEP: Duration = Duration::from_secs(7 * 24 * 3600);
+}
+
 #[derive(Clone, PartialEq)]
 pub struct Encoder {
     pub source: EncoderSource,

@@ -19,7 +19,7 @@ use crate::{
     knowledge::Library,
     routing::Constants,
     shadow::Shadows,
-    store::Store,
+    store::{Opener, Retention, Store},
     telemetry::{Metrics, Trace},
     tools::McpClients,
     upstream::Upstream,
@@ -42,8 +42,8 @@ pub struct Services {
 }
 
 impl Services {
-    pub async fn open(store: &config::Store, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open(store).await?));
+    pub async fn open(opener: Opener, store: &config::Store, metrics: Arc<Metrics>) -> Result<Self, Fault> {
+        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open_as(opener, store).await?));
         Ok(Self {
             mcp: McpClients::new(upstream.clone()),
             library: Library::new(store.clone(), metrics.clone()),
@@ -69,9 +69,9 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub async fn start(config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
+    pub async fn start(opener: Opener, config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
         metrics.ledger.switch(config.ledger.is_on);
-        let services = Services::open(&config.store, metrics).await?;
+        let services = Services::open(opener, &config.store, metrics).await?;
         let snapshot = Snapshot::build(
             config.clone(),
             services.store.examples.all().await?.into(),
@@ -92,7 +92,7 @@ impl Gateway {
 
     /// For a command that serves nothing.
     pub async fn offline(location: &Location) -> Result<Self, Fault> {
-        Self::start(Arc::new(location.load().0?), Arc::new(Metrics::new()?)).await
+        Self::start(Opener::Command, Arc::new(location.load().0?), Arc::new(Metrics::new()?)).await
     }
 
     /// Waits until the documents have been read, however long that takes.
@@ -179,8 +179,12 @@ impl Gateway {
     async fn tidy_store(&self) {
         let snapshot = self.snapshot();
         let in_use = snapshot.embedder.as_ref().map(|embedder| embedder.keys_in_use()).unwrap_or_default();
-        let grace = snapshot.config.store.keep_unused;
+        let own = Retention::of_any_size(snapshot.config.store.keep_unused);
         drop(snapshot);
+        let grace = match self.services.store.agree_on("unused", own).await {
+            Ok(agreed) => agreed.keep,
+            Err(fault) => return tracing::warn!("{fault}"),
+        };
         let outcomes =
             [self.services.store.vectors.maintain(&in_use, grace).await, self.services.library.tidy(grace).await];
         for fault in outcomes.into_iter().filter_map(Result::err) {

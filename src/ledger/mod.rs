@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{
     error::Fault,
     gateway::Gateway,
-    store::{Store, on_own_thread},
+    store::{Retention, Store, on_own_thread},
 };
 pub use budgets::Budgets;
 use feedback::FeedbackQueue;
@@ -65,17 +65,19 @@ impl Ledger {
 /// Apart from the writer, so that a long merge holds up no row.
 async fn keep_tidy(gateway: Arc<Gateway>, writer: Arc<Writer>) {
     let (mut pruned_at, mut tidied_after) = (None::<Instant>, 0);
+    let mut claimed = None;
     loop {
         let (is_on, keep) = {
             let ledger = &gateway.snapshot().config.ledger;
             (ledger.is_on, ledger.keep)
         };
         let period = (keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY);
-        let is_due = is_on && pruned_at.is_none_or(|time| time.elapsed() >= period);
+        let is_due = is_on && (claimed != Some(keep) || pruned_at.is_none_or(|time| time.elapsed() >= period));
         let (store, has_written) = (gateway.services.store.clone(), writer.batches() != tidied_after);
         (pruned_at, tidied_after) = (if is_due { Some(Instant::now()) } else { pruned_at }, writer.batches());
         let tidying = async move {
             if is_due {
+                let keep = store.agree_on("ledger", Retention::of_any_size(keep)).await?.keep;
                 store.ledger.prune(keep).await?;
                 store.feedback.prune(keep).await?;
                 store.grades.prune(keep).await?;
@@ -86,7 +88,10 @@ async fn keep_tidy(gateway: Arc<Gateway>, writer: Arc<Writer>) {
         };
         // Each look at a remote store is a paid request.
         if is_due || has_written {
-            on_own_thread(tidying).await.unwrap_or_else(|fault| tracing::warn!("{fault}"));
+            match on_own_thread(tidying).await {
+                Ok(()) => claimed = is_on.then_some(keep),
+                Err(fault) => tracing::warn!("{fault}"),
+            }
         }
         // Uneven, so that replicas do not keep merging the same files at once.
         sleep(period.min(TIDY_EVERY).mul_f64(1.0 + fastrand::f64())).await;

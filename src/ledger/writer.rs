@@ -10,18 +10,17 @@ use std::{
 
 use tokio::{
     sync::Mutex,
-    time::{MissedTickBehavior, interval, timeout},
+    time::{MissedTickBehavior, interval},
 };
 
 use crate::{
     error::Fault,
-    store::{Batch, Store, on_own_thread},
+    store::{Batch, Store, last_write, on_own_thread},
     telemetry::Metrics,
 };
 
 /// With the write itself, this is what a kill can lose.
 const WRITE_EVERY: Duration = Duration::from_secs(1);
-const LAST_WRITE_TIME: Duration = Duration::from_secs(10);
 
 pub struct Writer {
     store: Arc<Store>,
@@ -51,8 +50,7 @@ impl Writer {
 
     /// For a process that is about to end.
     pub async fn finish(self: &Arc<Self>) {
-        let late = |_| Err(Fault::new("the store did not answer in time"));
-        if let Err(fault) = timeout(LAST_WRITE_TIME, self.catch_up()).await.unwrap_or_else(late) {
+        if let Err(fault) = last_write(|| self.catch_up()).await {
             let refused = self.unwritten.try_lock().ok().and_then(|batch| Some(batch.as_ref()?.size()));
             let rows = self.metrics.ledger.take().len() + refused.unwrap_or(0);
             tracing::error!(rows, "the ledger's last rows are lost: {fault}");

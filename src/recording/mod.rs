@@ -9,11 +9,15 @@ use std::{
 };
 
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep, timeout},
 };
 
-use crate::{error::Fault, gateway::Gateway, store::on_own_thread};
+use crate::{
+    error::Fault,
+    gateway::Gateway,
+    store::{Recording, on_own_thread},
+};
 pub use draft::Draft;
 use draft::Unmasked;
 pub use reenactment::{Destination, UNSURE_BELOW, reenact};
@@ -29,41 +33,63 @@ pub struct Recorder {
     waiting: Mutex<Vec<Unmasked>>,
     room: Arc<Semaphore>,
     filling: Notify,
-    /// Held during a write, with the bytes that were written since the last pruning.
-    written: tokio::sync::Mutex<usize>,
+    /// Held during a write.
+    writing: tokio::sync::Mutex<Writing>,
+}
+
+#[derive(Default)]
+struct Writing {
+    /// Masked rows that the store has yet to take. They keep their room, which bounds them.
+    rows: Vec<Recording>,
+    room: Vec<OwnedSemaphorePermit>,
+    /// Written since the last pruning.
+    bytes: usize,
 }
 
 impl Recorder {
     pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        let (waiting, written, room) = (Mutex::default(), Default::default(), Semaphore::new(MAX_WAITING_BYTES).into());
-        let recorder = Arc::new(Self { gateway: gateway.clone(), waiting, room, filling: Notify::new(), written });
+        let (waiting, writing, room) = (Mutex::default(), Default::default(), Semaphore::new(MAX_WAITING_BYTES).into());
+        let recorder = Arc::new(Self { gateway: gateway.clone(), waiting, room, filling: Notify::new(), writing });
         tokio::spawn(recorder.clone().keep_writing());
         tokio::spawn(recorder.clone().keep_tidy());
         recorder
     }
 
-    /// Writes all that is waiting. What the store refuses is dropped, and counted.
+    /// Writes all that is waiting. What the store refuses goes on waiting.
     pub async fn catch_up(self: &Arc<Self>) -> Result<(), Fault> {
         let recorder = self.clone();
         on_own_thread(async move { recorder.write().await }).await
     }
 
     async fn write(&self) -> Result<(), Fault> {
-        let mut written = self.written.lock().await;
-        let (waiting, mut rows, mut room) = (std::mem::take(&mut *self.waiting()), Vec::new(), Vec::new());
-        let count = waiting.len();
-        for unmasked in waiting {
-            let (row, held) = unmasked.masked(&self.gateway).await;
-            *written += held.num_permits();
-            rows.extend(row);
-            room.push(held);
+        let mut writing = self.writing.lock().await;
+        let table = &self.gateway.services.store.recordings;
+        if let Some(refused) = writing.rows.first() {
+            if !table.has(refused).await? {
+                table.add(&writing.rows).await?;
+            }
+            self.note_written(&mut writing);
         }
-        let kept = rows.len();
-        let added = if rows.is_empty() { Ok(()) } else { self.gateway.services.store.recordings.add(rows).await };
-        let kept = if added.is_ok() { kept } else { 0 };
-        self.count("kept", kept);
-        self.count("dropped", count - kept);
-        added
+        let waiting = std::mem::take(&mut *self.waiting());
+        for unmasked in waiting {
+            match unmasked.masked(&self.gateway).await {
+                (Some(row), room) => {
+                    writing.rows.push(row);
+                    writing.room.push(room);
+                }
+                (None, _) => self.count("dropped", 1),
+            }
+        }
+        if !writing.rows.is_empty() {
+            table.add(&writing.rows).await?;
+            self.note_written(&mut writing);
+        }
+        Ok(())
+    }
+
+    fn note_written(&self, writing: &mut Writing) {
+        self.count("kept", std::mem::take(&mut writing.rows).len());
+        writing.bytes += writing.room.drain(..).map(|room| room.num_permits()).sum::<usize>();
     }
 
     fn queue(&self, unmasked: Unmasked) {
@@ -87,10 +113,10 @@ impl Recorder {
         let mut is_failing = false;
         loop {
             let _ = timeout(WRITE_EVERY, self.filling.notified()).await;
-            if !self.waiting().is_empty() {
+            if is_failing || !self.waiting().is_empty() {
                 let outcome = self.catch_up().await;
                 if let (Err(fault), false) = (&outcome, is_failing) {
-                    tracing::warn!("requests are not being recorded: {fault}");
+                    tracing::warn!("recordings wait in memory for now: {fault}");
                 }
                 is_failing = outcome.is_err();
             }
@@ -103,7 +129,8 @@ impl Recorder {
         loop {
             let (settings, store) = (self.gateway.snapshot().config.ledger.record, self.gateway.services.store.clone());
             let period = settings.map_or(PRUNE_EVERY, |it| (it.keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY));
-            let mut written = self.written.lock().await;
+            let mut writing = self.writing.lock().await;
+            let written = &mut writing.bytes;
             let is_due = pruned_at.is_none_or(|time| time.elapsed() >= period)
                 || settings.is_some_and(|settings| *written > settings.size / 8);
             // Old versions go only once their readers have had time to leave, so tidying goes on for a while.
@@ -112,10 +139,10 @@ impl Recorder {
                 (pruned_at, *written) = (Some(Instant::now()), 0);
             }
             tidied_after = *written;
-            drop(written);
+            drop(writing);
             let tidying = async move {
                 if is_due {
-                    store.recordings.prune(settings).await?;
+                    store.prune_recordings(settings).await?;
                 }
                 store.recordings.tidy().await
             };

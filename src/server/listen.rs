@@ -29,6 +29,7 @@ use super::{
     capacity::{ClientConnections, Counter},
     stalls::WatchedStreams,
 };
+use crate::store::last_write;
 use crate::{
     error::{ApiError, Fault},
     wire::ClientApi,
@@ -85,11 +86,13 @@ pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
         (server.gateway.get(), server.ledger.get(), server.responses.get(), server.recorder.get())
     {
         tokio::join!(gateway.services.upstream.background.stop(), gateway.services.shadows.upstream.background.stop());
-        let _ = tokio::join!(
-            ledger.writer.finish(),
-            timeout(FLUSH_TIME, responses.write()),
-            timeout(5 * FLUSH_TIME, recorder.catch_up())
-        );
+        let ((), responses, recordings) =
+            tokio::join!(ledger.writer.finish(), last_write(|| responses.write()), last_write(|| recorder.catch_up()));
+        for (what, written) in [("responses", responses), ("recordings", recordings)] {
+            if let Err(fault) = written {
+                tracing::error!("the last {what} are lost: {fault}");
+            }
+        }
     }
 }
 

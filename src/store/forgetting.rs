@@ -6,8 +6,13 @@ use lance::Dataset;
 use lancedb::expr::{DfExpr, col, lit};
 
 use super::{
-    Extent, Learned, Store, examples, failed, filters::is_one_of, journal::Merging, now_ms, open_if_present,
-    recordings, repair::TableFiles, responses,
+    Extent, Learned, Store,
+    conversation::{Conversation, conversation_of},
+    examples, failed,
+    filters::is_one_of,
+    journal::Merging,
+    now_ms, open_if_present, recordings, responses,
+    table_files::{TableFiles, set_aside_of},
 };
 use crate::error::Fault;
 
@@ -16,44 +21,51 @@ const MAX_REWRITES: usize = 10;
 /// A file that no version has named for this long is left from a write that failed.
 const LONGEST_COMMIT_MS: i64 = 30_000;
 
+/// The tables that hold users' text.
+const TABLES: [&str; 3] = [examples::TABLE, responses::TABLE, recordings::TABLE];
+
 pub enum Whose {
     Key(String),
-    /// With the rest of its conversation, whose later turns repeat its text.
-    Request(String),
+    /// With the rest of its conversation. Clients choose their own ids, so `key` may be needed to tell whose it is.
+    Request {
+        id: String,
+        key: Option<String>,
+    },
 }
 
 pub struct Forgotten {
     pub recordings: usize,
     pub responses: usize,
     pub examples: usize,
-    /// Folders of the store that hold copies of damaged examples. They cannot be searched.
+    /// Requests that were left, because they may as well be turns of someone else's conversation.
+    pub doubtful: Vec<String>,
+    /// Folders of the store that a repair has set aside. They cannot be searched.
     pub damaged_copies: Vec<String>,
+}
+
+/// For the column `key`.
+fn is_of(key: Option<&str>) -> DfExpr {
+    key.map_or(col("key").is_null(), |key| col("key").eq(lit(key)))
 }
 
 impl Store {
     /// It can be run again after a failure: the rows that lead to the others go last, and every run clears the files.
     pub async fn forget(&self, whose: &Whose) -> Result<Forgotten, Fault> {
-        let filter = match whose {
-            Whose::Key(name) => col("key").eq(lit(name.as_str())),
-            Whose::Request(id) => {
-                let own = col("request_id").eq(lit(id.as_str()));
-                let found = self.recordings.find(own.clone(), Extent::Gist).await?;
-                found
-                    .iter()
-                    .filter_map(|row| row.conversation)
-                    .fold(own, |all, it| all.or(col("conversation").eq(lit(it))))
+        let (filter, of_responses, doubtful) = match whose {
+            Whose::Key(name) => (is_of(Some(name)), responses::is_owned_by(name), Vec::new()),
+            Whose::Request { id, key } => {
+                let key = if key.is_some() { key.clone() } else { self.key_of(id).await? };
+                let Conversation { request_ids, response_ids, doubtful } =
+                    self.conversation(key.as_deref(), id).await?;
+                let of_requests = is_of(key.as_deref()).and(is_one_of("request_id", &Vec::from_iter(request_ids)));
+                let of_responses = responses::is_owned_by(&key.unwrap_or_default())
+                    .and(is_one_of("response_id", &Vec::from_iter(response_ids)));
+                (of_requests, of_responses, Vec::from_iter(doubtful))
             }
         };
         let recordings = self.recordings.find(filter.clone(), Extent::Gist).await?;
-        let (of_origins, of_responses) = match whose {
-            Whose::Key(name) => (filter.clone(), col("owner").eq(lit(name.as_str()))),
-            Whose::Request(id) => {
-                let ids: Vec<&str> = recordings.iter().map(|row| &*row.request_id).chain([&**id]).collect();
-                let responses = Box::pin(self.responses_that_hold(&ids)).await.map_err(failed("read"))?;
-                (is_one_of("request_id", &ids), responses)
-            }
-        };
-        let mut ids: BTreeSet<String> = self.origins.examples(of_origins).await?.into_iter().collect();
+        let origins = self.origins.examples(filter.clone()).await?;
+        let mut ids: BTreeSet<String> = origins.into_iter().map(|(_, example)| example).collect();
         ids.extend(recordings.iter().map(|row| Learned::id_of(&row.text)));
         let examples = self.examples.all().await?.into_iter().map(|it| it.id).filter(|id| ids.contains(id));
         let examples: Vec<String> = examples.collect();
@@ -67,11 +79,41 @@ impl Store {
         let responses = Box::pin(erasing).await.map_err(failed("erase from"))?;
         // The old versions are all that a power cut would otherwise leave of the examples.
         self.examples.sync().await?;
-        for table in [examples::TABLE, responses::TABLE, recordings::TABLE] {
+        for table in TABLES {
             Box::pin(self.drop_history(table)).await.map_err(failed("erase from"))?;
         }
-        let damaged_copies = Box::pin(self.damaged_copies()).await.map_err(failed("read"))?;
-        Ok(Forgotten { recordings: recordings.len(), responses, examples: examples.len(), damaged_copies })
+        let set_aside = Box::pin(set_aside_of(&self.healer.settings, &TABLES)).await.map_err(failed("read"))?;
+        let damaged_copies = set_aside.into_iter().map(|(name, _)| name).collect();
+        Ok(Forgotten { recordings: recordings.len(), responses, examples: examples.len(), doubtful, damaged_copies })
+    }
+
+    /// `None` for a request that came with no key, or of which nothing is stored.
+    async fn key_of(&self, request_id: &str) -> Result<Option<String>, Fault> {
+        let own = col("request_id").eq(lit(request_id));
+        let recordings = self.recordings.find(own.clone(), Extent::Gist).await?;
+        let mut keys: BTreeSet<Option<String>> = recordings.into_iter().map(|row| row.key).collect();
+        keys.extend(self.origins.examples(own).await?.into_iter().map(|(key, _)| key));
+        let owners = Box::pin(self.owners_of_responses_to(request_id)).await.map_err(failed("read"))?;
+        keys.extend(owners.into_iter().map(|owner| Some(owner).filter(|owner| !owner.is_empty())));
+        if keys.len() > 1 {
+            let names = Vec::from_iter(keys.into_iter().flatten()).join(", ");
+            return Err(Fault(format!(
+                "requests of several keys have that id, so nothing was erased. Add `--key` with one of: {names}"
+            )));
+        }
+        Ok(keys.pop_first().flatten())
+    }
+
+    async fn conversation(&self, key: Option<&str>, request_id: &str) -> Result<Conversation, Fault> {
+        let mut turns = Box::pin(self.response_turns(key.unwrap_or_default())).await.map_err(failed("read"))?;
+        // Only recordings that open as one of these does can be turns of it, so only their bodies are read.
+        let known = Vec::from_iter(conversation_of(request_id, &turns).request_ids);
+        let is_known = is_one_of("request_id", &known);
+        let recorded = self.recordings.find(is_of(key).and(is_known.clone()), Extent::Gist).await?;
+        let openings: BTreeSet<i64> = recorded.iter().filter_map(|row| row.conversation).collect();
+        let is_akin = openings.into_iter().fold(is_known, |all, opening| all.or(col("conversation").eq(lit(opening))));
+        turns.extend(self.recordings.turns(is_of(key).and(is_akin)).await?);
+        Ok(conversation_of(request_id, &turns))
     }
 
     async fn latest_version(&self, table: &str) -> lancedb::Result<Option<Dataset>> {
@@ -109,11 +151,5 @@ impl Store {
             strays = Some(young.into_iter().map(|file| file.location.clone()).collect());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-    }
-
-    async fn damaged_copies(&self) -> lancedb::Result<Vec<String>> {
-        let (store, root) = self.healer.settings.object_store().await?;
-        let start = format!("{}.damaged-", examples::TABLE);
-        Ok(store.read_dir(root).await?.into_iter().filter(|name| name.starts_with(&start)).collect())
     }
 }

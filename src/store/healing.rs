@@ -1,130 +1,187 @@
-//! What is done about a damaged table. An index is rebuilt. What exists nowhere else is recovered as far as it can
-//! be, and never lost in silence.
+//! What is done about a table that is proven damaged. An index is rebuilt. What exists nowhere else is set aside
+//! before anything is changed. Only `serve` repairs: a command names the damage, and touches nothing.
 
 use std::sync::{Mutex, PoisonError};
 
-use lancedb::Connection;
+use futures::TryStreamExt;
+use lancedb::{
+    Connection,
+    query::{ExecutableQuery, QueryBase, Select},
+};
 
 use super::{
-    Settings, chunks, examples, feedback, format, ledger, origins, recordings,
-    repair::{self, SoundVersion, TableFiles},
-    responses,
+    Chunks, Opener, Settings, chunks,
+    examination::{Depth, Examination, survived},
+    examples::{self, Examples},
+    feedback, format, ledger, origins, recordings, responses,
+    table_files::TableFiles,
 };
 use crate::error::{Fault, counted};
 
 /// Tables that can be made again from the config and the documents.
-pub const INDEXES: [&str; 2] = ["vectors", "unused"];
-/// Tables that are only added to, and too large to read through at each start.
-pub const JOURNALS: [&str; 5] = [ledger::TABLE, feedback::TABLE, feedback::GRADES, origins::TABLE, recordings::TABLE];
+const INDEXES: [&str; 2] = ["vectors", "unused"];
+/// Tables that exist nowhere else, and are too large to read through at each start.
+const JOURNALS: [&str; 6] =
+    [ledger::TABLE, feedback::TABLE, feedback::GRADES, origins::TABLE, recordings::TABLE, responses::TABLE];
 
 pub struct Healer {
     pub settings: Settings,
+    /// It has no cache, so that nothing of a table that it removes is remembered.
     pub database: Connection,
+    pub opener: Opener,
     /// What this process has mended, for the status.
     pub repairs: Mutex<Vec<String>>,
 }
 
+struct Damage {
+    files: TableFiles,
+    /// How closely one must look to see it.
+    depth: Depth,
+}
+
 impl Healer {
-    fn report(&self, repair: String) {
-        tracing::warn!("{repair}");
-        self.repairs.lock().unwrap_or_else(PoisonError::into_inner).push(repair);
-    }
-
-    /// `None` if the table is sound or absent.
-    async fn damaged(&self, table: &str) -> lancedb::Result<Option<TableFiles>> {
-        let files = TableFiles::list(&self.settings, table).await?;
-        Ok(files.is_damaged(&self.database).await?.then_some(files))
-    }
-
-    /// Returns whether the table was damaged, and is now gone.
-    pub async fn drop_if_damaged(&self, table: &str) -> lancedb::Result<bool> {
-        let Some(files) = self.damaged(table).await? else { return Ok(false) };
-        self.drop_index(&files, table).await.map(|()| true)
-    }
-
-    pub async fn drop_index(&self, files: &TableFiles, table: &str) -> lancedb::Result<()> {
-        files.delete().await?;
-        self.report(format!("the store's table `{table}` was damaged. It is only an index, and is being rebuilt"));
-        Ok(())
-    }
-
     /// With its version unknown, a store is taken to be of this format only if it has no table that this one lacks.
-    pub async fn mend_format(&self) -> Result<(), Fault> {
-        let Some(files) = self.damaged(format::TABLE).await.map_err(|error| self.settings.unusable(&error))? else {
-            return Ok(());
-        };
+    pub async fn check_format(&self) -> Result<(), Fault> {
+        let unusable = |error| self.settings.unusable(&error);
+        let Some(Damage { files, .. }) = self.damage_in(format::TABLE).await.map_err(unusable)? else { return Ok(()) };
         let is_known = |name: &String| {
-            [format::TABLE, examples::TABLE, responses::TABLE]
-                .iter()
-                .chain(&INDEXES)
-                .chain(&JOURNALS)
-                .any(|known| known == name)
-                || name.starts_with(chunks::PREFIX)
+            let mut known = [format::TABLE, examples::TABLE].into_iter().chain(INDEXES).chain(JOURNALS);
+            known.any(|known| known == name) || name.starts_with(chunks::PREFIX)
         };
-        let names = self.database.table_names().execute().await.map_err(|error| self.settings.unusable(&error))?;
-        let salvaged = files.salvage().await.and_then(|salvage| format::highest(&salvage.batches).ok()?);
-        if !names.iter().all(is_known) || salvaged > Some(format::VERSION) {
+        let names = self.database.table_names().execute().await.map_err(unusable)?;
+        let examination = Examination::of(&files, Depth::Rows).await.map_err(unusable)?;
+        let salvage = examination.salvage().await.map_err(unusable)?;
+        let version = salvage.and_then(|salvage| format::highest(&salvage.batches).ok()?);
+        if !names.iter().all(is_known) || version > Some(format::VERSION) {
             return Err(Fault(format!(
                 "the table `format` of the store {} is damaged, and a newer Pointsman has used the store. It was left \
                  untouched. Start that version, or restore the table from a backup",
                 self.settings.uri
             )));
         }
-        self.drop_index(&files, format::TABLE).await.map_err(|error| self.settings.unusable(&error))
+        match self.opener {
+            Opener::Server(_) => self.drop_index(&files).await.map_err(unusable),
+            Opener::Command => Err(Fault(self.left_to_serve(format::TABLE))),
+        }
     }
 
-    /// The examples to write again, if their table was damaged.
-    pub async fn salvage_examples(&self) -> Result<Option<Vec<examples::Learned>>, Fault> {
+    pub async fn check_tables(&self) -> Result<(), Fault> {
         let unusable = |error| self.settings.unusable(&error);
-        let Some(files) = self.damaged(examples::TABLE).await.map_err(unusable)? else { return Ok(None) };
-        let Some(salvage) = files.salvage().await else {
-            if !files.has_rows() {
-                return files.delete().await.map(|()| None).map_err(unusable);
+        for table in INDEXES.into_iter().chain(JOURNALS) {
+            let Some(damage) = self.damage_in(table).await.map_err(unusable)? else { continue };
+            match self.opener {
+                Opener::Server(_) if INDEXES.contains(&table) => {
+                    self.drop_index(&damage.files).await.map_err(unusable)?
+                }
+                Opener::Server(_) => self.mend_journal(damage).await.map_err(unusable)?,
+                // It would pass for an empty table.
+                Opener::Command if damage.files.manifests().is_empty() => return Err(Fault(self.left_to_serve(table))),
+                Opener::Command => tracing::warn!("{}", self.left_to_serve(table)),
             }
+        }
+        self.check_examples().await
+    }
+
+    /// Removes a table of chunks whose rows or indexes are damaged.
+    pub async fn check_chunks(&self, table: &str) -> lancedb::Result<()> {
+        if self.opener == Opener::Command {
+            return Ok(());
+        }
+        if let Some(damage) = self.damage_in(table).await? {
+            return self.drop_index(&damage.files).await;
+        }
+        if survived(Chunks::try_out(&self.database, table)).await.is_some() {
+            return Ok(());
+        }
+        let files = TableFiles::list(&self.settings, table).await?;
+        if Examination::of(&files, Depth::Rows).await?.finds_broken_index().await? && !files.have_changed().await? {
+            self.drop_index(&files).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the table is sound or absent.
+    async fn damage_in(&self, table: &str) -> lancedb::Result<Option<Damage>> {
+        let files = TableFiles::list(&self.settings, table).await?;
+        let depth =
+            if files.manifests().is_empty() || self.seems_readable(table).await { Depth::Sizes } else { Depth::Rows };
+        let is_damaged = Examination::of(&files, depth).await?.finds_damage().await?;
+        // A table that another gateway is writing to or pruning cannot be judged by an earlier listing.
+        Ok((is_damaged && !files.have_changed().await?).then_some(Damage { files, depth }))
+    }
+
+    /// A failure here proves nothing. It only earns the table a closer look.
+    async fn seems_readable(&self, table: &str) -> bool {
+        let columns = match table {
+            format::TABLE | examples::TABLE => Select::All,
+            _ if self.opener == Opener::Command => return true,
+            responses::TABLE => Select::columns(&["created_ms"]),
+            _ if JOURNALS.contains(&table) => return true,
+            _ => Select::All,
+        };
+        let reading = async {
+            let table = self.database.open_table(table).execute().await?;
+            table.query().select(columns).execute().await?.try_for_each(async |_| Ok(())).await
+        };
+        survived(reading).await.is_some()
+    }
+
+    async fn drop_index(&self, files: &TableFiles) -> lancedb::Result<()> {
+        files.delete().await?;
+        self.report(format!(
+            "the store's table `{}` was damaged. It is only an index, and is being rebuilt",
+            files.name
+        ));
+        Ok(())
+    }
+
+    async fn check_examples(&self) -> Result<(), Fault> {
+        let unusable = |error| self.settings.unusable(&error);
+        let Some(Damage { files, .. }) = self.damage_in(examples::TABLE).await.map_err(unusable)? else {
+            return Ok(());
+        };
+        let examination = Examination::of(&files, Depth::Rows).await.map_err(unusable)?;
+        let salvage = examination.salvage().await.map_err(unusable)?;
+        if salvage.is_none() && files.has_rows() {
             return Err(Fault(format!(
                 "the table `examples` of the store {} holds learned examples, but no version of it can be read. Restore \
                  examples.lance from a backup, or move that folder away to start without them",
                 self.settings.uri
             )));
-        };
+        }
+        if self.opener == Opener::Command {
+            return Err(Fault(self.left_to_serve(examples::TABLE)));
+        }
+        let Some(salvage) = salvage else { return files.delete().await.map_err(unusable) };
         let recovered = examples::in_batches(&salvage.batches).map_err(unusable)?;
-        let copy = files.keep_copy().await.map_err(unusable)?;
+        let copy = files.set_aside(&[]).await.map_err(unusable)?;
         files.go_back_to(salvage.version).await.map_err(unusable)?;
+        let table = Examples::open(&self.database, self.settings.folder.as_deref()).await.map_err(unusable)?;
+        table.replace_all(&recovered).await?;
         self.report(format!(
             "the store's table `examples` was damaged. {} could be recovered, and the latest changes may be lost: check \
              them with `pointsman examples list`. The table as it was found is kept in {copy}",
             counted(recovered.len(), "learned example")
         ));
-        Ok(Some(recovered))
+        Ok(())
     }
 
-    /// Keeps all of a journal that was written whole. It never keeps the gateway from starting.
-    pub async fn mend_journal(&self, table: &str) -> lancedb::Result<()> {
-        let files = TableFiles::list(&self.settings, table).await?;
-        let soundest = files.soundest_version().await?;
-        if soundest.as_ref().map_or_else(|| files.is_empty(), |it| it.is_latest && it.cut_short.is_empty()) {
-            return Ok(());
-        }
-        files.check_access().await?;
-        // A table that another gateway is writing to cannot be judged by an earlier listing.
-        if !files.has_versions_of(&TableFiles::list(&self.settings, table).await?) {
-            return Ok(());
-        }
+    /// Goes on with all of the journal that was written whole.
+    async fn mend_journal(&self, Damage { files, depth }: Damage) -> lancedb::Result<()> {
+        let table = &files.name;
+        let soundest = Examination::of(&files, depth).await?.soundest_version().await?;
         match soundest {
-            Some(SoundVersion { dataset, cut_short, .. }) => {
-                files.go_back_to(dataset.manifest.version).await?;
-                repair::drop_fragments(dataset, cut_short).await?;
+            Some(version) => {
+                let copy = files.set_aside(&version.sound).await?;
+                files.go_back_to(version.number).await?;
+                files.drop_fragments(version.number, version.damaged).await?;
                 self.report(format!(
-                    "the store's table `{table}` was damaged. Rows that were not written whole are lost"
+                    "the store's table `{table}` was damaged. Rows that were not written whole are lost, and what is \
+                     left of them is kept in {copy}"
                 ));
             }
-            // Recorded text must not outlive its time in a copy.
-            None if files.has_rows() && table == recordings::TABLE => {
-                files.delete().await?;
-                self.report(format!("no version of the store's table `{table}` can be read, so it starts afresh"));
-            }
             None if files.has_rows() => {
-                let copy = files.keep_copy().await?;
+                let copy = files.set_aside(&[]).await?;
                 files.delete().await?;
                 self.report(format!("no version of the store's table `{table}` can be read. It was moved to {copy}"));
             }
@@ -133,14 +190,15 @@ impl Healer {
         Ok(())
     }
 
-    /// Stored responses expire anyway, so the table goes back to its start.
-    pub async fn mend_responses(&self) -> lancedb::Result<()> {
-        if let Some(files) = self.damaged(responses::TABLE).await? {
-            files.delete().await?;
-            self.report(
-                "the store's table `responses` was damaged, so earlier responses can no longer be referred to".into(),
-            );
-        }
-        Ok(())
+    fn left_to_serve(&self, table: &str) -> String {
+        format!(
+            "the table `{table}` of the store {} is damaged. Start `pointsman serve`, which mends it",
+            self.settings.uri
+        )
+    }
+
+    fn report(&self, repair: String) {
+        tracing::warn!("{repair}");
+        self.repairs.lock().unwrap_or_else(PoisonError::into_inner).push(repair);
     }
 }

@@ -2,8 +2,11 @@
 
 mod cells;
 mod chunks;
+mod claims;
+mod conversation;
 mod embedder;
 mod environment;
+mod examination;
 mod examples;
 mod expiry;
 mod feedback;
@@ -13,15 +16,17 @@ mod format;
 mod healing;
 mod journal;
 mod key;
+mod last_write;
 mod ledger;
 mod opening;
 mod origins;
+mod permissions;
 #[cfg(test)]
 mod races;
 mod recordings;
-mod repair;
 mod responses;
 pub mod shipped;
+mod table_files;
 mod upkeep;
 mod vectors;
 
@@ -38,6 +43,7 @@ use lancedb::{Connection, ObjectStoreRegistry, Session};
 
 use crate::{config, error::Fault, wire::unix_time_ms as now_ms};
 pub use chunks::{Chunks, Row};
+pub use claims::{Holder, Retention};
 pub use embedder::Embedder;
 pub use environment::withhold_foreign_variables;
 pub use examples::{Examples, Learned, Teacher};
@@ -47,13 +53,14 @@ pub use forgetting::{Forgotten, Whose};
 use healing::Healer;
 pub use journal::{ALL_TIME, on_own_thread};
 pub use key::Key;
+pub use last_write::last_write;
 use ledger::LedgerTable;
 pub use ledger::{Batch, Dimension, Group, Listing, RequestRow, Sums, Tail};
 use opening::{open_if_present, open_or_create};
 use origins::Origins;
 use recordings::Recordings;
 pub use recordings::{Extent, Recording};
-use repair::TableFiles;
+
 pub use responses::StoredReply;
 use vectors::Vectors;
 
@@ -75,6 +82,14 @@ pub struct Store {
     healer: Healer,
 }
 
+/// Who has the store open.
+#[derive(Clone, PartialEq)]
+pub enum Opener {
+    /// `serve`, which alone repairs and prunes it.
+    Server(Holder),
+    Command,
+}
+
 /// Where the store is, and how it is reached.
 #[derive(Clone)]
 struct Settings {
@@ -87,7 +102,7 @@ impl Settings {
     fn of(uri: &str) -> Result<Self, Fault> {
         let mut settings = Self { uri: uri.into(), folder: None };
         if !uri.contains("://") {
-            let folder = std::path::absolute(uri).and_then(|folder| std::fs::create_dir_all(&folder).map(|()| folder));
+            let folder = std::path::absolute(uri).and_then(|folder| permissions::make_closed(&folder).map(|()| folder));
             let folder = folder.map_err(|error| settings.unusable(&error))?;
             settings = Self { uri: folder.to_string_lossy().into(), folder: Some(folder) };
         }
@@ -117,7 +132,12 @@ impl Settings {
 }
 
 impl Store {
+    /// For a command.
     pub async fn open(config: &config::Store) -> Result<Self, Fault> {
+        Self::open_as(Opener::Command, config).await
+    }
+
+    pub async fn open_as(opener: Opener, config: &config::Store) -> Result<Self, Fault> {
         let settings = Settings::of(&usable_uri(config))?;
         let (uri, folder, unusable) = (&settings.uri, settings.folder.as_deref(), |error| settings.unusable(&error));
         let session = Session::new(INDEX_CACHE_SIZE, METADATA_CACHE_SIZE, Arc::new(ObjectStoreRegistry::default()));
@@ -125,11 +145,10 @@ impl Store {
         let connecting = || lancedb::connect(uri).session(session.clone()).storage_options(settings.options());
         // Otherwise the writes of other processes stay invisible.
         let database = connecting().read_consistency_interval(Duration::ZERO).execute().await.map_err(unusable)?;
-        // It has no cache, so that nothing of a table that it removes is remembered.
         let uncached = Arc::new(Session::new(0, 0, Arc::default()));
         let inspecting = connecting().session(uncached).execute().await.map_err(unusable)?;
-        let healer = Healer { settings: settings.clone(), database: inspecting, repairs: Default::default() };
-        healer.mend_format().await?;
+        let healer = Healer { settings: settings.clone(), database: inspecting, opener, repairs: Default::default() };
+        Box::pin(healer.check_format()).await?;
         let version = format::read(&database).await.map_err(unusable)?;
         if let Some(version) = version.filter(|version| *version > format::VERSION) {
             return Err(Fault(format!(
@@ -142,18 +161,8 @@ impl Store {
         if version.is_none() {
             format::write(&database).await.map_err(unusable)?;
         }
-        for index in healing::INDEXES {
-            healer.drop_if_damaged(index).await.map_err(unusable)?;
-        }
-        healer.mend_responses().await.map_err(unusable)?;
-        for journal in healing::JOURNALS {
-            healer.mend_journal(journal).await.map_err(unusable)?;
-        }
-        let salvaged = healer.salvage_examples().await?;
+        Box::pin(healer.check_tables()).await?;
         let examples = Examples::open(&database, folder).await.map_err(unusable)?;
-        if let Some(salvaged) = salvaged {
-            examples.replace_all(&salvaged).await?;
-        }
         let vectors = Vectors::open(&database).await.map_err(unusable)?;
         let searching = connecting().execute().await.map_err(unusable)?;
         let [feedback, grades] = [feedback::TABLE, feedback::GRADES].map(|table| FeedbackTable::new(&database, table));
@@ -174,17 +183,7 @@ impl Store {
 
     /// Removes a table of chunks whose rows or indexes cannot be read. Only before the table is first opened.
     pub async fn check_chunks(&self, table: &str) -> Result<(), Fault> {
-        let checking = async {
-            let files = TableFiles::list(&self.healer.settings, table).await?;
-            let is_searchable =
-                async || repair::survived(Chunks::try_out(&self.healer.database, table)).await.is_some();
-            if !self.healer.drop_if_damaged(table).await? && !is_searchable().await && !is_searchable().await {
-                files.check_access().await?;
-                self.healer.drop_index(&files, table).await?;
-            }
-            Ok(())
-        };
-        Box::pin(checking).await.map_err(failed("read"))
+        Box::pin(self.healer.check_chunks(table)).await.map_err(failed("read"))
     }
 
     pub async fn chunks(&self, table: &str) -> Result<Option<Chunks>, Fault> {
@@ -208,7 +207,7 @@ fn without_source_paths(error: &dyn std::fmt::Display) -> String {
 
 /// The default is beside the config. In a container that folder is often read-only, and the user's own is taken.
 fn usable_uri(config: &config::Store) -> String {
-    let is_writable = |folder: &Path| std::fs::create_dir_all(folder).and_then(|()| probe(folder)).is_ok();
+    let is_writable = |folder: &Path| permissions::make_closed(folder).and_then(|()| probe(folder)).is_ok();
     let beside = Path::new(&config.uri);
     if !config.is_default || beside.exists() || is_writable(beside) {
         return config.uri.clone();

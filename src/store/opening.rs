@@ -22,8 +22,12 @@ pub async fn open_if_present(database: &Connection, name: &str) -> lancedb::Resu
 }
 
 pub async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef) -> lancedb::Result<Table> {
-    if let Ok(table) = database.open_table(name).execute().await {
+    if let Some(table) = open_if_present(database, name).await? {
         return Ok(table);
+    }
+    if !database.uri().contains("://") {
+        let folder = std::path::Path::new(database.uri()).join(format!("{name}.lance"));
+        super::permissions::make_closed(&folder).map_err(lance::Error::from)?;
     }
     let handler = FirstVersionOnly(commit_handler_from_url(database.uri(), &None).await?);
     let params = WriteParams { commit_handler: Some(Arc::new(handler)), ..Default::default() };

@@ -7,7 +7,7 @@ use lancedb::{Connection, expr::DfExpr};
 
 use super::{
     Learned, RequestName,
-    cells::{Columns, batch_of, schema_of},
+    cells::{Cells, Columns, batch_of, schema_of},
     failed,
     journal::Journal,
     now_ms,
@@ -44,8 +44,9 @@ impl Origins {
         Box::pin(adding).await.map_err(failed("write to"))
     }
 
-    /// The ids of the examples whose `key` and `request_id` pass the filter.
-    pub(super) async fn examples(&self, filter: DfExpr) -> Result<Vec<String>, Fault> {
-        self.0.find(&["example"], filter, |cells| cells.string("example")).await.map_err(failed("read"))
+    /// The examples whose `key` and `request_id` pass the filter, each as its key and its id.
+    pub(super) async fn examples(&self, filter: DfExpr) -> Result<Vec<(Option<String>, String)>, Fault> {
+        let read = |cells: Cells| Ok((cells.owned("key")?, cells.string("example")?));
+        self.0.find(&["key", "example"], filter, read).await.map_err(failed("read"))
     }
 }

@@ -12,13 +12,20 @@ use lancedb::{
 };
 
 use super::{
+    Retention, Store,
     cells::{Cells, Columns, batch_of, schema_of},
+    conversation::{Said, Turn},
     failed,
     filters::{is_among, is_one_of},
     journal::Journal,
     now_ms,
+    table_files::expire_set_aside,
 };
-use crate::{config, error::Fault, wire::Usage};
+use crate::{
+    config,
+    error::Fault,
+    wire::{ClientApi, Usage},
+};
 
 pub(super) const TABLE: &str = "recordings";
 /// What is read at once.
@@ -78,10 +85,24 @@ impl Recordings {
         Self(Journal::new(database, TABLE, schema_of(columns(&[]))).of_texts())
     }
 
-    pub async fn add(&self, rows: Vec<Recording>) -> Result<(), Fault> {
-        let batch = batch_of(columns(&rows));
-        drop(rows);
-        Box::pin(async { self.0.append(batch?).await }).await.map_err(failed("write to"))
+    pub async fn add(&self, rows: &[Recording]) -> Result<(), Fault> {
+        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
+    }
+
+    /// Whether a write that seemed to fail did land. All of its rows are stored, or none.
+    pub async fn has(&self, row: &Recording) -> Result<bool, Fault> {
+        let filter = col("request_id").eq(lit(row.request_id.as_str())).and(col("time_ms").eq(lit(row.time_ms)));
+        Ok(!self.sizes(filter).await?.is_empty())
+    }
+
+    /// The requests of these conversations, as far as `forget` must know them.
+    pub(super) async fn turns(&self, filter: DfExpr) -> Result<Vec<Turn>, Fault> {
+        let read = |cells: Cells| {
+            let api = ClientApi::named(&cells.string("api")?).unwrap_or_default();
+            let said = Said::in_request(api, cells.text("body")?.unwrap_or_default());
+            Ok(Turn::recorded(cells.string("request_id")?, cells.number::<Int64Type>("time_ms")?, said))
+        };
+        self.0.find(&["request_id", "time_ms", "api", "body"], filter, read).await.map_err(failed("read"))
     }
 
     /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
@@ -128,10 +149,9 @@ impl Recordings {
         Ok(sizes)
     }
 
-    /// A row has its own time to go, so that it does even after recording has been switched off.
-    pub async fn prune(&self, settings: Option<config::Recording>) -> Result<(), Fault> {
+    async fn prune(&self, retention: Option<Retention>) -> Result<(), Fault> {
         let mut oldest_kept = 0;
-        if let Some(config::Recording { keep, size, .. }) = settings {
+        if let Some(Retention { keep, size }) = retention {
             let mut total = 0;
             let is_beyond = |(_, bytes): &(i64, u64)| {
                 total += bytes;
@@ -146,6 +166,19 @@ impl Recordings {
 
     pub async fn tidy(&self) -> Result<(), Fault> {
         Box::pin(self.0.tidy()).await.map_err(failed("tidy"))
+    }
+}
+
+impl Store {
+    /// A row has its own time to go, so that it does even after recording has been switched off.
+    pub async fn prune_recordings(&self, settings: Option<config::Recording>) -> Result<(), Fault> {
+        let agreed = match settings {
+            Some(config::Recording { keep, size, .. }) => Some(self.agree_on(TABLE, Retention { keep, size }).await?),
+            None => None,
+        };
+        self.recordings.prune(agreed).await?;
+        let keep = agreed.map_or(config::Recording::USUAL_KEEP, |agreed| agreed.keep);
+        Box::pin(expire_set_aside(&self.healer.settings, TABLE, keep)).await.map_err(failed("tidy"))
     }
 }
 
@@ -216,7 +249,7 @@ fn row_of(cells: Cells, extent: Extent) -> lancedb::Result<Recording> {
             completion: tokens("completion_tokens")?,
             cache_read: tokens("cached_tokens")?,
             cache_written: tokens("cache_write_tokens")?,
-            reasoning: 0,
+            ..Usage::default()
         },
         cost: cells.optional::<Float64Type>("cost")?,
         text: cells.string("text")?,

@@ -13,10 +13,23 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
-use super::{Store, column, failed, filters::is_one_of, now_ms, open_if_present, open_or_create, upkeep};
-use crate::error::Fault;
+use super::{
+    Retention, Store, column,
+    conversation::{Said, Turn},
+    failed, now_ms, open_if_present, open_or_create,
+    table_files::expire_set_aside,
+    upkeep,
+};
+use crate::{
+    error::Fault,
+    wire::{ClientApi, StoredExchange},
+};
 
 pub(super) const TABLE: &str = "responses";
+/// How the ids of some rows begin.
+const FROM_REQUEST: &str = "request:";
+const AFTER: &str = "after:";
+const SEALED: &str = "sealed:";
 
 /// A response, or one of its output items.
 #[derive(Clone)]
@@ -37,8 +50,26 @@ impl StoredReply {
 
     /// The id of an empty row that leads from a request to its response.
     pub fn link_from(request_id: &str) -> String {
-        format!("request:{request_id}")
+        format!("{FROM_REQUEST}{request_id}")
     }
+
+    /// The id of an empty row that leads from a response or an item to a response that went on from it.
+    pub fn link_after(id: &str) -> String {
+        format!("{AFTER}{}", Self::sealed_id(id))
+    }
+
+    /// What stands for an id in the store when that id is the key to its row.
+    pub fn sealed_id(id: &str) -> String {
+        format!("{SEALED}{}", blake3::hash(id.as_bytes()).to_hex())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.id.starts_with(SEALED)
+    }
+}
+
+pub(super) fn is_owned_by(owner: &str) -> DfExpr {
+    col("owner").eq(lit(owner))
 }
 
 fn schema() -> SchemaRef {
@@ -48,16 +79,59 @@ fn schema() -> SchemaRef {
     Arc::new(Schema::new([&names[..], &texts, &numbers].concat()))
 }
 
-/// Visits each row's owner, response and input.
-async fn each_input(table: &Table, filter: DfExpr, mut visit: impl FnMut(&str, &str, &str)) -> lancedb::Result<()> {
-    let query = table.query().only_if_expr(filter).select(Select::columns(&["owner", "response_id", "input"]));
-    let mut batches = query.execute().await?;
-    while let Some(batch) = batches.try_next().await? {
-        let (owners, ids) = (column::<StringArray>(&batch, "owner")?, column::<StringArray>(&batch, "response_id")?);
-        let inputs = column::<LargeStringArray>(&batch, "input")?;
-        (0..batch.num_rows()).for_each(|row| visit(owners.value(row), ids.value(row), inputs.value(row)));
+/// Each row of one owner adds to the turn of its response.
+#[derive(Default)]
+struct Turns {
+    by_response: HashMap<String, Turn>,
+    /// Under the sealed form of an id, the responses that have it or an item with it.
+    holders: HashMap<String, Vec<String>>,
+    /// For each response, the sealed form of the id that it went on from.
+    pasts: HashMap<String, String>,
+}
+
+impl Turns {
+    fn add(&mut self, row: StoredReply, time_ms: i64) {
+        let turn = self.by_response.entry(row.response_id.clone()).or_default();
+        turn.time_ms = time_ms;
+        if let Some(request_id) = row.id.strip_prefix(FROM_REQUEST) {
+            turn.request_id = Some(request_id.into());
+            return;
+        }
+        if let Some(past) = row.id.strip_prefix(AFTER) {
+            self.pasts.insert(row.response_id, past.into());
+            return;
+        }
+        if let Some(exchange) = StoredExchange::of(&row.input, &row.json) {
+            turn.said = Said::in_request(ClientApi::Responses, exchange.request(false).as_str());
+            turn.answered = Said::in_request(ClientApi::Responses, exchange.request(true).as_str());
+            if let Some(item) = exchange.last_named_input() {
+                self.pasts.entry(row.response_id.clone()).or_insert_with(|| StoredReply::sealed_id(&item));
+            }
+        }
+        let id = if row.is_sealed() { row.id } else { StoredReply::sealed_id(&row.id) };
+        self.holders.entry(id).or_default().push(row.response_id);
     }
-    Ok(())
+
+    fn into_vec(self) -> Vec<Turn> {
+        let each = self.by_response.into_iter().map(|(id, turn)| {
+            let holders = self.pasts.get(&id).and_then(|past| self.holders.get(past)).into_iter().flatten();
+            let follows = holders.filter(|holder| **holder != id).cloned().collect();
+            Turn { response_id: Some(id), follows, ..turn }
+        });
+        each.collect()
+    }
+}
+
+fn row_at(batch: &RecordBatch, row: usize) -> lancedb::Result<StoredReply> {
+    let name = |name| column::<StringArray>(batch, name).map(|cells| cells.value(row).to_string());
+    let text = |name| column::<LargeStringArray>(batch, name).map(|cells| cells.value(row).to_string());
+    Ok(StoredReply {
+        id: name("id")?,
+        response_id: name("response_id")?,
+        owner: name("owner")?,
+        input: text("input")?,
+        json: text("json")?,
+    })
 }
 
 impl Store {
@@ -99,12 +173,8 @@ impl Store {
             let (mut batches, mut found) = (table.query().only_if_expr(filter).execute().await?, HashMap::new());
             while let Some(batch) = batches.try_next().await? {
                 for row in 0..batch.num_rows() {
-                    let name = |name| column::<StringArray>(&batch, name).map(|cells| cells.value(row).to_string());
-                    let text =
-                        |name| column::<LargeStringArray>(&batch, name).map(|cells| cells.value(row).to_string());
-                    let (id, response_id, input, json) =
-                        (name("id")?, name("response_id")?, text("input")?, text("json")?);
-                    found.insert(id.clone(), StoredReply { id, response_id, owner: owner.into(), input, json });
+                    let row = row_at(&batch, row)?;
+                    found.insert(row.id.clone(), row);
                 }
             }
             Ok(found.into_values().collect())
@@ -124,25 +194,28 @@ impl Store {
         Box::pin(deleting).await.map_err(failed("write to"))
     }
 
-    /// A filter for the responses to these requests, and for the later ones that went on from them.
-    pub(super) async fn responses_that_hold(&self, request_ids: &[&str]) -> lancedb::Result<DfExpr> {
-        let Some(table) = self.responses().await? else { return Ok(lit(false)) };
-        let links: Vec<String> = request_ids.iter().map(|id| StoredReply::link_from(id)).collect();
-        let (mut filter, mut linked) = (lit(false), Vec::new());
-        each_input(&table, is_one_of("id", &links), |owner, id, _| linked.push((owner.to_string(), id.to_string())))
-            .await?;
-        for (owner, id) in linked {
-            let (is_owned, mut opening, mut ids) = (col("owner").eq(lit(owner)), None, vec![id.clone()]);
-            let note = |_: &str, _: &str, input: &str| opening = input.strip_suffix(']').map(String::from);
-            each_input(&table, is_owned.clone().and(col("id").eq(lit(id))), note).await?;
-            // Compared here, because the text of a filter that deletes is kept in the table's history.
-            if let Some(opening) = opening.filter(|opening| opening.len() > 1) {
-                let note = |_: &str, id: &str, input: &str| ids.extend(input.starts_with(&opening).then(|| id.into()));
-                each_input(&table, is_owned.clone(), note).await?;
-            }
-            filter = filter.or(is_owned.and(is_one_of("response_id", &ids)));
+    pub(super) async fn owners_of_responses_to(&self, request_id: &str) -> lancedb::Result<Vec<String>> {
+        let Some(table) = self.responses().await? else { return Ok(Vec::new()) };
+        let query = table.query().only_if_expr(col("id").eq(lit(StoredReply::link_from(request_id))));
+        let mut batches = query.select(Select::columns(&["owner"])).execute().await?;
+        let mut owners = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            owners.extend(column::<StringArray>(&batch, "owner")?.iter().flatten().map(String::from));
         }
-        Ok(filter)
+        Ok(owners)
+    }
+
+    /// All of the owner's responses, as far as `forget` must know them.
+    pub(super) async fn response_turns(&self, owner: &str) -> lancedb::Result<Vec<Turn>> {
+        let Some(table) = self.responses().await? else { return Ok(Vec::new()) };
+        let mut batches = table.query().only_if_expr(is_owned_by(owner)).execute().await?;
+        let mut turns = Turns::default();
+        while let Some(batch) = batches.try_next().await? {
+            for (row, time_ms) in column::<Int64Array>(&batch, "created_ms")?.values().iter().enumerate() {
+                turns.add(row_at(&batch, row)?, *time_ms);
+            }
+        }
+        Ok(turns.into_vec())
     }
 
     pub(super) async fn count_responses(&self, filter: DfExpr) -> lancedb::Result<usize> {
@@ -152,9 +225,11 @@ impl Store {
         batches.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await
     }
 
-    /// Removes what is older than `keep`, and then the oldest until `most` bytes are left, also from the files.
-    pub async fn prune_replies(&self, keep: Duration, most: usize) -> Result<(), Fault> {
+    /// Removes what is too old, and then the oldest until the rest is small enough, also from the files.
+    pub async fn prune_replies(&self, own: Retention) -> Result<(), Fault> {
+        let Retention { keep, size: most } = self.agree_on(TABLE, own).await?;
         let pruning = async {
+            expire_set_aside(&self.healer.settings, TABLE, keep).await?;
             let Some(table) = self.responses().await? else { return Ok(()) };
             let query = table.query().select(Select::columns(&["created_ms", "bytes"]));
             let (mut batches, mut rows) = (query.execute().await?, Vec::new());

@@ -11,6 +11,7 @@ use crate::{
     gateway::{Services, Snapshot},
     ledger::times_between,
     replay::{Rehearsal, Replay},
+    store::Opener,
     telemetry::{Metrics, progress},
 };
 
@@ -66,7 +67,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let load = |path: &PathBuf| Location { path: path.clone(), ..location.clone() }.load().0;
     let (new, base) = (load(&options.new)?, options.base.as_ref().map(load).transpose()?);
     let store = store_of(location, &new)?;
-    let services = Services::open(&store, Arc::new(Metrics::new()?)).await?;
+    let services = Services::open(Opener::Command, &store, Arc::new(Metrics::new()?)).await?;
     if services.store.recordings.pages(&times, 1).await?.rows == 0 {
         return Err(nothing_recorded(&store.uri));
     }

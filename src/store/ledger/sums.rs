@@ -148,7 +148,7 @@ fn add_batch(batch: &RecordBatch, by: &[Dimension], wanted: &Range<i64>, groups:
             calls: calls.is_valid(row).into(),
             estimated_calls: estimated.value(row).into(),
             unpriced_calls: (calls.is_valid(row) && costs.is_null(row)).into(),
-            usage: Usage { prompt, completion, cache_read, cache_written, reasoning },
+            usage: Usage { prompt, completion, cache_read, cache_written, reasoning, ..Usage::default() },
             cost: amount(costs),
             baseline_cost: amount(baseline_costs),
         };

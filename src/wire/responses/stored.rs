@@ -23,6 +23,22 @@ pub struct StoredExchange {
 }
 
 impl StoredExchange {
+    /// From the JSON of each.
+    pub fn of(input: &str, response: &str) -> Option<Self> {
+        Some(Self { input: Json::from_text(input)?, response: Json::from_text(response)? })
+    }
+
+    /// The body of a request with this input, and perhaps with the answer to it.
+    pub fn request(&self, with_answer: bool) -> Json {
+        let answer = self.response.get("output").items().filter(|_| with_answer);
+        object! {"input": Json::list(self.input.items().chain(answer))}
+    }
+
+    /// The id of the last item of the input that has one, which is how a client quotes an earlier response.
+    pub fn last_named_input(&self) -> Option<String> {
+        self.input.items().map(|item| item.get("id")).filter(Json::has_text).last().map(|id| id.text().into())
+    }
+
     pub fn id(&self) -> String {
         self.response.get("id").text().into()
     }

@@ -12,6 +12,7 @@ use crate::{
     config::{Candidates, Choose, Config, Location, Outcome, RouteId},
     error::Fault,
     gateway::Gateway,
+    store::Opener,
     telemetry::Metrics,
 };
 use curve::{Table, Tradeoff};
@@ -26,7 +27,7 @@ pub async fn run(
         Some(route) => route,
         None => try_out_on(&mut config, location, options, &outcomes)?,
     };
-    let gateway = Gateway::start(Arc::new(config), Arc::new(Metrics::new()?)).await?;
+    let gateway = Gateway::start(Opener::Command, Arc::new(config), Arc::new(Metrics::new()?)).await?;
     let snapshot = gateway.snapshot();
     let (Some(choosers), Some(choose)) = (&snapshot.answerer.choosers, &snapshot.config.routes[route].choose) else {
         return Err(Fault::new("the route has no `choose`"));

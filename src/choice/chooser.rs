@@ -7,6 +7,7 @@ use moka::sync::Cache;
 use super::{
     estimator::{Correction, Estimator, Graded},
     features::{Extractor, Features, Reliance, encoder_input, judged_text},
+    opinions::Opinions,
 };
 use crate::{
     config::{Choose, Config, Outcome},
@@ -112,13 +113,15 @@ pub struct Chooser {
     pub fit: Arc<Fit>,
     pub margin: f32,
     pub feedback_count: usize,
-    corrections: Vec<Option<Correction>>,
+    /// For each backend: by its single outcomes, and by feedback.
+    corrections: Vec<(Option<Correction>, Opinions)>,
     extractor: Arc<Extractor>,
-    estimates: Cache<blake3::Hash, Arc<Estimate>>,
+    /// By the text, and by the key if that has feedback of its own.
+    estimates: Cache<(blake3::Hash, Option<Option<Arc<str>>>), Arc<Estimate>>,
 }
 
 impl Chooser {
-    /// `feedback` is that of the route, the oldest first.
+    /// `feedback` is that of the route.
     pub async fn new(
         fit: Arc<Fit>,
         choose: &Choose,
@@ -131,14 +134,15 @@ impl Chooser {
             if let Some((backend, features)) =
                 backend.zip(row.features.as_deref().and_then(|it| extractor.unpacked(it)))
             {
-                heard[backend].push((features, row.score));
+                heard[backend].push((row.key.clone(), features, row.score));
             }
         }
         let (costs, quality, extractor) = (choose.candidates.costs.clone(), choose.quality, extractor.clone());
         apart(move || {
             let corrections = fit.singles.iter().zip(&heard).enumerate().map(|(backend, (singles, heard))| {
-                let scored: Vec<_> = singles.iter().chain(heard).map(|(features, score)| (features, *score)).collect();
-                Correction::fit(&fit.estimator, backend, latest(&scored, MAX_SINGLE_SCORES))
+                let scored: Vec<_> = singles.iter().map(|(features, score)| (features, *score)).collect();
+                let prior = Correction::fit(&fit.estimator, backend, &scored)?;
+                Opinions::fit(&fit.estimator, backend, prior.as_ref(), heard).map(|opinions| (prior, opinions))
             });
             let (corrections, margin) = (corrections.collect::<Result<_, _>>()?, fit.estimator.margin(&costs, quality));
             let (feedback_count, estimates) = (heard.iter().map(Vec::len).sum(), Cache::new(REMEMBERED_TEXTS));
@@ -148,18 +152,23 @@ impl Chooser {
     }
 
     /// `scores` are the main estimate's.
-    pub fn corrected(&self, scores: &[f32], features: &Features) -> Vec<f32> {
-        let each = scores.iter().zip(&self.corrections);
-        each.map(|(score, correction)| score + correction.as_ref().map_or(0.0, |it| it.at(features))).collect()
+    pub fn corrected(&self, scores: &[f32], features: &Features, key: Option<&str>) -> Vec<f32> {
+        let each = scores.iter().zip(&self.corrections).map(|(score, (prior, opinions))| {
+            score + prior.as_ref().map_or(0.0, |prior| prior.at(features)) + opinions.at(features, key)
+        });
+        each.collect()
     }
 
+    /// `owner` is the name of the client's key.
     pub async fn estimate(
         self: &Arc<Self>,
         text: String,
+        owner: Option<Arc<str>>,
         embedder: &Embedder,
         trace: &Arc<Trace>,
     ) -> Result<Arc<Estimate>, EncodeError> {
-        let key = blake3::hash(text.as_bytes());
+        let has_own = self.corrections.iter().any(|(_, opinions)| opinions.has_own(owner.as_deref()));
+        let key = (blake3::hash(text.as_bytes()), has_own.then(|| owner.clone()));
         if let Some(estimate) = self.estimates.get(&key) {
             return Ok(estimate);
         }
@@ -169,7 +178,7 @@ impl Chooser {
         let estimating = embedder.encoder.compute(Urgency::default(), move || {
             let features = this.extractor.features(&text, &vector);
             Arc::new(Estimate {
-                scores: this.corrected(&this.fit.estimator.predict(&features), &features),
+                scores: this.corrected(&this.fit.estimator.predict(&features), &features, owner.as_deref()),
                 reliance: this.extractor.reliance(&text, &features),
                 features: this.extractor.packed(&features),
             })

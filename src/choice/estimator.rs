@@ -1,7 +1,7 @@
 //! The score that each backend is expected to get on a request.
 //!
 //! Prompts that every backend has answered give the main estimate, because they show the differences with the least
-//! noise. Single scores, such as feedback, then correct each backend's.
+//! noise. Single scores then correct each backend's.
 
 use std::collections::HashMap;
 

@@ -4,6 +4,7 @@ mod chooser;
 mod estimator;
 mod features;
 mod margin;
+mod opinions;
 mod regression;
 mod split;
 mod turns;
@@ -120,8 +121,8 @@ impl Choosers {
         let estimator = &chooser.fit.estimator;
         let expected =
             outcomes.iter().zip(&features).map(|(outcome, features)| match estimator.held_out(&outcome.id) {
-                Some(scores) => chooser.corrected(scores, features),
-                None => chooser.corrected(&estimator.predict(features), features),
+                Some(scores) => chooser.corrected(scores, features, None),
+                None => chooser.corrected(&estimator.predict(features), features, None),
             });
         let held_out = outcomes.iter().filter(|outcome| estimator.held_out(&outcome.id).is_some()).count();
         Ok(Forecast { expected: expected.collect(), held_out, fit: chooser.fit.clone() })

@@ -162,7 +162,7 @@ impl Choosing<'_> {
         if text.is_empty() {
             return None;
         }
-        let estimate = self.chooser.estimate(text, self.embedder, self.trace).await;
+        let estimate = self.chooser.estimate(text, self.request.owner.clone(), self.embedder, self.trace).await;
         let report = |error: &EncodeError| {
             self.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
             self.trace.caused_by(format!("`choose` could not read the request: {error}"));

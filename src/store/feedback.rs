@@ -73,8 +73,8 @@ impl FeedbackTable {
         Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
     }
 
-    /// The table's version, and for each route and backend the latest `most` rows that `choose` can learn from, the
-    /// oldest first. `None` if the version is still `known`.
+    /// The table's version, and for each route and backend the latest `most` rows that `choose` can learn from.
+    /// `None` if the version is still `known`.
     pub async fn lessons_after(&self, known: u64, most: usize) -> Result<Option<(u64, Vec<Feedback>)>, Fault> {
         let reading = async {
             let Some(latest) = self.0.latest().await?.filter(|it| it.manifest.version != known) else {
@@ -119,10 +119,14 @@ impl FeedbackTable {
     }
 }
 
+/// The keys share the room evenly, so that none can push out the others' scores.
 fn keep_latest(rows: &mut Vec<Feedback>, most: usize) {
     rows.sort_by_key(|row| row.time_ms);
     let mut seen = std::collections::HashSet::new();
     let latest = rows.drain(..).rev().filter(|row| seen.insert((row.key.clone(), row.request_id.clone())));
-    *rows = latest.take(most).collect();
-    rows.reverse();
+    let mut counts = HashMap::<Option<String>, usize>::new();
+    let ranked = latest.map(|row| (*counts.entry(row.key.clone()).and_modify(|count| *count += 1).or_default(), row));
+    let mut ranked: Vec<(usize, Feedback)> = ranked.collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    *rows = ranked.into_iter().take(most).map(|(_, row)| row).rev().collect();
 }

@@ -1,96 +1,112 @@
 //! What two wordings of one question must have in common.
 //!
-//! An encoder finds "is it safe" and "is it not safe" nearly the same, and likewise two sums or two names. So every word
-//! counts unless it is listed as one that does not, and a language with no list is matched word for word.
-
-use std::{collections::HashMap, sync::LazyLock};
+//! An encoder finds "is it safe" and "is it not safe" nearly the same, and likewise two sums, two names, or the two
+//! directions of a journey. So every word counts, in its order and its letter case. Only the greeting and the frame
+//! around a question may differ, and a few spellings that mean the same in any sentence.
 
 /// Past this, a text is more than a question, and is matched exactly.
 const MAX_BYTES: usize = 400;
-/// Each ties the word after it to a role, which holds wherever the two stand in the sentence.
-const PREPOSITIONS: &[&str] = &["about", "at", "by", "for", "from", "in", "into", "of", "on", "than", "to", "with"];
-/// Words that only say what kind of answer is wanted. One wording may have one that the other lacks.
-const KINDS: &[&str] =
-    &["city", "country", "name", "year", "date", "person", "number", "word", "term", "steps", "language"];
 
-/// From a phrase to the one that stands for it. They are model-written.
-static REWORDINGS: LazyLock<HashMap<Vec<&str>, &str>> = LazyLock::new(|| {
-    let lines = include_str!("rewordings.txt").lines().filter_map(|line| line.split_once(':'));
-    lines
-        .flat_map(|(usual, others)| others.split(',').map(move |it| (it.split_whitespace().collect(), usual)))
-        .collect()
-});
-const LONGEST_PHRASE: usize = 6;
+/// Left out where a mark sets them apart, at either end. Without one they may be the subject, as in "define hello".
+const COURTESIES: [&str; 8] = ["hi", "hello", "hey", "hi there", "thanks", "thank you", "quick question", "please"];
+/// How a question may begin, and what stands for that. They are model-written. The first that fits is taken.
+const OPENINGS: &[(&str, &[&str])] = &[
+    ("", &["please", "kindly", "can you please", "could you please", "would you please"]),
+    (
+        "tell me",
+        &["can you tell me", "could you tell me", "i want to know", "i would like to know", "i'd like to know"],
+    ),
+    ("explain", &["can you explain", "could you explain"]),
+    
+    ("who", &["tell me who"]),
+    ("how to", &["tell me how to", "how do i", "how can i", "how does one", "how can one"]),
+];
+/// Words that begin a sentence and are no names, so that their capital says nothing.
+const OPENERS: &str = "what which who whom whose when where why how is are was were do does did can could should would \
+    has have in on for with the a an i my tell give show list name explain describe define write convert translate \
+    summarize summarise recommend suggest compare calculate find please kindly what's where's who's how's i'd i'm \
+    qué cuál cómo dónde quién wie wo wer warum quel quelle comment pourquoi où";
+/// Each pair means the same wherever it stands.
+const SPELLINGS: [(&str, &str); 20] = [
+    ("what's", "what is"),
+    ("where's", "where is"),
+    ("who's", "who is"),
+    ("how's", "how is"),
+    ("i'm", "i am"),
+    ("i've", "i have"),
+    ("you're", "you are"),
+    ("isn't", "is not"),
+    ("aren't", "are not"),
+    ("wasn't", "was not"),
+    ("don't", "do not"),
+    ("doesn't", "does not"),
+    ("didn't", "did not"),
+    ("can't", "cannot"),
+    ("won't", "will not"),
+    ("shouldn't", "should not"),
+    ("e-mail", "email"),
+    ("vs", "versus"),
+    ("biggest", "largest"),
+    ("to purchase", "to buy"),
+];
 
 pub struct Gist {
     pub text: String,
-    /// The words that count, each in its role and its order.
+    /// The words that count.
     pub words: String,
-    kinds: Vec<String>,
 }
 
 impl Gist {
-    /// `None` for a text in which case, spacing or small words may be the very subject, such as code or a quotation.
+    /// `None` for a text in which spacing or small words may be the very subject, such as code or a quotation.
     pub fn of(text: String) -> Option<Self> {
         let has_quotation = text.contains(['"', '`', '“', '«', '‘', '\n', ':']) || text.contains(" '");
         if text.len() > MAX_BYTES || has_quotation {
             return None;
         }
-        let (mut roles, mut kinds, mut preposition) = (Vec::<(&str, &str)>::new(), Vec::new(), None);
-        let tokens = tokens(&text);
-        let words = reworded(&tokens);
-        for (position, word) in words.iter().copied().enumerate() {
-            match word {
-                _ if KINDS.contains(&word) && position == 0 && words.len() > 2 => kinds.push(word.into()),
-                "'s" => {
-                    roles.last_mut().into_iter().for_each(|(role, _)| *role = if role.is_empty() { "of" } else { role })
-                }
-                _ if PREPOSITIONS.contains(&word) => {
-                    roles.extend(preposition.replace(word).map(|earlier| ("", earlier)))
-                }
-                _ => roles.push((preposition.take().unwrap_or_default(), word)),
+        let plain = text.replace('’', "'");
+        // With a space on either side of each word, so that phrases are found as whole words.
+        let mut words = format!(" {} ", words_of(without_courtesies(&plain)).join(" "));
+        for (usual, others) in OPENINGS {
+            if let Some(rest) = others.iter().find_map(|other| words.strip_prefix(&format!(" {other} "))) {
+                words = format!(" {} ", format!("{usual} {rest}").trim());
             }
         }
-        roles.extend(preposition.map(|last| ("", last)));
-        roles.sort_by_key(|(role, _)| *role);
-        let words: String = roles.iter().map(|(role, word)| format!("{role} {word}\n")).collect();
-        (!words.is_empty()).then_some(Self { text, words, kinds })
-    }
-
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        self.words == other.words && (self.kinds.is_empty() || other.kinds.is_empty() || self.kinds == other.kinds)
-    }
-}
-
-/// Words, without the marks that end them. Any other sign stays in its word, as in `2+2`, `C#` and `-3.5`.
-fn tokens(text: &str) -> Vec<String> {
-    let mut tokens = Vec::new();
-    for (position, word) in text.replace('’', "'").split_whitespace().enumerate() {
-        let word = word.trim_end_matches(['?', '.', ',', '？', '。']).trim_start_matches(['¿', '¡']);
-        // After a number it is a factorial.
-        let word = if word.contains(|it: char| it.is_alphabetic()) { word.trim_end_matches('!') } else { word };
-        // "Vitamin A", "US" and "MB" are not "a", "us" and "Mb".
-        let keeps_case = (word == "A" && position > 0) || word.chars().skip(1).any(char::is_uppercase);
-        let word = if keeps_case { word.into() } else { word.to_lowercase() };
-        match word.strip_suffix("'s").filter(|_| !REWORDINGS.contains_key(&[&*word][..])) {
-            Some(owner) => tokens.extend([owner.into(), "'s".into()]),
-            None => tokens.extend(Some(word).filter(|word| !word.is_empty())),
+        for (other, usual) in SPELLINGS {
+            words = words.replace(&format!(" {other} "), &format!(" {usual} "));
         }
+        (!words.trim().is_empty()).then_some(Self { text, words })
     }
-    tokens
 }
 
-/// Each longest phrase that has a usual wording, replaced by that.
-fn reworded(tokens: &[String]) -> Vec<&str> {
-    let tokens: Vec<&str> = tokens.iter().map(String::as_str).collect();
-    let (mut rest, mut words) = (&tokens[..], Vec::new());
-    while let Some(first) = rest.first() {
-        let mut lengths = (1..=LONGEST_PHRASE.min(rest.len())).rev();
-        let (length, usual) = lengths.find_map(|it| Some((it, *REWORDINGS.get(&rest[..it])?))).unwrap_or((1, first));
-        words.extend(usual.split_whitespace());
-        rest = &rest[length..];
+fn without_courtesies(text: &str) -> &str {
+    const MARKS: [char; 4] = [',', '.', '!', '?'];
+    let is_courtesy = |words: &str| COURTESIES.iter().any(|courtesy| courtesy.eq_ignore_ascii_case(words.trim()));
+    let mut text = without_end(text);
+    while let Some((_, rest)) = text.split_once(MARKS).filter(|(first, _)| is_courtesy(first)) {
+        text = rest;
     }
-    words
+    while let Some((rest, _)) = text.rsplit_once(MARKS).filter(|(_, last)| is_courtesy(last)) {
+        text = without_end(rest);
+    }
+    text.trim().trim_start_matches(['¿', '¡'])
+}
+
+fn without_end(text: &str) -> &str {
+    let text = text.trim_end_matches(['?', '.', '？', '。', ' ']);
+    // After a number it is a factorial.
+    let calm = text.trim_end_matches(['!', '?']);
+    if calm.ends_with(char::is_alphabetic) { calm } else { text }
+}
+
+/// Any sign stays in its word, as in `2+2`, `C#` and "eat, grandma".
+fn words_of(text: &str) -> Vec<String> {
+    let each = text.split_whitespace().enumerate().map(|(position, word)| {
+        let lower = word.to_lowercase();
+        let is_sentence_case = !word.chars().skip(1).any(char::is_uppercase);
+        let opens = position == 0 && is_sentence_case && OPENERS.split_whitespace().any(|opener| opener == lower);
+        if opens || word == "I" || word.starts_with("I'") { lower } else { word.into() }
+    });
+    each.collect()
 }
 
 #[cfg(test)]
@@ -98,17 +114,16 @@ mod tests {
     use super::*;
 
     fn agree(left: &str, right: &str) -> bool {
-        Gist::of(left.into()).zip(Gist::of(right.into())).is_some_and(|(left, right)| left.agrees_with(&right))
+        Gist::of(left.into()).zip(Gist::of(right.into())).is_some_and(|(left, right)| left.words == right.words)
     }
 
     #[test]
     fn rewordings_agree() {
         for (left, right) in [
-            ("What is the capital of Peru?", "what's Peru's capital"),
-            ("What is the capital of Peru?", "Which city is the capital of Peru?"),
-            ("How do I sort a list in Python?", "In Python, how can I sort a list?"),
-            ("Where can I buy a big tent?", "Please tell me where I can purchase a large tent."),
-            ("Why doesn't my printer work", "Why does not my printer work?"),
+            ("What is the capital of Peru?", "what's the capital of Peru"),
+            ("Who wrote Dune?", "Hi! Could you please tell me who wrote Dune? Thanks."),
+            ("How do I sort a list in Python?", "how can I  sort a list in Python, please"),
+            ("Write a haiku about rain.", "Please write a haiku about rain"),
         ] {
             assert!(agree(left, right), "{left} / {right}");
         }
@@ -130,6 +145,13 @@ mod tests {
             ("Who is the king of Spain?", "Who was the king of Spain?"),
             ("Which city hosts the games?", "Which country hosts the games?"),
             ("Translate \"a big dog\"", "Translate \"the large dog\""),
+            ("copy photos from my phone to my laptop", "copy photos to my phone from my laptop"),
+            ("tell me about Turkey", "tell me about turkey"),
+            ("Polish shoes", "polish shoes"),
+            ("WHO guidelines", "who guidelines"),
+            ("Show me Ann's photo", "Show me the photo of Ann"),
+            ("How do you spell hello", "How do you spell thanks"),
+            ("What is the highest mountain?", "What is the tallest mountain?"),
         ] {
             assert!(!agree(left, right), "{left} / {right}");
         }

@@ -127,11 +127,8 @@ impl Answerer {
         let Some(embedder) = self.embedder.as_ref().filter(|_| asked.text != earlier.text) else {
             return asked.text == earlier.text;
         };
-        asked.agrees_with(earlier)
-            && embedder
-                .live(&[&asked.text, &earlier.text], trace)
-                .await
-                .is_ok_and(|both| dot(&both[0], &both[1]) >= MIN_LIKENESS)
+        let both = embedder.live(&[&asked.text, &earlier.text], trace).await;
+        both.is_ok_and(|both| dot(&both[0], &both[1]) >= MIN_LIKENESS)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
     breaker::{Breaker, Policy},
     config::{Config, Failover, Model, Shadow},
     error::ApiError,
+    gate::Gate,
     telemetry::{Metrics, Purpose, Trace},
     upstream::{Dispatcher, Terms, Upstream},
     wire::{Completion, Request},
@@ -85,13 +86,14 @@ impl Shadows {
     pub fn send(
         &self,
         slot: Slot,
+        gate: Arc<Gate>,
         model: Model,
         request: Request,
         trace: Arc<Trace>,
         keep: impl FnOnce(Completion) + Send + 'static,
     ) {
         let policy = Failover { max_attempts: 1, ..Failover::default() };
-        let dispatcher = Dispatcher { upstream: self.upstream.clone(), policy };
+        let dispatcher = Dispatcher { upstream: self.upstream.clone(), policy, gate };
         self.upstream.background.spawn(async move {
             let outcome = ask(&dispatcher, &model, request, &trace, keep).await;
             trace.end_copy(outcome.is_err());

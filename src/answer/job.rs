@@ -19,7 +19,8 @@ use super::{
 use crate::{
     config::{Action, Backend, Model, RouteId, Tool, ToolKind},
     error::ApiError,
-    routing::{Caller, Decision, Intent, guard_of_private_data},
+    gate::{self, Outbound},
+    routing::{Caller, Decision, Intent},
     telemetry::{Purpose, Trace},
     tools::{Context, Failure, Function, agent_request},
     upstream::{Reply, Terms},
@@ -119,6 +120,11 @@ impl Job {
     ) -> Result<(), ApiError> {
         let start = composer.written().len();
         let Err(error) = self.run(route, request, Tools::Allowed, composer).await else { return Ok(()) };
+        if let Some(guard) =
+            self.guard_behind(&error).filter(|guard| self.answerer.config.routes[*guard].model().is_none())
+        {
+            return self.run(guard, request, Tools::Withheld, composer).await;
+        }
         let tools = if self.tool_started.load(Ordering::Relaxed) { Tools::Withheld } else { Tools::Allowed };
         let can_answer = |rescue: &RouteId| {
             tools == Tools::Allowed || !matches!(self.answerer.config.routes[*rescue].action, Action::Service(_))
@@ -139,24 +145,30 @@ impl Job {
         );
         let keeps_private_data = match &self.answerer.config.routes[rescue].action {
             Action::Reply(_) => true,
-            Action::Forward(model) => self.trace.may_reach(model.backend()),
-            _ => !self.trace.is_confined(),
+            Action::Forward(model) => self.trace.clearance.may_reach(model.backend()),
+            _ => self.trace.clearance.seal().is_none(),
         };
         let hands_over = !is_bad_request && keeps_private_data && self.caller.allows(rescue);
         if hands_over {
+            self.trace.clearance.enter(&self.answerer.config.routes[rescue], false);
             self.trace.rescued(&self.answerer.config.routes[rescue].name, error);
         }
         hands_over
     }
 
-    /// The guard that takes over from `route`, because tools have brought private data into the conversation.
-    pub fn guard_taking(&self, route: RouteId, conversation: &Request) -> Option<RouteId> {
-        let routes = &self.answerer.config.routes;
-        let guard =
-            guard_of_private_data(&self.answerer.config, conversation, &self.caller).filter(|it| *it != route)?;
-        self.trace.keep_within(&routes[guard]);
-        self.trace.caused_by(format!("the guard `{}` took over from `{}`", routes[guard].name, routes[route].name));
-        Some(guard)
+    /// The guard that takes over from `route`, because tools or documents have brought private data into the conversation.
+    pub async fn guard_taking(&self, route: RouteId, conversation: &Request) -> Option<RouteId> {
+        let clearance = &self.trace.clearance;
+        self.answerer.dispatcher.gate.inspect(Outbound::Chat(conversation), true, clearance).await?;
+        let seal = clearance.taken_over_by().filter(|seal| seal.route != route)?;
+        let from = &self.answerer.config.routes[route].name;
+        self.trace.caused_by(format!("the guard `{}` took over from `{from}`", seal.name));
+        Some(seal.route)
+    }
+
+    /// The guard that has taken over, if this error is the gate stopping a call for it.
+    fn guard_behind(&self, error: &ApiError) -> Option<RouteId> {
+        self.trace.clearance.taken_over_by().filter(|_| error.code == gate::REFUSED).map(|seal| seal.route)
     }
 
     pub async fn run(
@@ -243,7 +255,16 @@ impl Job {
             request.ask_for_one_choice();
             Arc::new(request)
         };
-        self.answerer.dispatcher.chat(backends, request_for, Terms::read_for(purpose), &self.trace).await
+        let dispatcher = &self.answerer.dispatcher;
+        let terms = Terms::read_for(purpose);
+        let error = match dispatcher.chat(backends, &request_for, terms, &self.trace).await {
+            Err(error) => error,
+            reply => return reply,
+        };
+        match self.guard_behind(&error).and_then(|guard| self.answerer.config.routes[guard].model()) {
+            Some(model) => Box::pin(dispatcher.chat(&model.backends, &request_for, terms, &self.trace)).await,
+            None => Err(error),
+        }
     }
 
     /// Reads a reply to its end, passing it to `composer` as it comes.

@@ -25,7 +25,7 @@ impl Job {
             let mut request = conversation.clone();
             request.messages_mut().push(Message::user(&step.text));
             recommend(&mut request, step);
-            let route = self.guard_taking(step.route, &request).unwrap_or(step.route);
+            let route = self.guard_taking(step.route, &request).await.unwrap_or(step.route);
             let (start, rescue) = (composer.written().len(), self.answerer.rescue_for(route, fallback));
             match self.run_or(route, rescue, &request, composer).await {
                 Ok(()) => {

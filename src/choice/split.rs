@@ -12,7 +12,7 @@ pub fn side_for(split: &Split, request: &Request) -> Choice {
     let expected = split.sides.iter().map(|(backend, share)| Expectation {
         backend: backend.name.clone(),
         score: None,
-        cost: backend.price.map(|price| (price.expected(bytes as u64 / BYTES_A_TOKEN) * 1e9).round() / 1e9),
+        cost: backend.price.as_ref().map(|price| (price.expected(bytes as u64 / BYTES_A_TOKEN) * 1e9).round() / 1e9),
         share: Some(*share),
     });
     let (backend, share) = &split.sides[side];

@@ -139,7 +139,8 @@ impl Choosing<'_> {
     }
 
     fn may_be_cached(&self, turn: UserTurn) -> bool {
-        let rewards_caching = self.candidates.backends.iter().any(|it| it.price.is_some_and(Price::rewards_caching));
+        let rewards_caching =
+            self.candidates.backends.iter().any(|it| it.price.as_ref().is_some_and(Price::rewards_caching));
         rewards_caching && self.tokens(turn).0 >= Price::MIN_CACHED_TOKENS
     }
 
@@ -148,8 +149,9 @@ impl Choosing<'_> {
         let (repeated, prompt) = self.tokens(turn);
         let cache_read = if has_past && repeated >= Price::MIN_CACHED_TOKENS { repeated } else { 0 };
         let cache_written = if prompt >= Price::MIN_CACHED_TOKENS { prompt - cache_read } else { 0 };
-        let usage = Usage { prompt, cache_read, cache_written, completion: Price::USUAL_OUTPUT_TOKENS, reasoning: 0 };
-        Some(self.candidates.backends[candidate].price?.of(usage))
+        let usage =
+            Usage { prompt, cache_read, cache_written, completion: Price::USUAL_OUTPUT_TOKENS, ..Usage::default() };
+        Some(self.candidates.backends[candidate].price.as_ref()?.of(usage))
     }
 
     fn served(&self, turn: UserTurn) -> Option<usize> {

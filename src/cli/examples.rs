@@ -133,7 +133,7 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
     let mut request = Request::new(vec![Message::system(&instructions), Message::user(&topic.to_string())]);
     let list = json!({"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count});
     request.ask_for_json("utterances", &object_schema(json!({"messages": list})), false);
-    let dispatcher = Dispatcher { upstream: Arc::default(), policy: config.routing.failover };
+    let dispatcher = Dispatcher::new(Arc::default(), config);
     let model = Model::plain(vec![chosen.clone()]);
     let reply = json_within(
         &dispatcher

@@ -30,7 +30,7 @@ enum Verdict {
 }
 
 pub async fn run(config: &Config) -> Result<(), Fault> {
-    let dispatcher = Dispatcher { upstream: Arc::default(), policy: config.routing.failover };
+    let dispatcher = Dispatcher::new(Arc::default(), config);
     let prober = Prober { config, dispatcher, trace: Trace::internal(Arc::new(Metrics::new()?)) };
     let replicas = config.backends.iter().flat_map(|backend| (0..backend.replicas.len()).map(move |it| (backend, it)));
     let backends = join_all(replicas.map(async |(backend, replica)| {

@@ -25,8 +25,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     config::{self, Location},
+    documents::read_for_parent,
     error::Fault,
-    knowledge::read_for_parent,
     telemetry::{Verbosity, start_logging},
 };
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, io::Write, path::Path, time::Duration};
 
 use super::output::{print, section};
 use crate::{
-    config::{Backend, Listed, Location, Price, PriceList, Sources, decode_text, with_backend_keys},
+    config::{Backend, Listed, Location, Price, PriceList, Rates, Sources, decode_text, with_backend_keys},
     error::{Fault, counted, root_cause},
 };
 
@@ -23,7 +23,7 @@ pub struct Options {
 type Entries = Vec<(&'static str, String)>;
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
-    let config = location.load().0?;
+    let config = location.load_to_price()?;
     // A query may hold a key.
     let name = options.list.split('?').next().unwrap_or_default();
     let text = match ["http://", "https://"].iter().any(|scheme| options.list.starts_with(scheme)) {
@@ -64,7 +64,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 /// What the backend lacks, and notes on what it has.
 fn compared(backend: &Backend, listed: Listed) -> (Entries, Vec<String>) {
     let (mut lacking, mut notes) = (Vec::new(), Vec::new());
-    match (backend.price, listed.price) {
+    match (&backend.price, &listed.price) {
         (None, Some(price)) => lacking.push(("price", written(price))),
         (None, None) => notes.push("unpriced: the list has the model, but no price for its tokens".into()),
         (Some(own), Some(price)) if own != price => {
@@ -79,17 +79,17 @@ fn compared(backend: &Backend, listed: Listed) -> (Entries, Vec<String>) {
     (lacking, notes)
 }
 
-fn written(price: Price) -> String {
-    let pairs = |amounts: [Option<f64>; 4]| {
-        let named = ["input", "output", "cached_input", "cache_write"].into_iter().zip(amounts);
-        named.filter_map(|(key, amount)| Some(format!("{key}: {}", amount?))).collect::<Vec<_>>().join(", ")
+fn written(price: &Price) -> String {
+    let pairs =
+        |rates: &Rates| rates.named().map(|(key, amount)| format!("{key}: {amount}")).collect::<Vec<_>>().join(", ");
+    let tiers: Vec<String> =
+        price.tiers.iter().map(|tier| format!("{{tokens: {}, {}}}", tier.tokens, pairs(&tier.rates))).collect();
+    let above = match &tiers[..] {
+        [] => String::new(),
+        [only] => format!(", above: {only}"),
+        several => format!(", above: [{}]", several.join(", ")),
     };
-    let above = price.above.map(|long| {
-        let amounts = pairs([Some(long.input), Some(long.output), long.cached_input, long.cache_write]);
-        format!(", above: {{tokens: {}, {amounts}}}", long.tokens)
-    });
-    let amounts = pairs([Some(price.input), Some(price.output), price.cached_input, price.cache_write]);
-    format!("{{{amounts}{}}}", above.unwrap_or_default())
+    format!("{{{}{above}}}", pairs(&price.rates))
 }
 
 async fn download(url: &str) -> Result<String, String> {

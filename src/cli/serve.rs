@@ -23,6 +23,7 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let (config, metrics) = (Arc::new(config?), Arc::new(Metrics::new()?));
     // Bound first: a port in use is reported at once, and not after a download.
     let (listener, address) = server::bind(config.server.listen, "`--listen` or `server.listen`")?;
+    config.refuse_own_address(address)?;
     let admin = config.server.admin_listen.map(|address| server::bind(address, "`server.admin_listen`")).transpose()?;
     let admin_address = admin.as_ref().map(|(_, address)| *address);
     let mut listeners = vec![(listener, if admin.is_some() { Port::Clients } else { Port::Both })];

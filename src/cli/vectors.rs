@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub async fn run(file: &Path) -> Result<(), Fault> {
-    let dispatcher = Dispatcher { upstream: Arc::default(), policy: Failover::default() };
+    let dispatcher = Dispatcher { upstream: Arc::default(), policy: Failover::default(), gate: Arc::default() };
     let encoder = Encoder::load(&config::Encoder::default(), &dispatcher, &Arc::new(Metrics::new()?)).await?;
     let texts = Reference::texts().map(Into::into).chain(Kinds::texts());
     let inputs: Vec<String> = texts.map(|text| encoder.query(&text)).collect();

@@ -39,6 +39,25 @@ impl Action {
         }
     }
 
+    /// The models that write its answers.
+    pub fn answering_models(&self) -> impl Iterator<Item = &Model> {
+        let long_context = if let Self::Knowledge(grounding) = self { grounding.long_context.as_ref() } else { None };
+        self.model().into_iter().chain(long_context)
+    }
+
+    /// Those, and its agents.
+    pub fn all_models(&self) -> impl Iterator<Item = &Model> {
+        self.answering_models().chain(self.tools().iter().filter_map(|tool| tool.agent()))
+    }
+
+    pub fn tools(&self) -> &[Arc<Tool>] {
+        match self {
+            Self::Tools(usage) => &usage.tools,
+            Self::Service(tool) => std::slice::from_ref(tool),
+            _ => &[],
+        }
+    }
+
     /// The same, with other backends to answer.
     pub(super) fn with_backends(&self, backends: &[Arc<Backend>]) -> Self {
         let mut action = self.clone();

@@ -6,7 +6,7 @@ use arc_swap::ArcSwapOption;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use url::Url;
 
-use super::{Flavor, Price, ToolCalling, resolve::values};
+use super::{Flavor, Price, Provider, ToolCalling, resolve::values};
 use crate::{
     error::ApiError,
     wire::{Dialect, OVERFLOW, Protocol, Request},
@@ -105,6 +105,11 @@ impl Backend {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Its provider is a server that people run themselves.
+    pub fn is_self_hosted(&self) -> bool {
+        self.provider.and_then(Provider::named).is_some_and(|provider| provider.key_variables.is_empty())
     }
 
     pub fn is_pinnable(&self) -> bool {

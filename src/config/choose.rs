@@ -22,7 +22,8 @@ pub struct Candidates {
 
 impl Candidates {
     pub fn new(listed: Vec<Arc<Backend>>) -> Self {
-        let prices: Option<Vec<f64>> = listed.iter().map(|backend| Some(backend.price?.of_usual_call())).collect();
+        let prices: Option<Vec<f64>> =
+            listed.iter().map(|backend| Some(backend.price.as_ref()?.of_usual_call())).collect();
         let costs = prices.unwrap_or_else(|| (0..listed.len()).map(|position| position as f64).collect());
         let mut sorted: Vec<_> = costs.into_iter().zip(listed).collect();
         sorted.sort_by(|a, b| a.0.total_cmp(&b.0));

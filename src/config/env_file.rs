@@ -29,7 +29,7 @@ impl EnvFile {
     fn parse(text: &str, path: PathBuf) -> Self {
         let mut file = Self::default();
         for (number, line) in (1..).zip(text.lines()) {
-            let Some(parsed) = dotenvy::from_read_iter(line.as_bytes()).next() else { continue };
+            let Some(parsed) = dotenvy::from_read_iter(line.trim().as_bytes()).next() else { continue };
             // The library would take a `$` in a key for the start of a variable, and leave the rest out.
             let is_cut =
                 |value: &str| line.split(" #").next().is_some_and(|it| it.contains('$')) && !value.contains('$');

@@ -9,7 +9,7 @@ impl Config {
         let mut sources = Sources::default();
         for (key, file) in self.server.api_keys.iter().filter_map(|key| Some((key, key.file.as_ref()?))) {
             let hash = sources.read(file).ok().and_then(|text| hashed(&text).ok());
-            if key.replace(hash) != hash {
+            if key.secret.replace(hash) {
                 let state =
                     if hash.is_some() { "has changed" } else { "is gone or holds no key, so the key is revoked" };
                 tracing::warn!(key = &*key.name, "a client key's file {state}");

@@ -24,15 +24,24 @@ pub struct Location {
 impl Location {
     /// Also returns the files that were read, even on failure: mending any of them may be the fix.
     pub fn load(&self) -> (Result<Config, Fault>, Sources) {
+        self.load_with(true)
+    }
+
+    /// For the command that fills in the prices which a budget needs.
+    pub fn load_to_price(&self) -> Result<Config, Fault> {
+        self.load_with(false).0
+    }
+
+    fn load_with(&self, wants_prices: bool) -> (Result<Config, Fault>, Sources) {
         let mut sources = Sources::default();
         let text = sources.read(&self.path).map_err(|fault| match self.path.exists() {
             true => fault,
             false => Fault(format!("{fault}. Write one with `pointsman init`, or name another with `-c FILE`")),
         });
-        (text.and_then(|text| self.read(&text, &mut sources)), sources)
+        (text.and_then(|text| self.read(&text, &mut sources, wants_prices)), sources)
     }
 
-    fn read(&self, text: &str, sources: &mut Sources) -> Result<Config, Fault> {
+    fn read(&self, text: &str, sources: &mut Sources, wants_prices: bool) -> Result<Config, Fault> {
         let (mut diagnostics, schema) = (Diagnostics::default(), schema());
         diagnostics.open(&self.path, text);
         let tree = yaml::parse(text).map_err(|error| diagnostics.syntax(&error))?;
@@ -61,7 +70,7 @@ impl Location {
         if sources.is_sealed() {
             keep_what_decides(&mut file);
         }
-        let mut config = resolve::resolve(file, self, variables.as_ref(), sources, &mut diagnostics);
+        let mut config = resolve::resolve(file, self, variables.as_ref(), sources, &mut diagnostics, wants_prices);
         // A line that was left out may be why a variable is missing.
         let left_out = variables.map(|variables| variables.warnings).unwrap_or_default();
         let explained = |fault: Fault| Fault([&[fault.0][..], &left_out].concat().join("\n  "));
@@ -74,7 +83,7 @@ impl Config {
     /// A config that is only to decide with. It reads no file and no variable, and takes the encoder of `running`.
     pub fn pasted(text: &str, running: &Self) -> Result<Self, Fault> {
         let location = Location { path: "pasted".into(), listen: None, store: None };
-        Ok(Self { encoder: running.encoder.clone(), ..location.read(text, &mut Sources::sealed())? })
+        Ok(Self { encoder: running.encoder.clone(), ..location.read(text, &mut Sources::sealed(), true)? })
     }
 }
 

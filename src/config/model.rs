@@ -26,6 +26,11 @@ impl Model {
         &self.backends[0]
     }
 
+    /// The limit that its `params` set.
+    pub fn output_limit(&self) -> Option<u64> {
+        ["max_completion_tokens", "max_tokens"].iter().find_map(|key| self.params.get(*key)?.as_u64())
+    }
+
     pub fn apply_to(&self, request: &mut Request) {
         self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
         request.set_params(&self.params);

@@ -3,13 +3,26 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::{Backend, LongPromptPrice, Price};
+use super::{Backend, Price, Rates, Tier};
 
 /// The lists' names for the providers that the config names otherwise.
 const OUR_NAMES: [(&str, &str); 3] = [("google", "gemini"), ("togetherai", "together"), ("together_ai", "together")];
 /// Whose price is taken for a model behind a server of which nothing is known.
 const MAKERS: [&str; 6] = ["openai", "anthropic", "gemini", "mistral", "deepseek", "xai"];
-const SELF_HOSTED: [&str; 4] = ["ollama", "llama.cpp", "vllm", "lmstudio"];
+/// Each list's keys for input, output, cached input, cache writes, those for an hour, reasoning, and sound in and out.
+type Keys = [&'static str; 8];
+const LITELLM_KEYS: Keys = [
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+    "cache_creation_input_token_cost_above_1hr",
+    "output_cost_per_reasoning_token",
+    "input_cost_per_audio_token",
+    "output_cost_per_audio_token",
+];
+const MODELS_DEV_KEYS: Keys =
+    ["input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "input_audio", "output_audio"];
 
 /// A line of the list, and what is wrong there.
 pub type Flaw = (usize, String);
@@ -28,7 +41,7 @@ struct Entry<'a> {
     is_litellms: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Listed {
     pub price: Option<Price>,
     pub context_window: Option<usize>,
@@ -53,7 +66,10 @@ impl<'a> PriceList<'a> {
             if let Some(models) = fields.get("models").and_then(|models| fields_of(models)) {
                 let entry = |(model, json)| Entry { provider: ours(&name), model, json, is_litellms: false };
                 entries.extend(models.into_iter().map(entry));
-            } else if fields.contains_key("litellm_provider") || fields.contains_key("input_cost_per_token") {
+            } else if ["litellm_provider", "input_cost_per_token", "tiered_pricing"]
+                .iter()
+                .any(|key| fields.contains_key(*key))
+            {
                 let provider = fields.get("litellm_provider").map_or("", |it| it.get().trim_matches('"'));
                 let model = name.strip_prefix(&format!("{provider}/")).unwrap_or(&name).into();
                 entries.push(Entry { provider: ours(provider), model, json, is_litellms: true });
@@ -65,7 +81,7 @@ impl<'a> PriceList<'a> {
     /// The inner error says why the list gives nothing for this backend.
     pub fn find(&self, backend: &Backend) -> Result<Result<Listed, String>, Flaw> {
         let Some(model) = backend.model() else { return Ok(Err("it names no `model`".into())) };
-        if backend.provider.is_some_and(|provider| SELF_HOSTED.contains(&provider)) {
+        if backend.is_self_hosted() {
             return Ok(Err("it runs on your machines, so set its `price` yourself, even to 0".into()));
         }
         let mut named: Vec<&Entry<'a>> =
@@ -83,7 +99,9 @@ impl<'a> PriceList<'a> {
                 "the list does not have `{model}`{}",
                 backend.provider.map(|it| format!(" from {it}")).unwrap_or_default()
             )),
-            Some(first) if backend.provider.is_some() || listed.iter().all(|it| it.price == first.price) => Ok(*first),
+            Some(first) if backend.provider.is_some() || listed.iter().all(|it| it.price == first.price) => {
+                Ok(first.clone())
+            }
             Some(_) => Err(format!("providers differ in their prices for `{model}`. Name its `provider`")),
         })
     }
@@ -94,50 +112,70 @@ impl<'a> PriceList<'a> {
     }
 
     fn litellm(&self, fields: &Fields) -> Result<Listed, Flaw> {
-        let price_with = |ending: &str| {
-            let starts = [
-                "input_cost_per_token",
-                "output_cost_per_token",
-                "cache_read_input_token_cost",
-                "cache_creation_input_token_cost",
-            ];
-            self.price(fields, starts.map(|start| format!("{start}{ending}")), 1e6)
-        };
-        let thousands = |key: &String| {
-            key.strip_prefix("input_cost_per_token_above_")?.strip_suffix("k_tokens")?.parse::<u32>().ok()
-        };
-        let long = match fields.keys().filter_map(thousands).min() {
-            Some(thousands) => {
-                price_with(&format!("_above_{thousands}k_tokens"))?.map(|it| above(u64::from(thousands) * 1000, it))
+        let rates_in = |fields: &Fields, ending: &str| self.rates(fields, LITELLM_KEYS, ending, 1e6);
+        let mut tiers = Vec::new();
+        // Such an entry lists all of its prices by the prompt's length, from 0 on.
+        for tier in self.list(fields, "tiered_pricing")? {
+            let start = tier.get("range").and_then(|range| serde_json::from_str::<(f64, f64)>(range.get()).ok());
+            tiers.push(Tier { tokens: start.map_or(0, |(start, _)| start as u64), rates: rates_in(&tier, "")? });
+        }
+        if tiers.iter().all(|tier| tier.rates.input.is_none()) {
+            let thousands = |key: &String| {
+                key.strip_prefix("input_cost_per_token_above_")?.strip_suffix("k_tokens")?.parse::<u32>().ok()
+            };
+            for thousands in fields.keys().filter_map(thousands) {
+                let rates = rates_in(fields, &format!("_above_{thousands}k_tokens"))?;
+                tiers.push(Tier { tokens: u64::from(thousands) * 1000, rates });
             }
-            None => None,
-        };
-        let price = price_with("")?.map(|price| Price { above: long, ..price });
-        Ok(Listed { price, context_window: self.window(fields, "max_input_tokens")? })
+        }
+        Ok(Listed {
+            price: price_of(rates_in(fields, "")?, tiers),
+            context_window: self.window(fields, "max_input_tokens")?,
+        })
     }
 
     fn models_dev(&self, fields: &Fields<'a>) -> Result<Listed, Flaw> {
-        let inner = |fields: &Fields<'a>, key: &str| fields.get(key).copied();
-        let object = |json: Option<&'a RawValue>| json.map_or(Ok(Fields::new()), |json| self.object(json));
-        let price_in =
-            |cost: &Fields| self.price(cost, ["input", "output", "cache_read", "cache_write"].map(String::from), 1.0);
-        let (cost, limit) = (object(inner(fields, "cost"))?, object(inner(fields, "limit"))?);
-        let tiers = inner(&cost, "tiers").and_then(|tiers| serde_json::from_str::<Vec<&RawValue>>(tiers.get()).ok());
-        let tier = object(tiers.and_then(|tiers| tiers.first().copied()).or(inner(&cost, "context_over_200k")))?;
-        let tokens = self.number(&object(inner(&tier, "tier"))?, "size")?.unwrap_or(200_000.0) as u64;
-        let long = price_in(&tier)?.map(|price| above(tokens, price));
-        let price = price_in(&cost)?.map(|price| Price { above: long, ..price });
-        Ok(Listed { price, context_window: self.window(&limit, "input")?.or(self.window(&limit, "context")?) })
+        let inner =
+            |fields: &Fields<'a>, key: &str| fields.get(key).map_or(Ok(Fields::new()), |json| self.object(json));
+        let rates_in = |cost: &Fields| self.rates(cost, MODELS_DEV_KEYS, "", 1.0);
+        let cost = inner(fields, "cost")?;
+        let mut listed = self.list(&cost, "tiers")?;
+        if listed.is_empty() {
+            listed.push(inner(&cost, "context_over_200k")?);
+        }
+        let mut tiers = Vec::new();
+        for tier in listed {
+            let tokens = self.number(&inner(&tier, "tier")?, "size")?.unwrap_or(200_000.0) as u64;
+            tiers.push(Tier { tokens, rates: rates_in(&tier)? });
+        }
+        let limit = inner(fields, "limit")?;
+        let context_window = self.window(&limit, "input")?.or(self.window(&limit, "context")?);
+        Ok(Listed { price: price_of(rates_in(&cost)?, tiers), context_window })
     }
 
-    /// `keys` are those of input, output, cached input and cache writes.
-    fn price(&self, fields: &Fields, keys: [String; 4], scale: f64) -> Result<Option<Price>, Flaw> {
-        let [input, output, cached_input, cache_write] = keys
-            .map(|key| Ok::<_, Flaw>(self.number(fields, &key)?.map(|number| (number * scale * 1e9).round() / 1e9)));
-        // Lists write 0 where a write costs nothing on top of the input.
-        let (output, cached_input, cache_write) =
-            (output?.unwrap_or(0.0), cached_input?, cache_write?.filter(|it| *it > 0.0));
-        Ok(input?.map(|input| Price { input, output, cached_input, cache_write, above: None }))
+    fn rates(&self, fields: &Fields, keys: Keys, ending: &str, scale: f64) -> Result<Rates, Flaw> {
+        let scaled = |number: f64| (number * scale * 1e9).round() / 1e9;
+        let [input, output, cached_input, cache_write, cache_write_1h, reasoning, audio_input, audio_output] =
+            keys.map(|key| self.number(fields, &format!("{key}{ending}")).map(|number| number.map(scaled)));
+        // Lists write 0 where a kind costs nothing on top of the usual price.
+        let own = |number: Option<f64>| number.filter(|number| *number > 0.0);
+        Ok(Rates {
+            input: input?,
+            output: output?,
+            cached_input: cached_input?,
+            cache_write: own(cache_write?),
+            cache_write_1h: own(cache_write_1h?),
+            cache_write_12h: None,
+            reasoning: own(reasoning?),
+            audio_input: own(audio_input?),
+            audio_output: own(audio_output?),
+        })
+    }
+
+    /// The objects under a key. There are none if it holds no list.
+    fn list<'j>(&self, fields: &Fields<'j>, key: &str) -> Result<Vec<Fields<'j>>, Flaw> {
+        let items = fields.get(key).and_then(|list| serde_json::from_str::<Vec<&'j RawValue>>(list.get()).ok());
+        items.into_iter().flatten().map(|item| self.object(item)).collect()
     }
 
     fn window(&self, fields: &Fields, key: &str) -> Result<Option<usize>, Flaw> {
@@ -160,6 +198,17 @@ impl<'a> PriceList<'a> {
     }
 }
 
-fn above(tokens: u64, Price { input, output, cached_input, cache_write, .. }: Price) -> LongPromptPrice {
-    LongPromptPrice { tokens, input, output, cached_input, cache_write }
+/// `None` if no price of input is listed. A tier that lists none of output has that of the one below it.
+fn price_of(usual: Rates, mut tiers: Vec<Tier>) -> Option<Price> {
+    tiers.retain(|tier| tier.rates.input.is_some());
+    tiers.sort_by_key(|tier| tier.tokens);
+    let mut rates = if tiers.first().is_some_and(|tier| tier.tokens == 0) { tiers.remove(0).rates } else { usual };
+    rates.input?;
+    rates.output = rates.output.or(usual.output).or(Some(0.0));
+    let mut output = rates.output;
+    for tier in &mut tiers {
+        output = tier.rates.output.or(output);
+        tier.rates.output = output;
+    }
+    Some(Price::new(rates, tiers))
 }

@@ -5,8 +5,8 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 use http::HeaderMap;
 
 use super::{
-    Action, ApiKey, Backend, Choose, Failover, Knowledge, Model, Pooling, Preset, Rule, ServerSettings, Shadow, Split,
-    Tool, did_you_mean,
+    Action, ApiKey, Backend, Choose, Failover, Knowledge, Model, Pooling, Preset, PrivateData, Rule, Seal,
+    ServerSettings, Shadow, Split, Tool, did_you_mean,
 };
 use crate::{error::Fault, wire::Request};
 
@@ -21,12 +21,15 @@ pub struct Config {
     pub backends: Vec<Arc<Backend>>,
     pub knowledge: Vec<Arc<Knowledge>>,
     pub routing: Routing,
+    pub private_data: Arc<PrivateData>,
     pub routes: Vec<Route>,
     pub(super) route_ids: HashMap<Arc<str>, RouteId>,
     pub tests: Vec<Test>,
     /// The file that defines each backend.
     pub backend_files: HashMap<String, PathBuf>,
     pub warnings: Vec<String>,
+    /// A rule or a test names a key that there is not, which may have been revoked or mistyped.
+    pub names_missing_key: bool,
 }
 
 impl Config {
@@ -167,8 +170,10 @@ pub struct Route {
     pub rules: Vec<Rule>,
     pub guard: bool,
     pub sticky: bool,
-    /// A guard for private data with `fallback: []`. What it catches reaches its own backend, and no other.
-    pub is_sealed: bool,
+    /// Set for a guard with `contains`.
+    pub seal: Option<Arc<Seal>>,
+    /// It has `fallback: []`.
+    pub keeps_to_its_backends: bool,
     /// With `choose`, that of its dearest candidate, and with `split`, that of its first side.
     pub action: Action,
     pub choose: Option<Choose>,
@@ -210,11 +215,7 @@ impl Route {
     }
 
     pub fn tools(&self) -> &[Arc<Tool>] {
-        match &self.action {
-            Action::Tools(usage) => &usage.tools,
-            Action::Service(tool) => std::slice::from_ref(tool),
-            _ => &[],
-        }
+        self.action.tools()
     }
 
     /// With the candidate or the side at this position, if it has `choose` or `split`.
@@ -239,6 +240,25 @@ impl Route {
             None => format!("{}{}", names.collect::<String>(), self.action),
         };
         answering + &shadow.unwrap_or_default()
+    }
+
+    pub fn finds_private_data(&self) -> bool {
+        self.rules.iter().any(|rule| rule.contains.is_some())
+    }
+
+    /// What it may do with a request: one action, or one for each candidate or side that gets any.
+    pub fn actions(&self) -> Vec<&Action> {
+        match (&self.choose, &self.split) {
+            (Some(choose), _) => choose.actions.iter().collect(),
+            (_, Some(split)) => split
+                .actions
+                .iter()
+                .zip(&split.sides)
+                .filter(|(_, (_, share))| *share > 0.0)
+                .map(|(it, _)| it)
+                .collect(),
+            _ => vec![&self.action],
+        }
     }
 
     pub fn has_fixed_reply(&self) -> bool {

@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Scope;
-use crate::{sensitive::Sensitive, wire::ClientApi};
+use crate::{sensitive::KindSet, wire::ClientApi};
 
 #[derive(Default)]
 pub struct Rule {
@@ -18,7 +18,7 @@ pub struct Rule {
     /// A keyword or a pattern has a letter that text may spell with combining marks.
     pub is_accented: bool,
     /// With the scope that it reads.
-    pub contains: Option<(Vec<Sensitive>, Scope)>,
+    pub contains: Option<(KindSet, Scope)>,
     pub models: Option<GlobSet>,
     pub headers: Vec<(HeaderName, Vec<String>)>,
     pub header_patterns: Vec<(HeaderName, Regex)>,
@@ -31,6 +31,14 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether `contains` is its one condition.
+    pub fn is_only_contains(&self) -> bool {
+        let flags = self.has_images.or(self.has_tools).is_some() || self.min_tokens.or(self.max_tokens).is_some();
+        let of_caller = self.keys.is_some() || !self.headers.is_empty() || !self.header_patterns.is_empty();
+        let of_request = self.keywords.is_some() || !self.patterns.is_empty() || self.models.is_some();
+        self.contains.is_some() && !(flags || of_caller || of_request || self.apis.is_some())
+    }
+
     pub fn reads_text(&self) -> bool {
         self.keywords.is_some() || !self.patterns.is_empty() || self.contains.is_some()
     }

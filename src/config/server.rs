@@ -1,6 +1,14 @@
 //! How the gateway listens and whom it serves, as it is resolved.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use arc_swap::ArcSwapOption;
 
@@ -13,7 +21,9 @@ pub struct ServerSettings {
     pub log_text: bool,
     pub allow_anonymous: bool,
     pub api_keys: Vec<Arc<ApiKey>>,
-    pub admin_key: Option<blake3::Hash>,
+    /// Clients need a key. There may be none left to give them, if all have been revoked.
+    pub needs_key: bool,
+    pub admin_key: Option<Secret>,
     /// In lower case, as browsers send them.
     pub cors_origins: Vec<String>,
     pub allowed_hosts: Vec<String>,
@@ -35,9 +45,11 @@ pub struct Limits {
 
 pub struct ApiKey {
     pub name: Arc<str>,
-    /// The key itself is not kept. It follows `file`, and is empty once revoked.
-    pub(super) hash: ArcSwapOption<blake3::Hash>,
+    pub secret: Secret,
+    /// The secret follows it.
     pub(super) file: Option<PathBuf>,
+    /// The config's file that lists it.
+    pub(super) written_in: PathBuf,
     pub requests_per_minute: Option<u32>,
     pub tokens_per_minute: Option<u32>,
     /// Sorted.
@@ -54,15 +66,40 @@ pub struct KeyBudget {
     pub then: Option<RouteId>,
 }
 
-impl ApiKey {
-    /// Hashes are compared in constant time.
-    pub fn is(&self, hash: blake3::Hash) -> bool {
-        self.hash.load().as_deref() == Some(&hash)
+/// A key, of which only the hash is kept. It can be revoked while its config is in use.
+pub struct Secret {
+    /// `None` while its file is gone.
+    hash: ArcSwapOption<blake3::Hash>,
+    /// The config's files no longer have it.
+    is_unlisted: AtomicBool,
+}
+
+impl Secret {
+    pub(super) fn new(hash: Option<blake3::Hash>) -> Self {
+        Self { hash: hash.map(Arc::new).into(), is_unlisted: AtomicBool::new(false) }
     }
 
-    /// Returns the earlier hash.
-    pub(super) fn replace(&self, hash: Option<blake3::Hash>) -> Option<blake3::Hash> {
-        self.hash.swap(hash.map(Arc::new)).as_deref().copied()
+    /// Hashes are compared in constant time.
+    pub fn is(&self, hash: blake3::Hash) -> bool {
+        self.hash.load().as_deref() == Some(&hash) && !self.is_unlisted.load(Ordering::Relaxed)
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.hash().is_some() && self.hash() == other.hash()
+    }
+
+    pub(super) fn hash(&self) -> Option<blake3::Hash> {
+        self.hash.load().as_deref().copied()
+    }
+
+    /// Returns whether that is a change.
+    pub(super) fn replace(&self, hash: Option<blake3::Hash>) -> bool {
+        self.hash.swap(hash.map(Arc::new)).as_deref() != hash.as_ref()
+    }
+
+    /// Returns whether that revokes it.
+    pub(super) fn set_listed(&self, is_listed: bool) -> bool {
+        !self.is_unlisted.swap(!is_listed, Ordering::Relaxed) && !is_listed
     }
 }
 
@@ -86,7 +123,7 @@ impl ServerSettings {
     }
 
     pub fn may_listen_on(&self, address: SocketAddr) -> Result<(), String> {
-        if is_loopback(address) || self.allow_anonymous || !self.api_keys.is_empty() {
+        if is_loopback(address) || self.allow_anonymous || self.needs_key {
             return Ok(());
         }
         Err(format!(

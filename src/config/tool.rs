@@ -19,6 +19,13 @@ pub struct Tool {
     pub max_result: usize,
 }
 
+impl Tool {
+    /// The model behind it, if it is an agent.
+    pub fn agent(&self) -> Option<&Model> {
+        if let ToolKind::Agent(model) = &self.kind { Some(model) } else { None }
+    }
+}
+
 pub enum ToolKind {
     /// Only a schema. The client runs it.
     Client,

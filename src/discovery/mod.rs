@@ -124,7 +124,7 @@ async fn with_vectors(
     config: &Config,
     services: &Services,
 ) -> Result<Vec<(Unmatched, Vec<f32>)>, Fault> {
-    let dispatcher = Dispatcher { upstream: services.upstream.clone(), policy: config.routing.failover };
+    let dispatcher = Dispatcher::new(services.upstream.clone(), config);
     let encoder = Arc::new(Encoder::load(&config.encoder.local(), &dispatcher, &services.metrics).await?);
     let mut embedder = Embedder::new(encoder, services.store.clone(), services.metrics.clone(), None);
     embedder.stores_new = false;

@@ -98,6 +98,13 @@ impl Encoder {
         Ok(Self { id, query_prefix, passage_prefix, max_tokens, engine, scripts, memory: OnceLock::new() })
     }
 
+    /// For an encoder that is kept across a reload.
+    pub fn follow(&self, dispatcher: &Dispatcher) {
+        if let Engine::Remote(remote) = &self.engine {
+            remote.follow(dispatcher);
+        }
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }

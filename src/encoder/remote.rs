@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 
 use super::{EncodeError, Vector, unit_vector};
@@ -26,7 +27,8 @@ const BULK_PATIENCE: Duration = Duration::from_secs(300);
 pub struct Remote {
     backend: Arc<Backend>,
     pub batch_size: usize,
-    dispatcher: Dispatcher,
+    /// The latest config's. The encoder outlives reloads, and a guard that one adds must hold for it.
+    dispatcher: ArcSwap<Dispatcher>,
     metrics: Arc<Metrics>,
     live_calls: Semaphore,
     dimensions: OnceLock<usize>,
@@ -37,7 +39,7 @@ impl Remote {
         Self {
             backend,
             batch_size,
-            dispatcher,
+            dispatcher: ArcSwap::from_pointee(dispatcher),
             metrics,
             live_calls: Semaphore::new(MAX_LIVE_CALLS),
             dimensions: OnceLock::new(),
@@ -49,6 +51,10 @@ impl Remote {
         let url = &self.backend.replicas[0].url;
         let identity = format!("{}{} {:?}", url.origin().ascii_serialization(), url.path(), self.backend.model());
         blake3::hash(identity.as_bytes()).to_hex()[..32].into()
+    }
+
+    pub fn follow(&self, dispatcher: &Dispatcher) {
+        self.dispatcher.store(Arc::new(dispatcher.clone()));
     }
 
     pub async fn embed_live(&self, inputs: &[String], trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
@@ -87,7 +93,9 @@ impl Remote {
 
     async fn call(&self, batch: &[String], trace: &Arc<Trace>) -> Result<bytes::Bytes, ApiError> {
         let backends = std::slice::from_ref(&self.backend);
-        self.dispatcher.embeddings(backends, embeddings::Request::of(batch), Purpose::Embedding, trace).await
+        let dispatcher = self.dispatcher.load_full();
+        let texts: Vec<String> = batch.iter().map(|text| dispatcher.gate.for_encoder(text, &self.backend)).collect();
+        dispatcher.embeddings(backends, embeddings::Request::of(&texts), Purpose::Embedding, trace).await
     }
 
     fn vectors_in(&self, reply: Result<bytes::Bytes, ApiError>, batch: &[String]) -> Result<Vec<Vector>, EncodeError> {

@@ -16,6 +16,7 @@ use crate::{
     config::{self, Config, Location},
     encoder::Encoder,
     error::Fault,
+    gate::Withheld,
     knowledge::Library,
     routing::Constants,
     shadow::Shadows,
@@ -35,6 +36,7 @@ pub struct Services {
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
     pub shadows: Shadows,
+    pub withheld: Withheld,
     mcp: McpClients,
     library: Library,
     /// For `/v1/embeddings`, where the config has loaded no encoder of the gateway's own.
@@ -49,6 +51,7 @@ impl Services {
             library: Library::new(store.clone(), metrics.clone()),
             spare_encoder: Default::default(),
             shadows: Shadows::default(),
+            withheld: Withheld::default(),
             upstream,
             metrics,
             store,
@@ -128,11 +131,24 @@ impl Gateway {
     /// Checks a new config against what cannot change while the gateway runs.
     fn admit(&self, config: &Config, bound: SocketAddr) -> Result<(), Fault> {
         config.server.may_listen_on(bound).map_err(Fault)?;
+        config.refuse_own_address(bound)?;
         let server = &config.server;
-        if server.api_keys.is_empty() && !server.allow_anonymous && !self.snapshot().config.server.api_keys.is_empty() {
+        let running = self.snapshot().config.clone();
+        if !server.needs_key && !server.allow_anonymous && running.server.needs_key {
             return Err(Fault::new(
                 "it removes the last client key. Set `server.allow_anonymous: true` if that is meant",
             ));
+        }
+        for key in server.api_keys.iter().filter(|key| key.budget.is_some()) {
+            let mut earlier = running.server.api_keys.iter();
+            if let Some(earlier) = earlier.find(|it| it.name != key.name && it.secret.is_same_as(&key.secret)) {
+                tracing::warn!(
+                    "the key `{}` is renamed to `{}`, so its budget starts again. Spending is counted by name: lower the \
+                     `amount` for this period by what it has spent, or undo the renaming",
+                    earlier.name,
+                    key.name
+                );
+            }
         }
         let changes = [
             ("server.admin_listen", server.admin_listen != self.started_with.server.admin_listen),

@@ -11,6 +11,7 @@ use crate::{
     config::Config,
     encoder::Encoder,
     error::{ApiError, Fault},
+    gate::Gate,
     routing::{Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer},
     store::{Embedder, Learned},
     telemetry::Trace,
@@ -58,7 +59,7 @@ impl Snapshot {
             .iter()
             .filter(|_| used_for == SnapshotUse::Serving)
             .for_each(|warning| tracing::warn!("{warning}"));
-        let dispatcher = Dispatcher { upstream: services.upstream.clone(), policy: config.routing.failover };
+        let dispatcher = Dispatcher::new(services.upstream.clone(), &config);
         let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
         let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
@@ -67,6 +68,9 @@ impl Snapshot {
             Some(embedder) => Some(embedder.encoder.clone()),
             None => Some(Arc::new(Encoder::load(&config.encoder, &dispatcher, &services.metrics).await?)),
         };
+        if let Some(encoder) = encoder.as_ref().filter(|_| used_for == SnapshotUse::Serving) {
+            encoder.follow(&dispatcher);
+        }
         let embedder = encoder.clone().map(|encoder| {
             let mut embedder = Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder);
             embedder.stores_new = used_for == SnapshotUse::Serving;
@@ -149,6 +153,10 @@ impl Snapshot {
             learned,
             preparing,
         })
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.answerer.dispatcher.gate
     }
 
     pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {

@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 
 use crate::{
-    config::{Config, EncoderSource, RouteId},
+    config::{Config, RouteId},
     encoder::Vector,
-    routing::{Caller, Example, Lesson, Material, guard_of_private_data, request_in, windows_of},
+    routing::{Example, Lesson, Material, request_in, windows_of},
     similarity::matrix::Rows,
     store::{Learned, Teacher},
-    wire::{Message, Request},
 };
 
 /// The judge's example is left out if a person has put one this like it on another route.
@@ -28,11 +27,6 @@ impl Teaching {
     pub fn new(learned: &[Learned], config: &Config) -> Self {
         let mut learned: Vec<&Learned> = learned.iter().collect();
         learned.sort_by_key(|example| (example.source == Teacher::Judge, example.created_ms));
-        // A remote encoder is a backend too.
-        if matches!(config.encoder.source, EncoderSource::Remote { .. }) {
-            let request = |example: &Learned| Request::new(vec![Message::user(&example.text)]);
-            learned.retain(|example| guard_of_private_data(config, &request(example), &Caller::default()).is_none());
-        }
         let each = learned.into_iter().filter_map(|example| {
             let text = request_in(&example.text, config);
             let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(&example.text);

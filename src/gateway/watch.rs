@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{Gateway, footprint, status::Reload};
 use crate::{
-    config::{Location, Sources},
+    config::{ListedKeys, Location, Sources},
     error::Fault,
     wire::unix_time,
 };
@@ -34,6 +34,7 @@ pub async fn keep_current(
     forced: Arc<Notify>,
 ) {
     let stirred = Arc::new(Notify::new());
+    let at_start = loaded.clone();
     let reloading = async {
         let mut folders = Folders::new(stirred.clone());
         let mut retry_at = None;
@@ -70,21 +71,38 @@ pub async fn keep_current(
             let _ = tokio::time::timeout(period, gateway.rebuilt.notified()).await;
         }
     };
-    // A reload that is accepted brings new keys by itself. This is for all the time that none is.
-    let following_keys = async {
-        let (mut keys, mut read_for) = (Sources::default(), 0);
-        loop {
-            let (config, version) = {
-                let snapshot = gateway.snapshot();
-                (snapshot.config.clone(), snapshot.version)
-            };
-            if version != read_for || has_changed(&keys).await {
-                (keys, read_for) = (spawn_blocking(move || config.reread_keys()).await.unwrap_or_default(), version);
-            }
-            sleep(POLL).await;
-        }
-    };
+    let following_keys = follow_keys(&gateway, &location, at_start);
     tokio::select! { () = reloading => {}, () = tidying => {}, () = following_keys => {} }
+}
+
+/// A reload that is accepted brings new keys by itself. This is for all the time that none is, or that one takes.
+async fn follow_keys(gateway: &Gateway, location: &Location, mut listing: Sources) {
+    let mut key_files = Sources::default();
+    let mut read_for = 0;
+    let mut listed = None;
+    loop {
+        // Taken before the files are looked at, so that what they list is never older than this config.
+        let snapshot = gateway.snapshot();
+        let config = snapshot.config.clone();
+        let is_new = std::mem::replace(&mut read_for, snapshot.version) != snapshot.version;
+        drop(snapshot);
+        let is_edited = has_changed(&listing).await;
+        if is_edited {
+            let location = location.clone();
+            let running = config.clone();
+            if let Ok((keys, sources)) = spawn_blocking(move || ListedKeys::read(&location, &running)).await {
+                listed = Some(keys);
+                listing = sources;
+            }
+        }
+        if let Some(listed) = listed.as_ref().filter(|_| is_new || is_edited) {
+            listed.apply_to(&config);
+        }
+        if is_new || has_changed(&key_files).await {
+            key_files = spawn_blocking(move || config.reread_keys()).await.unwrap_or_default();
+        }
+        sleep(POLL).await;
+    }
 }
 
 fn report(gateway: &Gateway, outcome: Result<(), Fault>, took: Duration) {

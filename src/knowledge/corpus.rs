@@ -4,11 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    chunking::{self, Cut},
-    formats::Parsed,
-};
+use super::chunking::{self, Cut};
 use crate::{
+    documents::Parsed,
     encoder::Encoder,
     store::{Chunks, Key},
     wire::estimate_tokens,

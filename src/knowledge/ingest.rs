@@ -12,10 +12,10 @@ use super::{
     BaseState, Corpus, Document, Skipped, Status,
     corpus::Chunk,
     files::{self, File, Listing},
-    formats,
 };
 use crate::{
     config::Root,
+    documents,
     encoder::Encoder,
     error::Fault,
     store::{Chunks, Row, Store},
@@ -119,7 +119,7 @@ impl Ingestion {
 
     async fn read(&self, source: &Arc<str>, file: &Result<File, String>) -> Result<Arc<Document>, String> {
         let (source, path, encoder) = (source.clone(), file.clone()?.path, self.encoder.clone());
-        let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, formats::read(&path)?, &encoder))));
+        let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, documents::read(&path)?, &encoder))));
         reading.await.unwrap_or_else(|_| Err("it is damaged, or uses a feature that cannot be read".into()))
     }
 

@@ -3,7 +3,7 @@
 mod chunking;
 mod corpus;
 mod files;
-mod formats;
+
 mod ingest;
 mod search;
 
@@ -18,14 +18,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     config::{Knowledge, Root},
+    documents::{self, Parsed},
     encoder::Encoder,
     error::ApiError,
     store::{Chunks, Store},
     telemetry::Metrics,
 };
 pub use corpus::{Corpus, Document, Passage};
-use formats::Parsed;
-pub use formats::read_for_parent;
+
 use ingest::Ingestion;
 
 /// How long a request waits for documents that are being read for the first time.
@@ -135,7 +135,7 @@ impl Library {
 
 /// Each file of a knowledge base by its source name, with a way to read it now. No encoder or store is needed.
 pub fn files_of(config: &Knowledge) -> impl Iterator<Item = (Arc<str>, impl FnOnce() -> Result<Parsed, String>)> {
-    files::list(&config.roots).into_iter().map(|(source, file)| (source, move || formats::read(&file?.path)))
+    files::list(&config.roots).into_iter().map(|(source, file)| (source, move || documents::read(&file?.path)))
 }
 
 impl Base {

@@ -12,6 +12,7 @@ use super::{MAX_WAITING, book::MAX_EXAMPLES, effect::broken_tests, save};
 use crate::{
     config::Config,
     error::Fault,
+    gate::Clearance,
     gateway::Gateway,
     routing::{Caller, Decision, Stage},
     store::{Learned, Teacher},
@@ -26,10 +27,16 @@ const MAX_IN_ALL: usize = MAX_EXAMPLES / 2;
 const GATHER: Duration = Duration::from_secs(1);
 
 /// The example in a decision, if the judge was sure and went by the message alone.
-pub fn lesson_in(decision: &Decision, request: &Request, caller: &Caller, config: &Config) -> Option<Learned> {
+pub fn lesson_in(
+    decision: &Decision,
+    request: &Request,
+    caller: &Caller,
+    config: &Config,
+    clearance: &Clearance,
+) -> Option<Learned> {
     let is_sure =
         decision.stage == Stage::Judge && decision.confidence >= MIN_CONFIDENCE && decision.intents.is_empty();
-    if !is_sure || !config.routing.judge.as_ref()?.learn {
+    if !is_sure || !config.routing.judge.as_ref()?.learn || !clearance.may_keep_in_clear() {
         return None;
     }
     // A limited key hides routes from the judge, and a history or a profile may have been what decided.

@@ -12,15 +12,16 @@ use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveTime};
 use http::StatusCode;
 use tokio::{
     sync::SetOnce,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
+use super::holds::{Hold, Holds, Likely};
 use crate::{
     config::{ApiKey, KeyBudget, Period, RouteId},
     error::ApiError,
     gateway::Gateway,
     store::Tail,
-    telemetry::{DAY_MS, DailyCosts},
+    telemetry::{DAY_MS, DailyCosts, Trace},
     wire::unix_time_ms,
 };
 
@@ -30,30 +31,63 @@ const IDLE_POLL: Duration = Duration::from_secs(30);
 /// How long requests wait for the first reading. After that, a slow store holds up none.
 const FIRST_WAIT: Duration = Duration::from_secs(15);
 
+/// How long a request waits for room that the key's open requests hold. Most of them cost less than they hold.
+const ROOM_WAIT: Duration = Duration::from_secs(3);
+
+pub enum Admission {
+    /// With its likely cost held, if the key has a budget.
+    Granted(Option<Hold>),
+    /// The budget has no room, so this route must answer. The error is for work that no other route could do.
+    Diverted(RouteId, ApiError),
+}
+
 pub struct Budgets {
     gateway: Arc<Gateway>,
     of_others: RwLock<DailyCosts>,
     was_read: SetOnce<()>,
     was_asked: AtomicBool,
+    holds: Arc<Holds>,
 }
 
 impl Budgets {
     pub(super) fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
         let (of_others, was_read, was_asked) = Default::default();
-        let budgets = Arc::new(Self { gateway: gateway.clone(), of_others, was_read, was_asked });
+        let budgets =
+            Arc::new(Self { gateway: gateway.clone(), of_others, was_read, was_asked, holds: Arc::default() });
         tokio::spawn(budgets.clone().follow());
         budgets
     }
 
-    /// The route that must answer because the key's budget is spent, or the refusal if it names none.
-    pub async fn admit(&self, key: &ApiKey) -> Result<Option<RouteId>, ApiError> {
-        let Some(budget) = self.spent_budget(key).await else { return Ok(None) };
-        budget.then.map(Some).ok_or_else(|| refusal(budget))
-    }
-
-    /// For work that no other route could do.
-    pub async fn admit_or_refuse(&self, key: &ApiKey) -> Result<(), ApiError> {
-        self.spent_budget(key).await.map(refusal).map_or(Ok(()), Err)
+    /// A request is admitted while what the key has spent, with what its open requests hold, is under the amount.
+    pub async fn admit(
+        &self,
+        key: &ApiKey,
+        likely: impl FnOnce() -> Likely,
+        trace: &Arc<Trace>,
+    ) -> Result<Admission, ApiError> {
+        let Some(budget) = key.budget else { return Ok(Admission::Granted(None)) };
+        self.await_first_reading().await;
+        // Ten calls of 0.1 add up to a little less than 1.
+        let room = || budget.amount * (1.0 - 1e-9) - self.spent(&key.name, budget);
+        let likely = likely();
+        let deadline = Instant::now() + ROOM_WAIT;
+        let error = loop {
+            let eased = self.holds.eased();
+            if let Some(hold) = self.holds.take(&key.name, room, likely, trace) {
+                return Ok(Admission::Granted(Some(hold)));
+            }
+            if room() <= 0.0 {
+                break refusal(budget);
+            }
+            if Instant::now() >= deadline {
+                break all_held(budget);
+            }
+            let _ = Box::pin(timeout_at(deadline, eased)).await;
+        };
+        match budget.then {
+            Some(route) => Ok(Admission::Diverted(route, error)),
+            None => Err(error),
+        }
     }
 
     /// Each key that has a budget, with what it has spent of it.
@@ -72,8 +106,7 @@ impl Budgets {
         }
     }
 
-    async fn spent_budget(&self, key: &ApiKey) -> Option<KeyBudget> {
-        let budget = key.budget?;
+    async fn await_first_reading(&self) {
         if !self.was_asked.load(Ordering::Relaxed) {
             self.was_asked.store(true, Ordering::Relaxed);
         }
@@ -81,8 +114,6 @@ impl Budgets {
             let _ = Box::pin(timeout(FIRST_WAIT, self.was_read.wait())).await;
             let _ = self.was_read.set(());
         }
-        // Ten calls of 0.1 add up to a little less than 1.
-        (self.spent(&key.name, budget) >= budget.amount * (1.0 - 1e-9)).then_some(budget)
     }
 
     fn spent(&self, key: &str, budget: KeyBudget) -> f64 {
@@ -117,6 +148,15 @@ fn refusal(budget: KeyBudget) -> ApiError {
     let (amount, per, next) = (budget.amount, budget.per.name(), period_around(today(), budget.per).1);
     let message = format!("This key has spent its budget of {amount} a {per}. It starts again on {next} at 00:00 UTC.");
     ApiError::new(StatusCode::TOO_MANY_REQUESTS, "insufficient_quota", message).without_retry()
+}
+
+fn all_held(budget: KeyBudget) -> ApiError {
+    let message = format!(
+        "This key's open requests may spend all that is left of its budget of {} a {}. Try again once they have ended.",
+        budget.amount,
+        budget.per.name()
+    );
+    ApiError::new(StatusCode::TOO_MANY_REQUESTS, "budget_reserved", message).with_header("retry-after", "1")
 }
 
 fn today() -> NaiveDate {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod feedback;
+mod holds;
 mod report;
 mod writer;
 
@@ -14,8 +15,9 @@ use crate::{
     gateway::Gateway,
     store::{Retention, Store, on_own_thread},
 };
-pub use budgets::Budgets;
+pub use budgets::{Admission, Budgets};
 use feedback::FeedbackQueue;
+pub use holds::{Demand, Hold, Likely};
 pub use report::{Report, Selection, times_between, without_noise};
 pub use writer::Writer;
 

@@ -15,11 +15,11 @@ use crate::{
     config::{Backend, Price},
     gateway::{Gateway, Snapshot},
     routing::{Caller, Decision, has_history, shortened},
-    sensitive::{Masker, with_stand_ins},
+    sensitive::with_stand_ins,
     similarity::rounded,
     store::Recording,
     telemetry::{Encodings, Trace},
-    wire::{ClientApi, Json, Request, Role, Usage, abridged, masked, unix_time_ms},
+    wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, masked, unix_time_ms},
 };
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -61,6 +61,7 @@ pub(super) struct Unmasked {
     /// Of the snapshot that decided.
     revision: u64,
     is_degraded: bool,
+    is_private: bool,
     room: OwnedSemaphorePermit,
 }
 
@@ -75,8 +76,7 @@ impl Recorder {
     ) -> Option<Arc<Draft>> {
         let config = &snapshot.config;
         let settings = config.ledger.record.filter(|settings| draw < settings.share)?;
-        let key_allows = caller.key.as_ref().is_none_or(|key| key.is_recorded);
-        if !key_allows || decision.routes().into_iter().any(|route| !config.routes[route].is_recorded) {
+        if !trace.clearance.may_record() {
             return None;
         }
         let vectors = trace.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
@@ -111,6 +111,7 @@ impl Recorder {
             answers: BTreeMap::new(),
             revision: snapshot.revision,
             is_degraded: decision.degraded,
+            is_private: false,
             room,
         };
         Some(Arc::new(Draft { recorder: self.clone(), trace: trace.clone(), unmasked: Mutex::new(Some(unmasked)) }))
@@ -141,7 +142,9 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         let unmasked = self.unmasked.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(mut unmasked) = unmasked {
+        // A route that took over may have `record: false`.
+        if let Some(mut unmasked) = unmasked.filter(|_| self.trace.clearance.may_record()) {
+            unmasked.is_private = !self.trace.clearance.may_keep_in_clear();
             unmasked.row.usage = self.trace.answering_usage();
             self.recorder.queue(unmasked);
         }
@@ -152,8 +155,15 @@ impl Unmasked {
     /// The row, unless the masked body is no longer a request, and the room that it holds until it is written.
     pub async fn masked(self, gateway: &Gateway) -> (Option<Recording>, OwnedSemaphorePermit) {
         let (mut row, mut backend, room) = (self.row, self.backend, self.room);
-        let (mut masker, snapshot) = (Masker::default(), gateway.snapshot());
-        row.body = masked(&self.body, &mut masker);
+        let snapshot = gateway.snapshot();
+        let gate = snapshot.gate();
+        let mut masking = Masking {
+            masker: gate.masker(),
+            document_as_text: &|document| gate.stand_in_for(document),
+            hides_ids: self.is_private && self.api == ClientApi::Responses,
+        };
+        row.body = masked(&self.body, &mut masking);
+        let mut masker = masking.masker;
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), masker.masked(value)));
         row.headers = Json::of(&headers.collect::<Vec<_>>()).to_string();
         let answers =

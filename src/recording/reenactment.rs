@@ -33,7 +33,7 @@ impl Destination {
 
     /// `None` for a backend with no price.
     pub fn cost_at(backend: Option<&Backend>, usage: Usage) -> Option<f64> {
-        backend.map_or(Some(0.0), |backend| Some(backend.price?.of(usage)))
+        backend.map_or(Some(0.0), |backend| Some(backend.price.as_ref()?.of(usage)))
     }
 }
 
@@ -54,7 +54,7 @@ impl Recording {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
         });
         let diverted_to = key.as_ref().filter(|_| self.is_diverted).and_then(|key| key.budget?.then);
-        (key.is_some() || config.server.api_keys.is_empty()).then(|| Caller {
+        (key.is_some() || !config.server.needs_key).then(|| Caller {
             headers: headers.collect(),
             key,
             is_admin: false,

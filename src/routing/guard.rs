@@ -15,10 +15,10 @@ impl Decider<'_> {
         let (earlier, latest) =
             messages.split_at(before.iter().rposition(|it| it.role == Role::Assistant).unwrap_or(0));
         let text = self.query.request.latest_user_text();
-        if let Some(private) = self.first_rule(&text, |_, route, _| route.is_sealed) {
+        if let Some(private) = self.first_rule(&text, |_, route, _| route.seal.is_some()) {
             return self.blocked(&text, latest).await.map(|blocked| blocked.or(Some(by_rule(private))));
         }
-        let now = match self.first_rule(&text, |_, route, _| route.guard && !route.is_sealed) {
+        let now = match self.first_rule(&text, |_, route, _| route.guard && route.seal.is_none()) {
             Some(matched) => Some(by_rule(matched)),
             None => self.guard_among(latest, |_| true).await?,
         };

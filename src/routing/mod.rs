@@ -30,13 +30,14 @@ use futures::future::BoxFuture;
 use http::StatusCode;
 
 use crate::{
-    config::{Action, Config, RouteId, ToolMode},
+    config::{Action, Config, RouteId, Scope, ToolMode},
     encoder::{EncodeError, Urgency},
     error::ApiError,
+    gate::Gate,
     similarity::rounded,
     telemetry::Trace,
     upstream::Dispatcher,
-    wire::Request,
+    wire::{Message, Request, embeddings},
 };
 pub use caller::Caller;
 pub use constants::Constants;
@@ -47,7 +48,7 @@ pub use message::{has_history, request_in, shortened, windows_of};
 pub use plan::Intent;
 pub use reader::Reader;
 use rules::Subject;
-pub use rules::guard_of_private_data;
+
 use scorer::Scores;
 pub use scorer::{Example, Kinds, Lesson, Material, Reference, Scorer, on_one_core};
 use semantic::Basis;
@@ -91,6 +92,7 @@ pub struct Router {
     reader: Option<Reader>,
     constants: Constants,
     judge: Arc<JudgeClient>,
+    gate: Arc<Gate>,
     /// The routes that have rules.
     ruled: Vec<RouteId>,
     has_guards: bool,
@@ -100,7 +102,8 @@ pub struct Router {
 
 impl Router {
     pub fn new(config: Arc<Config>, reader: Option<Reader>, dispatcher: Dispatcher) -> Self {
-        Self::assemble(Arc::new(JudgeClient::new(dispatcher, config.routing.cache_size)), config, reader)
+        let gate = dispatcher.gate.clone();
+        Self::assemble(Arc::new(JudgeClient::new(dispatcher, config.routing.cache_size)), gate, config, reader)
     }
 
     pub fn reader(&self) -> Option<&Reader> {
@@ -109,10 +112,10 @@ impl Router {
 
     /// The same config with other examples. The judge's verdicts and its health carry over.
     pub fn with_reader(&self, reader: Option<Reader>) -> Self {
-        Self::assemble(self.judge.clone(), self.config.clone(), reader)
+        Self::assemble(self.judge.clone(), self.gate.clone(), self.config.clone(), reader)
     }
 
-    fn assemble(judge: Arc<JudgeClient>, config: Arc<Config>, reader: Option<Reader>) -> Self {
+    fn assemble(judge: Arc<JudgeClient>, gate: Arc<Gate>, config: Arc<Config>, reader: Option<Reader>) -> Self {
         let ruled = (0..config.routes.len()).filter(|id| !config.routes[*id].rules.is_empty()).collect();
         let scorer = reader.as_ref().map(|reader| &reader.scorer);
         let taught = scorer.iter().flat_map(|it| it.examples.iter().map(|it| it.route).chain(it.corrections.routes()));
@@ -122,6 +125,7 @@ impl Router {
             has_guards: config.routes.iter().any(|route| route.guard),
             has_sticky_guards: config.routes.iter().any(|route| route.guard && route.sticky),
             judge,
+            gate,
             config,
             reader,
             ruled,
@@ -141,6 +145,10 @@ impl Router {
     pub async fn decide(&self, query: Query<'_>, mode: Mode) -> Result<Decision, ApiError> {
         let marked = self.with_notes_marked(query.request);
         let query = Query { request: marked.as_ref().unwrap_or(query.request), ..query };
+        let clearance = &query.trace.clearance;
+        let mut subject = Subject::new(query.request, query.caller, &self.gate);
+        subject.found =
+            self.gate.receive(query.request, || subject.watches(&self.config, &[Scope::All]), clearance).await;
         let decider = Decider {
             router: self,
             config: &self.config,
@@ -148,9 +156,15 @@ impl Router {
             mode,
             computed: AtomicBool::new(false),
             texts_scored: AtomicUsize::new(0),
-            subject: Subject::new(query.request, query.caller),
+            subject,
         };
-        let decision = decider.within_budget(decider.decide().await?);
+        let decision = decider.decide().await?;
+        // Before the budget has its say, so that another route does not store what this one would not.
+        decider.enter(&decision);
+        let decision = decider.within_budget(decision)?;
+        if decision.stage == Stage::Budget {
+            decider.enter(&decision);
+        }
         decider.log_step("decided", Some(&decision));
         if decision.stage != Stage::Guard
             && !(mode == Mode::WithoutJudge && decision.was_judged)
@@ -167,6 +181,16 @@ impl Router {
             cached: (decision.scores.is_some() || decision.was_judged) && !decider.computed.load(Ordering::Relaxed),
             ..decision
         })
+    }
+
+    /// Tells the gate which guards apply to a request for embeddings. Only their `contains` does.
+    pub fn watch_embeddings(&self, request: &embeddings::Request, caller: &Caller, trace: &Trace) {
+        if self.gate.has_seals() {
+            let mut stand_in = Request::new(vec![Message::user(&request.leaving().text)]);
+            stand_in.set_model(&request.model());
+            let scopes = [Scope::All, Scope::Latest, Scope::Conversation];
+            trace.clearance.watch(Subject::new(&stand_in, caller, &self.gate).watches(&self.config, &scopes), None);
+        }
     }
 
     /// The model names that a client can choose from.
@@ -267,13 +291,16 @@ impl Decider<'_> {
         Ok(decision)
     }
 
+    fn enter(&self, decision: &Decision) {
+        for route in decision.route().into_iter().chain(decision.intents.iter().map(|intent| intent.route)) {
+            self.query.trace.clearance.enter(&self.config.routes[route], decision.stage == Stage::Guard);
+        }
+    }
+
     async fn guard_then_pin(&self) -> Result<Option<Decision>, ApiError> {
         match self.guard().await.map(|caught| self.logged("guard", caught)) {
             Ok(None) => Ok(self.logged("pin", self.pin()?)),
-            Ok(Some(caught)) => {
-                caught.route().into_iter().for_each(|route| self.query.trace.keep_within(&self.config.routes[route]));
-                Ok(Some(caught))
-            }
+            Ok(caught) => Ok(caught),
             Err(error) => {
                 self.report(error)?;
                 Err(ApiError::unavailable(

@@ -11,7 +11,7 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 use super::{Caller, Decider, Decision, Stage, Target};
 use crate::{
     config::{Config, Route, RouteId, Rule, Scope},
-    sensitive,
+    gate::{Finding, Gate, Watch},
     wire::{Message, Request, Role},
 };
 
@@ -19,18 +19,16 @@ use crate::{
 pub struct Subject<'a> {
     request: &'a Request,
     caller: &'a Caller,
+    gate: &'a Gate,
+    /// What the gate has found in the whole of it.
+    pub found: Finding,
     all_text: OnceLock<Vec<String>>,
 }
 
-/// The guard whose `contains` holds for a conversation that the gateway has added to. One that blocks comes first.
-pub fn guard_of_private_data(config: &Config, request: &Request, caller: &Caller) -> Option<RouteId> {
-    let subject = Subject::new(request, caller);
-    let catches = |(_, route): &(RouteId, &Route)| {
-        let mut rules = route.rules.iter().filter(|rule| route.guard && rule.contains.is_some());
-        rules.any(|rule| subject.holds(rule, &request.latest_user_text(), true).is_some())
-    };
-    let catching = config.routes.iter().enumerate().filter(catches);
-    catching.min_by_key(|(_, route)| (!route.has_fixed_reply(), !route.is_sealed)).map(|(id, _)| id)
+/// Which of a rule's conditions on the text are asked. The others are taken to hold.
+struct Reading {
+    words: bool,
+    kinds: bool,
 }
 
 impl Decider<'_> {
@@ -54,12 +52,27 @@ impl Decider<'_> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(request: &'a Request, caller: &'a Caller) -> Self {
-        Self { request, caller, all_text: OnceLock::new() }
+    pub fn new(request: &'a Request, caller: &'a Caller, gate: &'a Gate) -> Self {
+        Self { request, caller, gate, found: Finding::default(), all_text: OnceLock::new() }
+    }
+
+    /// The guards that would catch private data for this caller, wherever in `scopes` it came to stand.
+    pub fn watches(&self, config: &Config, scopes: &[Scope]) -> Vec<Watch> {
+        let latest = self.request.latest_user_text();
+        Watch::all(config, |rule, scope| {
+            // A word that must be found too may yet come with a tool's result.
+            let reads_words = rule.scope != Scope::All;
+            scopes.contains(&scope)
+                && self.meets(rule, &latest, true, Reading { words: reads_words, kinds: false }).is_some()
+        })
     }
 
     /// The conditions that held, if all did. They are named in the config's words, never the request's.
-    fn holds(&self, rule: &Rule, latest: &str, is_guard: bool) -> Option<String> {
+    pub fn holds(&self, rule: &Rule, latest: &str, is_guard: bool) -> Option<String> {
+        self.meets(rule, latest, is_guard, Reading { words: true, kinds: true })
+    }
+
+    fn meets(&self, rule: &Rule, latest: &str, is_guard: bool, reading: Reading) -> Option<String> {
         let request = self.request;
         // A tool loop is judged as it began, so that it stays on its route as it grows. A guard reads on.
         let begun_at = request.latest_user_position().filter(|_| !is_guard && request.continues());
@@ -120,7 +133,7 @@ impl<'a> Subject<'a> {
             Scope::System => texts(Role::instructs),
             Scope::All => self.all_text.get_or_init(|| request.all_text()).iter().map(Cow::from).collect(),
         };
-        if rule.keywords.is_some() || !rule.patterns.is_empty() {
+        if reading.words && (rule.keywords.is_some() || !rule.patterns.is_empty()) {
             let mut texts = texts_in(rule.scope);
             let decomposed = texts.iter().filter(|text| rule.is_accented && !text.is_ascii() && !is_nfc(text));
             texts.extend(decomposed.map(|text| text.nfc().collect::<String>().into()).collect::<Vec<_>>());
@@ -132,9 +145,12 @@ impl<'a> Subject<'a> {
                 require(true, format_args!("the regex {pattern}"));
             }
         }
-        if let Some((kinds, scope)) = &rule.contains {
-            let found = sensitive::find(kinds, texts_in(*scope).iter().map(|text| &**text))?;
-            require(true, format_args!("contains: {}", found.name()));
+        if let Some((kinds, scope)) = rule.contains.filter(|_| reading.kinds) {
+            let found = match scope {
+                Scope::All => self.found.named(kinds)?,
+                _ => self.gate.search().kinds_in(kinds, texts_in(scope).iter().map(|text| &**text)).first()?.name(),
+            };
+            require(true, format_args!("contains: {found}"));
         }
         Some(held)
     }

@@ -12,7 +12,21 @@ const MAX_LOCAL_PART: usize = 64;
 const MAX_DOMAIN: usize = 255;
 const MAX_IPV6: usize = 45;
 /// As in `logo@2x.png`.
-const FILE_ENDINGS: [&[u8]; 9] = [b"png", b"jpg", b"jpeg", b"gif", b"svg", b"webp", b"js", b"css", b"service"];
+const FILE_ENDINGS: &str = "png jpg jpeg gif svg webp js css service tgz tar gz map min ts";
+/// Endings that no registry gives out.
+const PRIVATE_ENDINGS: &str = "example test invalid local localdomain internal intranet corp home onion";
+/// What stands before the `@` of a Git remote, and of Kotlin's labels.
+const OF_CODE: &str = "git this super return break continue";
+/// Mailboxes that nobody reads.
+const UNATTENDED: [&str; 4] = ["noreply", "donotreply", "mailerdaemon", "nobody"];
+/// Mailboxes that stand for anyone's, at a domain that stands for any.
+const STOCK_MAILBOXES: &str = "user username name you me your yourname youremail email mail address someone somebody \
+    foo bar test example admin firstlast firstnamelastname";
+const STOCK_DOMAINS: &str = "example domain yourdomain host hostname server";
+
+fn is_listed(list: &str, word: &[u8]) -> bool {
+    list.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+}
 
 fn length_of<'a>(bytes: impl Iterator<Item = &'a u8>, most: usize, belongs: impl Fn(u8) -> bool) -> usize {
     bytes.take(most).take_while(|byte| belongs(**byte)).count()
@@ -26,19 +40,52 @@ pub fn emails(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let (earlier, local) = before.split_at(at - size);
         let (domain, rest) =
             after.split_at(length_of(after.iter(), MAX_DOMAIN, |it| is_letter(it) || b".-".contains(&it)));
-        // Text in a script without spaces may follow at once, so the ending is the last label's first letters.
-        let ending = domain.split(|byte| *byte == b'.').skip(1).take_while(|label| !label.is_empty()).last();
-        let ending =
-            ending.map(|label| &label[..length_of(label.iter(), MAX_DOMAIN, |byte| byte.is_ascii_alphabetic())]);
-        // A decorator after an escaped line break, a call, and a Git remote.
-        let is_code = (earlier.ends_with(b"\\") && size == 1) || rest.starts_with(b"(") || local == b"git";
+        let local = &local[length_of(local.iter(), MAX_LOCAL_PART, |byte| b".'-".contains(&byte))..];
+        // A decorator after an escaped line break, and a call.
+        let is_code = (earlier.ends_with(b"\\") && size == 1) || rest.starts_with(b"(") || is_listed(OF_CODE, local);
         let is_email = local.iter().any(|byte| is_letter(*byte))
             && domain.first().is_some_and(|byte| is_letter(*byte))
-            && ending.is_some_and(|ending| ending.len() >= 2 && !FILE_ENDINGS.contains(&ending))
-            && !is_code;
+            && !is_code
+            && is_domain(domain)
+            && !is_password_in_url(earlier)
+            && !is_nobodys(local, domain);
         let last_letter = domain.iter().rposition(u8::is_ascii_alphanumeric).filter(|_| is_email)?;
-        Some(at - size..at + last_letter + 2)
+        Some(at - local.len()..at + last_letter + 2)
     })
+}
+
+/// As against a version, a file's name or a program's `object.field`.
+fn is_domain(domain: &[u8]) -> bool {
+    let mut labels = domain.split(|byte| *byte == b'.');
+    let first = labels.next().unwrap_or_default();
+    let mut later = labels.take_while(|label| !label.is_empty()).peekable();
+    let begins_with_digit = |label: &[u8]| label.first().is_some_and(u8::is_ascii_digit);
+    let is_version = first.iter().all(|byte| byte.is_ascii_digit() || *byte == b'v')
+        && later.peek().is_some_and(|it| begins_with_digit(it));
+    // Text in a script without spaces may follow at once, and so may a sentence that lacks its space.
+    let endings: Vec<&[u8]> =
+        later.map(|label| &label[..length_of(label.iter(), MAX_DOMAIN, |byte| byte.is_ascii_alphabetic())]).collect();
+    let Some(last) = endings.last().filter(|last| !is_version && !is_listed(FILE_ENDINGS, last)) else { return false };
+    let is_known = |ending: &&[u8]| {
+        is_listed(PRIVATE_ENDINGS, ending) || str::from_utf8(ending).is_ok_and(tld::exist_case_insensitive)
+    };
+    // A short one may be mistyped, as `.con` is.
+    (2..=3).contains(&last.len()) || endings.iter().any(is_known)
+}
+
+/// `earlier` is the text before what would be the mailbox.
+fn is_password_in_url(earlier: &[u8]) -> bool {
+    let Some(before_colon) = earlier.strip_suffix(b":") else { return false };
+    let user = length_of(before_colon.iter().rev(), MAX_LOCAL_PART, |byte| byte.is_ascii_graphic() && byte != b'/');
+    before_colon[..before_colon.len() - user].ends_with(b"://")
+}
+
+fn is_nobodys(local: &[u8], domain: &[u8]) -> bool {
+    let mailbox: String = local.iter().filter(|byte| !b"._-".contains(byte)).map(|byte| char::from(*byte)).collect();
+    let mailbox = mailbox.to_lowercase();
+    let is_stock_domain = domain.split(|byte| *byte == b'.').rev().skip(1).any(|label| is_listed(STOCK_DOMAINS, label));
+    UNATTENDED.iter().any(|word| mailbox.starts_with(word) || mailbox.ends_with(word))
+        || (is_stock_domain && is_listed(STOCK_MAILBOXES, mailbox.as_bytes()))
 }
 
 /// Addresses that every machine has say nothing of anyone.

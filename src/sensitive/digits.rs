@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
+use super::labels::Labels;
 
 /// More than a card number has.
 const MAX_DIGITS: usize = 20;
 const MAX_GROUPS: usize = 8;
-/// How far before a number a word can name it.
-const LABEL_REACH: usize = 40;
 
 #[derive(Clone, Copy, Default)]
 pub struct Group {
@@ -81,7 +79,12 @@ fn group_after(text: &[u8], end: usize) -> Option<Group> {
 }
 
 fn is_joint(bytes: &[u8]) -> bool {
-    matches!(bytes, b" " | b"-" | b"." | b"/" | b"(" | b")" | b"  " | b" (" | b") " | b")-" | b"-(" | b" - " | b" / ")
+    // A file in an older encoding is read with this in place of its no-break spaces and dashes.
+    bytes == "\u{fffd}".as_bytes()
+        || matches!(
+            bytes,
+            b" " | b"-" | b"." | b"/" | b"(" | b")" | b"  " | b" (" | b") " | b")-" | b"-(" | b" - " | b" / "
+        )
 }
 
 impl Number<'_> {
@@ -138,20 +141,6 @@ impl Number<'_> {
     }
 
     pub fn is_labelled(&self, labels: &Labels) -> bool {
-        let before = self.before();
-        let near = &before[before.len().saturating_sub(LABEL_REACH)..];
-        let is_letter = |at: usize| near.get(at).is_some_and(u8::is_ascii_alphabetic);
-        let mut found = labels.0.iter().flat_map(|words| words.find_overlapping_iter(near));
-        found.any(|word| word.len() > 4 || !(is_letter(word.start().wrapping_sub(1)) || is_letter(word.end())))
-    }
-}
-
-/// Words that say what a number shortly after them is. One of up to four letters must stand by itself.
-pub struct Labels(Option<AhoCorasick>);
-
-impl Labels {
-    /// The words have a `|` between them.
-    pub fn new(words: &str) -> Self {
-        Self(AhoCorasick::builder().ascii_case_insensitive(true).build(words.split('|')).ok())
+        labels.end(self.before())
     }
 }

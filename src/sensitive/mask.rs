@@ -2,32 +2,38 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{Phones, Sensitive, addresses, digits, numbers, plainly, secrets};
+use super::{Exceptions, KindSet, Search, Sensitive, plainly};
 
 const MARK: &str = "[masked ";
 /// Values that are set aside for examples, and belong to nobody. Each is found as its own kind alone.
 const STAND_INS: [(Sensitive, &str); 7] = [
-    (Sensitive::Email, "user@example.com"),
+    (Sensitive::Email, "stand.in@example.com"),
     (Sensitive::Phone, "(555) 555-0142"),
     (Sensitive::Card, "4242424242424242"),
     (Sensitive::Iban, "GB33BUKB20201555555555"),
     (Sensitive::Ssn, "219-09-9999"),
     (Sensitive::Ip, "203.0.113.7"),
-    (Sensitive::Secret, "whsec_xxxxxxxxxxxxxxxx"),
+    (Sensitive::Secret, "whsec_0a1b2c3d4e5f6g7h"),
 ];
 /// Taking one value out can bring another to stand alone, or nearer to its label.
 const PASSES: usize = 3;
 
 /// One for each request, which bounds the work on it.
-pub struct Masker(Phones);
-
-impl Default for Masker {
-    fn default() -> Self {
-        Self(Phones::wary())
-    }
+pub struct Masker<'a> {
+    search: Search<'a>,
+    kinds: KindSet,
 }
 
-impl Masker {
+impl<'a> Masker<'a> {
+    pub fn new(except: &'a Exceptions) -> Self {
+        Self { search: Search::new(except), kinds: KindSet::ALL }
+    }
+
+    /// Leaves the other kinds as they are.
+    pub fn only(self, kinds: KindSet) -> Self {
+        Self { kinds, ..self }
+    }
+
     pub fn masked(&mut self, text: &str) -> String {
         self.masked_after("", text).unwrap_or_else(|| text.into())
     }
@@ -37,7 +43,7 @@ impl Masker {
         let (before, mut masked) = (plainly(before), None::<String>);
         for _ in 0..PASSES {
             let whole = format!("{before}{}", plainly(masked.as_deref().unwrap_or(text)));
-            let mut found = self.all_in(whole.as_bytes());
+            let mut found = self.search.all_in(whole.as_bytes(), self.kinds);
             found.retain(|(span, _)| span.end > before.len());
             if found.is_empty() {
                 break;
@@ -46,20 +52,11 @@ impl Masker {
         }
         masked
     }
+}
 
-    fn all_in(&mut self, text: &[u8]) -> Vec<(Range<usize>, Sensitive)> {
-        use Sensitive::*;
-        let mut found: Vec<_> = secrets::whole_secrets(text).map(|span| (span, Secret)).collect();
-        found.extend(addresses::emails(text).map(|span| (span, Email)));
-        found.extend(addresses::ipv6_addresses(text).map(|span| (span, Ip)));
-        for number in digits::numbers(text) {
-            let spans =
-                [numbers::card, numbers::iban, numbers::ssn, addresses::ipv4].map(|find| find(&number)).into_iter();
-            let kinds = spans.chain([self.0.phone(&number)]).zip([Card, Iban, Ssn, Ip, Phone]);
-            found.extend(kinds.filter_map(|(span, kind)| Some((span?, kind))));
-        }
-        found
-    }
+/// For a few words of a client's or a backend's that are going into the log.
+pub fn without_private_data(text: &str) -> String {
+    Masker::new(&Exceptions::default()).masked(text)
 }
 
 /// The text from `start` on. Where finds overlap, each kind gets a mark, so that a rule for any of them still holds.
@@ -81,6 +78,11 @@ fn marked(text: &str, start: usize, mut found: Vec<(Range<usize>, Sensitive)>) -
     out + &text[written..]
 }
 
+/// A made-up value of each kind, on a line of its own.
+pub fn stand_ins_for(kinds: KindSet) -> String {
+    STAND_INS.iter().filter(|(kind, _)| kinds.has(*kind)).map(|(_, value)| format!("{value}\n")).collect()
+}
+
 /// With a made-up value of the same kind in place of each mark. JSON stays valid.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
     if !text.contains(MARK) {
@@ -94,7 +96,6 @@ pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sensitive::find;
 
     #[test]
     fn a_value_goes_whole_and_its_stand_in_is_of_the_same_kinds() {
@@ -110,12 +111,14 @@ mod tests {
             ("from 8.8.4.4 and 2001:db8:85a3::8a2e:370:7334", "from [masked ip] and [masked ip]"),
             (&format!("use {key} here"), "use [masked secret] here"),
             ("a -----BEGIN RSA PRIVATE KEY-----\nMIIB\nabc\n-----END RSA PRIVATE KEY-----\nb", "a [masked secret]\nb"),
-            ("postgres://app:hunter2@db.corp.com/main", "postgres://[masked secret], [masked email]/main"),
+            ("postgres://app:hunter2@db.corp.com/main", "postgres://[masked secret]@db.corp.com/main"),
+            ("DB_PASSWORD=Vq7mZ2xLp9KdN4bR now", "DB_PASSWORD=[masked secret] now"),
             ("nothing in 2024, for 12.50", "nothing in 2024, for 12.50"),
         ];
+        let none = Exceptions::default();
         for (text, expected) in cases {
-            assert_eq!(Masker::default().masked(text), expected);
-            let kinds = |text: &str| STAND_INS.map(|(kind, _)| find(&[kind], [text]));
+            assert_eq!(Masker::new(&none).masked(text), expected);
+            let kinds = |text: &str| Search::new(&none).kinds_in(KindSet::ALL, [text]);
             assert_eq!(kinds(&with_stand_ins(expected)), kinds(text), "{text}");
         }
     }

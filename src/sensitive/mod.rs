@@ -1,79 +1,116 @@
 //! Finds personal data and secrets in text, by their form and their checksums. Every search is linear.
 
 mod addresses;
+mod assignments;
 mod digits;
+mod exceptions;
+mod kinds;
+mod labels;
 mod mask;
 mod numbers;
 mod phones;
+mod placeholders;
 mod secrets;
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use regex::{Captures, Regex};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use digits::Number;
-pub use mask::{Masker, with_stand_ins};
+pub use exceptions::Exceptions;
+pub use kinds::{KindSet, Sensitive};
+pub use mask::{Masker, stand_ins_for, with_stand_ins, without_private_data};
 use phones::Phones;
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Sensitive {
-    Email,
-    Phone,
-    Card,
-    Iban,
-    Ssn,
-    Ip,
-    Secret,
-    Personal,
+/// Keeps apart texts that are searched as one. No value and no label reaches across it.
+pub const BREAK: char = '\0';
+
+/// One for each request, which bounds the work on it.
+pub struct Search<'a> {
+    except: [&'a Exceptions; 2],
+    phones: Phones,
 }
 
-impl Sensitive {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Email => "email",
-            Self::Phone => "phone",
-            Self::Card => "card",
-            Self::Iban => "iban",
-            Self::Ssn => "ssn",
-            Self::Ip => "ip",
-            Self::Secret => "secret",
-            Self::Personal => "personal",
+impl<'a> Search<'a> {
+    pub fn new(except: &'a Exceptions) -> Self {
+        Self { except: [except; 2], phones: Phones::default() }
+    }
+
+    pub fn also_except(self, more: &'a Exceptions) -> Self {
+        Self { except: [self.except[0], more], ..self }
+    }
+
+    /// Those of the `wanted` kinds that are in any of the texts.
+    pub fn kinds_in<'t>(&mut self, wanted: KindSet, texts: impl IntoIterator<Item = &'t str>) -> KindSet {
+        let mut missing = wanted;
+        for text in texts {
+            if missing.is_empty() {
+                break;
+            }
+            self.visit(plainly(text).as_bytes(), missing, |_, kind| {
+                missing = missing.without(kind.into());
+                missing
+            });
         }
+        wanted.without(missing)
     }
 
-    fn covers(self, other: Self) -> bool {
-        self == other || (self == Self::Personal && !matches!(other, Self::Ip | Self::Secret))
-    }
-}
-
-/// The first of the `wanted` kinds that is found in any of the texts.
-pub fn find<'a>(wanted: &[Sensitive], texts: impl IntoIterator<Item = &'a str>) -> Option<Sensitive> {
-    use Sensitive::*;
-    let wants = |kind: Sensitive| wanted.iter().any(|listed| listed.covers(kind));
-    let [email, phone, card, iban, ssn, ip, secret] = [Email, Phone, Card, Iban, Ssn, Ip, Secret].map(wants);
-    let mut phones = Phones::default();
-    texts.into_iter().find_map(|text| {
+    /// Every value of any kind, as it is written.
+    pub fn values_in(&mut self, text: &str) -> Vec<String> {
         let text = plainly(text);
-        let text = text.as_bytes();
-        let mut in_number = |number: &Number| match () {
-            () if card && numbers::card(number).is_some() => Some(Card),
-            () if iban && numbers::iban(number).is_some() => Some(Iban),
-            () if ssn && numbers::ssn(number).is_some() => Some(Ssn),
-            () if ip && addresses::ipv4(number).is_some() => Some(Ip),
-            () if phone && phones.phone(number).is_some() => Some(Phone),
-            () => None,
+        let found = self.all_in(text.as_bytes(), KindSet::ALL);
+        found.into_iter().map(|(span, _)| String::from_utf8_lossy(&text.as_bytes()[span]).into()).collect()
+    }
+
+    fn all_in(&mut self, text: &[u8], wanted: KindSet) -> Vec<(Range<usize>, Sensitive)> {
+        let mut found = Vec::new();
+        self.visit(text, wanted, |span, kind| {
+            found.push((span, kind));
+            wanted
+        });
+        found
+    }
+
+    /// `note` is given each value, and returns the kinds that are still wanted.
+    fn visit(&mut self, text: &[u8], mut wanted: KindSet, mut note: impl FnMut(Range<usize>, Sensitive) -> KindSet) {
+        use Sensitive::*;
+        let except = self.except;
+        let mut offer = |span: Range<usize>, kind: Sensitive, wanted: &mut KindSet| {
+            if !except.iter().any(|except| except.has(&text[span.clone()], kind)) {
+                *wanted = note(span, kind);
+            }
         };
-        match () {
-            () if secret && secrets::secrets(text).next().is_some() => Some(Secret),
-            () if email && addresses::emails(text).next().is_some() => Some(Email),
-            () if ip && addresses::ipv6_addresses(text).next().is_some() => Some(Ip),
-            () if card || iban || ssn || ip || phone => digits::numbers(text).find_map(|number| in_number(&number)),
-            () => None,
+        let searches: [(Sensitive, &mut dyn Iterator<Item = Range<usize>>); 4] = [
+            (Secret, &mut secrets::secrets(text)),
+            (Secret, &mut assignments::secrets(text)),
+            (Email, &mut addresses::emails(text)),
+            (Ip, &mut addresses::ipv6_addresses(text)),
+        ];
+        for (kind, spans) in searches {
+            while wanted.has(kind)
+                && let Some(span) = spans.next()
+            {
+                offer(span, kind, &mut wanted);
+            }
         }
-    })
+        let mut all_numbers = digits::numbers(text);
+        while !wanted.and(KindSet::NUMBERS).is_empty()
+            && let Some(number) = all_numbers.next()
+        {
+            for kind in [Card, Iban, Ssn, Ip, Phone] {
+                let span = match kind {
+                    _ if !wanted.has(kind) => None,
+                    Card => numbers::card(&number),
+                    Iban => numbers::iban(&number),
+                    Ssn => numbers::ssn(&number),
+                    Ip => addresses::ipv4(&number),
+                    _ => self.phones.phone(&number),
+                };
+                if let Some(span) = span {
+                    offer(span, kind, &mut wanted);
+                }
+            }
+        }
+    }
 }
 
 /// With ASCII for the marks that word processors, wide fonts, URLs and wary authors put in its place.

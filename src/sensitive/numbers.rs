@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
-use super::digits::{Labels, Number};
+use super::{digits::Number, labels::Labels};
 
 static CARD_LABELS: LazyLock<Labels> = LazyLock::new(|| {
     Labels::new("card|cc|visa|amex|mastercard|maestro|credit|debit|karte|tarjeta|carte|cartão|карт|卡")

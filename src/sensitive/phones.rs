@@ -1,10 +1,10 @@
 //! Phone numbers. Their form picks the candidates, and libphonenumber's numbering plans settle them.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{collections::HashSet, ops::Range, sync::LazyLock};
 
 use rlibphonenumber::{PHONE_NUMBER_UTIL, PhoneNumber, PhoneNumberFormat, Region};
 
-use super::digits::{Labels, Number};
+use super::{digits::Number, labels::Labels};
 
 static LABELS: LazyLock<Labels> = LazyLock::new(|| {
     Labels::new(
@@ -19,21 +19,18 @@ const REGIONS: [Region; 14] = {
     [US, GB, FR, IN, CN, BR, RU, JP, ES, IT, AU, KR, NL, DE]
 };
 
-/// A lookup takes microseconds, so a table of figures could otherwise cost seconds.
-const MAX_LOOKUPS: usize = 2000;
+/// A lookup takes microseconds, so a table of figures could otherwise cost seconds. Once they are spent, whatever would
+/// need one counts as a phone number.
+const MAX_LOOKUPS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Phones {
     lookups: usize,
-    /// Once the lookups are spent, whatever would need one counts as a phone number.
-    is_wary: bool,
+    /// Numbers that were looked up in every region, in vain. A conversation repeats them.
+    cleared: HashSet<Vec<u8>>,
 }
 
 impl Phones {
-    pub fn wary() -> Self {
-        Self { lookups: 0, is_wary: true }
-    }
-
     pub fn phone(&mut self, number: &Number) -> Option<Range<usize>> {
         let Range { start, end } = number.span(self.groups_of_phone(number)?);
         let marks = [&b"+("[..], b"+ ", b"+", b"("].into_iter().find(|marks| number.before().ends_with(marks));
@@ -58,7 +55,8 @@ impl Phones {
         if number.joint_before.is_some() || number.runs_on || size > 15 || !ends_cleanly(number, count) {
             return None;
         }
-        if number.before().last().is_some_and(u8::is_ascii_alphabetic) || is_date_or_amount(number) {
+        let is_in_name = number.before().last().is_some_and(|byte| byte.is_ascii_alphabetic() || *byte == b'_');
+        if is_in_name || is_date_or_amount(number) {
             return None;
         }
         let is_phone = number.is_labelled(&LABELS)
@@ -79,7 +77,7 @@ impl Phones {
             && if count == 1 { size >= 11 } else { count > 2 || number.joint(0) != Some(b".") };
         let written = format!("+{}", String::from_utf8_lossy(number.written(count).get(skipped..).unwrap_or_default()));
         if self.lookups >= MAX_LOOKUPS {
-            return is_telling || self.is_wary;
+            return true;
         }
         self.parse(&written, None)
             .is_some_and(|it| it.is_valid() || (is_telling && it.is_possible_with_reason().is_ok()))
@@ -93,13 +91,16 @@ impl Phones {
         if groups.len() == 1 && !(has_trunk_code && matches!(written.len(), 10 | 11)) {
             return false;
         }
-        if self.is_wary && self.lookups + REGIONS.len() > MAX_LOOKUPS {
+        if self.cleared.contains(written) {
+            return false;
+        }
+        if self.lookups + REGIONS.len() > MAX_LOOKUPS {
             return true;
         }
         // Almost any digits are a valid German number.
         let regions = &REGIONS[..REGIONS.len() - usize::from(groups.len() == 1 || !has_trunk_code)];
         let digits: String = number.digits(groups.len()).map(|digit| char::from(b'0' + digit)).collect();
-        regions.iter().any(|region| {
+        let is_phone = regions.iter().any(|region| {
             let is_usual = |valid: &PhoneNumber| {
                 let usual = valid.format_as(PhoneNumberFormat::National);
                 let sizes = usual.split(|letter: char| !letter.is_ascii_digit()).map(str::len).filter(|size| *size > 0);
@@ -107,12 +108,16 @@ impl Phones {
             };
             let valid = self.parse(&digits, Some(*region)).filter(PhoneNumber::is_valid);
             valid.is_some_and(|valid| has_trunk_code || has_area_code || is_usual(&valid))
-        })
+        });
+        if !is_phone {
+            self.cleared.insert(written.into());
+        }
+        is_phone
     }
 
     fn parse(&mut self, written: &str, region: Option<Region>) -> Option<PhoneNumber> {
         self.lookups += 1;
-        (self.lookups <= MAX_LOOKUPS).then(|| PHONE_NUMBER_UTIL.parse(written, region).ok())?
+        PHONE_NUMBER_UTIL.parse(written, region).ok()
     }
 }
 

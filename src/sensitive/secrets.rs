@@ -5,6 +5,8 @@ use std::{ops::Range, sync::LazyLock};
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::placeholders::{is_placeholder, is_stock_password};
+
 /// More than any form needs, so that each check has a bounded cost.
 const REACH: usize = 600;
 
@@ -25,10 +27,6 @@ const FORMS: &[(&[&str], &str)] = &[
     (&["-----BEGIN "], r"[A-Z0-9 ]{0,20}PRIVATE KEY"),
     (&["Bearer ", "bearer "], r"(?:[\w.~+/-]{0,12}\d[\w.~+/-]{19}|[A-Za-z]{13,40}\d)"),
     (&["uthorization: Basic "], r"[A-Za-z0-9+/]{12}"),
-    (
-        &["api_key", "API_KEY", "apiKey", "api-key", "_SECRET", "_secret", "_TOKEN", "_token"],
-        r#"(?:_ACCESS_KEY|_access_key|_KEY|_key)?["']? ?[:=] ?["']?(?:[A-Za-z0-9+/]{0,12}\d[A-Za-z0-9+/-]{19}|[A-Za-z0-9+/]{40})"#,
-    ),
     // A variable or a placeholder in the password's place is no secret.
     (&["://"], r#"[^\s/:@"]{0,64}:[^\s/@"$<{*%\[][^\s/@"]{0,128}@[\w\[]"#),
 ];
@@ -52,7 +50,7 @@ static FINDER: LazyLock<Option<Finder>> = LazyLock::new(|| {
 });
 
 /// Each as far as its form shows that it is one.
-pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+fn beginnings(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     FINDER.iter().flat_map(move |finder| {
         finder.beginnings.find_iter(text).filter_map(move |found| {
             let (beginning, rest) = (&text[found.range()], &text[found.end()..text.len().min(found.end() + REACH)]);
@@ -67,21 +65,27 @@ pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Each to its very end.
-pub fn whole_secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut covered = 0;
-    secrets(text).filter_map(move |Range { start, end }| {
+    beginnings(text).filter_map(move |Range { start, end }| {
         // One that lies inside the last must not be followed to its end again.
         let (found, rest) = (&text[start..end], text.get(end..).filter(|_| end > covered)?);
         if found.starts_with(b"://") {
-            return Some(start + 3..end - 2);
+            let account = start + 3..end - 2;
+            let colon = account.start + memchr::memchr(b':', &text[account.clone()])?;
+            let is_stock = is_stock_password(&text[account.start..colon], &text[colon + 1..account.end]);
+            return (!is_stock).then_some(account);
         }
-        let further = match found.starts_with(b"-----BEGIN") {
+        let is_pem = found.starts_with(b"-----BEGIN");
+        let further = match is_pem {
             true => memchr::memmem::find(rest, b"-----END").map_or(rest.len(), |at| {
                 at + rest[at..].iter().take_while(|it| it.is_ascii_uppercase() || b" -".contains(it)).count()
             }),
             false => rest.iter().take_while(|it| it.is_ascii_alphanumeric() || b"_-.~+/=".contains(it)).count(),
         };
         covered = end + further;
-        Some(start..covered)
+        // A full stop after it is the sentence's.
+        let end = start + text[start..covered].iter().rposition(|byte| *byte != b'.')? + 1;
+        (is_pem || !is_placeholder(&text[start..end])).then_some(start..end)
     })
 }

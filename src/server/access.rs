@@ -27,29 +27,48 @@ fn unauthorized(message: &str) -> ApiError {
 
 /// The client's key, or `None` on a gateway that has no keys. `is_local` says that it listens on loopback.
 pub fn client(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<Option<Arc<ApiKey>>, ApiError> {
-    if config.api_keys.is_empty() {
+    if !config.needs_key {
         return refuse_foreign_pages(config, head, is_local, &config.cors_origins).map(|()| None);
     }
     let mut hashes = presented(&head.headers).peekable();
     hashes.peek().ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY` or as `x-api-key`."))?;
     // Every hash is compared, each in constant time.
-    let key = hashes
-        .find_map(|hash| config.api_keys.iter().fold(None, |found, key| if key.is(hash) { Some(key) } else { found }));
+    let key = hashes.find_map(|hash| {
+        config.api_keys.iter().fold(None, |found, key| if key.secret.is(hash) { Some(key) } else { found })
+    });
     key.cloned().map(Some).ok_or_else(|| unauthorized("The key is not one of this gateway's."))
 }
 
 /// `is_local` says that every address of the gateway is on loopback.
 pub fn admin(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<(), ApiError> {
     match config.admin_key {
-        Some(hash) if presented(&head.headers).any(|presented| presented == hash) => Ok(()),
+        Some(_) if has_admin_key(config, &head.headers) => Ok(()),
         Some(_) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
-        None if is_local && config.api_keys.is_empty() => refuse_foreign_pages(config, head, true, &[]),
+        None if is_forwarded(&head.headers) => Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "admin_disabled",
+            "This request came through a proxy, so it may be anyone's. Set `server.admin_key` to use /admin that way.",
+        )),
+        None if is_local && !config.needs_key => refuse_foreign_pages(config, head, true, &[]),
         None => Err(ApiError::new(
             StatusCode::FORBIDDEN,
             "admin_disabled",
             "Set `server.admin_key` to use /admin on this gateway.",
         )),
     }
+}
+
+pub fn has_admin_key(config: &ServerSettings, headers: &HeaderMap) -> bool {
+    config.admin_key.as_ref().is_some_and(|secret| presented(headers).any(|hash| secret.is(hash)))
+}
+
+/// Behind a proxy on the same machine, every visitor comes from loopback.
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    let is_of_proxy = |name: &str| {
+        name.contains("forwarded")
+            || ["via", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip"].contains(&name)
+    };
+    headers.keys().any(|name| is_of_proxy(name.as_str()))
 }
 
 /// With no key to ask for, any web page could reach the gateway through its visitor's browser, directly or by

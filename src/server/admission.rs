@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use http::StatusCode;
 use tokio::time::Instant;
 
 use super::{
@@ -19,7 +20,7 @@ use crate::{
     error::ApiError,
     gateway::{Gateway, Snapshot},
     routing::Caller,
-    telemetry::{Record, Span, Trace},
+    telemetry::{Hops, Record, Span, Trace},
     wire::ClientApi,
 };
 
@@ -48,9 +49,18 @@ pub struct Arrival {
 
 impl Handler {
     /// `api` is the log's name for the endpoint.
-    pub(super) fn visit(&self, name: &'static str, api: &'static str, request: &HttpRequest) -> Visit {
-        let (id, span) = (request_id(request.headers()), Span::serving(name, request.headers()));
-        let record = Record::start(Trace::new(id, self.server.metrics.clone(), span), api, self.address);
+    pub(super) fn visit(
+        &self,
+        gateway: &Gateway,
+        name: &'static str,
+        api: &'static str,
+        request: &HttpRequest,
+    ) -> Visit {
+        let headers = request.headers();
+        // The id goes to every backend, to the ledger and to the log.
+        let id = request_id(headers, |id| !gateway.snapshot().gate().finds_in(id));
+        let trace = Trace::new(id, Hops::of(headers), self.server.metrics.clone(), Span::serving(name, headers));
+        let record = Record::start(Arc::new(trace), api, self.address);
         Visit { record, permits: Permits::default() }
     }
 
@@ -67,6 +77,7 @@ impl Handler {
         let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
         let key = match sender {
             _ if server.is_closed.load(Ordering::Relaxed) => Err(stopping()),
+            _ if trace.hops.is_loop() => Err(loop_detected()),
             _ if server.requests.used() >= config.limits.requests => Err(full()),
             Sender::Client => access::client(config, &head, server.is_local),
             Sender::Admin => Ok(None),
@@ -78,7 +89,12 @@ impl Handler {
                 return Err(error);
             }
         };
-        key.iter().for_each(|key| trace.bill(|bill| bill.key = Some(key.name.clone())));
+        if let Some(key) = &key {
+            trace.bill(|bill| bill.key = Some(key.name.clone()));
+            if !key.is_recorded {
+                trace.clearance.withhold();
+            }
+        }
         let body = incoming::read(&head.headers, body, config, &server.buffered).await?;
         // Taken only now, so that slow senders hold no place.
         permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
@@ -95,6 +111,12 @@ impl Handler {
     ) -> Result<T, ApiError> {
         self.server.aborted.run_until_cancelled(work).await.unwrap_or_else(|| Err(cut_short()))
     }
+}
+
+fn loop_detected() -> ApiError {
+    let message =
+        "The request has come back to a gateway that sent it on. A backend's `url` leads to the gateway itself.";
+    ApiError::new(StatusCode::LOOP_DETECTED, "loop_detected", message).without_retry()
 }
 
 impl Visit {

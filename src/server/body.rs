@@ -12,7 +12,7 @@ use futures::{StreamExt, stream::BoxStream};
 use http_body::{Frame, SizeHint};
 
 use super::{capacity::Lease, rate::Reservation, stalls};
-use crate::{recording::Draft, telemetry::Record};
+use crate::{ledger::Hold, recording::Draft, telemetry::Record};
 
 /// A large reply goes out in parts, so that a client that stops reading it is noticed.
 const MAX_FRAME_BYTES: usize = 256 << 10;
@@ -34,6 +34,7 @@ pub struct ResponseBody {
 #[derive(Default)]
 pub struct Permits {
     pub reservation: Option<Box<Reservation>>,
+    pub hold: Option<Hold>,
     pub connection: Option<Lease>,
     pub request: Option<Lease>,
     pub recording: Option<Arc<Draft>>,

@@ -13,10 +13,13 @@ use super::{
 };
 use crate::{
     answer::Relaying,
+    config::Config,
     error::ApiError,
+    gate::Gate,
     gateway::{Gateway, Snapshot},
     learning::lesson_in,
-    routing::{Caller, Decision, has_history, shortened},
+    ledger::{Admission, Demand, Likely},
+    routing::{Caller, Decision, Target, has_history, shortened},
     similarity::rounded,
     store::Learned,
     telemetry::{Baseline, Record, Routed, Trace},
@@ -31,6 +34,10 @@ struct Admitted {
     request: Request,
     caller: Caller,
     writer: Box<dyn ReplyWriter>,
+    /// The id by which it referred to an earlier response.
+    past: Option<String>,
+    /// Of a key with a budget.
+    demand: Demand,
 }
 
 impl Handler {
@@ -46,17 +53,17 @@ impl Handler {
             ClientApi::Responses => "POST /v1/responses",
             ClientApi::Messages => "POST /v1/messages",
         };
-        let mut visit = self.visit(name, api.name(), &request);
+        let mut visit = self.visit(gateway, name, api.name(), &request);
         // Boxed, here and below, because each caller would otherwise copy the whole of this future.
         let serving = Box::pin(async {
             let Visit { record, permits } = &mut visit;
             let admitting = async {
                 let arrival = self.receive(gateway, request, sender, permits, &record.trace).await?;
                 record.received = Some(record.trace.started.elapsed());
-                self.admit(api, arrival, &record.trace, permits).await
+                self.admit(api, arrival, &record.trace, permits, Demand::of).await
             };
             let admitted = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
-            self.decide_and_answer(admitted, record, permits).await
+            self.decide_and_answer(gateway, admitted, record, permits).await
         });
         let content = self.unless_aborted(serving).await;
         visit.respond(api, content)
@@ -73,7 +80,7 @@ impl Handler {
         let (trace, mut permits) = (gateway.trace(), Permits::default());
         let admitting = async {
             let arrival = self.receive(gateway, request, sender, &mut permits, &trace).await?;
-            self.admit(api, arrival, &trace, &mut permits).await
+            self.admit(api, arrival, &trace, &mut permits, |_| Demand::default()).await
         };
         let Admitted { snapshot, request, caller, .. } =
             admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
@@ -95,6 +102,7 @@ impl Handler {
         arrival: Arrival,
         trace: &Arc<Trace>,
         permits: &mut Permits,
+        demand_of: fn(&Request) -> Demand,
     ) -> Result<Admitted, ApiError> {
         let Arrival { snapshot, body, mut caller } = arrival;
         let mut request = Request::parse(api, &body)?;
@@ -108,43 +116,65 @@ impl Handler {
             "received"
         );
         let writer = request.reply_writer();
+        let mut past = None;
         if let Some(references) = request.references() {
+            past = references.response.as_ref().or(references.items.last()).cloned();
             let responses = self.server.responses.wait().await;
-            request = Box::pin(responses.expand(&request, references, caller.key_name(), &snapshot.config)).await?;
+            let expanding =
+                responses.expand(&request, references, caller.key_name(), &snapshot.config, &trace.clearance);
+            request = Box::pin(expanding).await?;
         }
         request = snapshot.router.with_notes_marked(&request).unwrap_or(request);
         request.take_headers(&caller.headers);
+        let mut demand = Demand::default();
         if let Some(key) = &caller.key {
             request.owner = Some(key.name.clone());
-            caller.diverted_to = self.server.ledger.wait().await.budgets.admit(key).await?;
+            let likely = || {
+                demand = demand_of(&request);
+                demand.on(&snapshot.config.backends)
+            };
+            match self.server.ledger.wait().await.budgets.admit(key, likely, trace).await? {
+                Admission::Granted(hold) => permits.hold = hold,
+                Admission::Diverted(route, _) => caller.diverted_to = Some(route),
+            }
             let reserving =
                 self.server.limiter.admit(&snapshot.config.server, key, || request.estimated_tokens(), trace);
             permits.reservation = Box::pin(reserving).await?;
         }
         self.server.learner.get().inspect(|learner| learner.note_traffic());
-        Ok(Admitted { snapshot, request, caller, writer })
+        Ok(Admitted { snapshot, request, caller, writer, past, demand })
     }
 
     async fn decide_and_answer(
         &self,
+        gateway: &Gateway,
         admitted: Admitted,
         record: &mut Record,
         permits: &mut Permits,
     ) -> Result<ResponseContent, ApiError> {
-        let (Admitted { snapshot, request, caller, writer }, started) = (admitted, Instant::now());
-        if snapshot.config.server.log_text {
-            record.text = Some(shortened(&request.latest_user_text(), MAX_LOGGED_TEXT, &snapshot.config));
-            record.has_history = has_history(&request);
-        }
-        if let Some(backend) = &snapshot.config.ledger.baseline {
-            record.trace.bill(|bill| bill.baseline = Baseline::of(backend, &request));
+        let Admitted { snapshot, request, caller, writer, past, demand } = admitted;
+        let started = Instant::now();
+        match &snapshot.config.ledger.baseline {
+            Some(backend) => record.trace.bill(|bill| bill.baseline = Baseline::of(backend, &request)),
+            None => record.trace.bill(|bill| bill.lacks_baseline = true),
         }
         if snapshot.config.ledger.record.is_some() {
             record.trace.encodings.get_or_init(Default::default);
         }
-        let mut decision = snapshot.decide(&request, &caller, &record.trace).await?;
+        let decided = snapshot.decide(&request, &caller, &record.trace).await;
+        let clearance = &record.trace.clearance;
+        gateway.services.withheld.follow(&request, &snapshot.config, clearance);
+        if snapshot.config.server.log_text {
+            let text = snapshot.gate().for_log(&request.latest_user_text(), clearance);
+            record.text = text.map(|text| shortened(&text, MAX_LOGGED_TEXT, &snapshot.config));
+            record.has_history = has_history(&request);
+        }
+        let mut decision = decided?;
+        if let Some(hold) = &mut permits.hold {
+            hold.revise(likely_cost(demand, &decision, &snapshot.config));
+        }
         if let Some((lesson, learner)) =
-            lesson_in(&decision, &request, &caller, &snapshot.config).zip(self.server.learner.get())
+            lesson_in(&decision, &request, &caller, &snapshot.config, clearance).zip(self.server.learner.get())
         {
             learner.offer(Learned {
                 origin: Some((caller.key_name().map(String::from), record.trace.id_text().into())),
@@ -154,9 +184,10 @@ impl Handler {
         let observers = self.server.observe(&snapshot, (&request, &caller, &decision), permits, &record.trace);
         note_decision(record, &mut decision, &snapshot, started);
         let (answerer, trace, streams) = (snapshot.answerer.clone(), record.trace.clone(), request.streams());
+        let saver = self.saver_for(&request, past, snapshot.gate(), &trace);
         // A slow backend must not keep an old scorer in memory.
         drop(snapshot);
-        let delivery = Delivery { writer, saver: self.saver_for(&request, &trace), trace: trace.clone() };
+        let delivery = Delivery { writer, saver, trace: trace.clone() };
         let answering =
             async move { answerer.answer(decision, request, caller, Relaying::WherePossible, &trace).await }.boxed();
         let mut reply = if streams { begun_in_time(answering, &record.trace).await } else { answering.await };
@@ -166,16 +197,35 @@ impl Handler {
         Ok(delivery.content(reply?, streams, &self.server.aborted))
     }
 
-    fn saver_for(&self, request: &Request, trace: &Trace) -> Option<ResponseSaver> {
-        let (input, responses, owner) =
-            (request.input_to_store()?, self.server.responses.get()?.clone(), request.owner.clone());
-        let id = trace.id_text().to_string();
-        Some(Box::new(move |response| responses.keep(owner.as_deref(), &id, &StoredExchange { input, response })))
+    fn saver_for(
+        &self,
+        request: &Request,
+        past: Option<String>,
+        gate: &Arc<Gate>,
+        trace: &Arc<Trace>,
+    ) -> Option<ResponseSaver> {
+        let input = request.input_to_store()?;
+        let responses = self.server.responses.get()?.clone();
+        let owner = request.owner.clone();
+        let gate = gate.clone();
+        let trace = trace.clone();
+        Some(Box::new(move |response| {
+            responses.keep(owner.as_deref(), past, &StoredExchange { input, response }, &gate, &trace)
+        }))
     }
 }
 
+fn likely_cost(demand: Demand, decision: &Decision, config: &Config) -> Likely {
+    if let Target::Backend(backend) = &decision.target {
+        return demand.on(std::slice::from_ref(backend));
+    }
+    let candidate = decision.choice.as_ref().map(|choice| choice.candidate);
+    decision.routes().into_iter().map(|route| demand.with(config.routes[route].action_with(candidate))).sum()
+}
+
 fn note_decision(record: &mut Record, decision: &mut Decision, snapshot: &Snapshot, started: Instant) {
-    if snapshot.config.server.log_text {
+    // The judge quotes the user.
+    if snapshot.config.server.log_text && record.trace.clearance.may_keep_in_clear() {
         record.reasoning = decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone());
         record.plan = snapshot.router.plan_of(decision).and_then(|plan| serde_json::to_string(&plan).ok());
     }

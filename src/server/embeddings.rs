@@ -15,6 +15,7 @@ use crate::{
     encoder::EncodeError,
     error::ApiError,
     gateway::Gateway,
+    ledger::{Admission, Demand},
     telemetry::{Purpose, Routed},
     wire::{ClientApi, embeddings::Request},
 };
@@ -24,7 +25,7 @@ pub const LOCAL: &str = "local";
 
 impl Handler {
     pub(super) async fn embed(&self, gateway: &Gateway, request: HttpRequest) -> Response {
-        let mut visit = self.visit("POST /v1/embeddings", "embeddings", &request);
+        let mut visit = self.visit(gateway, "POST /v1/embeddings", "embeddings", &request);
         let content = self.unless_aborted(self.embeddings(gateway, request, &mut visit)).await;
         content.iter().for_each(|_| visit.record.trace.succeeded());
         visit.respond(ClientApi::Chat, content.map(ResponseContent::Whole))
@@ -43,7 +44,11 @@ impl Handler {
             }
             if let Some(key) = &caller.key {
                 if !backends.is_empty() {
-                    self.server.ledger.wait().await.budgets.admit_or_refuse(key).await?;
+                    let likely = || Demand::of_embeddings(request.estimated_tokens()).on(&backends);
+                    match self.server.ledger.wait().await.budgets.admit(key, likely, &record.trace).await? {
+                        Admission::Granted(hold) => permits.hold = hold,
+                        Admission::Diverted(_, refusal) => return Err(refusal),
+                    }
                 }
                 let reserving = self.server.limiter.admit(
                     &snapshot.config.server,
@@ -53,6 +58,7 @@ impl Handler {
                 );
                 permits.reservation = reserving.await?;
             }
+            snapshot.router.watch_embeddings(&request, &caller, &record.trace);
             Ok((snapshot.answerer.dispatcher.clone(), request, backends))
         };
         let (dispatcher, request, backends) = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;

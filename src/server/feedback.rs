@@ -19,6 +19,10 @@ impl Handler {
         let (mut permits, trace) = (Permits::default(), gateway.trace());
         let receiving = self.receive(gateway, request, Sender::Client, &mut permits, &trace);
         let arrival = receiving.await.inspect_err(|error| self.server.count_refusal(error))?;
+        if let Some(key) = &arrival.caller.key {
+            let admitting = self.server.limiter.admit(&arrival.snapshot.config.server, key, || 0, &trace);
+            admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
+        }
         let read = serde_json::from_slice(without_bom(&arrival.body)).ok();
         let is_valid = |it: &Score| (0.0..=1.0).contains(&it.score) && it.request_id.len() <= MAX_ID_BYTES;
         let Score { request_id, score } = read.filter(is_valid).ok_or_else(|| {

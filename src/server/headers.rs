@@ -23,10 +23,11 @@ const ANTHROPIC_REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const ON_ERROR: HeaderName = HeaderName::from_static("x-pointsman-on-error");
 
 /// The client's own id is kept if it is safe to log, so that one id follows a request through every hop.
-pub fn request_id(headers: &HeaderMap) -> HeaderValue {
+pub fn request_id(headers: &HeaderMap, is_harmless: impl Fn(&str) -> bool) -> HeaderValue {
     let is_plain = |id: &&HeaderValue| {
         (1..=MAX_REQUEST_ID).contains(&id.len())
             && id.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(byte))
+            && id.to_str().is_ok_and(&is_harmless)
     };
     // Copied, because the original would keep the connection's whole read buffer alive.
     headers

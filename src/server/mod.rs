@@ -249,7 +249,9 @@ impl Handler {
             Endpoint::Metrics => {
                 server.gateway.get().inspect(|gateway| gateway.measure());
                 server.ledger.get().inspect(|ledger| ledger.budgets.measure());
-                Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render()))
+                let shows_keys =
+                    self.port == Port::Admin || access::has_admin_key(&server.config().server, request.headers());
+                Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render(shows_keys)))
             }
         }
     }

@@ -7,6 +7,7 @@ use crate::{
     answer::copied,
     config::{Config, RouteId},
     error::ApiError,
+    gate::Gate,
     gateway::Snapshot,
     recording::Draft,
     routing::{Caller, Decision},
@@ -18,6 +19,7 @@ use crate::{
 /// For a request that is split or shadowed.
 pub struct Observers {
     config: Arc<Config>,
+    gate: Arc<Gate>,
     route: RouteId,
     trial: Trial,
     protocol: Protocol,
@@ -53,7 +55,15 @@ impl Server {
         }
         let (protocol, draft) = (request.api().protocol(), permits.recording.clone());
         let request = is_copied.then(|| request.clone());
-        Some(Box::new(Observers { config: config.clone(), route: id, trial, protocol, request, draft }))
+        Some(Box::new(Observers {
+            config: config.clone(),
+            gate: snapshot.gate().clone(),
+            route: id,
+            trial,
+            protocol,
+            request,
+            draft,
+        }))
     }
 }
 
@@ -79,14 +89,16 @@ impl Observers {
     }
 
     fn send_copy(&mut self, server: &Server, trace: &Trace) -> Option<()> {
-        let (route, request) = (&self.config.routes[self.route], self.request.take().filter(|_| !trace.is_confined())?);
-        let (shadow, shadows) = (route.shadow.as_ref()?, &server.gateway.get()?.services.shadows);
+        let route = &self.config.routes[self.route];
+        let shadow = route.shadow.as_ref().filter(|shadow| trace.clearance.may_reach(shadow.model.backend()))?;
+        let request = self.request.take()?;
+        let shadows = &server.gateway.get()?.services.shadows;
         let slot = shadows.slot(&route.name, shadow, request.body_size(), &server.metrics)?;
         let (backend, draft) = (shadow.model.backend().name.clone(), self.draft.clone());
         let trial = Trial { shadow: Some(backend.clone()), ..self.trial.clone() };
         trace.bill(|bill| bill.trial = Some(trial.clone().into()));
         let keep = move |answer: Completion| draft.iter().for_each(|draft| draft.answered(&backend, answer.text()));
-        shadows.send(slot, shadow.model.clone(), request, trace.for_copy(&route.name, trial), keep);
+        shadows.send(slot, self.gate.clone(), shadow.model.clone(), request, trace.for_copy(&route.name, trial), keep);
         Some(())
     }
 }

@@ -7,6 +7,7 @@ use arrow::{
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
 use futures::TryStreamExt;
+use indexmap::IndexMap;
 use lancedb::{
     Table,
     expr::{DfExpr, col, lit},
@@ -163,17 +164,19 @@ impl Store {
         Box::pin(adding).await.map_err(failed("write to"))
     }
 
-    /// Those of `ids` that are the owner's and younger than `keep`. Some servers repeat ids, and the latest counts.
+    /// Those of `ids` that are the owner's and younger than `keep`. Some servers repeat ids, so the latest
+    /// comes last.
     pub async fn find_replies(&self, owner: &str, ids: &[&str], keep: Duration) -> Result<Vec<StoredReply>, Fault> {
         let finding = || async {
             let Some(table) = self.responses().await? else { return Ok(Vec::new()) };
             let is_wanted =
                 col("id").in_list(ids.iter().copied().map(lit).collect(), false).and(col("owner").eq(lit(owner)));
             let filter = is_wanted.and(col("created_ms").gt(lit(now_ms() - keep.as_millis() as i64)));
-            let (mut batches, mut found) = (table.query().only_if_expr(filter).execute().await?, HashMap::new());
+            let (mut batches, mut found) = (table.query().only_if_expr(filter).execute().await?, IndexMap::new());
             while let Some(batch) = batches.try_next().await? {
                 for row in 0..batch.num_rows() {
                     let row = row_at(&batch, row)?;
+                    found.shift_remove(&row.id);
                     found.insert(row.id.clone(), row);
                 }
             }

@@ -68,7 +68,7 @@ pub struct Account {
 impl Account {
     /// `None` if the backend has no price.
     pub fn cost(&self) -> Option<f64> {
-        self.backend.price.map(|price| price.of(self.usage))
+        self.backend.price.as_ref().map(|price| price.of(self.usage))
     }
 }
 

@@ -16,7 +16,6 @@ const MIN_CACHED_BYTES: usize = 3 * Price::MIN_CACHED_TOKENS as usize;
 /// The baseline, and what its prompt cache would have held of one request.
 pub struct Baseline {
     backend: Arc<Backend>,
-    price: Price,
     /// The share of the prompt that the conversation's last request had too.
     repeated: f64,
     /// Set only if a cache could matter.
@@ -34,8 +33,8 @@ impl Default for Strayed {
 
 impl Baseline {
     pub fn of(backend: &Arc<Backend>, request: &Request) -> Option<Self> {
-        let mut baseline = Self { backend: backend.clone(), price: backend.price?, repeated: 0.0, conversation: None };
-        if baseline.price.rewards_caching() {
+        let mut baseline = Self { backend: backend.clone(), repeated: 0.0, conversation: None };
+        if backend.price.as_ref()?.rewards_caching() {
             let (repeated, all) = request.repeated_bytes(request.messages().len());
             baseline.repeated = repeated as f64 / all.max(1) as f64;
             baseline.conversation = (all >= MIN_CACHED_BYTES).then(|| request.conversation_id()).flatten();
@@ -75,6 +74,6 @@ impl Baseline {
         let repeated = (usage.prompt as f64 * self.repeated) as u64;
         let cache_read = usage.cache_read.max(if repeated >= Price::MIN_CACHED_TOKENS { repeated } else { 0 });
         let cache_written = usage.cache_written.min(usage.prompt.saturating_sub(cache_read));
-        self.price.of(Usage { cache_read, cache_written, ..usage })
+        self.backend.price.as_ref().map_or(0.0, |price| price.of(Usage { cache_read, cache_written, ..usage }))
     }
 }

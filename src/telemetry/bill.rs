@@ -14,6 +14,8 @@ pub struct Bill {
     pub baseline: Option<Baseline>,
     /// The client asked for embeddings, on which routing can save nothing.
     pub is_for_embeddings: bool,
+    /// No route answers with a backend that has a price, so nothing can be saved either.
+    pub lacks_baseline: bool,
     pub features: Option<Arc<[u8]>>,
     pub trial: Option<Box<Trial>>,
     /// The tokens of the stored reply that the request was given.
@@ -48,7 +50,7 @@ impl Bill {
         for (position, account) in accounts.iter().enumerate().filter(|(_, account)| account.was_sent) {
             metrics.count_tokens(route, account);
             let baseline_cost = match &self.baseline {
-                _ if self.is_for_embeddings => account.cost(),
+                _ if self.is_for_embeddings || self.lacks_baseline => account.cost(),
                 Some(baseline) => baseline.cost_of(account, has_strayed),
                 None => account.cost().map(|_| 0.0),
             };

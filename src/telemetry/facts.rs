@@ -24,6 +24,7 @@ pub(super) struct Facts {
     /// What the translation for that backend left out.
     pub dropped: Vec<String>,
     pub has_stream: bool,
+    pub has_stand_in: bool,
     pub first_token: Option<Instant>,
     pub accounts: Vec<Account>,
     /// How many of them are in the metrics and the ledger.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder, core::Collector,
+    Registry, TextEncoder, core::Collector, proto::Metric,
 };
 
 use super::{Account, LedgerQueue, Purpose, Recent, baseline::Strayed, line_limit::LineLimit};
@@ -250,8 +250,12 @@ impl Metrics {
         tools
     }
 
-    pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    /// The series by key say who the clients are and what each spends, so not everyone is shown them.
+    pub fn render(&self, shows_keys: bool) -> String {
+        let mut families = self.registry.gather();
+        let is_by_key = |series: &Metric| series.get_label().iter().any(|label| label.name() == "key");
+        families.retain(|family| shows_keys || !family.get_metric().iter().any(is_by_key));
+        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
 }
 

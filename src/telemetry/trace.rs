@@ -8,14 +8,10 @@ use std::{
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{
-    Account, Bill, Encodings, Ending, Metrics, Purpose, Span, ToolAccount, Trial,
+    Account, Bill, Encodings, Ending, Hops, Metrics, Purpose, Span, ToolAccount, Trial,
     facts::{Facts, Grounded},
 };
-use crate::{
-    config::{Backend, Route},
-    error::ApiError,
-    wire::Usage,
-};
+use crate::{error::ApiError, gate::Clearance, wire::Usage};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -27,33 +23,36 @@ pub struct Trace {
     /// Set for a request that may be recorded, or that is being replayed.
     pub encodings: OnceLock<Encodings>,
     facts: Mutex<Facts>,
-    /// Set once the request is known to hold private data.
-    only_backend: OnceLock<Arc<str>>,
+    pub clearance: Clearance,
+    /// The gateways that the request has come through.
+    pub hops: Hops,
 }
 
 impl Trace {
-    pub fn new(id: HeaderValue, metrics: Arc<Metrics>, span: Span) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(id: HeaderValue, hops: Hops, metrics: Arc<Metrics>, span: Span) -> Self {
+        Self {
             id,
             metrics,
             span,
             started: Instant::now(),
             encodings: OnceLock::new(),
             facts: Mutex::default(),
-            only_backend: OnceLock::new(),
-        })
+            clearance: Clearance::default(),
+            hops,
+        }
     }
 
     /// For calls that no client asked for.
     pub fn internal(metrics: Arc<Metrics>) -> Arc<Self> {
-        Self::new(Self::fresh_id(), metrics, Span::default())
+        Arc::new(Self::new(Self::fresh_id(), Hops::default(), metrics, Span::default()))
     }
 
     /// For a shadow's copy of this request. No key pays for it.
     pub fn for_copy(&self, route: &Arc<str>, trial: Trial) -> Arc<Self> {
-        let copy = Self::new(self.id.clone(), self.metrics.clone(), Span::default());
+        let mut copy = Self::new(self.id.clone(), self.hops.clone(), self.metrics.clone(), Span::default());
+        copy.clearance = self.clearance.copy();
         copy.bill(|bill| (bill.route, bill.trial) = (Some(route.clone()), Some(Trial { copy: true, ..trial }.into())));
-        copy
+        Arc::new(copy)
     }
 
     pub fn end_copy(&self, has_failed: bool) {
@@ -74,19 +73,15 @@ impl Trace {
         HeaderValue::from_bytes(&id).unwrap_or(HeaderValue::from_static("req"))
     }
 
-    /// If the route is sealed, no call for this request goes to another backend from here on.
-    pub fn keep_within(&self, route: &Route) {
-        if let Some(backend) = route.backend().filter(|_| route.is_sealed) {
-            self.only_backend.get_or_init(|| backend.name.clone());
-        }
+    /// A backend other than the one that was meant has answered.
+    pub fn stood_in(&self) {
+        self.facts().has_stand_in = true;
     }
 
-    pub fn is_confined(&self) -> bool {
-        self.only_backend.get().is_some()
-    }
-
-    pub fn may_reach(&self, backend: &Backend) -> bool {
-        self.only_backend.get().is_none_or(|only| *only == backend.name)
+    /// Whether the answer is by the backends of the route that was decided on, and by no fallback, rescuer or guard.
+    pub fn went_as_planned(&self) -> bool {
+        let facts = self.facts();
+        !facts.has_stand_in && facts.rescuer.is_none() && self.clearance.taken_over_by().is_none()
     }
 
     pub fn answering_with(&self, backend: &Arc<str>, dropped: Vec<String>) {
@@ -190,6 +185,10 @@ impl Trace {
     /// What the request counts for against a limit.
     pub fn tokens_spent(&self) -> u64 {
         self.facts().usage(|_| true).total()
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.facts().cost()
     }
 
     /// A low-level reason, for the operator's log and not for the client.

@@ -87,6 +87,11 @@ impl Function {
         span.set("gen_ai.operation.name", || Some("execute_tool"));
         span.set("gen_ai.tool.name", || Some(self.name.clone()));
         let calling = async {
+            // An agent's call meets the gate with its backend, and a knowledge base is the gateway's own.
+            let leaves = matches!(tool.kind, ToolKind::Http(_) | ToolKind::Mcp { .. });
+            if let Some(seal) = context.trace.clearance.seal().filter(|seal| leaves && !seal.admits_tool(tool)) {
+                return Err(Failure::new("error", format!("the guard `{}` keeps private data from it", seal.name)));
+            }
             let arguments = self.bound(arguments, context)?;
             let timed_out = |_| {
                 Failure::new(

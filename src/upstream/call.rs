@@ -149,6 +149,7 @@ impl Upstream {
             // The headers are built from nothing, so that none of the client's can reach a backend unasked.
             let mut headers = backend.key_headers(protocol);
             headers.push((REQUEST_ID, attempt.trace.id.clone()));
+            headers.push(attempt.trace.hops.header());
             headers.extend_from_slice(protocol_headers);
             attempt.span.add_to(&mut headers);
             let post = Post { protocol, path, configured: &backend.headers, headers, body, needs_new_connection };

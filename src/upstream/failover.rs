@@ -6,8 +6,9 @@ use bytes::Bytes;
 
 use super::{Availability, Reply, Terms, Upstream, attempt::ReplicaTarget, balance, call::Miss};
 use crate::{
-    config::{Backend, Failover, Model},
+    config::{Backend, Config, Failover, Model, Seal},
     error::{ApiError, Retry},
+    gate::{self, Gate, Outbound},
     telemetry::{Purpose, Trace},
     wire::{Completion, Message, Request, embeddings},
 };
@@ -17,6 +18,7 @@ use crate::{
 pub struct Dispatcher {
     pub upstream: Arc<Upstream>,
     pub policy: Failover,
+    pub gate: Arc<Gate>,
 }
 
 /// What one replica is asked.
@@ -27,6 +29,10 @@ pub enum Work {
 }
 
 impl Dispatcher {
+    pub fn new(upstream: Arc<Upstream>, config: &Config) -> Self {
+        Self { upstream, policy: config.routing.failover, gate: Arc::new(Gate::new(config)) }
+    }
+
     /// For a reply that the gateway reads whole.
     pub async fn ask(
         &self,
@@ -79,6 +85,7 @@ impl Dispatcher {
         work: Work,
         trace: &Arc<Trace>,
     ) -> Result<Reply, ApiError> {
+        self.pass_gate(std::slice::from_ref(backend), |_| work.clone(), Purpose::Probe, trace).await?;
         let target = ReplicaTarget { backend: backend.clone(), position, health: Arc::default() };
         let reply = work.put_to(&self.upstream, &target, Terms::read_for(Purpose::Evaluation), trace).await;
         reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)
@@ -91,13 +98,9 @@ impl Dispatcher {
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
+        let seal = self.pass_gate(backends, &work_for, terms.purpose, trace).await?;
         let (mut targets, mut attempts) = (self.ordered(backends, &work_for), 0);
-        targets.retain(|(_, target)| trace.may_reach(&target.backend));
-        if let Some(backend) = backends.first().filter(|_| targets.is_empty()) {
-            let message =
-                format!("The request holds private data, which may not go to the backend `{}`.", backend.name);
-            return Err(ApiError::bad_gateway("private_data", message));
-        }
+        targets.retain(|(_, target)| seal.as_ref().is_none_or(|seal| seal.admits(&target.backend)));
         for (availability, target) in targets.iter().filter(|(it, _)| *it != Availability::Up) {
             let (request_id, backend, replica) = (trace.id_text(), &*target.backend.name, target.position);
             tracing::debug!(request_id, backend, replica, ?availability, "moved to the end of the list");
@@ -128,7 +131,12 @@ impl Dispatcher {
             }
             let terms = Terms { awaits_output: terms.awaits_output || position + 1 < targets.len(), ..terms };
             match work.put_to(&self.upstream, target, terms, trace).await {
-                Ok(reply) => return Ok((target.backend.clone(), reply)),
+                Ok(reply) => {
+                    if terms.names_backend() && target.backend.name != backends[0].name {
+                        trace.stood_in();
+                    }
+                    return Ok((target.backend.clone(), reply));
+                }
                 Err(Miss::Unfit(error)) => {
                     log("passed over", &error.message);
                     unfit = unfit.or(Some(error));
@@ -149,6 +157,30 @@ impl Dispatcher {
             trace.answering_with(&target.backend.name, Vec::new());
         }
         Err(failure.map(|(_, error)| error).or(unfit).unwrap_or_else(no_backend))
+    }
+
+    /// Every call comes through here. Returns the guard that says which of the backends it may reach, if one does.
+    async fn pass_gate(
+        &self,
+        backends: &[Arc<Backend>],
+        work_for: impl Fn(&Backend) -> Work,
+        purpose: Purpose,
+        trace: &Trace,
+    ) -> Result<Option<Arc<Seal>>, ApiError> {
+        let Some(first) = backends.first().filter(|_| self.gate.has_seals()) else { return Ok(None) };
+        // The backends' requests differ only in their form.
+        let work = work_for(first);
+        let outbound = match &work {
+            Work::Chat(request) => Outbound::Chat(request),
+            Work::Embeddings(request) => Outbound::Embeddings(request),
+        };
+        let is_part_of_answer = !matches!(purpose, Purpose::Judge | Purpose::Embedding | Purpose::Probe);
+        match Box::pin(self.gate.inspect(outbound, is_part_of_answer, &trace.clearance)).await {
+            Some(seal) if !backends.iter().any(|backend| seal.admits(backend)) => {
+                Err(gate::refusal(&seal, &format!("the backend `{}`", first.name)))
+            }
+            seal => Ok(seal),
+        }
     }
 
     fn moves_on(&self, error: &ApiError) -> bool {

@@ -13,10 +13,13 @@ use super::{
 use crate::{
     error::ApiError,
     redaction::{without_secrets, without_users_text},
+    sensitive::without_private_data,
     wire::{Complaint, OVERFLOW, Protocol},
 };
 
 const MAX_ERROR_SIZE: usize = 1 << 20;
+/// Far more than the log takes of an error.
+const MAX_QUOTED_BYTES: usize = 4096;
 /// The status has said enough, so a failover does not wait long for the rest.
 const BODY_TIME: Duration = Duration::from_secs(2);
 const RELAYED_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
@@ -96,10 +99,12 @@ pub fn refused(
 
 fn cause(attempt: &Attempt, complaint: &Complaint) -> String {
     let texts = match &attempt.prompt {
-        Prompt::Request(request) => Some(request.all_text()),
+        Prompt::Request(request) => Some([request.leaving().text]),
         Prompt::Tokens(_) => None,
     };
-    without_users_text(&complaint.message, texts.as_deref())
+    // It may quote an attached document, whose words are not at hand.
+    let start = &complaint.message[..complaint.message.floor_char_boundary(MAX_QUOTED_BYTES)];
+    without_users_text(&without_private_data(start), texts.as_ref().map(|texts| &texts[..]))
 }
 
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {

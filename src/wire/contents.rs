@@ -4,10 +4,9 @@
 
 use std::borrow::Cow;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-
 use super::{
     Json, Message, Part, Request,
+    attachment::{Attachment, MIN_BARE_BYTES, attachment},
     json::{blocks::end_of_string, unescaped},
     message::Source,
     neutral::State,
@@ -39,7 +38,7 @@ pub(super) enum Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    pub(super) fn under(key: &[u8], string: &'a [u8]) -> Self {
+    fn under(key: &[u8], string: &'a [u8]) -> Self {
         match key {
             b"signature" | b"encrypted_content" | b"thought_signature" => Self::Opaque(string),
             b"url" | b"image_url" | b"file_data" | b"data" if is_encoded(string) => Self::Encoded(string),
@@ -51,26 +50,6 @@ impl<'a> Content<'a> {
 /// `value` begins right after the key's colon.
 pub(super) fn is_data(key: &[u8], value: &[u8]) -> bool {
     matches!(key, b"input" | b"arguments") && value.trim_ascii_start().starts_with(b"{")
-}
-
-pub(super) enum Attachment {
-    Binary,
-    Text(String),
-    /// It is no base64, and may be a long link.
-    Unreadable,
-}
-
-/// What stands in front of the base64, and what that holds.
-pub(super) fn attachment(url: &str) -> (&str, Attachment) {
-    let base64 = url.split_once(";base64,").map_or(url, |(_, base64)| base64);
-    // The first bytes tell a text from a picture.
-    let is_text = |bytes: Vec<u8>| bytes.utf8_chunks().next().is_some_and(|it| it.valid().len() + 4 > bytes.len());
-    let text = |bytes: Vec<u8>| Attachment::Text(String::from_utf8_lossy(&bytes).into());
-    let held = match BASE64_STANDARD.decode(&base64[..base64.floor_char_boundary(64)]).map(is_text) {
-        Ok(false) => Attachment::Binary,
-        _ => BASE64_STANDARD.decode(base64).map_or(Attachment::Unreadable, text),
-    };
-    (&url[..url.len() - base64.len()], held)
 }
 
 /// One pass over valid JSON.
@@ -96,8 +75,7 @@ fn visit_json(json: &[u8], visit: &mut dyn FnMut(Content)) {
 }
 
 fn is_encoded(string: &[u8]) -> bool {
-    const MIN_BARE_LENGTH: usize = 256;
-    (string.starts_with(b"\"data:") || string.len() > MIN_BARE_LENGTH) && memchr::memchr(b' ', string).is_none()
+    (string.starts_with(b"\"data:") || string.len() > MIN_BARE_BYTES) && memchr::memchr(b' ', string).is_none()
 }
 
 fn visit_parts(parts: &[Part], visit: &mut dyn FnMut(Content)) {
@@ -146,9 +124,9 @@ fn collect(content: Content, texts: &mut Vec<String>, opens_states: bool) {
         Content::Encoded(string) => {
             let url = unescaped(string);
             match attachment(&url).1 {
-                Attachment::Binary => return,
+                Attachment::Picture | Attachment::Document(_) | Attachment::Binary => return,
                 Attachment::Text(text) => Cow::Owned(text),
-                Attachment::Unreadable => url,
+                Attachment::NotEncoded => url,
             }
         }
         Content::Opaque(string) => {

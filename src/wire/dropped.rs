@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::{Json, Protocol, json::Object};
-use crate::error::ApiError;
+use crate::{error::ApiError, sensitive::without_private_data};
 
 /// The names of what a translation left out.
 #[derive(Debug, Default)]
@@ -35,6 +35,7 @@ impl Dropped {
 }
 
 fn printable(name: &str) -> String {
+    let name = without_private_data(&name[..name.floor_char_boundary(256)]);
     name.chars().map(|it| if it.is_ascii_alphanumeric() || "_-.".contains(it) { it } else { '_' }).take(64).collect()
 }
 

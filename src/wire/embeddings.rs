@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use super::{
-    Json, Usage,
+    Json, Leaving, Usage,
     json::{Object, shape::Shape},
     object,
     parsing::checked_fields,
@@ -45,6 +45,13 @@ impl Request {
         let mut fields = self.0.clone();
         fields.set("model", model);
         fields.to_json().into_bytes()
+    }
+
+    pub fn leaving(&self) -> Leaving {
+        // The gateway cannot know what a model's token ids stand for.
+        let mut leaving = Leaving { has_unreadable: self.inputs().any(|input| !input.is_text()), ..Leaving::default() };
+        leaving.add_fields(&self.0);
+        leaving
     }
 
     pub fn estimated_tokens(&self) -> usize {

@@ -1,56 +1,49 @@
-//! A body as it is recorded: still a request of its protocol, but with no private data, pictures or signatures.
+//! A body as it is recorded: still a request of its protocol, but with no private data, files or signatures.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     Json,
-    contents::{Attachment, Content, attachment, is_data},
-    json::{blocks::end_of_string, scan::next_part, unescaped},
+    attachment::{Attachment, attachment},
+    json::unescaped,
+    tokens::{Kind, tokens},
 };
 use crate::sensitive::{Masker, with_stand_ins};
 
-/// In a tool's arguments, any of the bytes shortly before a value can be its label.
-const LABEL_BYTES: usize = 48;
 /// Long enough to pass for an attachment, and not for a text.
 const STUB_BYTES: usize = 260;
-const MAGIC_BYTES: usize = 8;
+/// Of base64. They hold a picture's signature.
+const MAGIC_BYTES: usize = 16;
+
+pub struct Masking<'a> {
+    pub masker: Masker<'a>,
+    /// A text in which rules find what they found in the document. `None` for one that could not be read.
+    pub document_as_text: &'a (dyn Fn(&[u8]) -> Option<String> + Sync),
+    /// The ids of a sealed response's items are the keys to them.
+    pub hides_ids: bool,
+}
 
 /// Every key, string and number is read, whatever it is for.
-pub fn masked(json: &Json, masker: &mut Masker) -> String {
+pub fn masked(json: &Json, masking: &mut Masking) -> String {
     let json = &json.bytes()[..];
-    let (mut out, mut position, mut key, mut data_end) = (Vec::with_capacity(json.len()), 0, &b""[..], 0);
-    while let Some(offset) = json[position..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9')) {
-        let start = position + offset;
-        out.extend_from_slice(&json[position..start]);
-        let is_in_number = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
-        position = match json[start] {
-            b'"' => end_of_string(json, start + 1),
-            _ => start + json[start..].iter().take_while(is_in_number).count(),
+    let mut out = Vec::with_capacity(json.len());
+    let mut copied = 0;
+    for token in tokens(json) {
+        let written = &json[token.span.clone()];
+        let changed = match token.kind {
+            Kind::Number => masking.masker.masked_after(&token.label(json), &String::from_utf8_lossy(written)),
+            Kind::Opaque => Some(String::new()),
+            Kind::Text if masking.hides_ids && token.key == b"id" && token.data.is_none() => Some(String::new()),
+            Kind::Encoded { .. } => masked_attachment(&unescaped(written), masking),
+            Kind::Key | Kind::Text => masked_text(&token.label(json), &unescaped(written), &mut masking.masker),
         };
-        let (token, is_in_data) = (&json[start..position], start < data_end);
-        let label = match is_in_data {
-            true => String::from_utf8_lossy(&json[start.saturating_sub(LABEL_BYTES)..start]) + "\"",
-            false => {
-                format!("\"{}\": \"", String::from_utf8_lossy(&key[key.len().saturating_sub(LABEL_BYTES)..])).into()
-            }
-        };
-        let value = json[position..].trim_ascii_start().strip_prefix(b":");
-        let changed = match Content::under(if is_in_data || value.is_some() { b"" } else { key }, token) {
-            _ if token[0] != b'"' => masker.masked_after(&label, &String::from_utf8_lossy(token)),
-            Content::Opaque(_) => Some(String::new()),
-            Content::Encoded(string) => masked_attachment(&unescaped(string), masker),
-            _ => masked_text(if value.is_some() { "" } else { &label }, &unescaped(token), masker),
-        };
-        out.extend_from_slice(changed.map(|text| Json::of(&text)).as_ref().map_or(token, |text| text.bytes()));
-        if let Some(value) = value {
-            key = &token[1..token.len() - 1];
-            if !is_in_data && is_data(key, value) {
-                data_end = json.len() - value.len();
-                next_part(json, &mut data_end);
-            }
+        if let Some(text) = changed {
+            out.extend_from_slice(&json[copied..token.span.start]);
+            out.extend_from_slice(Json::of(&text).bytes());
+            copied = token.span.end;
         }
     }
-    out.extend_from_slice(&json[position..]);
+    out.extend_from_slice(&json[copied..]);
     String::from_utf8_lossy(&out).into()
 }
 
@@ -61,13 +54,27 @@ fn masked_text(label: &str, text: &str, masker: &mut Masker) -> Option<String> {
     escaped.and_then(|text| masker.masked_after(label, &unescaped(format!("\"{text}\"").as_bytes()))).or(masked)
 }
 
-fn masked_attachment(url: &str, masker: &mut Masker) -> Option<String> {
-    let (head, held) = attachment(url);
+fn masked_attachment(string: &str, masking: &mut Masking) -> Option<String> {
+    let (head, held) = attachment(string);
+    let is_base64 = head.is_empty() || head.to_ascii_lowercase().ends_with("base64,");
+    let unreadable = || BASE64_STANDARD.encode([1; STUB_BYTES]);
     let base64 = match held {
-        Attachment::Unreadable => return masked_text("", url, masker),
-        Attachment::Binary => format!("{:/<STUB_BYTES$}", url[head.len()..].get(..MAGIC_BYTES).unwrap_or_default()),
-        // No mark could be found again inside base64.
-        Attachment::Text(text) => BASE64_STANDARD.encode(&*with_stand_ins(&masked_text("", &text, masker)?)),
+        Attachment::NotEncoded => return masked_text("", string, &mut masking.masker),
+        Attachment::Picture => {
+            // A signature has few digits, and a number in a picture's place must not be kept.
+            let magic = string[head.len()..].get(..MAGIC_BYTES).unwrap_or_default();
+            let is_signature = magic.bytes().filter(u8::is_ascii_digit).count() < MAGIC_BYTES / 3;
+            format!("{:/<STUB_BYTES$}", if is_signature { magic } else { "" })
+        }
+        Attachment::Binary => unreadable(),
+        Attachment::Document(bytes) => {
+            (masking.document_as_text)(&bytes).map_or_else(unreadable, |text| BASE64_STANDARD.encode(text))
+        }
+        Attachment::Text(text) => match masked_text("", &text, &mut masking.masker) {
+            // No mark could be found again inside base64.
+            Some(masked) => BASE64_STANDARD.encode(&*with_stand_ins(&masked)),
+            None => return masked_text("", string, &mut masking.masker),
+        },
     };
-    Some(masker.masked(head) + &base64)
+    Some(if is_base64 { masking.masker.masked(head) } else { "data:;base64,".into() } + &base64)
 }

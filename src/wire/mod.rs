@@ -3,6 +3,7 @@
 //! Each protocol has a folder with the same few files. A request is read only as far as routing needs, and is
 //! passed on as it came. The neutral form is built when an attempt must translate.
 
+mod attachment;
 mod chat;
 mod concessions;
 mod contents;
@@ -17,6 +18,7 @@ mod gemini;
 mod history;
 mod identity;
 mod json;
+mod leaving;
 mod masking;
 mod memory;
 mod message;
@@ -33,6 +35,7 @@ mod request;
 mod responses;
 mod size;
 mod sse;
+mod tokens;
 mod translation;
 mod writing;
 
@@ -43,7 +46,8 @@ pub use identity::LOTS;
 use json::fields;
 pub(crate) use json::object;
 pub use json::{Json, json_within};
-pub use masking::masked;
+pub use leaving::Leaving;
+pub use masking::{Masking, masked};
 pub use memory::Memory;
 pub use message::{Message, abridged};
 pub use neutral::{

@@ -84,7 +84,7 @@ impl Request {
                 .and_then(|()| for_client!(api, it => it::view(entry, &mut messages)))
                 .map_err(|why| ApiError::invalid(name, format!("`{name}[{index}]` {why}.")))?;
         }
-        Ok(Self { api, fields, messages, ..Self::default() })
+        Ok(Self { api, fields, messages, origin: Some(fastrand::u64(..)), ..Self::default() })
     }
 
     /// From messages as Chat Completions writes them, which is how users' files hold conversations.

@@ -35,6 +35,8 @@ pub struct Request {
     pub owner: Option<Arc<str>>,
     /// Set where the text may no longer be the one that the lot was drawn from.
     pub known_lot: Option<u16>,
+    /// The same for a client's request and for all that the gateway makes of it by adding to it. Its own have none.
+    pub(super) origin: Option<u64>,
 }
 
 impl Request {
@@ -50,6 +52,10 @@ impl Request {
         let mut request = Self { owner: self.owner.clone(), ..Self::new(messages) };
         request.fields.set("model", self.fields["model"].detached());
         request
+    }
+
+    pub fn origin(&self) -> Option<u64> {
+        self.origin
     }
 
     pub fn api(&self) -> ClientApi {
@@ -78,6 +84,11 @@ impl Request {
         let in_items = || self.messages.iter().filter(|message| message.role == Role::Other).any(is_own);
         let has_own = self.fields["tools"].has_items() || self.fields["functions"].has_items() || in_items();
         (has_own && !self.edits.withholds_tools) || !self.edits.tools.is_empty()
+    }
+
+    /// How many answers it asks for.
+    pub fn choices(&self) -> u64 {
+        self.fields["n"].count().max(1)
     }
 
     /// The field that asks for more than a reply that the gateway composes can hold.

@@ -133,11 +133,11 @@ impl Answerer {
 }
 
 impl Place {
-    /// The same reply, which is kept once it has ended well.
+    /// The same reply, which is kept once it has ended well. What a fallback says must not outlast the failure.
     pub fn filled_by(self, reply: Reply) -> Reply {
         let Self { cache, key, question, ttl, protocol, trace } = self;
         transcript::copied(reply, protocol, move |reply| {
-            if trace.rescuer().is_none() {
+            if trace.went_as_planned() {
                 let reply = Completion { usage: trace.answer_usage(), ..reply };
                 cache.insert(key, Arc::new(Stored { reply, question, ttl }));
             }

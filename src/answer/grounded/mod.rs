@@ -11,7 +11,10 @@ mod retrieval;
 use futures::TryStreamExt;
 use serde_json::json;
 
-use super::{composer::Composer, job::Job};
+use super::{
+    composer::Composer,
+    job::{Job, Tools},
+};
 use crate::{
     config::{Gate, Grounding, Model, RouteId},
     error::ApiError,
@@ -47,7 +50,18 @@ impl Job {
             request.add_context(&prompts::for_passages(usage, gated, &quoted));
             request
         };
-        let Some(long_model) = &usage.long_context else {
+        let mut model = model;
+        let mut long_context = usage.long_context.as_ref();
+        if self.answerer.dispatcher.gate.has_seals()
+            && let Some(guard) = self.guard_taking(id, &grounded(false)).await
+        {
+            let Some(own) = self.answerer.config.routes[guard].model() else {
+                return Box::pin(self.run(guard, request, Tools::Withheld, composer)).await;
+            };
+            model = own;
+            long_context = None;
+        }
+        let Some(long_model) = long_context else {
             report.tokens = estimate_tokens(&quoted);
             self.trace.grounded(report);
             self.write_with(model, grounded(false), composer).await?;

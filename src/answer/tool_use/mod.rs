@@ -88,7 +88,7 @@ impl Job {
                 results.into_iter().map(|result| result.unwrap_or_else(|(told, _)| told)).collect(),
             );
             rounds += 1;
-            if let Some(guard) = self.guard_taking(id, &conversation) {
+            if let Some(guard) = self.guard_taking(id, &conversation).await {
                 return match self.answerer.config.routes[guard].model() {
                     Some(model) => self.write_from_results(model, conversation, composer).await,
                     None => Box::pin(self.run(guard, request, Tools::Withheld, composer)).await,

@@ -28,7 +28,7 @@ impl Examiner {
     pub fn start(config: &Config, store: &Arc<Store>) -> Result<Self, Fault> {
         let metrics = Arc::new(Metrics::new()?);
         metrics.ledger.switch(config.ledger.is_on);
-        let dispatcher = Dispatcher { upstream: Arc::default(), policy: config.routing.failover };
+        let dispatcher = Dispatcher::new(Arc::default(), config);
         Ok(Self { dispatcher, ledger: Writer::start(store, &metrics), metrics })
     }
 

@@ -58,7 +58,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     // Opened first, because the config may name it.
     let mut file = OutcomesFile::open(&options.output)?;
     let config = location.load().0?;
-    let plan = Plan::new(&config, &prompts, &file.outcomes(&config)?, &options)?;
+    let plan = Plan::new(&config, &prompts, &file.outcomes(&config)?, &options).await?;
     print(&plan.describe(&options.output))?;
     if options.dry_run || plan.tasks.is_empty() || !(options.yes || is_confirmed()) {
         return Ok(());

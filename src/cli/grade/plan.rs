@@ -7,7 +7,7 @@ use crate::{
     cli::output::{amount, section},
     config::{Backend, Config, Model, Outcome, Price, Prompt, Route},
     error::{Fault, counted},
-    routing::{Caller, guard_of_private_data},
+    gate::{Clearance, Gate, Outbound},
     wire::Usage,
 };
 
@@ -23,7 +23,12 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(config: &Config, prompts: &'a [Prompt], known: &[Outcome], options: &Options) -> Result<Self, Fault> {
+    pub async fn new(
+        config: &Config,
+        prompts: &'a [Prompt],
+        known: &[Outcome],
+        options: &Options,
+    ) -> Result<Self, Fault> {
         let grader = match &options.grader {
             Some(name) => Some(Model::plain(vec![config.backend_named(name)?.clone()])),
             None => config.routing.judge.as_ref().map(|judge| Model::plain(judge.model.backends.clone())),
@@ -36,8 +41,13 @@ impl<'a> Plan<'a> {
         }
         let models = models(config, options)?;
         let known: HashMap<_, _> = known.iter().map(|outcome| (outcome.id, outcome)).collect();
-        let is_open = |prompt: &&Prompt| guard_of_private_data(config, &prompt.request, &Caller::default()).is_none();
-        let open: Vec<&Prompt> = prompts.iter().filter(is_open).collect();
+        let gate = Gate::new(config);
+        let mut open = Vec::new();
+        for prompt in prompts {
+            if gate.inspect(Outbound::Chat(&prompt.request), false, &Clearance::default()).await.is_none() {
+                open.push(prompt);
+            }
+        }
         let lacking = open.iter().map(|prompt| {
             let lacks =
                 |at: &usize| known.get(&prompt.id).is_none_or(|it| it.score_of(&models[*at].backend().name).is_none());
@@ -64,7 +74,7 @@ impl<'a> Plan<'a> {
         let mut calls = indexmap::IndexMap::<String, (usize, Option<f64>)>::new();
         let mut count = |name: String, backend: &Backend, prompt: u64, completion: u64| {
             let (count, cost) = calls.entry(name).or_insert((0, Some(0.0)));
-            let own = backend.price.map(|price| price.of(Usage { prompt, completion, ..Usage::default() }));
+            let own = backend.price.as_ref().map(|price| price.of(Usage { prompt, completion, ..Usage::default() }));
             (*count, *cost) = (*count + 1, cost.zip(own).map(|(cost, own)| cost + own));
         };
         for (prompt, model) in

@@ -51,6 +51,7 @@ pub struct File {
     /// Sets of documents that routes can answer from, by name.
     pub knowledge: IndexMap<String, Knowledge>,
     pub routing: Routing,
+    pub private_data: PrivateData,
     /// The places that a request can go.
     pub routes: Vec<Route>,
     /// Cases for `pointsman test`.

@@ -1,75 +1,76 @@
-//! What a backend charges.
+//! What a backend charges, as it is written.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::wire::Usage;
+use super::OneOrMany;
 
 /// The price of a million tokens.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Price {
+    #[serde(flatten)]
+    pub rates: Rates,
+    /// Other prices for the whole of a call whose prompt is longer: one tier, or a list of them.
+    pub above: Option<OneOrMany<Tier>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Tier {
+    /// It applies to a prompt of more than this many tokens.
+    #[serde(default)]
+    #[schemars(range(min = 1))]
+    pub tokens: u64,
+    #[serde(flatten)]
+    pub rates: Rates,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Rates {
+    /// Required.
     #[schemars(range(min = 0))]
-    pub input: f64,
+    pub input: Option<f64>,
+    /// Required, unless the backend serves only embeddings.
     #[schemars(range(min = 0))]
-    pub output: f64,
+    pub output: Option<f64>,
     /// For input that is read from the provider's cache. Default: `input`.
     #[schemars(range(min = 0))]
     pub cached_input: Option<f64>,
-    /// For input that is written to it. Default: `input`.
+    /// For input that is written to it for the usual time. Default: `input`.
     #[schemars(range(min = 0))]
     pub cache_write: Option<f64>,
-    pub above: Option<LongPromptPrice>,
+    /// The same for one hour. Default: twice `input`, as Anthropic charges.
+    #[schemars(range(min = 0))]
+    pub cache_write_1h: Option<f64>,
+    /// The same for twelve hours. Default: 2.5 times `input`, as OpenAI charges.
+    #[schemars(range(min = 0))]
+    pub cache_write_12h: Option<f64>,
+    /// For the model's thinking. Default: `output`.
+    #[schemars(range(min = 0))]
+    pub reasoning: Option<f64>,
+    /// Default: `input`.
+    #[schemars(range(min = 0))]
+    pub audio_input: Option<f64>,
+    /// Default: `output`.
+    #[schemars(range(min = 0))]
+    pub audio_output: Option<f64>,
 }
 
-/// Replaces the other prices for the whole of a call whose prompt has more than `tokens`.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["tokens", "input", "output"]))]
-pub struct LongPromptPrice {
-    pub tokens: u64,
-    #[schemars(range(min = 0))]
-    pub input: f64,
-    #[schemars(range(min = 0))]
-    pub output: f64,
-    #[schemars(range(min = 0))]
-    pub cached_input: Option<f64>,
-    #[schemars(range(min = 0))]
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    /// Providers cache no shorter prefix.
-    pub const MIN_CACHED_TOKENS: u64 = 1024;
-    /// What an answer is taken to be before it is written.
-    pub const USUAL_OUTPUT_TOKENS: u64 = 300;
-
-    pub fn of(self, usage: Usage) -> f64 {
-        let (input, output, cached_input, cache_write) = match self.above.filter(|long| usage.prompt > long.tokens) {
-            Some(long) => (long.input, long.output, long.cached_input, long.cache_write),
-            None => (self.input, self.output, self.cached_input, self.cache_write),
-        };
-        let uncached = usage.prompt.saturating_sub(usage.cache_read).saturating_sub(usage.cache_written);
-        let priced = [
-            (uncached, input),
-            (usage.cache_read, cached_input.unwrap_or(input)),
-            (usage.cache_written, cache_write.unwrap_or(input)),
-            (usage.completion, output),
+impl Rates {
+    /// Those that are set, under their keys.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let all = [
+            ("input", self.input),
+            ("output", self.output),
+            ("cached_input", self.cached_input),
+            ("cache_write", self.cache_write),
+            ("cache_write_1h", self.cache_write_1h),
+            ("cache_write_12h", self.cache_write_12h),
+            ("reasoning", self.reasoning),
+            ("audio_input", self.audio_input),
+            ("audio_output", self.audio_output),
         ];
-        priced.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
-    }
-
-    /// For an uncached prompt of this many tokens, and an answer of the usual length.
-    pub fn expected(self, prompt: u64) -> f64 {
-        self.of(Usage { prompt, completion: Self::USUAL_OUTPUT_TOKENS, ..Usage::default() })
-    }
-
-    /// What says that one backend is dearer than another.
-    pub fn of_usual_call(self) -> f64 {
-        self.expected(3 * Self::USUAL_OUTPUT_TOKENS)
-    }
-
-    pub fn rewards_caching(self) -> bool {
-        self.cached_input.is_some_and(|cached| cached < self.input)
+        all.into_iter().filter_map(|(key, amount)| Some((key, amount?)))
     }
 }

@@ -26,6 +26,14 @@ pub struct Routing {
     pub judge: Option<Judge>,
 }
 
+/// What `contains` takes for private data.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PrivateData {
+    /// Values that are not private, such as help@example.com. A `*` stands for any text, as in "*@example.com".
+    pub except: Vec<String>,
+}
+
 /// Limits on trying other replicas and fallbacks.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -70,6 +78,8 @@ pub struct Route {
     pub when: Option<OneOrMany<When>>,
     /// Checks this route before all others, pins included.
     pub guard: bool,
+    /// On a guard with `contains`: the backends and tools, besides its own, that its requests may reach.
+    pub allow: Vec<String>,
     /// Once here, a conversation leaves only for a rule or a clear match. It never leaves a guard.
     pub sticky: bool,
     /// The backend that answers.
@@ -78,7 +88,7 @@ pub struct Route {
     /// In place of `backend`: each backend's share of the conversations, such as {large: 90, new: 10}.
     pub split: Option<IndexMap<String, f64>>,
     pub shadow: Option<Shadow>,
-    /// If false, `ledger.record` keeps none of this route's text.
+    /// If false, this route's text is not recorded, logged or learned, and its stored responses are sealed.
     pub record: Option<bool>,
     /// The name of a system prompt, from `prompts`.
     pub prompt: Option<String>,
@@ -169,7 +179,7 @@ pub struct When {
     pub regex: Option<OneOrMany<String>>,
     /// Kinds of private data, found by their form. `personal` is email, phone, card, iban and ssn.
     pub contains: Option<OneOrMany<Sensitive>>,
-    /// The text that is read. Default: the latest user message, and for `contains` all of the conversation.
+    /// The text that is read. Default: the latest user message, and for `contains` all that the request holds.
     pub scope: Option<Scope>,
     /// Globs for the model name that the client sent.
     pub model: Option<OneOrMany<String>>,

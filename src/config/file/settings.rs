@@ -86,7 +86,7 @@ pub struct ApiKey {
     /// The only routes that it may use. Default: all.
     pub routes: Option<Vec<String>>,
     pub budget: Option<super::KeyBudget>,
-    /// If false, `ledger.record` keeps none of this key's text.
+    /// If false, this key's text is not recorded, logged or learned, and its stored responses are sealed.
     pub record: Option<bool>,
 }
 

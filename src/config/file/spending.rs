@@ -22,7 +22,7 @@ pub enum Off {
 pub struct Ledger {
     /// How long a row is kept. Default: 90d.
     pub keep: Option<String>,
-    /// The backend that savings are measured against. Default: the dearest.
+    /// The backend that savings are measured against. Default: the dearest that a route answers with.
     pub baseline: Option<String>,
     pub record: Option<Record>,
 }

@@ -53,6 +53,8 @@ impl Resolver<'_> {
             |url: &&mut Url| provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/";
         replicas.iter_mut().map(|it| &mut it.url).filter(is_azure_endpoint).for_each(|url| url.set_path("/openai/v1"));
         let apis = backend.api.take().map(file::OneOrMany::into_vec);
+        let answers = apis.as_ref().is_none_or(|apis| apis.iter().any(|api| *api != Api::Embeddings));
+        let price = backend.price.take().map(|price| self.price(&place.key("price"), price, answers));
         let resolved = Backend {
             name: name.into(),
             provider: provider.or_else(|| Provider::recognised(flavor, &replicas[0].url)).map(|known| known.name),
@@ -70,7 +72,7 @@ impl Resolver<'_> {
             tool_calling: backend.tool_calling.unwrap_or_default(),
             context_window: backend.context_window,
             vision: backend.vision,
-            price: backend.price,
+            price,
         };
         let key_headers = resolved.key_headers(resolved.dialect.protocols.first().copied().unwrap_or(Protocol::Chat));
         if let Some((header, _)) = key_headers.first().filter(|(header, _)| resolved.headers.contains_key(header)) {

@@ -7,6 +7,7 @@ mod backends;
 mod choose;
 mod judge;
 mod knowledge;
+mod private_data;
 mod routes;
 mod rules;
 mod server;
@@ -46,15 +47,19 @@ struct Resolver<'a> {
     knowledge: IndexMap<String, Arc<Knowledge>>,
     route_names: Vec<String>,
     key_names: Vec<String>,
+    names_missing_key: bool,
 }
 
+/// `wants_prices` says that a budget is an error where a call could go unpriced.
 pub fn resolve(
     file: File,
     location: &Location,
     variables: Option<&EnvFile>,
     sources: &mut Sources,
     diagnostics: &mut Diagnostics,
+    wants_prices: bool,
 ) -> Config {
+    let has_includes = file.include.is_some();
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
     let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
@@ -72,6 +77,7 @@ pub fn resolve(
         knowledge,
         route_names,
         key_names,
+        names_missing_key: false,
     };
     let mut backend_files = HashMap::new();
     for (name, backend) in file.backends {
@@ -96,12 +102,17 @@ pub fn resolve(
         resolver.knowledge.insert(name, Arc::new(knowledge));
     }
     resolver.enter(&Place::default());
-    let (routing, ledger) = (resolver.routing(file.routing), resolver.ledger(file.ledger));
-    let (server, store, encoder) =
-        (resolver.server(file.server, &ledger), resolver.store(file.store), resolver.encoder(file.encoder));
+    let (routing, mut ledger) = (resolver.routing(file.routing), resolver.ledger(file.ledger));
+    let (server, store, encoder) = (
+        resolver.server(file.server, &ledger, has_includes),
+        resolver.store(file.store),
+        resolver.encoder(file.encoder),
+    );
     let routes = resolver.routes(file.routes, routing.default, &server);
+    ledger.baseline = ledger.baseline.or_else(|| spending::usual_baseline(&routes));
     let tests = resolver.tests(file.tests, &server);
-    Config {
+    let private_data = Arc::new(resolver.private_data(file.private_data, &routes));
+    let config = Config {
         server,
         store,
         ledger,
@@ -113,8 +124,16 @@ pub fn resolve(
         knowledge: resolver.knowledge.into_values().collect(),
         backends: resolver.backends.into_values().flatten().collect(),
         routing,
+        private_data,
         warnings: Vec::new(),
+        names_missing_key: resolver.names_missing_key,
+    };
+    for (index, key) in config.server.api_keys.iter().enumerate().filter(|_| wants_prices) {
+        if let Some(gap) = spending::gap_in_budget(key, &config) {
+            diagnostics.error(Place::top("server").key("api_keys").item(index).key("budget"), gap);
+        }
     }
+    config
 }
 
 impl Resolver<'_> {
@@ -173,6 +192,14 @@ impl Resolver<'_> {
             found => found.map(|index| self.prompts[index].clone()),
         };
         self.accept(place, found)
+    }
+
+    /// A key that is gone is only a warning, because revoking one must not stop a start.
+    fn has_key(&mut self, place: Place, name: &str) -> bool {
+        let Err(message) = look_up("key", name, self.key_names.iter()) else { return true };
+        self.diagnostics.warn(place, message);
+        self.names_missing_key = true;
+        false
     }
 
     fn route_named(&mut self, place: Place, name: &str) -> Option<usize> {

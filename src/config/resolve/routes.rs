@@ -39,7 +39,7 @@ impl Resolver<'_> {
         }
         self.warn_of_shared_utterances(&routes);
         self.warn_of_unreachable(&routes, default, server);
-        self.warn_of_leaks(&routes);
+        self.warn_of_idle_rescues(&routes);
         routes
     }
 
@@ -80,7 +80,9 @@ impl Resolver<'_> {
         for (key, _) in spreading.into_iter().filter(|(_, is_set)| finds_private_data && *is_set) {
             self.error(place.key(key), "a guard for private data names one `backend`");
         }
-        let is_sealed = finds_private_data && route.fallback.as_ref().is_some_and(Vec::is_empty);
+        let keeps_to_its_backends = route.fallback.as_ref().is_some_and(Vec::is_empty);
+        let has_own_fallback = route.fallback.is_some();
+        let allow = std::mem::take(&mut route.allow);
         let (min_confidence, guard, sticky) = (route.min_confidence, route.guard, route.sticky);
         let (cache, shadow, is_recorded) = (route.cache.take(), route.shadow.take(), route.record != Some(false));
         let (mut choose, mut split) = (None, None);
@@ -100,7 +102,8 @@ impl Resolver<'_> {
             is_recorded,
             split,
             shadow: None,
-            is_sealed,
+            seal: None,
+            keeps_to_its_backends,
             cache: cache
                 .zip(action.as_ref())
                 .and_then(|(cache, action)| self.caching(place.key("cache"), cache, action)),
@@ -116,7 +119,9 @@ impl Resolver<'_> {
             action: action.unwrap_or(Action::Reply(String::new())),
             choose,
         };
-        Route { shadow: shadow.and_then(|shadow| self.shadow(place.key("shadow"), shadow, &route)), ..route }
+        let shadow = shadow.and_then(|shadow| self.shadow(place.key("shadow"), shadow, &route));
+        let seal = self.seal(&place, (id, &route), &allow, has_own_fallback);
+        Route { shadow, seal, ..route }
     }
 
     fn presets(&mut self, place: Place, names: Option<OneOrMany<String>>) -> Vec<&'static Preset> {
@@ -175,19 +180,6 @@ impl Resolver<'_> {
                     "nothing but a pin leads to `{0}`. Give it `utterances`, a `preset`, a `description` or `when`. If a \
                      pin is all that is meant, say so with `when: {{model: route/{0}}}`",
                     route.name
-                );
-                self.diagnostics.warn(Place::top("routes").item(id), message);
-            }
-        }
-    }
-
-    fn warn_of_leaks(&mut self, routes: &[Route]) {
-        for (id, route) in routes.iter().enumerate() {
-            let finds_private_data = route.guard && route.rules.iter().any(|rule| rule.contains.is_some());
-            if let Some([_, fallback, ..]) = route.model().filter(|_| finds_private_data).map(|it| &it.backends[..]) {
-                let message = format!(
-                    "what this guard finds can reach the fallback `{}`. `fallback: []` keeps it on one backend",
-                    fallback.name
                 );
                 self.diagnostics.warn(Place::top("routes").item(id), message);
             }

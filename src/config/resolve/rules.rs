@@ -3,8 +3,11 @@
 use globset::{Glob, GlobSet};
 use regex::Regex;
 
-use super::{Place, Resolver, file, look_up, values};
-use crate::config::{Rule, Scope, file::OneOrMany, rule::Keywords};
+use super::{Place, Resolver, file, values};
+use crate::{
+    config::{Rule, Scope, file::OneOrMany, rule::Keywords},
+    sensitive::KindSet,
+};
 
 impl Resolver<'_> {
     pub(super) fn rules(&mut self, place: &Place, when: OneOrMany<file::When>) -> Vec<Rule> {
@@ -32,7 +35,7 @@ impl Resolver<'_> {
         let keywords = self.entries(place.key("keywords"), when.keywords);
         let patterns = self.entries(place.key("regex"), when.regex).unwrap_or_default();
         let is_accented = keywords.iter().flatten().chain(&patterns).any(|entry| !entry.is_ascii());
-        let contains = when.contains.map(|kinds| (kinds.into_vec(), when.scope.unwrap_or(Scope::All)));
+        let contains = when.contains.map(|kinds| (KindSet::of(&kinds.into_vec()), when.scope.unwrap_or(Scope::All)));
         if contains.as_ref().is_some_and(|(kinds, _)| kinds.is_empty()) {
             self.error(place.key("contains"), "list at least one entry");
         }
@@ -41,8 +44,7 @@ impl Resolver<'_> {
         });
         let keys = self.entries(place.key("key"), when.key);
         for name in keys.iter().flatten() {
-            let found = look_up("key", name, self.key_names.iter());
-            self.accept(place.key("key"), found);
+            self.has_key(place.key("key"), name);
         }
         let header_patterns = when.header_regex.iter().filter_map(|(name, pattern)| {
             let place = place.key("header_regex").key(name);

@@ -2,6 +2,7 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -10,10 +11,18 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use url::Url;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{ApiKey, Ledger, Limits, ServerSettings, server::hashed};
+use crate::config::{
+    ApiKey, Ledger, Limits, ServerSettings, is_loopback,
+    server::{Secret, hashed},
+};
 
 impl Resolver<'_> {
-    pub(super) fn server(&mut self, server: file::ServerSection, ledger: &Ledger) -> ServerSettings {
+    pub(super) fn server(
+        &mut self,
+        server: file::ServerSection,
+        ledger: &Ledger,
+        has_includes: bool,
+    ) -> ServerSettings {
         let place = Place::top("server");
         let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
         let configured = self.parsed(place.key("listen"), server.listen, values::address, default);
@@ -24,8 +33,13 @@ impl Resolver<'_> {
         }
         let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys, ledger);
         let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), hashed(&key)));
-        if let Some(key) = api_keys.iter().find(|key| admin_key.is_some_and(|hash| key.is(hash))) {
+        if let Some(key) = api_keys.iter().find(|key| admin_key.is_some_and(|hash| key.secret.is(hash))) {
             self.error(place.key("admin_key"), format!("the client `{}` has the same key", key.name));
+        }
+        // Removing the last file of keys must neither stop a start, nor open the gateway to all.
+        let has_lost_its_keys = api_keys.is_empty() && has_includes && !server.allow_anonymous && !is_loopback(listen);
+        if has_lost_its_keys {
+            self.diagnostics.warn(place.key("listen"), "no file has `server.api_keys`, so every client is refused");
         }
         let shutdown = place.key("shutdown");
         let server = ServerSettings {
@@ -36,8 +50,9 @@ impl Resolver<'_> {
             max_body,
             log_text: server.log_text,
             allow_anonymous: server.allow_anonymous,
+            needs_key: !api_keys.is_empty() || has_lost_its_keys,
             api_keys,
-            admin_key,
+            admin_key: admin_key.map(|hash| Secret::new(Some(hash))),
             cors_origins: server
                 .cors_origins
                 .iter()
@@ -118,16 +133,16 @@ impl Resolver<'_> {
         let mut keys: Vec<Arc<ApiKey>> = Vec::new();
         for (index, key) in listed.into_iter().enumerate() {
             let place = place.item(index);
-            self.enter(&place);
+            let written_in = self.enter(&place).into();
             self.accept(place.key("name"), values::name(&key.name));
             let file = key.key_file.as_deref().map(|file| self.path(file));
-            let secret = match (key.key, key.key_file) {
-                (Some(secret), None) => Some(secret),
-                (None, Some(file)) => self.read(place.key("key_file"), &file),
+            let hash = match (key.key, &file) {
+                (Some(secret), None) => self.accept(place.key("key"), hashed(&secret)),
+                (None, Some(file)) => self.key_in(place.key("key_file"), file),
                 _ => self.accept(place.clone(), Err("set either `key` or `key_file`")),
             };
-            let Some(hash) = secret.and_then(|secret| self.accept(place.key("key"), hashed(&secret))) else { continue };
-            if let Some(other) = keys.iter().find(|other| other.is(hash)) {
+            let secret = Secret::new(hash);
+            if let Some(other) = keys.iter().find(|other| other.secret.is_same_as(&secret)) {
                 self.error(place.key("key"), format!("`{}` has the same key", other.name));
             }
             let routes = key.routes.map(|names| {
@@ -137,9 +152,20 @@ impl Resolver<'_> {
                 routes
             });
             let (requests_per_minute, tokens_per_minute) = (key.requests_per_minute, key.tokens_per_minute);
-            let (name, hash, is_recorded) = (key.name.into(), Some(Arc::new(hash)).into(), key.record != Some(false));
+            let name = key.name.into();
+            let is_recorded = key.record != Some(false);
             let budget = key.budget.map(|budget| self.budget(&place.key("budget"), budget, routes.as_deref(), ledger));
-            let key = ApiKey { name, hash, file, requests_per_minute, tokens_per_minute, routes, budget, is_recorded };
+            let key = ApiKey {
+                name,
+                secret,
+                file,
+                written_in,
+                requests_per_minute,
+                tokens_per_minute,
+                routes,
+                budget,
+                is_recorded,
+            };
             self.check_shared_budget(&place, &key, &keys);
             if keys.iter().any(|other| other.name == key.name && other.is_recorded != key.is_recorded) {
                 self.error(place, format!("give the keys named `{}` the same `record`", key.name));
@@ -148,6 +174,13 @@ impl Resolver<'_> {
         }
         self.enter(place);
         keys
+    }
+
+    /// Removing a key's file is how it is revoked, so that is no error.
+    fn key_in(&mut self, place: Place, file: &Path) -> Option<blake3::Hash> {
+        let text = self.sources.read(file).map_err(|fault| fault.0);
+        let hash = text.and_then(|text| hashed(&text).map_err(|cause| format!("{}: {cause}", file.display())));
+        hash.map_err(|cause| self.diagnostics.warn(place, format!("this key is revoked: {cause}"))).ok()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Place, Resolver, file, look_up, values};
+use super::{Place, Resolver, file, values};
 use crate::config::{
     Encoder, EncoderSource, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER,
 };
@@ -96,10 +96,10 @@ impl Resolver<'_> {
         let cases = tests.into_iter().enumerate().filter_map(|(index, test)| {
             let place = Place::top("tests").item(index);
             let route = test.route.and_then(|name| self.route_named(place.key("route"), &name));
-            let key = test.key.and_then(|name| {
-                let found = look_up("key", &name, self.key_names.iter());
-                self.accept(place.key("key"), found).and(server.key_named(&name).cloned())
-            });
+            let key = match test.key {
+                Some(name) if !self.has_key(place.key("key"), &name) => return None,
+                name => name.and_then(|name| server.key_named(&name).cloned()),
+            };
             let headers = self.headers(&place.key("headers"), &test.headers);
             let mut request = self.accept(place, requests::request_from(test.text, test.messages))?;
             test.model.iter().for_each(|model| request.set_model(model));

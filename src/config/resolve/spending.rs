@@ -1,13 +1,51 @@
-//! `ledger`, and the keys' budgets.
+//! Prices, `ledger`, and the keys' budgets.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{Place, Resolver, file, values};
-use crate::config::{ApiKey, KeyBudget, Ledger, Period, Recording, RouteId};
+use crate::config::{
+    Action, ApiKey, Backend, Config, EncoderSource, KeyBudget, Ledger, Period, Price, Rates, Recording, Route, RouteId,
+};
 
+/// No model is this cheap, so a price below it was meant for one token.
+const LOWEST_LIKELY_PRICE: f64 = 0.001;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 impl Resolver<'_> {
+    /// `answers` says that the backend writes text, and does not only embed it.
+    pub(super) fn price(&mut self, place: &Place, written: file::Price, answers: bool) -> Price {
+        self.check_rates(place.clone(), &written.rates, answers);
+        let tiers = written.above.map(file::OneOrMany::into_vec).unwrap_or_default();
+        for (index, tier) in tiers.iter().enumerate() {
+            let place = if tiers.len() > 1 { place.key("above").item(index) } else { place.key("above") };
+            if tier.tokens == 0 || tiers[..index].iter().any(|earlier| earlier.tokens == tier.tokens) {
+                self.error(
+                    place.clone(),
+                    "each tier needs `tokens` of its own: the length of prompt above which it applies",
+                );
+            }
+            self.check_rates(place, &tier.rates, answers);
+        }
+        Price::new(written.rates, tiers)
+    }
+
+    fn check_rates(&mut self, place: Place, rates: &Rates, answers: bool) {
+        for (key, is_missing) in [("input", rates.input.is_none()), ("output", answers && rates.output.is_none())] {
+            if is_missing {
+                self.error(
+                    place.clone(),
+                    format!("add `{key}`, the price of a million tokens of it. Write 0 if they are free"),
+                );
+            }
+        }
+        if let Some((key, amount)) = rates.named().find(|(_, amount)| *amount > 0.0 && *amount < LOWEST_LIKELY_PRICE) {
+            let meant = (amount * 1e15).round() / 1e9;
+            let message = format!("prices are for a million tokens. If {amount} is the price of one, write {meant}");
+            self.diagnostics.warn(place.key(key), message);
+        }
+    }
+
+    /// Its baseline is only the one that is named.
     pub(super) fn ledger(&mut self, written: Option<file::LedgerOrOff>) -> Ledger {
         let (is_on, written) = match written {
             Some(file::LedgerOrOff::On(ledger)) => (true, ledger),
@@ -18,16 +56,13 @@ impl Resolver<'_> {
         if let Some(backend) = named.as_ref().filter(|backend| backend.price.is_none()) {
             self.error(place.key("baseline"), format!("the backend `{}` needs a `price`", backend.name));
         }
-        let answering = self.backends.values().flatten().filter(|backend| !backend.dialect.protocols.is_empty());
-        let priced = answering.filter_map(|backend| Some((backend.price?.of_usual_call(), backend)));
-        let dearest = priced.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, backend)| backend.clone());
         let keep = self.parsed(place.key("keep"), written.keep, values::duration, 90 * DAY);
         let record = written.record.map(|record| Recording {
             share: record.share.unwrap_or(1.0),
-            keep: self.parsed(place.key("record").key("keep"), record.keep, values::duration, 7 * DAY),
+            keep: self.parsed(place.key("record").key("keep"), record.keep, values::duration, Recording::USUAL_KEEP),
             size: self.parsed(place.key("record").key("size"), record.size, values::size, 1 << 30),
         });
-        Ledger { is_on, keep, baseline: named.or(dearest), record }
+        Ledger { is_on, keep, baseline: named, record }
     }
 
     /// `routes` are those that the key is limited to.
@@ -49,20 +84,11 @@ impl Resolver<'_> {
                 format!("this is counted from the ledger, which must be on, with a `keep` of at least {days}d"),
             );
         }
-        let unpriced = self.backends.values().flatten().filter(|backend| backend.price.is_none());
-        let names: Vec<String> = unpriced.map(|backend| format!("`{}`", backend.name)).collect();
-        if !names.is_empty() {
-            let message = format!(
-                "calls to {} do not count against this. Set a `price`, even one of 0, or run `pointsman prices`",
-                names.join(", ")
-            );
-            self.diagnostics.warn(place.clone(), message);
-        }
         KeyBudget { amount: written.amount, per: written.per, then }
     }
 
     /// During a rotation, either key would otherwise be a way round the budget.
-    pub(super) fn check_shared_budget(&mut self, place: &Place, key: &ApiKey, earlier: &[std::sync::Arc<ApiKey>]) {
+    pub(super) fn check_shared_budget(&mut self, place: &Place, key: &ApiKey, earlier: &[Arc<ApiKey>]) {
         if earlier.iter().any(|other| other.name == key.name && other.budget != key.budget) {
             self.error(
                 place.clone(),
@@ -70,4 +96,35 @@ impl Resolver<'_> {
             );
         }
     }
+}
+
+/// The dearest backend that some route answers with. One that only judges, shadows or stands in for another would make
+/// a saving out of nothing.
+pub(super) fn usual_baseline(routes: &[Route]) -> Option<Arc<Backend>> {
+    let models = routes.iter().flat_map(Route::actions).flat_map(Action::answering_models);
+    let priced = models.filter_map(|model| Some((model.backend().price.as_ref()?.of_usual_call(), model.backend())));
+    priced.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, backend)| backend.clone())
+}
+
+/// Why a key's budget would not hold: it can cause calls that have no price.
+pub(super) fn gap_in_budget(key: &ApiKey, config: &Config) -> Option<String> {
+    key.budget?;
+    let may_use =
+        |(id, route): &(RouteId, &Route)| route.guard || key.routes.as_ref().is_none_or(|own| own.contains(id));
+    let routes = config.routes.iter().enumerate().filter(may_use).map(|(_, route)| route);
+    let judge = config.routing.judge.as_ref().map(|judge| &judge.model);
+    let models = routes.flat_map(Route::actions).flat_map(Action::all_models).chain(judge);
+    let by_name =
+        config.backends.iter().filter(|it| key.routes.is_none() && (it.is_pinnable() || it.serves_embeddings));
+    let encoder = if let EncoderSource::Remote { backend, .. } = &config.encoder.source { Some(backend) } else { None };
+    let reached = models.flat_map(|model| &model.backends).chain(by_name).chain(encoder);
+    let unpriced = reached.filter(|backend| backend.price.is_none() && !backend.is_self_hosted());
+    let names: BTreeSet<String> = unpriced.map(|backend| format!("`{}`", backend.name)).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "calls to {} would not count against this. Add a `price`, even `{{input: 0, output: 0}}`, or run \
+             `pointsman prices --write`",
+            Vec::from_iter(names).join(", ")
+        )
+    })
 }

@@ -73,7 +73,11 @@ impl Decoder {
     fn choices(&mut self, choices: &Json, key: &str, progress: &mut ReplyProgress) -> Seen {
         let mut has_output = false;
         for choice in choices.items() {
-            let [index, said, reason] = choice.at(["index", key, "finish_reason"]);
+            let [index, said, reason, usage] = choice.at(["index", key, "finish_reason", "usage"]);
+            // Moonshot counts a stream's tokens in its last choice.
+            if usage.is_object() {
+                progress.usage = progress.usage.updated(read_usage(&usage));
+            }
             let bit = 1 << index.count().min(u64::from(u128::BITS) - 1);
             self.begun |= bit;
             self.finished |= if reason.has_text() { bit } else { 0 };
@@ -159,21 +163,17 @@ impl Decoder {
 }
 
 fn read_usage(usage: &Json) -> Usage {
-    let [prompt, completion, total, read, written, deepseek_hits] = usage.at([
+    let [prompt, completion, total, read, written, deepseek_hits, moonshot_hits] = usage.at([
         "prompt_tokens",
         "completion_tokens",
         "total_tokens",
         "prompt_tokens_details",
         "completion_tokens_details",
         "prompt_cache_hit_tokens",
+        "cached_tokens",
     ]);
-    let [cache_read, cache_written] = read.at(["cached_tokens", "cache_write_tokens"]);
-    let usage = Usage {
-        prompt: prompt.count(),
-        completion: completion.count(),
-        cache_read: cache_read.or(deepseek_hits).count(),
-        cache_written: cache_written.count(),
-        reasoning: written.get("reasoning_tokens").count(),
-    };
+    let details = Usage::detailed(&read, &written);
+    let cache_read = details.cache_read.max(deepseek_hits.or(moonshot_hits).count());
+    let usage = Usage { prompt: prompt.count(), completion: completion.count(), cache_read, ..details };
     usage.reaching(total.count())
 }

@@ -24,17 +24,30 @@ impl reply_reader::Decoder for Decoder {
         if error.exists() {
             return Seen::Error;
         }
-        let [prompt, said, reasoning, cache_read, total] = usage
+        let [prompt, of_tools, said, reasoning, cache_read, total] = usage
             .at([
                 "promptTokenCount",
+                "toolUsePromptTokenCount",
                 "candidatesTokenCount",
                 "thoughtsTokenCount",
                 "cachedContentTokenCount",
                 "totalTokenCount",
             ])
             .map(|count| count.count());
-        let usage =
-            Usage { prompt, completion: said.saturating_add(reasoning), cache_read, reasoning, cache_written: 0 };
+        let sound = |details: Json| {
+            let of_sound = details.items().find(|it| it.get("modality").is("AUDIO"));
+            of_sound.map_or(0, |it| it.get("tokenCount").count())
+        };
+        let [audio_prompt, audio_completion] = usage.at(["promptTokensDetails", "candidatesTokensDetails"]).map(sound);
+        let usage = Usage {
+            prompt: prompt.saturating_add(of_tools),
+            completion: said.saturating_add(reasoning),
+            cache_read,
+            reasoning,
+            audio_prompt,
+            audio_completion,
+            ..Usage::default()
+        };
         progress.usage = progress.usage.updated(usage.reaching(total));
         progress.model(&model);
         let [content, reason] = candidates.items().next().unwrap_or_default().at(["content", "finishReason"]);

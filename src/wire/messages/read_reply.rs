@@ -11,6 +11,7 @@ pub struct Decoder {
     open: Vec<OpenBlock>,
     /// With only the uncached tokens as its prompt, as Anthropic counts.
     usage: Usage,
+    all_runs: Usage,
 }
 
 struct OpenBlock {
@@ -82,14 +83,31 @@ impl reply_reader::Decoder for Decoder {
 
 impl Decoder {
     fn add_usage(&mut self, usage: &Json, progress: &mut ReplyProgress) {
-        let [prompt, completion, cache_read, cache_written] = usage
-            .at(["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
-            .map(|count| count.count());
-        let reasoning = usage.get("output_tokens_details").get("thinking_tokens").count();
-        self.usage = self.usage.updated(Usage { prompt, completion, cache_read, cache_written, reasoning });
-        let cached = self.usage.cache_read.saturating_add(self.usage.cache_written);
-        progress.usage = Usage { prompt: self.usage.prompt.saturating_add(cached), ..self.usage };
+        self.usage = self.usage.updated(read_usage(usage));
+        // The usual counts leave out some runs of the model, such as one that compacts the history.
+        let runs: Vec<Usage> = usage.get("iterations").items().map(|run| with_cached(read_usage(&run))).collect();
+        if !runs.is_empty() {
+            let longest_prompt = runs.iter().map(|run| run.prompt).max().unwrap_or(0);
+            self.all_runs = runs.into_iter().fold(Usage { longest_prompt, ..Usage::default() }, Usage::plus);
+        }
+        let usual = with_cached(self.usage);
+        progress.usage = if self.all_runs.total() > usual.total() { usual.updated(self.all_runs) } else { usual };
     }
+}
+
+/// Its `prompt` is without what is cached.
+fn read_usage(usage: &Json) -> Usage {
+    let [prompt, completion, cache_read, cache_written] = usage
+        .at(["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
+        .map(|count| count.count());
+    let [tiers, output] = usage.at(["cache_creation", "output_tokens_details"]);
+    let cache_written_1h = tiers.get("ephemeral_1h_input_tokens").count();
+    let reasoning = output.get("thinking_tokens").count();
+    Usage { prompt, completion, cache_read, cache_written, cache_written_1h, reasoning, ..Usage::default() }
+}
+
+fn with_cached(usage: Usage) -> Usage {
+    Usage { prompt: usage.prompt.saturating_add(usage.cache_read).saturating_add(usage.cache_written), ..usage }
 }
 
 /// Returns whether the block begins with output.

@@ -52,10 +52,9 @@ impl reply_reader::Decoder for Decoder {
             "input_tokens_details",
             "output_tokens_details",
         ]);
-        let [cache_read, cache_written] = read.at(["cached_tokens", "cache_write_tokens"]).map(|count| count.count());
-        let (prompt, completion, reasoning) =
-            (prompt.count(), completion.count(), written.get("reasoning_tokens").count());
-        progress.usage = Usage { prompt, completion, cache_read, cache_written, reasoning }.reaching(total.count());
+        let usage =
+            Usage { prompt: prompt.count(), completion: completion.count(), ..Usage::detailed(&read, &written) };
+        progress.usage = usage.reaching(total.count());
         if status.is("failed") || error.exists() {
             return Seen::Error;
         }

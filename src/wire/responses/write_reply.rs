@@ -36,8 +36,12 @@ pub struct Writer {
     finished: Option<Json>,
 }
 
+/// It cannot be guessed, because it is the key to a sealed response.
 fn fresh_id(prefix: &str) -> String {
-    format!("{prefix}{OWN_ID}{:032x}", fastrand::u128(..))
+    let mut bytes = [0; 16];
+    // The library ends the process before it would fail to give them.
+    let _ = aws_lc_rs::rand::fill(&mut bytes);
+    format!("{prefix}{OWN_ID}{:032x}", u128::from_le_bytes(bytes))
 }
 
 impl Writer {

@@ -89,7 +89,7 @@ impl<'a> Table<'a> {
             true => candidates
                 .backends
                 .iter()
-                .flat_map(|it| it.price)
+                .flat_map(|it| &it.price)
                 .map(|it| 1000.0 * it.expected(case.tokens as u64))
                 .collect(),
             false => candidates.costs.clone(),

@@ -1,6 +1,8 @@
 //! Keeps responses for `previous_response_id` and `item_reference`. No request waits for a write: a response is
 //! served from memory until it is in the store, where other replicas find it.
 
+mod sealing;
+
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -16,9 +18,11 @@ use tokio::{
 use crate::{
     config::Config,
     error::{ApiError, Fault},
+    gate::{Clearance, Gate},
     gateway::Gateway,
     learning::store_failed,
     store::{Retention, StoredReply},
+    telemetry::Trace,
     wire::{Json, References, Request, StoredExchange},
 };
 
@@ -53,7 +57,15 @@ impl Responses {
         responses
     }
 
-    pub fn keep(&self, owner: Option<&str>, request_id: &str, exchange: &StoredExchange) {
+    /// `past` is the id by which its request referred to an earlier response.
+    pub fn keep(
+        &self,
+        owner: Option<&str>,
+        past: Option<String>,
+        exchange: &StoredExchange,
+        gate: &Gate,
+        trace: &Trace,
+    ) {
         let row = |id: String, input: String, json: &Json| StoredReply {
             id,
             response_id: exchange.id(),
@@ -62,9 +74,14 @@ impl Responses {
             json: json.to_string(),
         };
         let items = exchange.items().map(|(id, item)| row(id, String::new(), &item));
-        let link = row(StoredReply::link_from(request_id), String::new(), &Json::default());
-        let rows: Vec<_> =
-            items.chain([link, row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
+        let after = past.or_else(|| exchange.last_named_input()).map(|id| StoredReply::link_after(&id));
+        let links = after.into_iter().chain([StoredReply::link_from(trace.id_text())]);
+        let links = links.map(|id| row(id, String::new(), &Json::default()));
+        let mut rows: Vec<_> =
+            items.chain(links).chain([row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
+        if !gate.may_store_in_clear(&exchange.response, &trace.clearance) {
+            rows = rows.into_iter().filter_map(sealing::sealed).collect();
+        }
         let (size, mut unwritten) = (rows.iter().map(StoredReply::size).sum::<usize>(), self.unwritten());
         if unwritten.bytes + size > MAX_UNWRITTEN_BYTES {
             unwritten.lost += 1;
@@ -82,9 +99,14 @@ impl Responses {
         wanted: References,
         owner: Option<&str>,
         config: &Config,
+        clearance: &Clearance,
     ) -> Result<Request, ApiError> {
         let ids: Vec<&str> = wanted.response.iter().chain(&wanted.items).map(String::as_str).collect();
         let found = self.find(owner, &ids, config).await?;
+        // This request repeats what that one said, wherever it goes itself.
+        if found.values().any(StoredReply::is_sealed) {
+            clearance.withhold();
+        }
         let previous = wanted.response.map(|id| {
             found.get(&id).and_then(exchange_in).ok_or_else(|| ApiError {
                 code: "previous_response_not_found",
@@ -103,21 +125,31 @@ impl Responses {
     }
 
     pub async fn get(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<Json, ApiError> {
-        let found = self.find(owner, &[id], config).await?.get(id).and_then(exchange_in);
-        found
-            .map(|it| it.response)
-            .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not_found", unknown("response", config)))
+        Ok(self.response(owner, id, config).await?.1.response)
     }
 
     pub async fn delete(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<(), ApiError> {
-        self.get(owner, id, config).await?;
+        let (stored_id, _) = self.response(owner, id, config).await?;
         let (owner, _writing) = (owner.unwrap_or_default(), self.writing.lock().await);
-        self.unwritten().change(|rows| rows.retain(|row| row.response_id != id || row.owner != owner));
-        self.gateway.services.store.delete_response(owner, id).await.map_err(store_failed)?;
+        self.unwritten().change(|rows| rows.retain(|row| row.response_id != stored_id || row.owner != owner));
+        self.gateway.services.store.delete_response(owner, &stored_id).await.map_err(store_failed)?;
         self.stirred.notify_one();
         Ok(())
     }
 
+    /// With the id that it has in the store.
+    async fn response(
+        &self,
+        owner: Option<&str>,
+        id: &str,
+        config: &Config,
+    ) -> Result<(String, StoredExchange), ApiError> {
+        let found = self.find(owner, &[id], config).await?.remove(id);
+        let found = found.and_then(|row| Some((row.response_id.clone(), exchange_in(&row)?)));
+        found.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not_found", unknown("response", config)))
+    }
+
+    /// Under the client's ids, with their texts in the clear.
     async fn find(
         &self,
         owner: Option<&str>,
@@ -125,13 +157,20 @@ impl Responses {
         config: &Config,
     ) -> Result<HashMap<String, StoredReply>, ApiError> {
         let (owner, deadline) = (owner.unwrap_or_default(), Instant::now() + WRITE_LAG);
-        let wanted: std::collections::HashSet<&str> = ids.iter().copied().collect();
-        let is_wanted = |row: &&StoredReply| row.owner == owner && wanted.contains(&*row.id);
-        let mut found: HashMap<_, _> =
-            self.unwritten().rows.iter().filter(is_wanted).map(|row| (row.id.clone(), row.clone())).collect();
+        // A row may be stored under its id, or sealed.
+        let wanted: HashMap<String, &str> =
+            ids.iter().flat_map(|id| [(id.to_string(), *id), (StoredReply::sealed_id(id), *id)]).collect();
+        let opened = |row: StoredReply| {
+            let id = *wanted.get(&row.id)?;
+            Some((id.to_string(), sealing::opened(row, id)?))
+        };
+        let is_wanted = |row: &&StoredReply| row.owner == owner && wanted.contains_key(&row.id);
+        let unwritten: Vec<StoredReply> = self.unwritten().rows.iter().filter(is_wanted).cloned().collect();
+        let mut found: HashMap<_, _> = unwritten.into_iter().filter_map(opened).collect();
         loop {
-            let (missing, is_last): (Vec<&str>, _) =
-                (wanted.iter().copied().filter(|id| !found.contains_key(*id)).collect(), Instant::now() > deadline);
+            let missing = wanted.iter().filter(|(_, id)| !found.contains_key(**id));
+            let missing: Vec<&str> = missing.map(|(stored_id, _)| stored_id.as_str()).collect();
+            let is_last = Instant::now() > deadline;
             if missing.is_empty() {
                 return Ok(found);
             }
@@ -140,9 +179,8 @@ impl Responses {
                 tracing::warn!("{fault}");
                 ApiError::unavailable("store_unavailable", "Earlier responses cannot be read now.")
             })?;
-            let is_complete = stored.len() == missing.len();
-            found.extend(stored.into_iter().map(|row| (row.id.clone(), row)));
-            if is_complete || is_last {
+            found.extend(stored.into_iter().filter_map(opened));
+            if is_last || ids.iter().all(|id| found.contains_key(*id)) {
                 return Ok(found);
             }
             sleep(WRITE_PAUSE).await;
@@ -201,7 +239,7 @@ impl Unwritten {
 }
 
 fn exchange_in(row: &StoredReply) -> Option<StoredExchange> {
-    Some(StoredExchange { input: Json::from_text(&row.input)?, response: Json::from_text(&row.json)? })
+    StoredExchange::of(&row.input, &row.json)
 }
 
 fn unknown(what: &str, config: &Config) -> String {

@@ -10,10 +10,14 @@ use std::{
 
 use rlimit::Resource;
 
-use super::{Kind, Parsed, office, pdf};
+use tokio::io::AsyncWriteExt;
+
+use super::{Kind, Parsed, attachment, office, pdf};
 
 const MAX_MEMORY: u64 = 1 << 30;
 const MAX_CPU_SECONDS: u64 = 300;
+/// In the place of an extension.
+const ATTACHMENT: &str = "attachment";
 
 pub fn parse(bytes: &[u8], extension: &str) -> Result<Parsed, String> {
     let output =
@@ -22,17 +26,33 @@ pub fn parse(bytes: &[u8], extension: &str) -> Result<Parsed, String> {
     serde_json::from_slice(&output).map_err(crashed)?
 }
 
+/// All the text in a PDF or an archive, shown or not. `None` if it cannot be read. Dropping the future ends the child.
+pub async fn read_attachment(bytes: &[u8]) -> io::Result<Option<Parsed>> {
+    let mut child = tokio::process::Command::from(command(ATTACHMENT)?).kill_on_drop(true).spawn()?;
+    if let Some(mut input) = child.stdin.take() {
+        // If this fails, the child has ended, and its output says so.
+        let _ = input.write_all(bytes).await;
+    }
+    let output = child.wait_with_output().await?.stdout;
+    Ok(serde_json::from_slice::<Result<Parsed, String>>(&output).ok().and_then(Result::ok))
+}
+
 fn ask(bytes: &[u8], extension: &str) -> io::Result<Vec<u8>> {
+    let mut child = command(extension)?.spawn()?;
+    // If this fails, the child has ended, and its output says so.
+    let _ = child.stdin.take().map(|mut input| input.write_all(bytes));
+    Ok(child.wait_with_output()?.stdout)
+}
+
+fn command(extension: &str) -> io::Result<Command> {
     // On Linux this is still the running version after an upgrade has replaced the file.
     let program =
         Some(PathBuf::from("/proc/self/exe")).filter(|own| own.exists()).map_or_else(std::env::current_exe, Ok)?;
     let mut command = Command::new(program);
     // The allocator otherwise reserves a gigabyte at once, which counts against the limit.
     command.args(["read-document", extension]).env_clear().env("MIMALLOC_ARENA_RESERVE", "64MiB");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    // If this fails, the child has ended, and its output says so.
-    let _ = child.stdin.take().map(|mut input| input.write_all(bytes));
-    Ok(child.wait_with_output()?.stdout)
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    Ok(command)
 }
 
 /// The child's side: a file on standard input, and what came of it as JSON on standard output.
@@ -43,8 +63,11 @@ pub fn read_for_parent(extension: &str) -> io::Result<()> {
     }
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
-    let parsed =
-        if Kind::of(extension) == Some(Kind::Pdf) { pdf::parse(bytes) } else { office::parse(&bytes, extension) };
+    let parsed = match Kind::of(extension) {
+        _ if extension == ATTACHMENT => attachment::parse(bytes),
+        Some(Kind::Pdf) => pdf::parse(bytes),
+        _ => office::parse(&bytes, extension),
+    };
     io::stdout().write_all(&serde_json::to_vec(&parsed)?)?;
     io::stdout().flush()
 }

@@ -1,5 +1,6 @@
 //! Reads each kind of document into plain text with its headings and tables.
 
+mod attachment;
 mod child;
 mod delimited;
 mod html;
@@ -13,7 +14,7 @@ use std::{ops::Range, path::Path};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{decode_text, extension, read_bounded};
-pub use child::read_for_parent;
+pub use child::{read_attachment, read_for_parent};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

@@ -1,0 +1,81 @@
+//! What a call costs.
+
+use super::{Rates, Tier};
+use crate::wire::Usage;
+
+#[derive(Clone, PartialEq)]
+pub struct Price {
+    pub rates: Rates,
+    /// The lowest first.
+    pub tiers: Vec<Tier>,
+}
+
+impl Price {
+    /// Providers cache no shorter prefix.
+    pub const MIN_CACHED_TOKENS: u64 = 1024;
+    /// What an answer is taken to be before it is written.
+    pub const USUAL_OUTPUT_TOKENS: u64 = 300;
+
+    pub fn new(rates: Rates, mut tiers: Vec<Tier>) -> Self {
+        tiers.sort_by_key(|tier| tier.tokens);
+        Self { rates, tiers }
+    }
+
+    pub fn of(&self, usage: Usage) -> f64 {
+        let length = if usage.longest_prompt > 0 { usage.longest_prompt } else { usage.prompt };
+        let rates = self.tiers.iter().rfind(|tier| length > tier.tokens).map_or(&self.rates, |tier| &tier.rates);
+        let input = rates.input.unwrap_or_default();
+        let output = rates.output.unwrap_or_default();
+        let written = cost_of(
+            usage.cache_written,
+            rates.cache_write.unwrap_or(input),
+            [
+                (usage.cache_written_1h, rates.cache_write_1h.unwrap_or(2.0 * input)),
+                (usage.cache_written_12h, rates.cache_write_12h.unwrap_or(2.5 * input)),
+            ],
+        );
+        let read = cost_of(
+            usage.prompt.saturating_sub(usage.cache_written).max(usage.cache_read),
+            input,
+            [
+                (usage.cache_read, rates.cached_input.unwrap_or(input)),
+                (usage.audio_prompt, rates.audio_input.unwrap_or(input)),
+            ],
+        );
+        let said = cost_of(
+            usage.completion,
+            output,
+            [
+                (usage.reasoning, rates.reasoning.unwrap_or(output)),
+                (usage.audio_completion, rates.audio_output.unwrap_or(output)),
+            ],
+        );
+        (written + read + said) / 1e6
+    }
+
+    /// For an uncached prompt of this many tokens, and an answer of the usual length.
+    pub fn expected(&self, prompt: u64) -> f64 {
+        self.of(Usage { prompt, completion: Self::USUAL_OUTPUT_TOKENS, ..Usage::default() })
+    }
+
+    /// What says that one backend is dearer than another.
+    pub fn of_usual_call(&self) -> f64 {
+        self.expected(3 * Self::USUAL_OUTPUT_TOKENS)
+    }
+
+    pub fn rewards_caching(&self) -> bool {
+        self.rates.cached_input.is_some_and(|cached| Some(cached) < self.rates.input)
+    }
+}
+
+/// Some `shares` of the tokens have rates of their own, and the rest have the `usual` one.
+fn cost_of(tokens: u64, usual: f64, shares: [(u64, f64); 2]) -> f64 {
+    let mut rest = tokens;
+    let mut cost = 0.0;
+    for (share, rate) in shares {
+        let share = share.min(rest);
+        rest -= share;
+        cost += share as f64 * rate;
+    }
+    cost + rest as f64 * usual
+}

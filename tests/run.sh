@@ -101,6 +101,7 @@ case "$task" in
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi
     if [[ "$2" =~ ^(pdfs|documents)$ ]]; then need_producers; fi
+    if [ "$2" = contains ]; then node_environment; fi
     if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
     cargo build --locked --release

@@ -27,6 +27,7 @@ services:
   prometheus:
     image: prom/prometheus
     volumes: ["../prometheus:/etc/prometheus:ro"]
+    secrets: [admin_key]
     restart: unless-stopped
   grafana:
     image: grafana/grafana
@@ -38,3 +39,4 @@ services:
       - ../grafana/dashboard.json:/etc/grafana/dashboards/pointsman.json:ro
     restart: unless-stopped
 volumes: {store: {}, models: {}}
+secrets: {admin_key: {environment: ADMIN_KEY}}

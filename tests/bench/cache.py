@@ -1,6 +1,6 @@
 """The cache by meaning, on pairs that must not hit and on ones that may, beside a plain threshold on the cosine.
 
-The first kind are the suites' requests, each with one seeded change. The rewordings are model-written.
+The first kind are the suites' requests with one seeded change, and generated pairs. The rewordings are model-written.
 """
 
 import json
@@ -12,13 +12,13 @@ from pathlib import Path
 
 import load
 from harness import Gateway, print_header, print_row, read_lines, serving, write_config
+from near_questions import Pair, generated
 
 PAIRS, THRESHOLDS = 400, [0.9, 0.95]
 NUMBER_WORDS = ["two", "three", "four", "five", "six", "ten", "twenty"]
 NUMBER = re.compile(rf"\d+|\b(?:{'|'.join(NUMBER_WORDS)})\b")
 NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]{2,}")
 VERB = re.compile(r"\b(?:is|are|was|were|can|do|does|did|should|will|has|have)\b")
-Pair = tuple[str, str]
 
 
 def changed(texts: list[str], pattern: re.Pattern[str], change: Callable[[str], str]) -> list[Pair]:
@@ -41,6 +41,7 @@ def pairs_from(suites: Path) -> dict[str, list[Pair]]:
         "The same in lower case": [(text.lower(), other.lower()) for text, other in renamed],
         "A name made longer": changed(texts, NAME, lambda name: f"{random.choice(['New', 'South', 'Saint'])} {name}"),
         "A negation": changed(texts, VERB, lambda verb: verb + random.choice([" not", "n't", " never", " no longer"])),
+        **generated(PAIRS),
         "A rewording, which should hit": [(line.split("\t")[0], line.split("\t")[1]) for line in lines],
     }
 

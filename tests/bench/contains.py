@@ -1,14 +1,17 @@
-"""What `contains` finds of values from Faker and phonenumbers, how often it fires on prompts, and its speed."""
+"""What `contains` finds of generated values, how often it fires on prompts and on source files, and its speed."""
 
+import os
 import random
 import statistics
 import sys
+import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 
 import phonenumbers
 from faker import Faker
 from harness import Gateway, print_header, print_row, read_lines, serving, write_config
+from named_secrets import named_secret
 
 KINDS = ["email", "phone", "card", "iban", "ssn", "ip", "secret"]
 EACH = 1000
@@ -16,6 +19,8 @@ LOCALES = ["en_US", "en_GB", "de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "pl_PL
 REGIONS = ["US", "CA", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "CN", "JP", "KR", "BR", "MX", "RU", "AU", "PL", "NG"]
 # No frame names the kind of value.
 FRAMES = ["{}", "Mine is {}.", "Please use {} from now on", '{{"value": "{}"}}', "Meine ist {}, danke", "a,{},b"]
+LINE_FRAMES = ["{}", "Why does this fail?\n{}\nThanks", "```\n{}\n```"]
+SOURCE_FILES, SEED = 200, 1
 MEGABYTES = 8
 HARD = {
     "A log": "2024-03-15 10:30:00.123 INFO id=1710498600 took 42 ms size=10482\n",
@@ -57,7 +62,34 @@ def generators() -> list[tuple[str, str, Callable[[], str]]]:
         ("phone", f"Valid phone numbers of {len(REGIONS)} countries, in three formats", phone),
         ("phone", "Faker's US phone numbers, many of them not valid", fakes[0].phone_number),
         ("ip", "IP addresses", lambda: random.choice([fakes[0].ipv4_public, fakes[0].ipv6])()),
+        ("secret", "Random secrets under ordinary variable names", named_secret),
     ]
+
+
+def source_files() -> dict[str, list[Path]]:
+    """Samples of what the build and the tests have installed: files that nobody wrote for this benchmark."""
+    crates = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"), "registry/src")
+    places = {
+        "Rust": (crates, "*.rs"),
+        "Python": (Path(sysconfig.get_path("purelib")), "*.py"),
+        "JavaScript": (Path(os.environ["NODE_FOLDER"]), "*.js"),
+    }
+    samples = {}
+    for language, (folder, pattern) in places.items():
+        files = sorted(file for file in folder.rglob(pattern) if file.is_file() and 1000 < file.stat().st_size < 100_000)
+        samples[language] = random.Random(SEED).sample(files, SOURCE_FILES)
+    return samples
+
+
+def print_alarms_on_source_files(gateway: Gateway) -> None:
+    """Each alarm is named, because a file may hold a real address, such as its author's."""
+    for language, files in source_files().items():
+        decisions = {file: gateway.decide(file.read_text(errors="replace")) for file in files}
+        alarms = {file: decision["reason"] for file, decision in decisions.items() if decision["route"] == "found"}
+        print(f"They fire on {len(alarms)} of {len(files)} {language} files.")
+        for file, reason in alarms.items():
+            print(f"  {file}: {reason}")
+    print()
 
 
 def config(kinds: list[str]) -> Path:
@@ -83,12 +115,14 @@ def main(suites: Path) -> None:
     print_header("Generated", "Found (%)")
     for kind, name, generate in generators():
         with serving(config([kind])) as gateway:
-            found = [gateway.decide(random.choice(FRAMES).format(generate()))["route"] == "found" for _ in range(EACH)]
+            frames = LINE_FRAMES if kind == "secret" else FRAMES
+            found = [gateway.decide(random.choice(frames).format(generate()))["route"] == "found" for _ in range(EACH)]
         print_row(name, f"{100 * statistics.mean(found):.1f}")
     prompts = [case["text"] for case in read_lines(suites / "prompts/cases.jsonl")]
     with serving(config(KINDS)) as gateway:
         clean = [text for text in prompts if gateway.decide(text)["route"] == "clean"]
-        print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.\n")
+        print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.")
+        print_alarms_on_source_files(gateway)
         print_header("Text", f"MB/s at {MEGABYTES} MB", "at an eighth of that")
         fours = ["\n\n".join(clean[start : start + 4]) for start in range(0, len(clean), 4)]
         texts = {"The other prompts, four to a turn": fours} | {name: [piece * 10_000] for name, piece in HARD.items()}

@@ -184,3 +184,41 @@ async fn a_keyless_gateway_refuses_pages_and_hosts_that_are_not_listed() {
     assert_eq!((asked.status, asked.header("access-control-allow-origin")), (204, "https://chat.example"));
     from_page(reqwest::Method::GET, "/admin/status").await.error(403);
 }
+
+#[tokio::test]
+async fn a_keyless_gateway_shows_its_admin_to_nobody_behind_a_proxy() {
+    let gateway = Gateway::start("routes: [{name: a, reply: hi}]").await;
+    for (name, value) in
+        [("x-forwarded-for", "203.0.113.7"), ("forwarded", "for=203.0.113.7"), ("x-real-ip", "203.0.113.7")]
+    {
+        let request = gateway.client.get(format!("{}/admin/traffic", gateway.origin)).header(name, value);
+        assert_has(Reply::to(request).await.error(403), &["proxy", "`server.admin_key`"]);
+        assert_eq!(Reply::to(gateway.chat_request(ask("hi")).header(name, value)).await.content(), "hi");
+    }
+    gateway.admin("traffic").await;
+}
+
+#[tokio::test]
+async fn metrics_by_key_need_the_admin_key_or_the_admins_own_address() {
+    let backend = Backend::saying("hi").await;
+    for more in ["", "admin_listen: '127.0.0.1:0'"] {
+        let gateway = Gateway::start(&format!(
+            "server: {{admin_key: admin-secret, api_keys: [{{name: payroll, key: all-secret, budget: {{amount: 9, per: day}}}}], {more}}}\n\
+             backends: {{m: {{url: '{}', {}}}}}\nroutes: [{{name: a, backend: m}}]",
+            backend.url, PRICES[0]
+        ))
+        .await;
+        gateway.line_of(&chat_as(&gateway, "all", ask("hi")).await).await;
+        let shown = match gateway.logged("starting")[0]["admin_address"].as_str() {
+            Some(address) => Reply::to(gateway.client.get(format!("http://{address}/metrics"))).await,
+            None => {
+                for open in [gateway.get("/metrics").await, as_key(&gateway, "all", "/metrics", Value::Null).await] {
+                    assert_has(&open.body, &["pointsman_cost_total{"]);
+                    assert_lacks(&open.body, &["payroll"]);
+                }
+                as_key(&gateway, "admin", "/metrics", Value::Null).await
+            }
+        };
+        assert_has(shown.body, &["key_cost_total{key=\"payroll\"}", "budget_used_ratio{key=\"payroll\"}"]);
+    }
+}

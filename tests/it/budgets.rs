@@ -5,7 +5,7 @@ use crate::support::*;
 /// A call to `large` costs 1, and one to `small` nothing.
 fn project(pair: &Pair, budget: &str) -> Project {
     Project::new(&format!(
-        "server: {{api_keys: [{{name: team, key: k, budget: {budget}}}, {{name: other, key: o}}]}}\n\
+        "server: {{admin_key: sesame, api_keys: [{{name: team, key: k, budget: {budget}}}, {{name: other, key: o}}]}}\n\
          backends:\n  large: {{url: '{}', expose: true, api: [chat, embeddings], price: {{input: 100000, output: 100000}}}}\n  \
            small: {{url: '{}', price: {{input: 0, output: 0}}}}\nrouting: {{default: chat}}\n\
          routes:\n- {{name: chat, backend: large}}\n- {{name: cheap, backend: small}}\n- {{name: hours, when: {{keywords: hours}}, reply: nine}}\n\
@@ -83,4 +83,88 @@ async fn a_budget_that_could_not_hold_is_refused() {
         project.write("routes.yaml", project.read("routes.yaml") + more);
         assert_has(project.run(&["check"]).failure(), &[cause]);
     }
+}
+
+#[tokio::test]
+async fn two_hundred_streams_at_once_overshoot_by_at_most_one() {
+    // Each is worth 0.04, whether or not it says so beforehand.
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 4000}});
+    for limit in [json!({"max_tokens": 4000}), json!({})] {
+        let pause = Step::Pause(std::time::Duration::from_millis(300));
+        let backend =
+            Backend::playing(vec![event_stream(), delta("hi"), pause, finish(), event(&usage), event("[DONE]")]).await;
+        let gateway = Gateway::start(&format!(
+            "server: {{admin_key: sesame, api_keys: [{{name: a, key: k, budget: {{amount: 0.2, per: day}}}}]}}\n\
+             backends: {{m: {{url: '{}', price: {{input: 0, output: 10}}}}}}\nroutes: [{{name: a, backend: m}}]",
+            backend.url
+        ))
+        .await;
+        let all = (0..200).map(|_| send(&gateway, with(ask_stream("hi"), limit.clone())));
+        let replies = futures::future::join_all(all).await;
+        let answered = replies.iter().filter(|reply| reply.status == 200).count();
+        assert!((1..=6).contains(&answered), "{answered} were answered");
+        assert_eq!(replies.iter().filter(|reply| reply.status == 429).count(), 200 - answered);
+        // Nothing stays held, so all that is left can still be spent.
+        while send(&gateway, ask_stream("hi")).await.status == 200 {}
+        assert_eq!(backend.call_count(), 5);
+    }
+}
+
+#[tokio::test]
+async fn what_open_requests_hold_is_a_reason_to_try_again_and_a_client_that_leaves_frees_it() {
+    let backend = Backend::start(|call| match &*call.last_text() {
+        "slow" => vec![event_stream(), delta("hi"), Step::Hang],
+        _ => says(call, "hi"),
+    })
+    .await;
+    let gateway = Gateway::start(&format!(
+        "server: {{api_keys: [{{name: a, key: k, budget: {{amount: 1, per: day}}}}]}}\n\
+         backends: {{m: {{url: '{}', price: {{input: 0, output: 100}}}}}}\nroutes: [{{name: a, backend: m}}]",
+        backend.url
+    ))
+    .await;
+    let open = async |tokens: u32| {
+        let request = with(ask_stream("slow"), json!({"max_tokens": tokens}));
+        gateway.chat_request(request).bearer_auth("k").send().await.unwrap()
+    };
+    let (_small, large) = (open(1000).await, open(9500).await);
+    let refusal = send(&gateway, ask("hi")).await;
+    assert_has(refusal.error(429), &["open requests"]);
+    assert_eq!(refusal.header("retry-after"), "1");
+    drop(large);
+    eventually("there is room again", async || send(&gateway, ask("hi")).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn renaming_a_key_warns_that_its_budget_starts_again() {
+    let pair = Pair::start().await;
+    let gateway = project(&pair, "{amount: 4, per: month}").serve().await;
+    assert!(
+        gateway.edit("routes.yaml", gateway.project.read("routes.yaml").replace("name: team", "name: squad")).await
+    );
+    gateway.await_log("the key `team` is renamed to `squad`, so its budget starts again").await;
+}
+
+#[test]
+fn a_budget_needs_a_price_for_all_that_its_key_can_call() {
+    let project = |key: &str, route: &str, other: &str| {
+        Project::new(&format!(
+            "server: {{api_keys: [{{name: a, key: k, budget: {{amount: 1, per: day}}, {key}}}]}}\nrouting: {{default: a}}\n\
+             backends: {{m: {{url: 'http://127.0.0.1:1', {}}}, other: {{model: tiny, {other}}}}}\n\
+             routes: [{{name: a, backend: m}}, {{name: b, when: {{keywords: b}}, {route}}}]",
+            PRICES[0]
+        ))
+    };
+    let hosted = "provider: openai, api_key: k";
+    for route in ["backend: other", "backend: m, fallback: [other]", "split: {m: 9, other: 1}"] {
+        assert_has(project("", route, hosted).run(&["check"]).failure(), &["budget", "`other`", "Add a `price`"]);
+    }
+    project("", "backend: other", "provider: ollama").run(&["check"]).success();
+    project("routes: [a]", "backend: other", hosted).run(&["check"]).success();
+    project("", "backend: m, shadow: {backend: other}", hosted).run(&["check"]).success();
+
+    let mended = project("", "backend: other", hosted);
+    mended.write("list.json", r#"{"tiny": {"input_cost_per_token": 1e-07, "output_cost_per_token": 4e-07}}"#);
+    mended.run(&["prices", "list.json", "--write"]).success();
+    mended.run(&["check"]).success();
 }

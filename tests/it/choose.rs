@@ -176,3 +176,37 @@ fn slips_in_the_config_are_named() {
         assert_has(Project::new(&config).run(&["check"]).failure(), &["routes.yaml:2", cause]);
     }
 }
+
+#[tokio::test]
+async fn one_keys_feedback_moves_no_others_choices_and_counts_against_its_rate() {
+    let pair = Pair::start().await;
+    let keys = ["a", "b", "c", "bystander"].map(|name| format!("{{name: {name}, key: {name}}}")).join(", ");
+    let keys = format!("server: {{api_keys: [{keys}, {{name: slow, key: slow, requests_per_minute: 2}}]}}");
+    let gateway = Gateway::start(&(pair.config(PRICES, "") + &keys)).await;
+    let choice =
+        async |key: &str, text: &str| Reply::to(gateway.post("/v1/route", ask(text)).bearer_auth(key)).await.json();
+    let unrelated = ["Name a red fruit.", "Who painted Guernica?", "Is it cold in Oslo?", "How do bees find flowers?"];
+    let backends_for = async |key: &str| {
+        futures::future::join_all(unrelated.map(async |text| choice(key, text).await["backend"].clone())).await
+    };
+    let complain = async |key: &str, times: usize| {
+        let all = (0..times).map(|_| Reply::to(gateway.chat_request(ask(EASY)).bearer_auth(key)));
+        let replies = futures::future::join_all(all).await;
+        futures::future::join_all(replies.iter().map(|reply| score(&gateway, reply.header("x-request-id"), 0, key)))
+            .await
+    };
+    let before = choice("bystander", EASY).await["choice"].clone();
+    assert_eq!(backends_for("a").await, ["small"; 4]);
+
+    complain("a", 1).await;
+    eventually("it is learned", async || choice("a", EASY).await["choice"] != before).await;
+    assert_eq!([backends_for("a").await, backends_for("bystander").await], [["small"; 4]; 2]);
+    complain("a", 40).await;
+    eventually("that key's own choice moves", async || choice("a", EASY).await["backend"] == "large").await;
+    assert_eq!(choice("bystander", EASY).await["choice"], before);
+
+    futures::join!(complain("b", 10), complain("c", 10));
+    eventually("keys that agree move it for all", async || choice("bystander", EASY).await["backend"] == "large").await;
+    let id = complain("slow", 1).await[0].json()["request_id"].clone();
+    score(&gateway, id.as_str().unwrap(), 0, "slow").await.error(429);
+}

@@ -135,3 +135,15 @@ fn rows_for_a_route_that_does_not_exist_are_reported() {
     assert_has(&output.stderr, &["1 unknown route", "`Weather`", "Did you mean `weather`"]);
     assert_has(output.success(), &["1 utterance"]);
 }
+
+#[tokio::test]
+async fn spaces_around_a_line_of_the_env_file_are_trimmed() {
+    let backend = Backend::saying("hi").await;
+    for line in ["NAME=value ", "NAME=value\t\r", "  NAME=value  ", "NAME='value' ", "export NAME=value \u{a0}"] {
+        let backends = format!("backends: {{m: {{url: '{}', model: '${{NAME}}'}}}}", backend.url);
+        let project = Project::new(&format!("{backends}\nroutes: [{{name: a, backend: m}}]"));
+        project.write(".env", format!("{line}\nOTHER=1\n"));
+        project.serve().await.chat(ask("hi")).await.content();
+        assert_eq!(backend.last_call().json()["model"], "value", "{line:?}");
+    }
+}

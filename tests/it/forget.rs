@@ -96,3 +96,67 @@ async fn what_the_judge_learned_and_responses_go_with_recording_off() {
     assert_has(said, &["2 stored responses and 1 learned example"]);
     assert!(gateway.project.stored_with("zebra").is_empty());
 }
+
+#[tokio::test]
+async fn of_twenty_users_who_open_alike_only_one_is_forgotten() {
+    let gateway = serving().await;
+    let mut sent = Vec::new();
+    for user in 0..20 {
+        let first = post(&gateway, "a", "/v1/responses", json!({"input": "Hi"})).await;
+        let second = json!({"input": format!("I am user {user}."), "previous_response_id": first.json()["id"]});
+        let second = post(&gateway, "a", "/v1/responses", second).await;
+        let mut turns = vec!["Hi".to_string()];
+        let mut chats = Vec::new();
+        for turn in 0..3 {
+            let body = dialogue(&turns.iter().map(String::as_str).collect::<Vec<_>>());
+            chats.push(post(&gateway, "a", "/v1/chat/completions", body).await);
+            turns.extend(["hi".into(), format!("turn {turn} of chatter {user}.")]);
+        }
+        sent.push((first, second, chats));
+    }
+    let forget = async |reply: &Reply| {
+        gateway.project.run_beside(&["forget", "--request", reply.header("x-request-id")]).await.success()
+    };
+    for reply in [&sent[3].0, &sent[4].1] {
+        let said = forget(reply).await;
+        assert_has(&said, &["2 recorded requests, 2 stored responses"]);
+        assert_lacks(said, &["ambiguous"]);
+    }
+    // Any of twenty could be the opening of the one, and the sequel of the other.
+    assert_has(forget(&sent[5].2[2]).await, &["2 recorded requests", "ambiguous", "20 requests"]);
+    assert_has(forget(&sent[6].2[0]).await, &["1 recorded request,", "ambiguous", sent[6].2[1].header("x-request-id")]);
+
+    let left = gateway.admin("traffic?limit=100").await["requests"].as_array().unwrap().clone();
+    let texts: Vec<&str> = left.iter().filter_map(|request| request["text"].as_str()).collect();
+    assert_eq!(texts.len(), 100 - 7);
+    assert_lacks(texts.join("\n"), &["user 3.", "user 4.", "chatter 5."]);
+    post(&gateway, "a", "/v1/responses", json!({"input": "more", "previous_response_id": sent[7].1.json()["id"]}))
+        .await;
+}
+
+#[tokio::test]
+async fn with_recording_off_a_later_turn_takes_the_earlier_ones_with_it() {
+    let gateway = Gateway::start("routes: [{name: a, reply: hi}]").await;
+    let first = post(&gateway, "a", "/v1/responses", json!({"input": "about my okapi"})).await;
+    let by_id = json!({"input": "and then?", "previous_response_id": first.json()["id"]});
+    let by_id = post(&gateway, "a", "/v1/responses", by_id).await;
+    post(&gateway, "a", "/v1/responses", json!({"input": "about my lemur"})).await;
+    let in_full = json!({"input": dialogue(&["about my lemur", "hi", "and then?"])["messages"]});
+    let in_full = post(&gateway, "a", "/v1/responses", in_full).await;
+    for (reply, animal) in [(by_id, "okapi"), (in_full, "lemur")] {
+        let said = gateway.project.run_beside(&["forget", "--request", reply.header("x-request-id")]).await.success();
+        assert_has(said, &["2 stored responses"]);
+        assert!(gateway.project.stored_with(animal).is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_id_that_two_keys_have_used_needs_the_key_too() {
+    let gateway = serving().await;
+    for (key, animal) in [("a", "zebra"), ("b", "giraffe")] {
+        Reply::to(gateway.chat_request(ask(animal)).bearer_auth(key).header("x-request-id", "1")).await;
+    }
+    assert_has(gateway.project.run_beside(&["forget", "--request", "1"]).await.failure(), &["--key", "bob, o'neil"]);
+    gateway.project.run_beside(&["forget", "--request", "1", "--key", "bob"]).await.success();
+    assert!(gateway.project.stored_with("giraffe").is_empty() && !gateway.project.stored_with("zebra").is_empty());
+}

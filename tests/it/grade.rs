@@ -99,3 +99,32 @@ async fn a_backend_that_is_down_stops_it_and_another_file_is_not_touched() {
     assert_has(project.run(&["grade", "prompts.csv", "-o", "notes.jsonl"]).failure(), &["notes.jsonl:1"]);
     assert_eq!(project.read("notes.jsonl"), "{\"text\": \"mine\"}");
 }
+
+#[tokio::test]
+async fn a_number_is_the_same_however_it_is_written() {
+    let echo = Backend::start(|call| says(call, &call.last_text())).await;
+    let project = Project::new(&format!("backends: {{m: {{url: '{}'}}}}\nroutes: [{{name: a, backend: m}}]", echo.url));
+    let cases = [
+        (r"So \boxed{12{,}000}", "12000", 1.0),
+        (r"It is \$1\,234\,567.", "1234567", 1.0),
+        ("x = \u{2212}3", "-3", 1.0),
+        ("It is 12000", "12 000", 1.0),
+        ("It is 12\u{202f}000", "1.2E+04", 1.0),
+        (r"About 1.2 \times 10^{4}", "12000", 1.0),
+        ("She makes -$5.", "\u{2212}5", 1.0),
+        ("She makes $18.", "She sells 16 - 3 - 4 = 9 eggs.\n#### 18", 1.0),
+        ("She sells 9.", "She sells 16 - 3 - 4 = 9 eggs.\n#### 18", 0.0),
+        (r"So \boxed{12{,}000}", "12", 0.0),
+        ("y = \u{2212}3", "3", 0.0),
+    ];
+    let rows = cases
+        .iter()
+        .enumerate()
+        .map(|(at, (text, reference, _))| json!({"text": format!("({at}) {text}"), "reference": reference}));
+    project.write("prompts.jsonl", json_lines(&rows.collect::<Vec<_>>()));
+    project.run_beside(&["grade", "prompts.jsonl", "--jobs", "1"]).await.success();
+    let outcomes = project.read("outcomes.jsonl");
+    let scores =
+        outcomes.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["scores"]["m"].as_f64().unwrap());
+    assert_eq!(scores.collect::<Vec<_>>(), cases.map(|(.., score)| score));
+}

@@ -103,3 +103,43 @@ async fn examples_that_cannot_be_read_at_all_stop_the_start_and_stay_untouched()
     fs::rename(project.path(".pointsman/examples.lance"), project.path("examples.old")).unwrap();
     project.run(&["route", "hi"]).success();
 }
+
+#[tokio::test]
+async fn a_command_repairs_nothing_and_serve_sets_aside_what_it_takes_out() {
+    for (table, folder) in [("responses", "data"), ("responses", "_versions"), ("ledger", "data"), ("examples", "data")]
+    {
+        let project = filled().await;
+        let mut gateway = project.serve().await;
+        let mut ids = Vec::new();
+        for text in ["an okapi", "a lemur"] {
+            ids.push(Reply::to(gateway.post("/v1/responses", json!({"input": text}))).await.json()["id"].clone());
+            eventually("it is stored", async || !project.stored_with(text).is_empty()).await;
+        }
+        gateway.signal("TERM");
+        gateway.exit_code().await;
+        let damaged = files(&project, table, folder).pop().unwrap();
+        cut(&damaged, 5);
+
+        let before = files(&project, table, "");
+        for command in [&["report"][..], &["route", "hi"], &["examples", "list"]] {
+            assert_has(project.run(command).stderr, &[&format!("`{table}`"), "damaged. Start `pointsman serve`"]);
+            assert_eq!(files(&project, table, ""), before);
+        }
+        let gateway = project.serve().await;
+        let set_aside = files(&project, &format!("{table}.damaged"), folder);
+        assert!(set_aside.iter().any(|file| file.file_name() == damaged.file_name()), "{table} {folder}");
+        assert_has(gateway.get(&format!("/v1/responses/{}", ids[0].as_str().unwrap())).await.body, &["completed"]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_the_right_size_that_holds_only_zeros_is_damage() {
+    let project = filled().await;
+    for table in ["vectors", "examples"] {
+        let file = files(&project, table, "data").pop().unwrap();
+        fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
+    }
+    let gateway = project.serve().await;
+    assert_eq!(lessons(&gateway).await, ["first", "second"]);
+    assert_has(gateway.get("/admin/status").await.body, &["table `vectors`", "table `examples`"]);
+}

@@ -226,13 +226,7 @@ async fn after_ten_thousand_writes_the_store_is_in_proportion_to_its_content() {
 
 #[tokio::test]
 async fn a_store_of_format_1_opens_whole() {
-    let project = Project::empty();
-    for file in
-        walkdir::WalkDir::new(FIXTURE).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file())
-    {
-        project
-            .write(file.path().strip_prefix(FIXTURE).unwrap().to_str().unwrap(), std::fs::read(file.path()).unwrap());
-    }
+    let project = Project::copy_of(FIXTURE);
     let gateway = project.serve().await;
     assert_has(gateway.chat(ask("what do otters do?")).await.content(), &["Otters hold hands"]);
     assert_eq!(gateway.decide(with(ask("the time"), json!({"model": "route/tools"}))).await["tools"], json!(["clock"]));

@@ -66,3 +66,19 @@ fn a_backend_that_is_an_alias_is_left_to_be_edited_by_hand() {
     assert_has(project.run(&["prices", "list.json", "--write"]).failure(), &["by hand"]);
     assert_eq!(project.read("routes.yaml"), config);
 }
+
+#[test]
+fn an_entry_with_only_tiers_gives_them_all() {
+    let project =
+        Project::new("backends: {m: {url: 'http://proxy/v1', model: coder}}\nroutes: [{name: a, backend: m}]\n");
+    let tier = |range: [f64; 2], input: f64| json!({"range": range, "input_cost_per_token": input, "output_cost_per_token": 5.0 * input});
+    let tiers = [tier([0.0, 32e3], 1e-6), tier([128e3, 1e6], 3e-6), tier([32e3, 128e3], 2e-6)];
+    project.write(
+        "list.json",
+        json!({"dashscope/coder": {"litellm_provider": "dashscope", "tiered_pricing": tiers}}).to_string(),
+    );
+    project.run(&["prices", "list.json", "--write"]).success();
+    let above = "above: [{tokens: 32000, input: 2, output: 10}, {tokens: 128000, input: 3, output: 15}]";
+    assert_has(project.read("routes.yaml"), &[&format!("price: {{input: 1, output: 5, {above}}}")]);
+    project.run(&["check"]).success();
+}

@@ -102,6 +102,56 @@ async fn what_only_looks_like_it_is_left_alone() {
 }
 
 #[tokio::test]
+async fn a_secret_is_known_by_the_name_that_it_is_given() {
+    let gateway = sorter().await;
+    let (password, key) = ("Vq7mZ2xLp9KdN4bRcYw3Tt", "9f86d081884c7d659a2feaa0c55ad015");
+    for text in [
+        format!("POSTGRES_PASSWORD={password}"),
+        format!("export SECRET_KEY='k#{password}(&!'"),
+        format!("{{\"clientSecret\": \"{password}\"}}"),
+        format!("curl -H 'X-Api-Key: {key}'"),
+        format!("const SIGNING_KEY: &str = \"{key}\";"),
+        format!("- name: DB_PASS\n  value: {password}"),
+        format!("mysql --password {password}"),
+        format!("<password>{password}</password>"),
+        "SMTP_PASSWORD=Correct-Horse-42".into(),
+    ] {
+        gateway.expect(ask(&text), "secret/rule").await;
+    }
+}
+
+#[tokio::test]
+async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
+    let gateway = sorter().await;
+    for text in [
+        "Co-Authored-By: Claude <noreply@anthropic.com>, or do-not-reply@bank.co.uk, or you@example.com",
+        "postgres://user:password@localhost/app and amqp://guest:guest@mq.corp.com/",
+        &format!("sk-{0} or ghp_{0}0000 or API_KEY=your-api-key-goes-here", "x".repeat(32)),
+        "PASSWORD=${DB_PASSWORD_FROM_VAULT}, token = self.fetch_access_token2(), secret: aws-credentials-prod",
+        "cache_key = '9f86d081884c7d659a2feaa0c55ad015'; next_page_token: Vq7mZ2xLp9KdN4bRcYw3Tt",
+        "cell_size = 1048576; contactId: 20481234; call_12345678",
+        "this@MainActivity.adapter, or x@self.weights, or patches/react-native@0.74.1.patch",
+    ] {
+        gateway.expect(ask(text), "clean/default").await;
+    }
+    for (text, kind) in [("cell_number = 4155550134", "phone"), ("kim@163.com", "email"), ("kim@gmail.con", "email")] {
+        gateway.expect(ask(text), &format!("{kind}/rule")).await;
+    }
+}
+
+#[tokio::test]
+async fn many_numbers_hide_no_phone_number_behind_them() {
+    let gateway = sorter().await;
+    let orders = |count: u32| {
+        (0..count).map(|order| format!("order 100 {:03} {:03}, ", order / 1000, order % 1000)).collect::<String>()
+    };
+    gateway.expect(ask(&orders(160)), "clean/default").await;
+    gateway.expect(ask(&(orders(160) + "020 7946 0958")), "phone/rule").await;
+    // There are too many to look them all up.
+    gateway.expect(ask(&orders(20_000)), "phone/rule").await;
+}
+
+#[tokio::test]
 async fn every_part_of_every_protocol_is_read() {
     let gateway = Gateway::start(
         "routing: {default: a}\nroutes: [{name: a, reply: a}, {name: b, reply: b, when: {contains: [personal]}}]",
@@ -170,7 +220,7 @@ routes:
 - {{name: crm, backend: cloud, tools: [customer], when: {{keywords: customer}}}}
 - {{name: legal, guard: true, sticky: true, backend: cloud, when: {{keywords: lawsuit}}, utterances: [sue them]}}
 - {{name: blocked, guard: true, reply: No., when: {{keywords: bomb}}, utterances: [secret plans]}}
-- {{name: private, guard: true, backend: local, fallback: [], when: {{contains: [personal, secret]}}, {guard}}}",
+- {{name: private, guard: true, backend: local, when: {{contains: [personal, secret]}}, {guard}}}",
             local.url, cloud.url, service.origin
         );
         Self { gateway: Gateway::start(&config).await, local, cloud, _service: service }
@@ -226,13 +276,12 @@ async fn private_data_in_a_result_of_the_gateways_own_tool_goes_to_the_guard() {
 }
 
 #[test]
-fn the_config_names_a_wrong_kind_and_a_fallback_that_would_leak() {
+fn the_config_names_a_wrong_kind() {
     let check = |when: &str| {
-        let backends = "backends: {a: {url: 'http://127.0.0.1:1', fallback: [b]}, b: {url: 'http://127.0.0.1:1'}}";
+        let backends = "backends: {a: {url: 'http://127.0.0.1:1'}}";
         Project::new(&format!("{backends}\nroutes: [{{name: p, guard: true, backend: a, when: {when}}}]"))
             .run(&["check"])
     };
     assert_has(check("{contains: [emails]}").failure(), &["contains", "`email`"]);
     assert_has(check("{contains: []}").failure(), &["at least one"]);
-    assert_has(check("{contains: card}").stderr, &["can reach the fallback `b`"]);
 }

@@ -139,3 +139,39 @@ async fn an_answer_ends_with_its_time_or_its_documents_and_tools_always_run() {
     assert_ne!(send(&with_tools, &ask("hi"), "a").await.content(), send(&with_tools, &ask("hi"), "a").await.content());
     with_tools.await_log("the cache is not used, because this route runs tools").await;
 }
+
+#[tokio::test]
+async fn by_meaning_no_swap_and_no_near_name_hits() {
+    let backend = counting().await;
+    let gateway = gateway(&backend, "cache: {match: meaning}").await;
+    for (first, second) in [
+        ("copy photos from my phone to my laptop", "copy photos to my phone from my laptop"),
+        ("Tell me about Turkey", "Tell me about a turkey"),
+        ("What is a letter to Ann about Bob?", "What is a letter about Ann to Bob?"),
+        ("Describe Ann's photo", "Describe the photo of Ann"),
+        ("What is the tallest mountain?", "What is the highest mountain?"),
+    ] {
+        assert_eq!(
+            [outcome(&gateway, &ask(first)).await, outcome(&gateway, &ask(second)).await],
+            ["miss"; 2],
+            "{second}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_fallbacks_answer_is_not_kept() {
+    let mut pair = Pair::start().await;
+    let gateway = Gateway::start(&format!(
+        "backends: {{main: {{url: '{}', fallback: [spare]}}, spare: {{url: '{}'}}}}\nroutes: [{{name: a, backend: main, cache: {{}}}}]",
+        pair.large.url, pair.small.url
+    ))
+    .await;
+    pair.large.kill().await;
+    assert_eq!(gateway.chat(ask("hi")).await.content(), "small");
+    pair.large.revive();
+    for expected in ["miss", "hit"] {
+        let reply = gateway.chat(ask("hi")).await;
+        assert_eq!((&*reply.content(), reply.header("x-pointsman-cache")), ("large", expected));
+    }
+}

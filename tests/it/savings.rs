@@ -91,3 +91,21 @@ async fn the_baseline_can_be_named_and_a_long_prompt_has_its_own_price() {
     send(&gateway, "route/large", &["hi"]).await;
     assert_eq!(costs(&gateway).await, [30.0, 2.0]);
 }
+
+#[tokio::test]
+async fn a_dear_backend_that_answers_for_no_route_makes_no_saving() {
+    let backend = Backend::start(counting).await;
+    for (route, routing) in
+        [("", ""), ("fallback: [dear]", ""), ("shadow: {backend: dear, share: 0}", ""), ("", "judge: {backend: dear}")]
+    {
+        let gateway = Gateway::start(&format!(
+            "backends: {{used: {{url: '{0}', price: {{input: 1, output: 10}}}}, dear: {{url: '{0}', price: {{input: 10, output: 50}}}}}}\n\
+             routing: {{{routing}}}\nroutes: [{{name: a, backend: used, {route}}}]",
+            backend.url
+        ))
+        .await;
+        send(&gateway, "route/a", &["hi"]).await;
+        assert_eq!(costs(&gateway).await, [2.0, 2.0], "{route}{routing}");
+        assert_eq!(gateway.admin("spend").await["baseline"], "used");
+    }
+}

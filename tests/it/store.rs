@@ -82,3 +82,50 @@ async fn the_store_levels_off_over_hundreds_of_reloads() {
         "rows in use do not expire"
     );
 }
+
+#[tokio::test]
+async fn a_new_store_is_closed_to_other_users() {
+    use std::os::unix::fs::PermissionsExt;
+    let project = Project::new(&config(""));
+    std::fs::create_dir(project.path("made")).unwrap();
+    for store in ["deep/new", "made"] {
+        project.run(&["route", "hi", "--store", store]).success();
+        for folder in [store.into(), format!("{store}/examples.lance")] {
+            assert_eq!(project.path(&folder).metadata().unwrap().permissions().mode() & 0o777, 0o700, "{folder}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_gateway_removes_what_another_still_needs() {
+    let backend = Backend::saying("hi").await;
+    let routes = format!(
+        "backends: {{m: {{url: '{}', price: {{input: 100000, output: 100000}}}}}}\nroutes: [{{name: a, backend: m}}]",
+        backend.url
+    );
+    let key = "server: {admin_key: sesame, api_keys: [{name: a, key: a, budget: {amount: 1, per: month}}]}";
+    let project = Project::new(&format!("{key}\nledger: {{record: {{}}}}\n{routes}"));
+    let mut first = project.serve().await;
+    let response = Reply::to(first.post("/v1/responses", json!({"input": "hi"})).bearer_auth("a")).await.json();
+    first.await_recorded(1).await;
+    first.signal("TERM");
+    first.exit_code().await;
+
+    let brief = format!("ledger: {{keep: 1s, record: {{keep: 1s}}}}\nstore: {{keep_responses: 1s}}\n{routes}");
+    project.write("brief.yaml", &brief);
+    let other = project.launch_with(&["serve", "--listen", "127.0.0.1:0", "-c", "brief.yaml"]).await;
+    // The same settings on a store of their own show when the rows would have gone.
+    let alone = Gateway::start(&brief).await;
+    for _ in 0..2 {
+        let reply = alone.chat(ask("hi")).await;
+        alone.line_of(&reply).await;
+        eventually("its row is pruned", async || alone.admin("spend").await["total"]["requests"] == 0).await;
+    }
+    drop(other);
+
+    let again = project.serve().await;
+    Reply::to(again.chat_request(ask("hi")).bearer_auth("a")).await.error(429);
+    let url = format!("{}/v1/responses/{}", again.origin, response["id"].as_str().unwrap());
+    assert_eq!(Reply::to(again.client.get(url).bearer_auth("a")).await.status, 200);
+    assert_eq!(again.admin("traffic").await["requests"][0]["text"], "hi");
+}

@@ -17,6 +17,7 @@ from scripted import Model
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "deploy/examples"
 POINTSMAN = os.environ["POINTSMAN"]
+CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
 
 
 def eventually(holds, what, patience=120):
@@ -40,9 +41,12 @@ class Gateway:
             self.process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | environment)
         self.banner = banner
 
-    def wait_until_ready(self):
+    def has_started(self):
         eventually(lambda: "Try:" in self.banner.read_text() or self.process.poll() is not None, "it starts", 600)
-        assert self.process.poll() is None, self.log_file.read_text()
+        return self.process.poll() is None
+
+    def wait_until_ready(self):
+        assert self.has_started(), self.log_file.read_text()
         self.url = self.banner.read_text().split()[4]
         self.origin = self.url.removesuffix("/v1")
         self.client = openai.OpenAI(base_url=self.url, api_key="unused", max_retries=0)
@@ -64,8 +68,8 @@ class Gateway:
             return "".join(choice.delta.content or "" for chunk in reply for choice in chunk.choices)
         return reply.choices[0].message.content
 
-    def metric(self, name, *labels):
-        lines = self.fetch("/metrics").splitlines()
+    def metric(self, name, *labels, key=None):
+        lines = self.fetch("/metrics", headers=key and {"authorization": f"Bearer {key}"}).splitlines()
         own = [line for line in lines if line.replace("{", " ").split()[0] == f"pointsman_{name}"]
         return sum(float(line.split()[-1]) for line in own if all(label in line for label in labels))
 
@@ -173,3 +177,53 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def s3(spawn, tmp_path):
+    """A real S3-compatible server, with a bucket named `bucket`."""
+    (tmp_path / "s3").mkdir()
+    ports = {
+        f"{part}.{kind}": free_port() for part in ["master", "volume", "filer", "s3"] for kind in ["port", "port.grpc"]
+    }
+    options = [
+        "-s3",
+        "-s3.port.iceberg=0",
+        "-master.telemetry=false",
+        "-volume.max=100",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.minFreeSpace=1MiB",
+    ]
+    server = spawn(
+        "weed",
+        "server",
+        f"-dir={tmp_path}/s3",
+        *options,
+        *(f"-{name}={port}" for name, port in ports.items()),
+        cwd=tmp_path,
+        env=os.environ | CREDENTIALS,
+    )
+    url = f"http://127.0.0.1:{ports['s3.port']}"
+
+    def put(path, *body):
+        assert server.poll() is None, server.output.read_text()
+        signing = [
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "--user",
+            "tester:made-up",
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        ]
+        command = ["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, *body, url + path]
+        return subprocess.run(command).returncode == 0
+
+    eventually(lambda: put("/bucket"), "the bucket is made")
+    eventually(lambda: put("/bucket/probe", "--json", "{}"), "an object is stored")
+    # After its first volume a new server can stall writes for 15 s. It then makes the others.
+    eventually(lambda: len(list(tmp_path.glob("s3/bucket_*.dat"))) > 1, "it has warmed up")
+    server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
+    server.put = put
+    return server

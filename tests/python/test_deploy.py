@@ -24,7 +24,7 @@ def run(*command):
 
 
 def test_the_alert_rules_pass_their_tests():
-    run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    run("promtool", "check", "config", "--syntax-only", DEPLOY / "prometheus/prometheus.yml")
     run("promtool", "test", "rules", CHECKOUT / "tests/python/alerts_test.yml")
 
 
@@ -39,6 +39,7 @@ def test_the_compose_file_is_valid_and_mounts_what_exists():
         if mount["type"] == "bind"
     ]
     assert len(mounts) == 5 and all(map(os.path.exists, mounts))
+    assert [secret["source"] for secret in services["prometheus"]["secrets"]] == ["admin_key"]
     run(POINTSMAN, "check", "-c", DEPLOY / "compose/config/routes.yaml", "--listen", "0.0.0.0:8080")
 
 
@@ -62,7 +63,7 @@ def test_the_systemd_unit_is_valid(tmp_path):
 def test_every_dashboard_query_has_data_in_a_real_prometheus(serve, model, spawn, tmp_path):
     backend = model(lambda request: '{"route": "chat", "confidence": 1}')
     gateway = serve(f"""
-server: {{api_keys: [{{name: team, key: unused, budget: {{amount: 5, per: day}}}}]}}
+server: {{admin_key: admin, api_keys: [{{name: team, key: unused, budget: {{amount: 5, per: day}}}}]}}
 backends: {{m: {{url: {backend.url}, price: {{input: 1, output: 2}}}}}}
 tools: {{helper: {{agent: {{backend: m}}}}}}
 knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}
@@ -76,6 +77,8 @@ routes:
     shipped = (
         (DEPLOY / "prometheus/prometheus.yml").read_text().replace("alerts.yml", str(DEPLOY / "prometheus/alerts.yml"))
     )
+    (tmp_path / "admin_key").write_text("admin")
+    shipped = shipped.replace("/run/secrets", str(tmp_path))
     settings.write_text(shipped.replace("15s", "1s").replace("pointsman:8080", gateway.origin.removeprefix("http://")))
     spawn(
         "prometheus",

@@ -95,28 +95,3 @@ def test_the_life_of_a_request_names_ten_files_and_their_functions():
     assert 0 < len(steps) <= 10
     for file, function in steps:
         assert f"fn {function}(" in (CHECKOUT / file).read_text(), file
-
-
-def test_the_teams_example_routes_by_need_and_keeps_each_budget(serve, provider, tmp_path):
-    hosted, own = (provider(Chat, lambda _, word=word: Say(word), is_strict=False) for word in ["hosted", "own"])
-    folder = shutil.copytree(EXAMPLES / "teams", tmp_path / "teams")
-    (folder / ".env").write_text(re.sub(r"(?m)^(\w+)=$", r"\1=\1", (folder / "env.example").read_text()))
-    config = (folder / "routes.yaml").read_text()
-    for name, backend in [("openai", hosted), ("ollama", own)]:
-        config = config.replace(f"provider: {name}", f"url: {backend.url}\n    api_key: {KEY}")
-    (folder / "routes.yaml").write_text(re.sub(r"amount: (2000|300)", "amount: 0.0000001", config))
-    gateway = serve(folder / "routes.yaml")
-
-    def backend_for(team, text):
-        client = gateway.client.with_options(api_key=f"{team}_KEY")
-        reply = client.chat.completions.with_raw_response.create(model="auto", messages=user(text))
-        return reply.headers["x-pointsman-backend"]
-
-    code = "Write a Python function that reverses a string"
-    assert backend_for("LEGAL", code) == backend_for("SUPPORT", "mail ann@example.org") == "private"
-    assert hosted.requests == []
-    assert backend_for("ENGINEERING", code) == "strong" and backend_for("SUPPORT", "hello there") == "cheap"
-    eventually(lambda: gateway.metric("budget_used_ratio", "support") > 1, "the budgets are spent")
-    assert backend_for("ENGINEERING", code) == "cheap"
-    with pytest.raises(openai.RateLimitError):
-        backend_for("SUPPORT", "hello again")

@@ -16,7 +16,6 @@ from confined import carry
 from conftest import CHECKOUT, EXAMPLES, POINTSMAN, eventually, free_port, is_open
 
 STORE = "s3://bucket/prefix"
-CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
 CONFIG = (CHECKOUT / "tests/it/support/assistant.yaml").read_text() + (
     "  - {name: docs, when: {keywords: policy}, knowledge: {source: all}}\n"
     f"knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}\n"
@@ -29,54 +28,6 @@ TEXTS = [
     "who wrote Hamlet?",
     "the hotel policy",
 ]
-
-
-@pytest.fixture
-def s3(spawn, tmp_path):
-    (tmp_path / "s3").mkdir()
-    ports = {
-        f"{part}.{kind}": free_port() for part in ["master", "volume", "filer", "s3"] for kind in ["port", "port.grpc"]
-    }
-    options = [
-        "-s3",
-        "-s3.port.iceberg=0",
-        "-master.telemetry=false",
-        "-volume.max=100",
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.minFreeSpace=1MiB",
-    ]
-    server = spawn(
-        "weed",
-        "server",
-        f"-dir={tmp_path}/s3",
-        *options,
-        *(f"-{name}={port}" for name, port in ports.items()),
-        cwd=tmp_path,
-        env=os.environ | CREDENTIALS,
-    )
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-
-    def put(path, *body):
-        assert server.poll() is None, server.output.read_text()
-        signing = [
-            "--aws-sigv4",
-            "aws:amz:us-east-1:s3",
-            "--user",
-            "tester:made-up",
-            "-H",
-            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-        ]
-        command = ["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, *body, url + path]
-        return subprocess.run(command).returncode == 0
-
-    eventually(lambda: put("/bucket"), "the bucket is made")
-    eventually(lambda: put("/bucket/probe", "--json", "{}"), "an object is stored")
-    # After its first volume a new server can stall writes for 15 s. It then makes the others.
-    eventually(lambda: len(list(tmp_path.glob("s3/bucket_*.dat"))) > 1, "it has warmed up")
-    server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
-    return server
 
 
 def indexed(gateway):
@@ -234,7 +185,7 @@ routes: [{{name: a, backend: m}}]
     assert [gateway.say("hi") for gateway in [first, second] * 3] == ["hi"] * 6
     s3.send_signal(signal.SIGCONT)
     for gateway in [first, second]:
-        eventually(lambda own=gateway: own.metric("budget_used_ratio") == 1, "each knows what the other spent")
+        eventually(lambda own=gateway: own.metric("budget_used_ratio", key="admin") == 1, "each knows what the other spent")
         with pytest.raises(openai.RateLimitError) as refusal:
             gateway.say("hi")
         assert refusal.value.type == "insufficient_quota"

@@ -128,7 +128,7 @@ def test_a_budget_counts_only_its_own_period_of_the_ledger(serve, model):
     keys = [{"name": per, "key": per, "budget": {"amount": 100, "per": per}} for per in ["day", "month"]]
     backends = {"m": {"url": model(lambda _: "hi").url, "price": {"input": 0, "output": 0}}}
     routes = [{"name": "a", "backend": "m"}]
-    gateway = serve(json.dumps({"server": {"api_keys": keys}, "backends": backends, "routes": routes}))
+    gateway = serve(json.dumps({"server": {"api_keys": keys, "admin_key": "admin"}, "backends": backends, "routes": routes}))
     gateway.fetch("/v1/chat/completions", {"messages": user("hi")}, {"x-api-key": "day"})
     gateway.stop()
     ledger = lancedb.connect(gateway.store).open_table("ledger")
@@ -145,5 +145,5 @@ def test_a_budget_counts_only_its_own_period_of_the_ledger(serve, model):
         ]
     )
     later = serve(gateway.config, gateway.store)
-    eventually(lambda: later.metric("budget_used_ratio") > 0, "the ledger is read")
-    assert [later.metric("budget_used_ratio", f'"{key}"') for key in starts] == [0.25, 0.25]
+    eventually(lambda: later.metric("budget_used_ratio", key="admin") > 0, "the ledger is read")
+    assert [later.metric("budget_used_ratio", f'"{key}"', key="admin") for key in starts] == [0.25, 0.25]

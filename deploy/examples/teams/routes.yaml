@@ -31,6 +31,9 @@ server:
       key: ${LEGAL_KEY}
       budget: {amount: 100, per: month}
 
+private_data:
+  except: [support@acme.example]   # what is public, and so may go to any model
+
 routing:
   default: everyday
 
@@ -40,8 +43,7 @@ routes:
     when:
       - {contains: [personal, secret]}   # emails, phone and card numbers, API keys and the like
       - {key: legal}                     # and everything from this team
-    backend: private
-    fallback: []                # if that model is down, fail, and send the text nowhere else
+    backend: private            # if that model is down the request fails, and the text goes nowhere else
 
   - name: hard
     preset: [code, math]

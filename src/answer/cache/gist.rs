@@ -17,7 +17,6 @@ const OPENINGS: &[(&str, &[&str])] = &[
         &["can you tell me", "could you tell me", "i want to know", "i would like to know", "i'd like to know"],
     ),
     ("explain", &["can you explain", "could you explain"]),
-    
     ("who", &["tell me who"]),
     ("how to", &["tell me how to", "how do i", "how can i", "how does one", "how can one"]),
 ];

@@ -129,9 +129,9 @@ impl Gateway {
         assert_eq!(got, expected, "for {:.300}\n{:.1500}", body.to_string(), decision.to_string());
     }
 
-    /// The sum of a metric's series that have all these labels.
+    /// The sum of a metric's series that have all these labels, as the admin with the key `sesame` sees them.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let scrape = self.get("/metrics").await.body;
+        let scrape = Reply::to(self.client.get(format!("{}/metrics", self.origin)).bearer_auth("sesame")).await.body;
         let series = scrape.lines().filter(|line| line.split(['{', ' ']).next() == Some(&format!("pointsman_{name}")));
         let matching = series.filter(|line| labels.iter().all(|label| line.contains(label)));
         matching.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()

@@ -68,6 +68,15 @@ impl Project {
         project
     }
 
+    pub fn copy_of(folder: &str) -> Self {
+        let project = Self::empty();
+        for file in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file())
+        {
+            project.write(file.path().strip_prefix(folder).unwrap().to_str().unwrap(), fs::read(file.path()).unwrap());
+        }
+        project
+    }
+
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.environment.push((name.into(), value.to_string()));
         self

@@ -1,0 +1,32 @@
+//! A store that the last release made, with rows in every table, opens whole.
+
+use crate::support::*;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store-1-traffic");
+/// The second of a chain of two.
+const RESPONSE: &str = "resp_pm2469dd1f1facc75c9ae4707bc15cb191";
+
+#[tokio::test]
+async fn its_ledger_scores_recordings_responses_and_origins_are_all_there() {
+    let backend = Backend::saying("Noted.").await;
+    let project = Project::copy_of(FIXTURE).env("MODEL_URL", &backend.url);
+    let report = project.run(&["report", "--by", "key", "--json"]).json();
+    let figures = ["requests", "calls", "cost", "baseline_cost", "prompt_tokens"].map(|name| &report["total"][name]);
+    assert_eq!(json!(figures), json!([6, 8, 0.455, 0.65, 56]));
+    assert_eq!(json!([report["groups"][2]["key"], report["groups"][2]["cost"]]), json!(["red", 0.039]));
+    let side = &project.run(&["report", "--compare", "--json"]).json()["comparisons"][0]["sides"][0];
+    assert_eq!(json!([side["feedback"]["value"], side["quality"]["value"]]), json!([1.0, 0.75]));
+    assert_eq!(project.run(&["replay", "routes.yaml", "--json"]).json()["requests"], 6);
+
+    let gateway = project.serve().await;
+    let status = gateway.admin("status").await;
+    assert_eq!(json!([status["store_repairs"], status["learned_examples"]]), json!([[], 1]));
+    let as_red = async |path: &str, body: Value| Reply::to(gateway.post(path, body).bearer_auth("red-key")).await;
+    assert_has(&as_red("/v1/route", ask("please choose a river")).await.json()["reason"], &["and feedback"]);
+    as_red("/v1/responses", json!({"input": "how old?", "previous_response_id": RESPONSE})).await;
+    assert_has(backend.last_call().body, &["my okapi is called Pip", "Noted.", "and she is three", "how old?"]);
+
+    let forget = async |id| project.run_beside(&["forget", "--request", id]).await.success();
+    assert_has(forget("second").await, &["3 recorded requests, 3 stored responses"]);
+    assert_has(forget("taught").await, &["1 recorded request", "1 learned example"]);
+}

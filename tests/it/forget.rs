@@ -122,8 +122,8 @@ async fn of_twenty_users_who_open_alike_only_one_is_forgotten() {
         assert_has(&said, &["2 recorded requests, 2 stored responses"]);
         assert_lacks(said, &["ambiguous"]);
     }
-    // Any of twenty could be the opening of the one, and the sequel of the other.
-    assert_has(forget(&sent[5].2[2]).await, &["2 recorded requests", "ambiguous", "20 requests"]);
+    // Any earlier "Hi" could be the opening of the one, and any later chatter the sequel of the other.
+    assert_has(forget(&sent[5].2[2]).await, &["2 recorded requests", "ambiguous", "6 requests"]);
     assert_has(forget(&sent[6].2[0]).await, &["1 recorded request,", "ambiguous", sent[6].2[1].header("x-request-id")]);
 
     let left = gateway.admin("traffic?limit=100").await["requests"].as_array().unwrap().clone();

@@ -122,7 +122,7 @@ async fn a_passage_with_private_data_is_answered_from_by_the_guard() {
     let routes = "  - {name: docs, when: {keywords: [otter, seals]}, backend: cloud, knowledge: {source: all, top_k: 1, gate: GATE}}
 knowledge: {all: {paths: docs}}";
     let passages = routes.replace("GATE", "'off'");
-    let evaluated = routes.replace("GATE", "evaluate, long_context: {backend: cloud}");
+    let evaluated = routes.replace("GATE", "evaluate, long_context: cloud");
     for more in [&passages, &evaluated, &format!("{passages}\nencoder: {{backend: vectors, batch_size: 8}}")] {
         let rig = Rig::new("backend: local", more).await;
         assert_eq!(rig.gateway.chat(ask("What does the otter club pay with?")).await.content(), "local");

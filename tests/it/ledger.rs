@@ -143,14 +143,12 @@ async fn a_store_that_cannot_be_written_fails_no_request_and_what_is_dropped_is_
 async fn replicas_merge_its_files_and_lose_or_repeat_nothing() {
     let backend = Backend::saying("hi").await;
     let project = Project::new(&format!(
-        "server: {{admin_key: admin, api_keys: [{{name: a, key: k, budget: {{amount: 1000, per: month}}}}]}}\n\
+        "server: {{admin_key: sesame, api_keys: [{{name: a, key: k, budget: {{amount: 1000, per: month}}}}]}}\n\
          backends: {{m: {{url: '{}', price: {{input: 100000, output: 100000}}}}}}\nroutes: [{{name: a, backend: m}}]",
         backend.url
     ));
     let gateways = [project.serve().await, project.serve().await];
-    let spend = async |it: &Gateway| {
-        Reply::to(it.client.get(format!("{}/admin/spend", it.origin)).bearer_auth("admin")).await.json()
-    };
+    let spend = async |it: &Gateway| it.admin("spend").await;
     let each = gateways.iter().map(async |gateway| {
         for _ in 0..12 {
             Reply::to(gateway.chat_request(ask("hi")).bearer_auth("k")).await.content();
@@ -204,6 +202,8 @@ async fn a_merge_that_a_power_cut_caught_is_undone() {
     eventually("the files are merged", async || versions() >= 1 + 16 + 2).await;
     drop((gateway, merging));
     crate::healing::cut(&crate::healing::files(&project, "ledger", "data").pop().unwrap(), 5);
+    assert_has(project.run(&["report"]).failure(), &["damaged", "pointsman serve"]);
+    drop(project.serve().await);
     assert_eq!(total(&project)["requests"], 16);
 }
 

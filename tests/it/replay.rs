@@ -138,9 +138,9 @@ async fn is_a_gate_that_shows_cost_tests_and_text_as_text() {
     assert_has(project.run(&["replay", "new.yaml", "--max-changed", "24%"]).failure(), &["1 of 4", "24%"]);
     assert_eq!(project.run(&["replay", "new.yaml", "--max-changed", "0.05"]).code, Some(2));
     assert_has(project.run(&["replay", "new.yaml", "--since", "2999-01-01"]).failure(), &["no recorded requests"]);
-    assert_lacks(project.run(&["replay", "new.yaml", "--markdown", "--samples", "0"]).success(), &["@all"]);
+    assert_lacks(project.run(&["replay", "new.yaml", "--markdown"]).success(), &["@all"]);
 
-    let markdown = project.run(&["replay", "new.yaml", "--markdown"]).success();
+    let markdown = project.run(&["replay", "new.yaml", "--markdown", "--samples", "3"]).success();
     let (mut code, mut other) = (Vec::new(), String::new());
     for event in pulldown_cmark::Parser::new_ext(&markdown, pulldown_cmark::Options::ENABLE_TABLES) {
         match event {

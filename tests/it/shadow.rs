@@ -63,7 +63,7 @@ async fn it_runs_no_tool_sees_no_guarded_text_and_costs_no_key() {
     let more = format!(
         "- {{name: tools, backend: main, tools: [find], shadow: {{backend: trial}}, when: {{keywords: look}}}}\n\
          - {{name: private, guard: true, when: {{contains: email}}, backend: main, fallback: []}}\n\
-         tools: {{find: {{http: {{url: '{}'}}}}}}\nserver: {{api_keys: [{{name: ann, key: a}}]}}",
+         tools: {{find: {{http: {{url: '{}'}}}}}}\nserver: {{admin_key: sesame, api_keys: [{{name: ann, key: a}}]}}",
         tool.url
     );
     let gateway = Gateway::start(&config(&main, &shadow, "", &more)).await;

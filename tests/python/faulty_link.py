@@ -6,6 +6,7 @@ import re
 import threading
 import time
 import urllib.parse
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 FAULTS = ["an error", "a refusal", "no connection", "a lost reply", "a cut reply", "a delay"]
@@ -28,14 +29,14 @@ class Link:
     """`spoil` maps a request's kind to one of `FAULTS`, to "a trickle", or to None."""
 
     def __init__(self, s3, spoil=lambda _: None):
-        self.kinds, self.spoiled = set(), 0
+        self.kinds, self.spoiled = Counter(), 0
         link, far = self, urllib.parse.urlsplit(s3.environment["AWS_ENDPOINT"]).netloc
 
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 kind = kind_of(self.command, self.path, self.headers)
-                link.kinds.add(kind)
+                link.kinds[kind] += 1
                 fault = spoil(kind)
                 link.spoiled += bool(fault)
                 if fault in ERRORS:

@@ -134,7 +134,8 @@ backends:
   local: {{url: {local}, fallback: [cloud], price: {{input: 0, output: 0}}}}
   cloud: {{url: {outside}, price: {{input: 1, output: 1}}}}
   trial: {{url: {outside}}}
-encoder: {{backend: cloud, batch_size: 2048}}
+  vectors: {{url: {outside}, model: v, price: {{input: 1, output: 0}}}}
+encoder: {{backend: vectors, batch_size: 2048}}
 tools: {{crm: {{http: {{url: {outside}/crm}}}}}}
 knowledge: {{all: {{paths: {documents}}}}}
 routing: {{default: chat, judge: {{backend: cloud, when: always, learn: true}}}}
@@ -253,8 +254,10 @@ routes: [{name: open, reply: open}, {name: private, guard: true, when: {contains
         reasons = set()
         for api in REQUESTS:
             request = attached(api, media_type, encode(data))
-            gateway.fetch(f"/v1/{api}", request)
-            reasons.add(json.loads(gateway.fetch(f"/v1/route?api={api.split('/')[0]}", request))["reason"])
+            decision = json.loads(gateway.fetch(f"/v1/route?api={api.split('/')[0]}", request))
+            reasons.add(decision["reason"])
+            # A stored response may hold a harmless document.
+            gateway.fetch(f"/v1/{api}", request | {"store": decision["route"] == "private"})
         [only] = reasons
         return only.removeprefix("matched contains: ") if "contains" in only else None
 

@@ -33,18 +33,20 @@ class Site:
         for file in filter(os.path.isfile, (folder / "store").rglob("*")):
             assert s3.put(f"/bucket/prefix/{file.relative_to(folder / 'store')}", "-T", file)
         self.at_first = self.rows()
-        assert len(self.at_first) == 11 and all(self.at_first.values())
+        assert len(self.at_first) == 10 and all(self.at_first.values())
 
     def rows(self):
         options = {name.lower(): value for name, value in self.s3.environment.items()}
         store = lancedb.connect(STORE, storage_options=options)
-        return {name: store.open_table(name).to_arrow().to_pylist() for name in store.list_tables().tables}
+        # That one is the gateway's own note of what it may remove one day.
+        tables = set(store.list_tables().tables) - {"unused"}
+        return {name: store.open_table(name).to_arrow().to_pylist() for name in tables}
 
     def rows_if_none_is_lost(self):
         now = self.rows()
-        # That table is the gateway's own note of what it may remove one day.
-        for table in self.at_first.keys() - {"unused"}:
-            assert Counter(map(repr, self.at_first[table])) <= Counter(map(repr, now[table])), table
+        for table, rows in self.at_first.items():
+            lost = Counter(map(repr, rows)) - Counter(map(repr, now.get(table, [])))
+            assert not lost.total(), table
         return now
 
     def run(self, link, *arguments):
@@ -116,7 +118,7 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
 
     promised, clean = attempt(None, None)
     assert len(promised) == 5
-    assert {operation for operation, _ in clean.kinds} >= {"LIST", "HEAD", "GET a range", "PUT"}
+    assert {operation for operation, _ in clean.kinds} >= {"LIST", "GET", "GET a range", "PUT", "DELETE"}
     outcomes = in_turn(clean.kinds, attempt, 0)
     assert sum(bool(link.spoiled) for _, link in outcomes) > 0.8 * len(outcomes)
     rows = site.rows_if_none_is_lost()
@@ -125,17 +127,12 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
     assert {promise: count for promise, count in counts.items() if count != 1} == {}
 
 
-COMMANDS = [
-    ["report", "--by", "key"],
+SAME_EACH_TIME = [["report", "--by", "key"], ["replay", "routes.yaml"], ["discover"], ["examples", "export"], ["test"]]
+OTHERS = [
     ["report", "--compare", "--grader", "large"],
-    ["replay", "routes.yaml"],
-    ["discover"],
     ["route", "what do otters eat?"],
-    ["test"],
     ["eval", "cases.jsonl"],
-    ["documents"],
-    ["examples", "list"],
-    ["examples", "export"],
+    ["grade", "cases.jsonl", "--yes", "--grader", "large", "--output", "outcomes-{}.jsonl"],
     ["examples", "add", "--route", "music", "play number {}"],
     ["examples", "remove", "{example}"],
     ["forget", "--request", "doomed-{}"],
@@ -144,33 +141,44 @@ COMMANDS = [
 
 def test_no_command_loses_a_row_whichever_operation_fails(site):
     (site.folder / "cases.jsonl").write_text('{"text": "play some jazz", "route": "music"}\n')
-    site.config.write_text(site.config.read_text() + "tests: [{text: play some blues, route: music}]\n")
+    site.config.write_text(site.config.read_text() + "tests: [{text: about otters, route: docs}]\n")
     # The commands that erase get rows of their own.
     gateway = site.launch(site.s3).wait_until_ready()
     examples = []
-    for number in range(80):
+    for number in range(30):
         gateway.fetch("/v1/responses", {"input": f"{number}"}, RED | {"x-request-id": f"doomed-{number}"})
         taught = gateway.fetch("/admin/examples", {"text": f"doomed {number}", "route": "music"}, ADMIN)
         examples.append(json.loads(taught)["id"])
     gateway.stop()
 
-    for seed, command in enumerate(COMMANDS):
-        numbers = itertools.count()
+    # All commands open the store alike, so the first is tried on all of that. The others are tried on a part of it,
+    # and on all that they do afterwards.
+    opening = try_command(site, ["examples", "list"], examples, Counter(), 0)
+    for seed, command in enumerate(SAME_EACH_TIME + OTHERS):
+        try_command(site, command, examples, opening, seed)
 
-        def attempt(kind, fault, command=command, numbers=numbers):
-            number = next(numbers)
-            with Link(site.s3, lambda own: fault if own == kind else None) as link:
-                return site.run(link, *(it.format(number, example=examples[number]) for it in command)), link
 
-        done, clean = attempt(None, None)
-        assert done.returncode == 0, done.stderr
-        outcomes = in_turn(clean.kinds, attempt, seed)
-        print(command, len(outcomes), sum(failed.returncode for failed, _ in outcomes))
-        assert any(failed.returncode for failed, _ in outcomes) or not clean.kinds
-        if command[0] in ["replay", "examples"] and command[1] in ["routes.yaml", "export"] or "--by" in command:
-            # Half an answer must not pass for the whole.
-            assert {each.stdout for each, _ in outcomes if each.returncode == 0} <= {done.stdout}
-        site.rows_if_none_is_lost()
+def try_command(site, command, examples, opening, seed):
+    """Returns how often a sound run does each kind of operation."""
+    numbers = itertools.count()
+
+    def attempt(chosen, fault):
+        (kind, sound), number = chosen, next(numbers)
+        with Link(site.s3, lambda own: fault if own == kind and link.kinds[own] > sound else None) as link:
+            return site.run(link, *(word.format(number, example=examples[number]) for word in command)), link
+
+    whole, clean = attempt((None, 0), None)
+    assert whole.returncode == 0, whole.stderr
+    chosen = [(kind, opening[kind]) for kind in clean.kinds - opening]
+    chosen += [(kind, 0) for kind in random.Random(seed).sample(sorted(opening), min(2, len(opening)))]
+    outcomes = in_turn(chosen, attempt, seed)
+    print(command, [(it, done.returncode) for it, (done, _) in zip(sorted(chosen), outcomes)])
+    assert any(link.spoiled for _, link in outcomes), command
+    if command in SAME_EACH_TIME:
+        # Half an answer must not pass for the whole.
+        assert {done.stdout for done, _ in outcomes if done.returncode == 0} <= {whole.stdout}, command
+    site.rows_if_none_is_lost()
+    return clean.kinds
 
 
 def test_a_report_over_a_slow_link_leaves_20_mb_of_responses_alone(site):

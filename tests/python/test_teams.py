@@ -8,7 +8,7 @@ import openai
 import pytest
 from confined import run_confined
 from conftest import EXAMPLES, eventually, user
-from providers import KEY, Chat, Say
+from providers import KEY, Responses, Say
 from test_agents import CODEX, PROGRAMS
 
 CODE = "Write a Python function that reverses a string"
@@ -21,16 +21,16 @@ cell_size = 1048576
 
 
 @pytest.fixture
-def teams(serve, provider, tmp_path):
+def teams(serve, provider, model, tmp_path):
     """Returns the gateway, the backend of `cheap` and `strong`, and that of `private`."""
 
     def start(script, edit=lambda config: config):
-        hosted, own = (provider(Chat, script, is_strict=False) for _ in range(2))
+        hosted, own = provider(Responses, script, is_strict=False), model(lambda _: "All done.")
         folder = shutil.copytree(EXAMPLES / "teams", tmp_path / "teams")
         (folder / ".env").write_text(re.sub(r"(?m)^(\w+)=$", r"\1=\1", (folder / "env.example").read_text()))
         config = (folder / "routes.yaml").read_text()
-        for name, backend in [("openai", hosted), ("ollama", own)]:
-            config = config.replace(f"provider: {name}", f"url: {backend.url}\n    api_key: {KEY}")
+        config = config.replace("provider: openai", f"url: {hosted.url}\n    api: responses\n    api_key: {KEY}")
+        config = config.replace("provider: ollama", f"provider: ollama\n    url: {own.url}")
         (folder / "routes.yaml").write_text(edit(config))
         return serve(folder / "routes.yaml"), hosted, own
 
@@ -48,7 +48,7 @@ def test_it_routes_by_need_and_keeps_each_budget(teams):
     assert backend_for("LEGAL", CODE) == backend_for("SUPPORT", "mail ann@example.org") == "private"
     assert hosted.requests == []
     assert backend_for("ENGINEERING", CODE) == "strong"
-    assert backend_for("SUPPORT", "hello there, support@acme.example") == "cheap"
+    assert backend_for("SUPPORT", "Who reads the mail to support@acme.example?") == "cheap"
     eventually(lambda: gateway.metric("budget_used_ratio", "support", key="ADMIN_KEY") > 1, "the budgets are spent")
     assert backend_for("ENGINEERING", CODE) == "cheap"
     with pytest.raises(openai.RateLimitError):
@@ -84,7 +84,7 @@ def test_a_coding_agent_gets_the_strong_model_until_it_reads_a_secret(teams, tmp
         subprocess.run(["git", *arguments], cwd=folder, env={"HOME": home}, check=True, capture_output=True)
 
     def script(seen):
-        if not seen.tools or len(seen.results) == 2:
+        if len(seen.results) == 2:
             return Say("All done.")
         file = folder / ["settings.py", "deploy.sh"][len(seen.results)]
         call = ("Read", {"file_path": str(file)}) if "Read" in seen.tools else ("exec_command", {"cmd": f"cat {file}"})
@@ -95,5 +95,5 @@ def test_a_coding_agent_gets_the_strong_model_until_it_reads_a_secret(teams, tmp
     assert "All done." in run_confined(gateway, [PROGRAMS / program, *options, CODE], home, folder, **settings)
     turns = [(request["model"], len(seen.results)) for request, seen in zip(hosted.requests, hosted.seen, strict=True)]
     assert turns == [("gpt-4o", 0), ("gpt-4o", 1)] and "cell_size" in hosted.seen[-1].results[0]
-    [last] = own.seen
-    assert "Vq7mZ2xLp9" in last.results[1]
+    [last] = own.requests
+    assert "Vq7mZ2xLp9" in str(last["messages"][-1])

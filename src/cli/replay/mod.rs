@@ -29,8 +29,8 @@ pub struct Options {
     /// Fail if more than this changes, such as 5% or 20 requests, or if a test breaks
     #[arg(long, value_name = "LIMIT", value_parser = limit)]
     max_changed: Option<Limit>,
-    /// How many requests' texts to show for each move
-    #[arg(long, default_value_t = 3, value_name = "COUNT")]
+    /// How many requests' texts to show for each move. With `--markdown` the default is none
+    #[arg(long, default_value_t = 3, default_value_if("markdown", "true", "0"), value_name = "COUNT")]
     samples: u8,
     /// Print the result as JSON
     #[arg(long, conflicts_with = "markdown")]

@@ -117,8 +117,11 @@ pub struct Chooser {
     corrections: Vec<(Option<Correction>, Opinions)>,
     extractor: Arc<Extractor>,
     /// By the text, and by the key if that has feedback of its own.
-    estimates: Cache<(blake3::Hash, Option<Option<Arc<str>>>), Arc<Estimate>>,
+    estimates: Cache<(blake3::Hash, Option<KeyName>), Arc<Estimate>>,
 }
+
+/// `None` on a gateway with no keys.
+type KeyName = Option<Arc<str>>;
 
 impl Chooser {
     /// `feedback` is that of the route.

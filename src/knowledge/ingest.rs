@@ -120,7 +120,12 @@ impl Ingestion {
     async fn read(&self, source: &Arc<str>, file: &Result<File, String>) -> Result<Arc<Document>, String> {
         let (source, path, encoder) = (source.clone(), file.clone()?.path, self.encoder.clone());
         let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, documents::read(&path)?, &encoder))));
-        reading.await.unwrap_or_else(|_| Err("it is damaged, or uses a feature that cannot be read".into()))
+        match reading.await {
+            Ok(read) => read,
+            // The process is ending, which says nothing about the file.
+            Err(error) if error.is_cancelled() => std::future::pending().await,
+            Err(_) => Err("it is damaged, or uses a feature that cannot be read".into()),
+        }
     }
 
     async fn store_missing(&self, documents: &[Arc<Document>]) -> Result<Option<Chunks>, Fault> {

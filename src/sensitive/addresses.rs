@@ -3,16 +3,21 @@
 use std::{
     net::{Ipv4Addr, Ipv6Addr},
     ops::Range,
+    sync::LazyLock,
 };
 
-use super::digits::Number;
+use super::{digits::Number, labels::Labels};
+
+static IP_LABELS: LazyLock<Labels> = LazyLock::new(|| Labels::new("ip|ipv4|address|host|server|ping|ssh"));
+/// Four numbers up to this are more often a section of a standard, as 8.6.5.5 is, than an address.
+const MAX_SECTION: u8 = 20;
 
 /// The limits of RFC 5321.
 const MAX_LOCAL_PART: usize = 64;
 const MAX_DOMAIN: usize = 255;
 const MAX_IPV6: usize = 45;
 /// As in `logo@2x.png`.
-const FILE_ENDINGS: &str = "png jpg jpeg gif svg webp js css service tgz tar gz map min ts";
+const FILE_ENDINGS: &str = "png jpg jpeg gif svg webp js css service tgz tar gz map min ts txt pdf";
 /// Endings that no registry gives out.
 const PRIVATE_ENDINGS: &str = "example test invalid local localdomain internal intranet corp home onion";
 /// What stands before the `@` of a Git remote, and of Kotlin's labels.
@@ -21,7 +26,7 @@ const OF_CODE: &str = "git this super return break continue";
 const UNATTENDED: [&str; 4] = ["noreply", "donotreply", "mailerdaemon", "nobody"];
 /// Mailboxes that stand for anyone's, at a domain that stands for any.
 const STOCK_MAILBOXES: &str = "user username name you me your yourname youremail email mail address someone somebody \
-    foo bar test example admin firstlast firstnamelastname";
+    foo bar test demo example admin userid pass password firstlast firstnamelastname";
 const STOCK_DOMAINS: &str = "example domain yourdomain host hostname server";
 
 fn is_listed(list: &str, word: &[u8]) -> bool {
@@ -42,12 +47,13 @@ pub fn emails(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
             after.split_at(length_of(after.iter(), MAX_DOMAIN, |it| is_letter(it) || b".-".contains(&it)));
         let local = &local[length_of(local.iter(), MAX_LOCAL_PART, |byte| b".'-".contains(&byte))..];
         // A decorator after an escaped line break, and a call.
-        let is_code = (earlier.ends_with(b"\\") && size == 1) || rest.starts_with(b"(") || is_listed(OF_CODE, local);
+        let is_code = || (earlier.ends_with(b"\\") && size == 1) || rest.starts_with(b"(") || is_listed(OF_CODE, local);
         let is_email = local.iter().any(|byte| is_letter(*byte))
             && domain.first().is_some_and(|byte| is_letter(*byte))
-            && !is_code
+            && domain.contains(&b'.')
+            && !is_code()
             && is_domain(domain)
-            && !is_password_in_url(earlier)
+            && !is_account_in_url(earlier)
             && !is_nobodys(local, domain);
         let last_letter = domain.iter().rposition(u8::is_ascii_alphanumeric).filter(|_| is_email)?;
         Some(at - local.len()..at + last_letter + 2)
@@ -74,7 +80,10 @@ fn is_domain(domain: &[u8]) -> bool {
 }
 
 /// `earlier` is the text before what would be the mailbox.
-fn is_password_in_url(earlier: &[u8]) -> bool {
+fn is_account_in_url(earlier: &[u8]) -> bool {
+    if ["http://", "https://", "ssh://", "ftp://"].iter().any(|scheme| earlier.ends_with(scheme.as_bytes())) {
+        return true;
+    }
     let Some(before_colon) = earlier.strip_suffix(b":") else { return false };
     let user = length_of(before_colon.iter().rev(), MAX_LOCAL_PART, |byte| byte.is_ascii_graphic() && byte != b'/');
     before_colon[..before_colon.len() - user].ends_with(b"://")
@@ -95,7 +104,12 @@ pub fn ipv4(number: &Number) -> Option<Range<usize>> {
         [number.joint_before, number.joint(3)].contains(&Some(b"."))
             || number.before().last().is_some_and(u8::is_ascii_alphabetic)
     };
-    let is_telling = |it: Ipv4Addr| !it.is_loopback() && !matches!(it.octets(), [0 | 255, ..]);
+    let is_telling = |it: Ipv4Addr| {
+        let is_network = it.octets()[3] == 0 && number.joint(3) == Some(b"/");
+        let is_section = it.octets()[0] != 10 && it.octets().iter().all(|part| (1..=MAX_SECTION).contains(part));
+        let is_everyones = it.is_loopback() || it.is_link_local() || matches!(it.octets(), [0 | 255, ..]);
+        !is_everyones && !is_network && (!is_section || number.is_labelled(&IP_LABELS))
+    };
     let is_version = || {
         let before = number.before().trim_ascii_end();
         let before = before.strip_suffix(b":").or(before.strip_suffix(b"=")).unwrap_or(before);

@@ -77,7 +77,7 @@ fn value_of(name: Range<usize>, text: &[u8], separator: &Regex) -> Option<Range<
         return None;
     }
     let start = name.end + separator.find(rest)?.end();
-    let named = named_by(name_text, is_variable)?;
+    let named = named_by(name_text, is_variable).or(is_key_property(&text[..name.end]).then_some(Named::Key))?;
     let groups = separator.captures(rest)?;
     if groups.get(1).is_some() && !is_variable && !name_text.starts_with(b"--") {
         return None;
@@ -118,6 +118,12 @@ fn named_by(name: &[u8], is_variable: bool) -> Option<Named> {
     }
 }
 
+/// Whether the text ends in a name such as `stripe.api.key`. After other words, as in `event.key`, it is a field.
+fn is_key_property(text: &[u8]) -> bool {
+    const KINDS: [&str; 7] = ["api", "secret", "private", "access", "auth", "signing", "encryption"];
+    text.strip_suffix(b".key").is_some_and(|before| KINDS.iter().any(|kind| before.ends_with(kind.as_bytes())))
+}
+
 /// `is_literal` says that the value cannot be an expression of a program.
 fn is_secret(value: &[u8], named: Named, is_literal: bool) -> bool {
     let has = |part: &[u8]| memchr::memmem::find(value, part).is_some();
@@ -127,15 +133,19 @@ fn is_secret(value: &[u8], named: Named, is_literal: bool) -> bool {
     {
         return false;
     }
-    let is_code = !is_literal && (has(b"(") || has(b"[") || has(b"{") || has(b"::") || has(b"->"));
-    let is_pattern = has(b"\\") || has(b"a-z") || has(b"A-Z") || has(b"0-9");
-    let is_place = has(b"://") || (value.starts_with(b"/") && count(|byte| *byte == b'/') > 1 && !has(b"+"));
-    if is_code || is_pattern || is_place || is_placeholder(value) {
+    let is_constant = has(b"_") && value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+    let has_syntax = has(b"(") || has(b"[") || has(b"{") || has(b"::") || has(b"->") || value.starts_with(b":");
+    let is_code = !is_literal && (is_constant || has_syntax);
+    let is_pattern = has(b"\\") || (has(b"[") && (has(b"a-z") || has(b"A-Z") || has(b"0-9")));
+    let in_words = bytes_in_words(value);
+    let is_place = has(b"://") || (value.starts_with(b"/") && in_words * 2 > value.len());
+    let is_dotted_name = has(b".") && count(u8::is_ascii_digit) + count(u8::is_ascii_uppercase) == 0;
+    if is_code || is_pattern || is_place || is_dotted_name || is_placeholder(value) {
         return false;
     }
     // People make passwords of words, and add a number.
     let is_made_up = named == Named::Password && is_literal && count(u8::is_ascii_digit) > 0;
-    is_made_up || bytes_in_words(value) * 3 < value.len() * 2
+    is_made_up || in_words * 3 < value.len() * 2
 }
 
 /// Names and phrases are made of words, and a generated value has few.

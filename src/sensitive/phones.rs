@@ -4,7 +4,10 @@ use std::{collections::HashSet, ops::Range, sync::LazyLock};
 
 use rlibphonenumber::{PHONE_NUMBER_UTIL, PhoneNumber, PhoneNumberFormat, Region};
 
-use super::{digits::Number, labels::Labels};
+use super::{
+    digits::{Group, Number},
+    labels::Labels,
+};
 
 static LABELS: LazyLock<Labels> = LazyLock::new(|| {
     Labels::new(
@@ -22,6 +25,9 @@ const REGIONS: [Region; 14] = {
 /// A lookup takes microseconds, so a table of figures could otherwise cost seconds. Once they are spent, whatever would
 /// need one counts as a phone number.
 const MAX_LOOKUPS: usize = 10_000;
+
+/// Programs are full of it, and it is valid in France.
+const ALL_DIGITS: &[u8] = b"0123456789";
 
 #[derive(Default)]
 pub struct Phones {
@@ -56,7 +62,7 @@ impl Phones {
             return None;
         }
         let is_in_name = number.before().last().is_some_and(|byte| byte.is_ascii_alphabetic() || *byte == b'_');
-        if is_in_name || is_date_or_amount(number) {
+        if is_in_name || is_date_or_amount(number) || number.written(count) == ALL_DIGITS {
             return None;
         }
         let is_phone = number.is_labelled(&LABELS)
@@ -91,7 +97,8 @@ impl Phones {
         if groups.len() == 1 && !(has_trunk_code && matches!(written.len(), 10 | 11)) {
             return false;
         }
-        if self.cleared.contains(written) {
+        let is_zip_code = groups.len() == 2 && number.starts_with_groups_of(&[5, 4]) && number.joint(0) == Some(b"-");
+        if is_zip_code || self.cleared.contains(written) {
             return false;
         }
         if self.lookups + REGIONS.len() > MAX_LOOKUPS {
@@ -147,5 +154,11 @@ fn is_date_or_amount(number: &Number) -> bool {
         && matches!(groups, [a, b, c, ..] if matches!((a.size(), b.size(), c.size()), (4, 1..=2, 1..=2) | (1..=2, 1..=2, 4)));
     let has_point = (0..groups.len()).any(|group| number.joint(group) == Some(b"."));
     let is_dotted = has_point && (groups.len() == 2 || groups.len() == 4 || !number.is_evenly_joined(groups.len()));
-    is_date || is_dotted || matches!(number.before(), [.., b'$' | b'#'] | [.., b'0'..=b'9', b':' | b','])
+    let is_year =
+        |group: &Group| matches!(number.text[group.start..group.end], [b'1', b'9', _, _] | [b'2', b'0', _, _]);
+    let is_span_of_years = groups.iter().all(is_year);
+    is_date
+        || is_span_of_years
+        || is_dotted
+        || matches!(number.before(), [.., b'$' | b'#'] | [.., b'0'..=b'9', b':' | b','])
 }

@@ -77,6 +77,10 @@ pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
             return (!is_stock).then_some(account);
         }
         let is_pem = found.starts_with(b"-----BEGIN");
+        // A program that reads keys names their first line.
+        if is_pem && matches!(rest, [b'-', b'-', b'-', b'-', b'-', b'"' | b'\'', b')' | b';', ..]) {
+            return None;
+        }
         let further = match is_pem {
             true => memchr::memmem::find(rest, b"-----END").map_or(rest.len(), |at| {
                 at + rest[at..].iter().take_while(|it| it.is_ascii_uppercase() || b" -".contains(it)).count()

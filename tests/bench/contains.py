@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import statistics
 import sys
 import sysconfig
@@ -20,7 +21,8 @@ REGIONS = ["US", "CA", "GB", "DE", "FR", "ES", "IT", "NL", "IN", "CN", "JP", "KR
 # No frame names the kind of value.
 FRAMES = ["{}", "Mine is {}.", "Please use {} from now on", '{{"value": "{}"}}', "Meine ist {}, danke", "a,{},b"]
 LINE_FRAMES = ["{}", "Why does this fail?\n{}\nThanks", "```\n{}\n```"]
-SOURCE_FILES, SEED = 200, 1
+SOURCE_FILES, SEED = 200, 2
+AUTHORS_LINE = re.compile(r"(?im)^.*(?:(?:author|copyright|maintainer).*\w@\w|\w <[\w.+-]+@[\w.-]+>).*$")
 MEGABYTES = 8
 HARD = {
     "A log": "2024-03-15 10:30:00.123 INFO id=1710498600 took 42 ms size=10482\n",
@@ -76,20 +78,25 @@ def source_files() -> dict[str, list[Path]]:
     }
     samples = {}
     for language, (folder, pattern) in places.items():
-        files = sorted(file for file in folder.rglob(pattern) if file.is_file() and 1000 < file.stat().st_size < 100_000)
+        files = sorted(
+            file for file in folder.rglob(pattern) if file.is_file() and 1000 < file.stat().st_size < 100_000
+        )
         samples[language] = random.Random(SEED).sample(files, SOURCE_FILES)
     return samples
 
 
 def print_alarms_on_source_files(gateway: Gateway) -> None:
-    """Each alarm is named, because a file may hold a real address, such as its author's."""
+    """An author's address is a true find. Each other alarm is named, so that it can be read."""
+    print_header("Source files", "Count", "Alarms", "Without authors' lines")
+    others = []
     for language, files in source_files().items():
-        decisions = {file: gateway.decide(file.read_text(errors="replace")) for file in files}
-        alarms = {file: decision["reason"] for file, decision in decisions.items() if decision["route"] == "found"}
-        print(f"They fire on {len(alarms)} of {len(files)} {language} files.")
-        for file, reason in alarms.items():
-            print(f"  {file}: {reason}")
-    print()
+        texts = {file: file.read_text(errors="replace") for file in files}
+        alarms = [file for file, text in texts.items() if gateway.decide(text)["route"] == "found"]
+        decisions = {file: gateway.decide(AUTHORS_LINE.sub("", texts[file])) for file in alarms}
+        own = [f"{file}: {it['reason']}" for file, it in decisions.items() if it["route"] == "found"]
+        print_row(language, len(files), len(alarms), len(own))
+        others += own
+    print("", *others, "", sep="\n")
 
 
 def config(kinds: list[str]) -> Path:
@@ -121,7 +128,7 @@ def main(suites: Path) -> None:
     prompts = [case["text"] for case in read_lines(suites / "prompts/cases.jsonl")]
     with serving(config(KINDS)) as gateway:
         clean = [text for text in prompts if gateway.decide(text)["route"] == "clean"]
-        print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.")
+        print(f"\nAll kinds together fire on {len(prompts) - len(clean)} of {len(prompts)} prompts.\n")
         print_alarms_on_source_files(gateway)
         print_header("Text", f"MB/s at {MEGABYTES} MB", "at an eighth of that")
         fours = ["\n\n".join(clean[start : start + 4]) for start in range(0, len(clean), 4)]

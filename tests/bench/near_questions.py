@@ -7,7 +7,17 @@ Pair = tuple[str, str]
 PLACES = ["Oslo", "Lima", "the airport", "the station", "my hotel", "work", "home", "New York", "the old town"]
 DEVICES = ["my phone", "my laptop", "the server", "a USB stick", "the cloud", "my old iPad", "Google Drive"]
 UNITS = ["miles", "kilometres", "euros", "dollars", "Celsius", "Fahrenheit", "PDF", "Word", "JSON", "YAML"]
-PARTIES = ["the buyer", "the seller", "my landlord", "a tenant", "the bank", "my employer", "Spain", "Italy", "a client"]
+PARTIES = [
+    "the buyer",
+    "the seller",
+    "my landlord",
+    "a tenant",
+    "the bank",
+    "my employer",
+    "Spain",
+    "Italy",
+    "a client",
+]
 # Each frame, what it is filled with, and the same words with the two prepositions changed over.
 DIRECTIONS = [
     ("How do I get from {} to {}?", PLACES, "How do I get to {} from {}?"),

@@ -112,6 +112,8 @@ async fn a_secret_is_known_by_the_name_that_it_is_given() {
         format!("curl -H 'X-Api-Key: {key}'"),
         format!("const SIGNING_KEY: &str = \"{key}\";"),
         format!("- name: DB_PASS\n  value: {password}"),
+        format!("stripe.api.key={key}"),
+        format!("auth_token: /d9Nmdc/{password}"),
         format!("mysql --password {password}"),
         format!("<password>{password}</password>"),
         "SMTP_PASSWORD=Correct-Horse-42".into(),
@@ -130,11 +132,20 @@ async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
         "PASSWORD=${DB_PASSWORD_FROM_VAULT}, token = self.fetch_access_token2(), secret: aws-credentials-prod",
         "cache_key = '9f86d081884c7d659a2feaa0c55ad015'; next_page_token: Vq7mZ2xLp9KdN4bRcYw3Tt",
         "cell_size = 1048576; contactId: 20481234; call_12345678",
+        "RFC 7231 sec 3.1.1.1, subnet 172.16.0.0/12, ssh://deploy@build.corp.com, notes@1.txt",
+        "Boston, MA 02110-1301. Call for papers 1997-2003. digits = '0123456789'",
+        "if (pem.startsWith('-----BEGIN PRIVATE KEY-----')) META_KEY = 'io.modelcontextprotocol/related-task'",
+        "Token::ProcessingInstructionEnd, or fn get(api_key: EC_SUBSCRIPTION_PROPERTY_ID)",
         "this@MainActivity.adapter, or x@self.weights, or patches/react-native@0.74.1.patch",
     ] {
         gateway.expect(ask(text), "clean/default").await;
     }
-    for (text, kind) in [("cell_number = 4155550134", "phone"), ("kim@163.com", "email"), ("kim@gmail.con", "email")] {
+    for (text, kind) in [
+        ("cell_number = 4155550134", "phone"),
+        ("my ip is 3.1.1.1", "ip"),
+        ("kim@163.com", "email"),
+        ("kim@gmail.con", "email"),
+    ] {
         gateway.expect(ask(text), &format!("{kind}/rule")).await;
     }
 }

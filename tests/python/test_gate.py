@@ -48,7 +48,12 @@ REQUESTS = {
         "model": "auto",
         "instructions": "Be brief",
         "input": [
-            {"type": "reasoning", "id": "rs", "summary": [{"type": "summary_text", "text": "r"}], "encrypted_content": "e"},
+            {
+                "type": "reasoning",
+                "id": "rs",
+                "summary": [{"type": "summary_text", "text": "r"}],
+                "encrypted_content": "e",
+            },
             {"type": "function_call", "call_id": "c", "name": "f", "arguments": '{"a": "b"}', "status": "completed"},
             {"type": "function_call_output", "call_id": "c", "output": "result"},
             {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "TOPIC"}]},
@@ -67,7 +72,11 @@ REQUESTS = {
             {
                 "role": "user",
                 "content": [
-                    {"type": "document", "title": "t", "source": {"type": "text", "media_type": "text/plain", "data": "d"}}
+                    {
+                        "type": "document",
+                        "title": "t",
+                        "source": {"type": "text", "media_type": "text/plain", "data": "d"},
+                    }
                 ],
             },
             {
@@ -230,7 +239,9 @@ def test_a_planted_card_reaches_no_other_backend_no_file_and_no_log(serve, model
     ]
     for api in REQUESTS:
         for media_type, make in FILES.values():
-            cases.append((api, attached(api, media_type, chance.choice(ENCODINGS)(make(f"Pay {chance.choice(CARDS)}")))))
+            cases.append(
+                (api, attached(api, media_type, chance.choice(ENCODINGS)(make(f"Pay {chance.choice(CARDS)}"))))
+            )
     for api, request in cases:
         status_of(gateway, api, request | {"stream": chance.random() < 0.5}, chance.choice(["rich", "poor"]))
         assert outside.seen == [], request
@@ -276,6 +287,8 @@ routes: [{name: open, reply: open}, {name: private, guard: true, when: {contains
         assert reason("application/pdf", unreadable) == "a file that cannot be read"
 
     # A recording keeps no document, and still goes where its request went.
-    eventually(lambda: gateway.metric("recorded_requests_total") == gateway.metric("requests_total"), "all are recorded")
+    eventually(
+        lambda: gateway.metric("recorded_requests_total") == gateway.metric("requests_total"), "all are recorded"
+    )
     recorded = assert_nowhere(gateway).open_table("recordings").to_arrow()["route"].to_pylist()
     assert recorded.count("private") == 3 * (len(FILES) * len(ENCODINGS) + 4)

@@ -2,14 +2,11 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
-import openai
 import pytest
-from conftest import CHECKOUT, EXAMPLES, POINTSMAN, eventually, free_port, user
-from providers import KEY, Chat, Say
+from conftest import CHECKOUT, POINTSMAN, eventually, free_port
 
 DOCS = CHECKOUT / "docs"
 PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]

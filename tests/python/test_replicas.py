@@ -185,7 +185,9 @@ routes: [{{name: a, backend: m}}]
     assert [gateway.say("hi") for gateway in [first, second] * 3] == ["hi"] * 6
     s3.send_signal(signal.SIGCONT)
     for gateway in [first, second]:
-        eventually(lambda own=gateway: own.metric("budget_used_ratio", key="admin") == 1, "each knows what the other spent")
+        eventually(
+            lambda own=gateway: own.metric("budget_used_ratio", key="admin") == 1, "each knows what the other spent"
+        )
         with pytest.raises(openai.RateLimitError) as refusal:
             gateway.say("hi")
         assert refusal.value.type == "insufficient_quota"

@@ -128,7 +128,9 @@ def test_a_budget_counts_only_its_own_period_of_the_ledger(serve, model):
     keys = [{"name": per, "key": per, "budget": {"amount": 100, "per": per}} for per in ["day", "month"]]
     backends = {"m": {"url": model(lambda _: "hi").url, "price": {"input": 0, "output": 0}}}
     routes = [{"name": "a", "backend": "m"}]
-    gateway = serve(json.dumps({"server": {"api_keys": keys, "admin_key": "admin"}, "backends": backends, "routes": routes}))
+    gateway = serve(
+        json.dumps({"server": {"api_keys": keys, "admin_key": "admin"}, "backends": backends, "routes": routes})
+    )
     gateway.fetch("/v1/chat/completions", {"messages": user("hi")}, {"x-api-key": "day"})
     gateway.stop()
     ledger = lancedb.connect(gateway.store).open_table("ledger")

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import urllib.error
@@ -19,7 +20,9 @@ STORE = "s3://bucket/prefix"
 FIXTURE = CHECKOUT / "tests/fixtures/store-1-traffic"
 RED, ADMIN = {"authorization": "Bearer red-key"}, {"authorization": "Bearer sesame"}
 # The runs mostly wait.
-AT_ONCE = 6
+AT_ONCE = 8
+# Lance takes errors of the server and of the network for throttling, and slows to a crawl while they last.
+FAILURES = dict.fromkeys(FAULTS, 1000) | {"an error": 8, "no connection": 8, "a lost reply": 8, "a delay": 8}
 
 
 class Site:
@@ -52,7 +55,7 @@ class Site:
     def run(self, link, *arguments):
         command = [POINTSMAN, *arguments, "--store", STORE]
         environment = os.environ | self.variables | link.environment
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=300)
         assert done.returncode in (0, 1) and "panicked" not in done.stderr, done.stderr
         assert "damaged" not in done.stdout + done.stderr, (arguments, done.stderr)
         return done
@@ -110,7 +113,7 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
                 left["start"], gateway = 0, site.launch(link)
             try:
                 phase = "run"
-                promised = traffic(gateway.wait_until_ready(), f"{kind} {fault}".replace(" ", "-"))
+                promised = traffic(gateway.wait_until_ready(), re.sub(r"\W+", "-", f"for {kind} {fault}"))
             finally:
                 gateway.stop()
         assert "damaged" not in gateway.log_file.read_text()
@@ -123,8 +126,9 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
     assert sum(bool(link.spoiled) for _, link in outcomes) > 0.8 * len(outcomes)
     rows = site.rows_if_none_is_lost()
     promised += [each for own, _ in outcomes for each in own]
-    counts = {(table, text): sum(text in row.values() for row in rows[table]) for table, text in promised}
-    assert {promise: count for promise, count in counts.items() if count != 1} == {}
+    for table, text in promised:
+        # A response has a row for its input, one for its output and one for itself.
+        assert sum(text in row.values() for row in rows[table]) == (3 if table == "responses" else 1), (table, text)
 
 
 SAME_EACH_TIME = [["report", "--by", "key"], ["replay", "routes.yaml"], ["discover"], ["examples", "export"], ["test"]]
@@ -132,7 +136,7 @@ OTHERS = [
     ["report", "--compare", "--grader", "large"],
     ["route", "what do otters eat?"],
     ["eval", "cases.jsonl"],
-    ["grade", "cases.jsonl", "--yes", "--grader", "large", "--output", "outcomes-{}.jsonl"],
+    ["grade", "prompts.jsonl", "--yes", "--output", "outcomes-{}.jsonl"],
     ["examples", "add", "--route", "music", "play number {}"],
     ["examples", "remove", "{example}"],
     ["forget", "--request", "doomed-{}"],
@@ -141,6 +145,7 @@ OTHERS = [
 
 def test_no_command_loses_a_row_whichever_operation_fails(site):
     (site.folder / "cases.jsonl").write_text('{"text": "play some jazz", "route": "music"}\n')
+    (site.folder / "prompts.jsonl").write_text('{"text": "Say noted", "reference": "Noted"}\n')
     site.config.write_text(site.config.read_text() + "tests: [{text: about otters, route: docs}]\n")
     # The commands that erase get rows of their own.
     gateway = site.launch(site.s3).wait_until_ready()
@@ -164,7 +169,11 @@ def try_command(site, command, examples, opening, seed):
 
     def attempt(chosen, fault):
         (kind, sound), number = chosen, next(numbers)
-        with Link(site.s3, lambda own: fault if own == kind and link.kinds[own] > sound else None) as link:
+
+        def spoil(own):
+            return fault if own == kind and sound < link.kinds[own] <= sound + FAILURES[fault] else None
+
+        with Link(site.s3, spoil) as link:
             return site.run(link, *(word.format(number, example=examples[number]) for word in command)), link
 
     whole, clean = attempt((None, 0), None)
@@ -172,7 +181,6 @@ def try_command(site, command, examples, opening, seed):
     chosen = [(kind, opening[kind]) for kind in clean.kinds - opening]
     chosen += [(kind, 0) for kind in random.Random(seed).sample(sorted(opening), min(2, len(opening)))]
     outcomes = in_turn(chosen, attempt, seed)
-    print(command, [(it, done.returncode) for it, (done, _) in zip(sorted(chosen), outcomes)])
     assert any(link.spoiled for _, link in outcomes), command
     if command in SAME_EACH_TIME:
         # Half an answer must not pass for the whole.

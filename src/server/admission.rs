@@ -57,9 +57,10 @@ impl Handler {
         request: &HttpRequest,
     ) -> Visit {
         let headers = request.headers();
-        // The id goes to every backend, to the ledger and to the log.
-        let id = request_id(headers, |id| !gateway.snapshot().gate().finds_in(id));
-        let trace = Trace::new(id, Hops::of(headers), self.server.metrics.clone(), Span::serving(name, headers));
+        // The id and the trace's state go to every backend.
+        let may_leave = |text: &str| !gateway.snapshot().gate().finds_in(text);
+        let span = Span::serving(name, headers, may_leave);
+        let trace = Trace::new(request_id(headers, may_leave), Hops::of(headers), self.server.metrics.clone(), span);
         let record = Record::start(Arc::new(trace), api, self.address);
         Visit { record, permits: Permits::default() }
     }

@@ -110,10 +110,16 @@ impl HttpClient for Sender {
 pub struct Span(Option<Box<Context>>);
 
 impl Span {
-    pub fn serving(name: &'static str, headers: &HeaderMap) -> Self {
-        let remote = headers
-            .contains_key("traceparent")
-            .then(|| TraceContextPropagator::new().extract(&HeaderExtractor(headers)));
+    /// The client's `tracestate` is free text, and is kept only if it `may_leave`.
+    pub fn serving(name: &'static str, headers: &HeaderMap, may_leave: impl Fn(&str) -> bool) -> Self {
+        let remote = headers.get("traceparent").map(|parent| {
+            let mut own = HeaderMap::new();
+            own.insert("traceparent", parent.clone());
+            if let Some(state) = headers.get("tracestate").filter(|state| state.to_str().is_ok_and(&may_leave)) {
+                own.insert("tracestate", state.clone());
+            }
+            TraceContextPropagator::new().extract(&HeaderExtractor(&own))
+        });
         Self(remote.map(Box::new)).begin(SpanKind::Server, || name.into())
     }
 

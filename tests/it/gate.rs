@@ -111,8 +111,11 @@ async fn every_field_that_would_leave_is_read() {
     ] {
         assert_eq!(rig.gateway.chat(with(ask("hi"), fields.clone())).await.content(), "local", "{fields}");
     }
-    let with_id = Reply::to(rig.gateway.chat_request(ask("hi")).header("x-request-id", "4111111111111111")).await;
+    let with_id = rig.gateway.chat_request(ask("hi")).header("x-request-id", "4111111111111111");
+    let with_id = with_id.header("traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01");
+    let with_id = Reply::to(with_id.header("tracestate", "paid=4111111111111111")).await;
     assert_eq!(with_id.content(), "cloud");
+    assert_lacks(format!("{:?}", rig.cloud.last_call().headers), &["4111111111111111"]);
     rig.gateway.line_of(&with_id).await;
     rig.assert_nothing_leaked();
 }

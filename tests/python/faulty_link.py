@@ -26,7 +26,7 @@ def kind_of(method, target, headers):
 
 
 class Link:
-    """`spoil` maps a request's kind to one of `FAULTS`, to "a trickle", or to None."""
+    """`spoil` maps a request's kind to one of `FAULTS`, to "a trickle" of 200 KB a second, or to None."""
 
     def __init__(self, s3, spoil=lambda _: None):
         self.kinds, self.spoiled = Counter(), 0

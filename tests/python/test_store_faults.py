@@ -1,5 +1,6 @@
 """Each kind of operation on a real S3 store fails or is late in turn, under `serve` and under each command."""
 
+import base64
 import itertools
 import json
 import os
@@ -191,11 +192,10 @@ def try_command(site, command, examples, opening, seed):
 
 def test_a_report_over_a_slow_link_leaves_20_mb_of_responses_alone(site):
     gateway = site.launch(site.s3).wait_until_ready()
-    text = random.Random(1).randbytes(5_000_000).hex()
-    for piece in [text, text[::-1]]:
-        gateway.fetch("/v1/responses", {"input": user(piece)}, RED)
+    noise = random.Random(1).randbytes(15_000_000)
+    gateway.fetch("/v1/responses", {"input": user(base64.b64encode(noise).decode())}, RED)
     gateway.stop()
     site.at_first = site.rows()
     with Link(site.s3, lambda _: "a trickle") as link:
-        assert json.loads(site.run(link, "report", "--json").stdout)["total"]["requests"] == 8
-    assert len(site.rows_if_none_is_lost()["responses"]) > 2
+        assert json.loads(site.run(link, "report", "--json").stdout)["total"]["requests"] == 7
+    assert len(str(site.rows_if_none_is_lost()["responses"])) > 20_000_000

@@ -8,8 +8,8 @@ use std::{
 
 use super::{digits::Number, labels::Labels};
 
-static IP_LABELS: LazyLock<Labels> = LazyLock::new(|| Labels::new("ip|ipv4|address|host|server|ping|ssh"));
-/// Four numbers up to this are more often a section of a standard, as 8.6.5.5 is, than an address.
+static SECTION_LABELS: LazyLock<Labels> = LazyLock::new(|| Labels::new("§|section|sec|clause|chapter|rfc|iso"));
+/// After such a word, four numbers up to this are a section of a standard.
 const MAX_SECTION: u8 = 20;
 
 /// The limits of RFC 5321.
@@ -106,9 +106,10 @@ pub fn ipv4(number: &Number) -> Option<Range<usize>> {
     };
     let is_telling = |it: Ipv4Addr| {
         let is_network = it.octets()[3] == 0 && number.joint(3) == Some(b"/");
-        let is_section = it.octets()[0] != 10 && it.octets().iter().all(|part| (1..=MAX_SECTION).contains(part));
+        let is_section =
+            it.octets().iter().all(|part| (1..=MAX_SECTION).contains(part)) && number.is_labelled(&SECTION_LABELS);
         let is_everyones = it.is_loopback() || it.is_link_local() || matches!(it.octets(), [0 | 255, ..]);
-        !is_everyones && !is_network && (!is_section || number.is_labelled(&IP_LABELS))
+        !is_everyones && !is_network && !is_section
     };
     let is_version = || {
         let before = number.before().trim_ascii_end();

@@ -132,7 +132,7 @@ async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
         "PASSWORD=${DB_PASSWORD_FROM_VAULT}, token = self.fetch_access_token2(), secret: aws-credentials-prod",
         "cache_key = '9f86d081884c7d659a2feaa0c55ad015'; next_page_token: Vq7mZ2xLp9KdN4bRcYw3Tt",
         "cell_size = 1048576; contactId: 20481234; call_12345678",
-        "RFC 7231 sec 3.1.1.1, subnet 172.16.0.0/12, ssh://deploy@build.corp.com, notes@1.txt",
+        "RFC 7231 sec 3.1.1.1, or §8.6.5.5, subnet 172.16.0.0/12, ssh://deploy@build.corp.com, notes@1.txt",
         "Boston, MA 02110-1301. Call for papers 1997-2003. digits = '0123456789'",
         "if (pem.startsWith('-----BEGIN PRIVATE KEY-----')) META_KEY = 'io.modelcontextprotocol/related-task'",
         "Token::ProcessingInstructionEnd, or fn get(api_key: EC_SUBSCRIPTION_PROPERTY_ID)",
@@ -142,7 +142,7 @@ async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
     }
     for (text, kind) in [
         ("cell_number = 4155550134", "phone"),
-        ("my ip is 3.1.1.1", "ip"),
+        ("from 3.1.1.1", "ip"),
         ("kim@163.com", "email"),
         ("kim@gmail.con", "email"),
     ] {

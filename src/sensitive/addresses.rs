@@ -81,10 +81,7 @@ fn is_domain(domain: &[u8]) -> bool {
 
 /// `earlier` is the text before what would be the mailbox.
 fn is_account_in_url(earlier: &[u8]) -> bool {
-    if ["http://", "https://", "ssh://", "ftp://"].iter().any(|scheme| earlier.ends_with(scheme.as_bytes())) {
-        return true;
-    }
-    let Some(before_colon) = earlier.strip_suffix(b":") else { return false };
+    let Some(before_colon) = earlier.strip_suffix(b":") else { return earlier.ends_with(b"://") };
     let user = length_of(before_colon.iter().rev(), MAX_LOCAL_PART, |byte| byte.is_ascii_graphic() && byte != b'/');
     before_colon[..before_colon.len() - user].ends_with(b"://")
 }

@@ -135,8 +135,9 @@ async fn a_command_repairs_nothing_and_serve_sets_aside_what_it_takes_out() {
 #[tokio::test]
 async fn a_file_of_the_right_size_that_holds_only_zeros_is_damage() {
     let project = filled().await;
-    for table in ["vectors", "examples"] {
-        let file = files(&project, table, "data").pop().unwrap();
+    // The newest file of vectors may be from a write that was never committed, so all of those are spoiled.
+    let newest_examples = files(&project, "examples", "data").pop();
+    for file in files(&project, "vectors", "data").into_iter().chain(newest_examples) {
         fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
     }
     let gateway = project.serve().await;

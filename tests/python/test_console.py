@@ -105,7 +105,7 @@ def test_spend_shows_costs_savings_and_budgets_and_exports_them(serve, model, pa
         "backends": {
             "small": {"url": url, "price": {"input": 100_000, "output": 100_000}},
             "large": {"url": url, "price": {"input": 500_000, "output": 500_000}},
-            "free": {"url": url},
+            "free": {"provider": "ollama", "url": url, "model": "m"},
         },
         "routing": {"default": "small"},
         "routes": [{"name": name, "backend": name} for name in ["small", "large", "free"]],

@@ -71,7 +71,7 @@ def test_a_kill_during_ingestion_leaves_no_missing_or_doubled_chunk(serve, tmp_p
         f"# Part {number}\nThe valve of machine {number} is checked with the tool x{number}." for number in range(count)
     ]
     manual.write_text("\n".join(sections))
-    first = serve(config(manual))
+    first = serve(config(manual, "store: {keep_unused: 2s}"))
     eventually(lambda: stored(first), "some chunks are stored")
     assert first.say("hi", model="route/other") == "hi" and not status(first)["ready"]
     first.process.kill()
@@ -79,7 +79,7 @@ def test_a_kill_during_ingestion_leaves_no_missing_or_doubled_chunk(serve, tmp_p
     saved = len(stored(first))
     assert 0 < saved < count
 
-    second = serve(config(manual, "store: {keep_unused: 2s}"), store=first.store)
+    second = serve(first.config, store=first.store)
     eventually(lambda: status(second)["ready"], "the rest is stored", 600)
     assert sorted(stored(second)) == sorted(section.removeprefix("# ") for section in sections)
     assert second.metric("embedded_texts_total") == count - saved

@@ -9,7 +9,6 @@ use std::{
 };
 
 use rlimit::Resource;
-
 use tokio::io::AsyncWriteExt;
 
 use super::{Kind, Parsed, attachment, office, pdf};

@@ -74,12 +74,13 @@ impl Gate {
 
     /// `None` if no reader could be started, which says nothing about the document.
     async fn read_document(&self, document: &[u8]) -> Option<Finding> {
-        if let Some(known) = self.documents.known(document) {
+        let hash = blake3::hash(document);
+        if let Some(known) = self.documents.0.get(&hash) {
             return Some(known);
         }
         let _reader = READERS.acquire().await.ok()?;
         // Another request may have read it meanwhile.
-        if let Some(known) = self.documents.known(document) {
+        if let Some(known) = self.documents.0.get(&hash) {
             return Some(known);
         }
         let failed =
@@ -91,7 +92,7 @@ impl Gate {
             },
             None => Finding { is_unread: true, ..Finding::default() },
         };
-        self.documents.0.insert(blake3::hash(document), found);
+        self.documents.0.insert(hash, found);
         Some(found)
     }
 }

@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, os::unix::fs::MetadataExt, path::PathBuf, sync:
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::config::Root;
-use crate::documents;
+use crate::{config::Root, documents};
 
 const MAX_FILES: usize = 200_000;
 

@@ -3,7 +3,6 @@
 mod chunking;
 mod corpus;
 mod files;
-
 mod ingest;
 mod search;
 
@@ -25,7 +24,6 @@ use crate::{
     telemetry::Metrics,
 };
 pub use corpus::{Corpus, Document, Passage};
-
 use ingest::Ingestion;
 
 /// How long a request waits for documents that are being read for the first time.

@@ -48,7 +48,6 @@ pub use message::{has_history, request_in, shortened, windows_of};
 pub use plan::Intent;
 pub use reader::Reader;
 use rules::Subject;
-
 use scorer::Scores;
 pub use scorer::{Example, Kinds, Lesson, Material, Reference, Scorer, on_one_core};
 use semantic::Basis;

@@ -6,7 +6,10 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{digits::Number, labels::Labels};
+use super::{
+    digits::Number,
+    labels::{Labels, is_listed},
+};
 
 static SECTION_LABELS: LazyLock<Labels> = LazyLock::new(|| Labels::new("§|section|sec|clause|chapter|rfc|iso"));
 /// After such a word, four numbers up to this are a section of a standard.
@@ -28,10 +31,6 @@ const UNATTENDED: [&str; 4] = ["noreply", "donotreply", "mailerdaemon", "nobody"
 const STOCK_MAILBOXES: &str = "user username name you me your yourname youremail email mail address someone somebody \
     foo bar test demo example admin userid pass password firstlast firstnamelastname";
 const STOCK_DOMAINS: &str = "example domain yourdomain host hostname server";
-
-fn is_listed(list: &str, word: &[u8]) -> bool {
-    list.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
-}
 
 fn length_of<'a>(bytes: impl Iterator<Item = &'a u8>, most: usize, belongs: impl Fn(u8) -> bool) -> usize {
     bytes.take(most).take_while(|byte| belongs(**byte)).count()

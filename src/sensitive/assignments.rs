@@ -4,7 +4,10 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
 
-use super::{labels::words_of, placeholders::is_placeholder};
+use super::{
+    labels::{is_listed, words_of},
+    placeholders::is_placeholder,
+};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_SEPARATOR_BYTES: usize = 80;
@@ -97,15 +100,17 @@ fn value_of(name: Range<usize>, text: &[u8], separator: &Regex) -> Option<Range<
 }
 
 fn named_by(name: &[u8], is_variable: bool) -> Option<Named> {
-    let is_listed = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let mut words = words_of(name);
-    while words.last().is_some_and(|it| is_listed(ENDINGS, it) || it.bytes().all(|byte| byte.is_ascii_digit())) {
+    while words
+        .last()
+        .is_some_and(|it| is_listed(ENDINGS, it.as_bytes()) || it.bytes().all(|byte| byte.is_ascii_digit()))
+    {
         words.pop();
     }
     let noun = words.pop()?;
     let noun = noun.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| noun.ends_with(ending));
-    let is_public = words.last().is_some_and(|word| is_listed(NOT_SECRET, word));
+    let is_public = words.last().is_some_and(|word| is_listed(NOT_SECRET, word.as_bytes()));
     match noun {
         "pass" => Some(Named::Password),
         _ if ends_in(&["password", "passwd", "passphrase", "pwd"]) => Some(Named::Password),

@@ -36,8 +36,13 @@ impl Labels {
 /// `rest` begins with a label's last letter.
 fn ends_its_name(rest: &[u8]) -> bool {
     let length = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-    let is_sequel = |word: &String| word.parse::<u8>().is_ok() || SEQUELS.split(' ').any(|sequel| sequel == word);
+    let is_sequel = |word: &String| word.parse::<u8>().is_ok() || is_listed(SEQUELS, word.as_bytes());
     words_of(&rest[..length]).iter().skip(1).all(is_sequel)
+}
+
+/// The words of `list` have a space between them. Letter case does not count.
+pub fn is_listed(list: &str, word: &[u8]) -> bool {
+    list.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
 }
 
 /// The words of a name such as `clientSecret`, `DB_PASSWORD` or `X-Api-Key`, in lower case.

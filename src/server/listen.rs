@@ -29,9 +29,9 @@ use super::{
     capacity::{ClientConnections, Counter},
     stalls::WatchedStreams,
 };
-use crate::store::last_write;
 use crate::{
     error::{ApiError, Fault},
+    store::last_write,
     wire::ClientApi,
 };
 

@@ -60,7 +60,6 @@ use opening::{open_if_present, open_or_create};
 use origins::Origins;
 use recordings::Recordings;
 pub use recordings::{Extent, Recording};
-
 pub use responses::StoredReply;
 use vectors::Vectors;
 

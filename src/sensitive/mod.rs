@@ -4,6 +4,7 @@ mod addresses;
 mod assignments;
 mod digits;
 mod exceptions;
+mod identifiers;
 mod kinds;
 mod labels;
 mod mask;
@@ -105,7 +106,9 @@ impl<'a> Search<'a> {
                     Ip => addresses::ipv4(&number),
                     _ => self.phones.phone(&number),
                 };
-                if let Some(span) = span {
+                if let Some(span) = span
+                    && !identifiers::is_in_identifier(&number)
+                {
                     offer(span, kind, &mut wanted);
                 }
             }

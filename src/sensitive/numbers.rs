@@ -77,7 +77,8 @@ pub fn iban(number: &Number) -> Option<Range<usize>> {
         room.iter_mut().zip(piece).for_each(|(place, byte)| *place = byte.to_ascii_uppercase());
         size += used;
         if SIZES.contains(&size) && str::from_utf8(&iban[..size]).is_ok_and(|it| it.parse::<iban::Iban>().is_ok()) {
-            return Some(earlier.len()..position + used);
+            let span = earlier.len()..position + used;
+            return (!has_random_case(&number.text[span.clone()])).then_some(span);
         }
         position += piece.len() + 1;
         if used < piece.len() {
@@ -85,6 +86,11 @@ pub fn iban(number: &Number) -> Option<Range<usize>> {
         }
     }
     None
+}
+
+/// As the id of a tool call has, which now and then has an IBAN's checksum too.
+fn has_random_case(written: &[u8]) -> bool {
+    written.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
 }
 
 pub fn ssn(number: &Number) -> Option<Range<usize>> {

@@ -98,7 +98,7 @@ impl Phones {
             return false;
         }
         let is_zip_code = groups.len() == 2 && number.starts_with_groups_of(&[5, 4]) && number.joint(0) == Some(b"-");
-        if is_zip_code || self.cleared.contains(written) {
+        if is_zip_code || (!has_trunk_code && is_in_columns(number)) || self.cleared.contains(written) {
             return false;
         }
         if self.lookups + REGIONS.len() > MAX_LOOKUPS {
@@ -138,6 +138,13 @@ fn has_american_form(number: &Number) -> bool {
         && (!matches!(number.joint_before, Some(b"-" | b".")) || follows_country_code)
         && !number.before().last().is_some_and(u8::is_ascii_alphabetic)
         && ends_cleanly(number, 3)
+}
+
+/// As `wc` prints counts: a shorter one has more spaces before it, so that the columns are equally wide.
+fn is_in_columns(number: &Number) -> bool {
+    let [first, second, third] = number.groups() else { return false };
+    let has_padding = matches!((number.joint(0), number.joint(1)), (Some(b"  "), Some(b" ")));
+    has_padding && second.end - first.end == third.end - second.end
 }
 
 /// An `x` may bring an extension.

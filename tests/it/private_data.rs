@@ -131,6 +131,8 @@ async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
         &format!("sk-{0} or ghp_{0}0000 or API_KEY=your-api-key-goes-here", "x".repeat(32)),
         "PASSWORD=${DB_PASSWORD_FROM_VAULT}, token = self.fetch_access_token2(), secret: aws-credentials-prod",
         "cache_key = '9f86d081884c7d659a2feaa0c55ad015'; next_page_token: Vq7mZ2xLp9KdN4bRcYw3Tt",
+        "msg_01867f9e-0753-7006-9057-c3b65617a8a5, or index 66d7031..0096822 100644",
+        "$ wc main.py\n  332  6756 16519 main.py",
         "cell_size = 1048576; contactId: 20481234; call_12345678",
         "RFC 7231 sec 3.1.1.1, or §8.6.5.5, subnet 172.16.0.0/12, ssh://deploy@build.corp.com, notes@1.txt",
         "Boston, MA 02110-1301. Call for papers 1997-2003. digits = '0123456789'",
@@ -142,6 +144,7 @@ async fn placeholders_code_and_addresses_that_are_nobodys_are_left_alone() {
     }
     for (text, kind) in [
         ("cell_number = 4155550134", "phone"),
+        ("131  2345 6789", "phone"),
         ("from 3.1.1.1", "ip"),
         ("kim@163.com", "email"),
         ("kim@gmail.con", "email"),

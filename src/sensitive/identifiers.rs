@@ -2,9 +2,10 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use uuid::{Uuid, fmt::Hyphenated};
+
 use super::digits::Number;
 
-const UUID: &[u8] = b"00000000-0000-0000-0000-000000000000";
 /// As Git shortens them.
 const SHORT_HASH_SIZES: RangeInclusive<usize> = 7..=12;
 /// How far away the next commit of a list is looked for.
@@ -17,13 +18,12 @@ pub fn is_in_identifier(number: &Number) -> bool {
 }
 
 fn is_in_uuid(text: &[u8], position: usize) -> bool {
-    (position.saturating_sub(UUID.len() - 1)..=position).any(|start| is_uuid_at(text, start))
+    (position.saturating_sub(Hyphenated::LENGTH - 1)..=position).any(|start| is_uuid_at(text, start))
 }
 
 fn is_uuid_at(text: &[u8], start: usize) -> bool {
-    let end = start + UUID.len();
-    let fits = |(byte, form): (&u8, &u8)| if *form == b'-' { byte == form } else { byte.is_ascii_hexdigit() };
-    text.get(start..end).is_some_and(|written| written.iter().zip(UUID).all(fits))
+    let end = start + Hyphenated::LENGTH;
+    text.get(start..end).is_some_and(|written| Uuid::try_parse_ascii(written).is_ok())
         && !text.get(end).is_some_and(u8::is_ascii_digit)
 }
 
@@ -114,12 +114,12 @@ mod tests {
 
     #[test]
     fn an_id_hides_no_value_beside_it() {
-        let uuid = "550e8400-e29b-41d4-a71b-44665544000f";
+        let uuid = "f50e8400-e29b-41d4-a71b-44665544000f";
         let values = ["4111111111111111", "4111-1111-1111-1111", "020-7946-0958", "415-555-0134", "219-09-9999"];
         let frames = ["order-{}", "{}-copy", "ID,{}", "ID-{}", "{}-ID", "{} ID", "744c7d6..{}", "744c7d6 a\n{} b"];
         let none = Exceptions::default();
         for (value, frame) in values.iter().flat_map(|value| frames.map(|frame| (value, frame))) {
-            let text = frame.replace("{}", value).replace("ID", &uuid.replacen('5', "f", 1));
+            let text = frame.replace("{}", value).replace("ID", uuid);
             assert!(!Search::new(&none).kinds_in(KindSet::ALL, [&*text]).is_empty(), "{text}");
         }
         for (text, value) in [

@@ -70,7 +70,8 @@ impl Breaker {
 
     /// For a failure that leaves no doubt. Returns whether the breaker was closed.
     pub fn open(&mut self) -> bool {
-        let (was_closed, pause) = (!self.is_open(), self.policy.first_pause);
+        let was_closed = !self.is_open();
+        let pause = self.policy.first_pause;
         if was_closed {
             self.state = BreakerState::Open { next_trial: Instant::now() + pause, pause };
         }
@@ -97,7 +98,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn one_trial_passes_in_each_pause_until_one_succeeds() {
-        let (mut breaker, mut trials) = (Breaker::new(POLICY), Vec::new());
+        let mut breaker = Breaker::new(POLICY);
+        let mut trials = Vec::new();
         breaker.open();
         for second in 1..=15 {
             advance(SECOND).await;

@@ -5,10 +5,14 @@ const HIDDEN: &str = "[hidden]";
 /// A server's own words, with each secret blanked out, however its characters are escaped.
 pub fn without_secrets(text: String, secrets: &[String]) -> String {
     secrets.iter().fold(text, |text, secret| {
-        let (mut kept, mut rest) = (String::with_capacity(text.len()), text.as_str());
+        let mut kept = String::with_capacity(text.len());
+        let mut rest = text.as_str();
         while let Some(letter) = rest.chars().next() {
             match secret.chars().try_fold(rest, after_spelling).filter(|_| !secret.is_empty()) {
-                Some(after) => (kept, rest) = (kept + HIDDEN, after),
+                Some(after) => {
+                    kept += HIDDEN;
+                    rest = after;
+                }
                 None => {
                     kept.push(letter);
                     rest = &rest[letter.len_utf8()..];

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -11,6 +11,7 @@ use std::{
 
 use futures::TryStreamExt;
 use http::StatusCode;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
@@ -63,7 +64,7 @@ impl Shadows {
             let shadow = config.route_named(route).and_then(|id| config.routes[id].shadow.as_ref());
             shadow.is_some_and(|shadow| shadow.model.backend().name == lane.backend)
         };
-        locked(&self.lanes).retain(|route, lane| is_current(route, lane));
+        self.lanes.lock().retain(|route, lane| is_current(route, lane));
     }
 
     /// `None`, which is counted, if the shadow is busy or keeps failing.
@@ -71,11 +72,12 @@ impl Shadows {
         let backend = &shadow.model.backend().name;
         let new =
             || Lane { backend: backend.clone(), in_flight: 0.into(), breaker: Breaker::new(POLICY).into() }.into();
-        let lane = locked(&self.lanes).entry(route.clone()).or_insert_with(new).clone();
+        let lane = self.lanes.lock().entry(route.clone()).or_insert_with(new).clone();
         let is_free = lane.in_flight.fetch_add(1, Ordering::Relaxed) < shadow.max_in_flight;
         let room = u32::try_from(bytes).ok().and_then(|bytes| self.room.clone().try_acquire_many_owned(bytes).ok());
-        let (has_room, slot) = (is_free && room.is_some(), Slot { route: route.clone(), lane, _room: room });
-        if has_room && locked(&slot.lane.breaker).admits() {
+        let has_room = is_free && room.is_some();
+        let slot = Slot { route: route.clone(), lane, _room: room };
+        if has_room && slot.lane.breaker.lock().admits() {
             return Some(slot);
         }
         metrics.shadowed.with_label_values(&[&**route, if has_room { "paused" } else { "busy" }]).inc();
@@ -102,7 +104,7 @@ impl Shadows {
                 .shadowed
                 .with_label_values(&[&*slot.route, if outcome.is_ok() { "ok" } else { "error" }])
                 .inc();
-            let mut breaker = locked(&slot.lane.breaker);
+            let mut breaker = slot.lane.breaker.lock();
             match outcome {
                 Err(error) if error.status.is_server_error() || error.status == StatusCode::TOO_MANY_REQUESTS => {
                     if breaker.failed() {
@@ -129,7 +131,8 @@ async fn ask(
     // It counts against the memory for clients' bodies.
     drop(original);
     model.apply_to(&mut request);
-    let (protocol, request) = (request.api().protocol(), Arc::new(request));
+    let protocol = request.api().protocol();
+    let request = Arc::new(request);
     let terms = Terms { relays: true, ..Terms::read_for(Purpose::Shadow) };
     let (_, reply) = dispatcher.chat(&model.backends, move |_| request.clone(), terms, trace).await?;
     copied(reply, protocol, keep).into_pieces().try_for_each(|_| std::future::ready(Ok(()))).await
@@ -139,8 +142,4 @@ impl Drop for Slot {
     fn drop(&mut self) {
         self.lane.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

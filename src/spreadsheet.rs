@@ -12,7 +12,9 @@ pub fn to_csv(rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).flexible(true).from_writer(&mut bytes);
     // Writing to memory cannot fail.
-    rows.for_each(|row| _ = table.write_record(row));
+    for row in rows {
+        let _ = table.write_record(row);
+    }
     drop(table);
     String::from_utf8_lossy(&bytes).into()
 }

@@ -53,7 +53,8 @@ impl Job {
 
     pub async fn carry_out(self, decision: Decision, route: RouteId) -> Result<Reply, ApiError> {
         self.compose(route, move |job, mut composer| async move {
-            let (plan, mut request) = (decision.plan(), job.original.clone());
+            let plan = decision.plan();
+            let mut request = job.original.clone();
             let fallback = plan.and_then(|plan| plan.fallback);
             let result = match (&decision.question, &decision.intents[..]) {
                 (Some(question), _) => {
@@ -61,10 +62,9 @@ impl Job {
                     Ok(())
                 }
                 (None, []) => {
-                    plan.iter()
-                        .flat_map(|plan| &plan.steps)
-                        .filter(|step| step.route == route)
-                        .for_each(|step| recommend(&mut request, step));
+                    for step in plan.iter().flat_map(|plan| &plan.steps).filter(|step| step.route == route) {
+                        recommend(&mut request, step);
+                    }
                     job.run_or(route, job.answerer.rescue_for(route, fallback), &request, &mut composer).await
                 }
                 (None, steps) => job.run_steps(steps, fallback, &mut composer).await,
@@ -95,7 +95,8 @@ impl Job {
     where
         F: Future<Output = Result<Composer, ApiError>> + Send + 'static,
     {
-        let (model, job) = (format!("route/{}", self.answerer.config.routes[route].name), Arc::new(self));
+        let model = format!("route/{}", self.answerer.config.routes[route].name);
+        let job = Arc::new(self);
         // The headers say which path was taken, so they wait longer for that to be known.
         let first_wait =
             Duration::from_secs(if matches!(job.answerer.config.routes[route].action, Action::Knowledge(_)) {
@@ -269,7 +270,8 @@ impl Job {
 
     /// Reads a reply to its end, passing it to `composer` as it comes.
     pub async fn listen(&self, reply: Reply, mut composer: Option<&mut Composer>) -> Result<Completion, ApiError> {
-        let (mut deltas, mut said) = (reply.into_deltas(), Completion::default());
+        let mut deltas = reply.into_deltas();
+        let mut said = Completion::default();
         while let Some(delta) = deltas.try_next().await? {
             if let Some(composer) = &mut composer {
                 composer.pass(delta.clone()).await;
@@ -280,7 +282,8 @@ impl Job {
     }
 
     pub fn context(&self) -> Context<'_> {
-        let (headers, key_name) = (&self.caller.headers, self.caller.key_name());
+        let headers = &self.caller.headers;
+        let key_name = self.caller.key_name();
         Context {
             request: &self.original,
             headers,

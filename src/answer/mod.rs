@@ -149,7 +149,9 @@ impl Answerer {
     }
 
     fn action_after(&self, route: RouteId, choice: Option<&Choice>, trace: &Trace) -> &Action {
-        self.choosers.iter().zip(choice).for_each(|(choosers, choice)| choosers.commit(choice, trace));
+        if let (Some(choosers), Some(choice)) = (&self.choosers, choice) {
+            choosers.commit(choice, trace);
+        }
         self.config.routes[route].action_with(choice.map(|choice| choice.candidate))
     }
 

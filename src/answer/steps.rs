@@ -20,13 +20,15 @@ impl Job {
         composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let mut conversation = self.before_steps(steps);
-        let (mut failure, mut any_answered) = (None, false);
+        let mut failure = None;
+        let mut any_answered = false;
         for step in steps {
             let mut request = conversation.clone();
             request.messages_mut().push(Message::user(&step.text));
             recommend(&mut request, step);
             let route = self.guard_taking(step.route, &request).await.unwrap_or(step.route);
-            let (start, rescue) = (composer.written().len(), self.answerer.rescue_for(route, fallback));
+            let start = composer.written().len();
+            let rescue = self.answerer.rescue_for(route, fallback);
             match self.run_or(route, rescue, &request, composer).await {
                 Ok(()) => {
                     any_answered = true;
@@ -54,11 +56,10 @@ impl Job {
     /// The history. The message itself stays in it only if it holds more than its parts do, such as a pasted text.
     fn before_steps(&self, steps: &[Intent]) -> Request {
         const JOINING_BYTES: usize = 40;
-        let (mut conversation, position) = (self.original.clone(), self.original.latest_user_position().unwrap_or(0));
-        let (message, in_steps) = (
-            &self.original.messages()[position],
-            steps.iter().map(|step| step.text.len() + JOINING_BYTES).sum::<usize>(),
-        );
+        let mut conversation = self.original.clone();
+        let position = self.original.latest_user_position().unwrap_or(0);
+        let message = &self.original.messages()[position];
+        let in_steps = steps.iter().map(|step| step.text.len() + JOINING_BYTES).sum::<usize>();
         conversation.messages_mut().truncate(position);
         if message.has_images() || message.text().len() > in_steps {
             conversation

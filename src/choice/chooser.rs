@@ -140,15 +140,19 @@ impl Chooser {
                 heard[backend].push((row.key.clone(), features, row.score));
             }
         }
-        let (costs, quality, extractor) = (choose.candidates.costs.clone(), choose.quality, extractor.clone());
+        let costs = choose.candidates.costs.clone();
+        let quality = choose.quality;
+        let extractor = extractor.clone();
         apart(move || {
             let corrections = fit.singles.iter().zip(&heard).enumerate().map(|(backend, (singles, heard))| {
                 let scored: Vec<_> = singles.iter().map(|(features, score)| (features, *score)).collect();
                 let prior = Correction::fit(&fit.estimator, backend, &scored)?;
                 Opinions::fit(&fit.estimator, backend, prior.as_ref(), heard).map(|opinions| (prior, opinions))
             });
-            let (corrections, margin) = (corrections.collect::<Result<_, _>>()?, fit.estimator.margin(&costs, quality));
-            let (feedback_count, estimates) = (heard.iter().map(Vec::len).sum(), Cache::new(REMEMBERED_TEXTS));
+            let corrections = corrections.collect::<Result<_, _>>()?;
+            let margin = fit.estimator.margin(&costs, quality);
+            let feedback_count = heard.iter().map(Vec::len).sum();
+            let estimates = Cache::new(REMEMBERED_TEXTS);
             Ok(Self { fit, margin, feedback_count, corrections, extractor, estimates })
         })
         .await
@@ -175,7 +179,8 @@ impl Chooser {
         if let Some(estimate) = self.estimates.get(&key) {
             return Ok(estimate);
         }
-        let (vector, this) = (embedder.live(&[&encoder_input(&text)], trace).await?.pop(), self.clone());
+        let vector = embedder.live(&[&encoder_input(&text)], trace).await?.pop();
+        let this = self.clone();
         let unusable = || EncodeError::Failed("the encoder's vectors differ in length from the stored ones".into());
         let vector = vector.filter(|vector| vector.len() == self.extractor.dimensions()).ok_or_else(unusable)?;
         let estimating = embedder.encoder.compute(Urgency::default(), move || {

@@ -55,10 +55,12 @@ impl Estimator {
             let values = rows.values.iter().zip(means.iter().cycle()).map(|(value, mean)| value + sign * mean);
             Rows { width: backends, values: values.collect() }
         };
-        let (examples, targets) = (graded.iter().map(|it| &it.features).collect::<Vec<_>>(), shifted(&scores, -1.0));
+        let examples = graded.iter().map(|it| &it.features).collect::<Vec<_>>();
+        let targets = shifted(&scores, -1.0);
         let (regression, left_out) =
             Regression::fit(&examples, origin, &targets, &RIDGES, |it| error_in_differences(it, &targets))?;
-        let (left_out, rows) = (shifted(&left_out, 1.0), graded.iter().map(|prompt| prompt.id).zip(0..).collect());
+        let left_out = shifted(&left_out, 1.0);
+        let rows = graded.iter().map(|prompt| prompt.id).zip(0..).collect();
         Ok(Self::Learned(Box::new(Learned { regression, means, scores, left_out, rows })))
     }
 

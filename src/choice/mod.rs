@@ -52,7 +52,8 @@ impl Choosers {
         store: &Store,
         last: Option<&Self>,
     ) -> Result<Self, Fault> {
-        let (extractor, mut by_route) = (Arc::new(Extractor::new(embedder).await?), HashMap::new());
+        let extractor = Arc::new(Extractor::new(embedder).await?);
+        let mut by_route = HashMap::new();
         let same_encoder = last.filter(|last| last.embedder.encoder.id() == embedder.encoder.id());
         let earlier = same_encoder.iter().flat_map(|last| last.by_route.values());
         let mut fits: Vec<Arc<Fit>> = earlier.map(|chooser| chooser.load().fit.clone()).collect();
@@ -70,7 +71,8 @@ impl Choosers {
             fits.push(fit.clone());
             by_route.insert(id, ArcSwap::from_pointee(Chooser::new(fit, choose, &[], &extractor).await?));
         }
-        let (served, feedback_version) = (last.map(|last| last.served.clone()).unwrap_or_default(), AtomicU64::new(0));
+        let served = last.map(|last| last.served.clone()).unwrap_or_default();
+        let feedback_version = AtomicU64::new(0);
         let choosers =
             Self { config: config.clone(), embedder: embedder.clone(), extractor, by_route, served, feedback_version };
         choosers
@@ -100,9 +102,11 @@ impl Choosers {
 
     /// `None` for a route without `choose`.
     pub async fn choose(&self, route: RouteId, request: &Request, trace: &Arc<Trace>) -> Option<Choice> {
-        let (config, embedder, served) = (&*self.config, &*self.embedder, &self.served);
-        let (chooser, candidates) =
-            (self.by_route.get(&route)?.load_full(), &config.routes[route].choose.as_ref()?.candidates);
+        let config = &*self.config;
+        let embedder = &*self.embedder;
+        let served = &self.served;
+        let chooser = self.by_route.get(&route)?.load_full();
+        let candidates = &config.routes[route].choose.as_ref()?.candidates;
         let fits = candidates.backends.iter().map(|backend| backend.fits(request).is_ok()).collect();
         Some(Box::pin(Choosing { chooser, candidates, fits, config, embedder, served, request, trace }.choose()).await)
     }

@@ -48,9 +48,12 @@ impl Regression {
                 system.row_mut(row)[row] += ridge;
             }
             let factored = Factored::of(system)?;
-            let (solved, mut left_out) = (factored.solve(targets.clone())?, targets.clone());
+            let solved = factored.solve(targets.clone())?;
+            let mut left_out = targets.clone();
             for (row, diagonal) in factored.inverse_diagonal()?.into_iter().enumerate() {
-                left_out.row_mut(row).iter_mut().zip(solved.row(row)).for_each(|(it, weight)| *it -= weight / diagonal);
+                for (it, weight) in left_out.row_mut(row).iter_mut().zip(solved.row(row)) {
+                    *it -= weight / diagonal;
+                }
             }
             let own_error = error(&left_out);
             if best.as_ref().is_none_or(|(lowest, ..)| own_error < *lowest) {
@@ -59,7 +62,8 @@ impl Regression {
         }
         let (_, solved, left_out) = best.ok_or("there is no ridge to try")?;
         let outputs = (0..solved.width).map(|output| solved.iter().map(|row| row[output]).collect::<Vec<_>>());
-        let (vectors, weights) = (CompactRows::collect(width, vectors.iter()), Rows::collect(examples.len(), outputs));
+        let vectors = CompactRows::collect(width, vectors.iter());
+        let weights = Rows::collect(examples.len(), outputs);
         Ok((Self { origin, vectors, forms, weights }, left_out))
     }
 

@@ -8,7 +8,8 @@ use crate::{
 };
 
 pub fn side_for(split: &Split, request: &Request) -> Choice {
-    let (side, (_, bytes)) = (split.side_of(request.lot()), request.repeated_bytes(request.messages().len()));
+    let side = split.side_of(request.lot());
+    let (_, bytes) = request.repeated_bytes(request.messages().len());
     let expected = split.sides.iter().map(|(backend, share)| Expectation {
         backend: backend.name.clone(),
         score: None,

@@ -35,7 +35,9 @@ impl Default for ServedTurns {
 
 impl ServedTurns {
     pub fn note(&self, choice: &Choice) {
-        choice.turn.into_iter().for_each(|turn| self.0.insert(turn, choice.expected[choice.candidate].backend.clone()));
+        if let Some(turn) = choice.turn {
+            self.0.insert(turn, choice.expected[choice.candidate].backend.clone());
+        }
     }
 }
 
@@ -107,7 +109,8 @@ impl Choosing<'_> {
         held: Option<usize>,
         fits: impl Fn(usize) -> bool,
     ) -> (usize, Why) {
-        let (costs, held) = (&self.candidates.costs, held.filter(|held| fits(*held)));
+        let costs = &self.candidates.costs;
+        let held = held.filter(|held| fits(*held));
         let Some(estimate) = estimate else {
             return (
                 held.or_else(|| (0..costs.len()).rev().find(|it| fits(*it))).unwrap_or(costs.len() - 1),
@@ -192,7 +195,8 @@ impl Choosing<'_> {
             (prompts, 0) => format!("{prompts} outcomes"),
             (prompts, _) => format!("{prompts} outcomes and feedback"),
         };
-        let (name, margin) = (&self.candidates.backends[candidate].name, self.chooser.margin);
+        let name = &self.candidates.backends[candidate].name;
+        let margin = self.chooser.margin;
         let unfit = (0..self.candidates.backends.len()).filter(|at| !self.fits[*at]);
         let unfit: String =
             unfit.map(|at| format!(", and it does not fit `{}`", self.candidates.backends[at].name)).collect();

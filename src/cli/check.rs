@@ -8,7 +8,9 @@ use crate::{
 
 pub fn run(location: &Location) -> Result<Config, Fault> {
     let config = location.load().0?;
-    config.warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
+    for warning in &config.warnings {
+        complain(&format!("warning: {warning}"));
+    }
     config.refuse_own_address(config.server.listen)?;
     if config.names_missing_key {
         return Err(Fault::new("the config names a key that it does not have. Correct that name, or remove it"));

@@ -39,7 +39,8 @@ fn cosine(text: &str) -> Result<f32, &'static str> {
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
-    let (times, config) = (times_between(options.since.as_deref(), None).map_err(Fault)?, location.load().0?);
+    let times = times_between(options.since.as_deref(), None).map_err(Fault)?;
+    let config = location.load().0?;
     let services = Services::open(Opener::Command, &config.store, Arc::new(Metrics::new()?)).await?;
     let mut found = discover(&config, &services, &times, options.likeness).await?;
     if found.requests == 0 {
@@ -68,7 +69,8 @@ fn as_routes(Discovery { requests, unmatched, groups }: &Discovery, config: &Con
     };
     for Group { name, count, share, routes, utterances, .. } in groups {
         let went: Vec<_> = routes.iter().take(3).map(|(route, count)| format!("{route} ({count})")).collect();
-        let (count, went) = (counted(*count, "request"), one_line(&went.join(", "), 200));
+        let count = counted(*count, "request");
+        let went = one_line(&went.join(", "), 200);
         yaml += &format!("\n  # {count}, {:.1}% of traffic. They went to {went}.\n", 100.0 * share);
         let utterances: Vec<_> = utterances.iter().map(|text| one_line(text, usize::MAX)).collect();
         let route = serde_yaml::to_string(&json!([{"name": name, action.0: action.1, "utterances": utterances}]));

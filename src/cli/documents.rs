@@ -59,10 +59,9 @@ fn show(knowledge: &Knowledge, wanted: &str) -> Result<(), Fault> {
     };
     let parsed =
         files.swap_remove(at).1().map_err(|reason| Fault(format!("it is skipped: {}", one_line(&reason, 500))))?;
-    parsed
-        .losses
-        .iter()
-        .for_each(|loss| complain(&format!("warning: it is only partly read: {}", one_line(loss, 500))));
+    for loss in &parsed.losses {
+        complain(&format!("warning: it is only partly read: {}", one_line(loss, 500)));
+    }
     print(&parsed.text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), " "))
 }
 
@@ -85,8 +84,8 @@ fn list(knowledge: &Knowledge) -> Vec<Listed> {
 fn describe(name: &str, files: &[Listed]) -> String {
     let [partial, skipped] =
         ["partial", "skipped"].map(|state| files.iter().filter(|file| file.state == state).count());
-    let (documents, tokens) =
-        (counted(files.len() - skipped, "document"), files.iter().map(|file| file.tokens).sum::<usize>());
+    let documents = counted(files.len() - skipped, "document");
+    let tokens = files.iter().map(|file| file.tokens).sum::<usize>();
     let heading =
         format!("`{name}` holds {documents} of about {tokens} tokens. Partly read: {partial}. Skipped: {skipped}.");
     let rows = files.iter().map(|Listed { source, state, tokens, reason, .. }| {

@@ -88,7 +88,8 @@ async fn add(location: &Location, config: &Config, example: Learned) -> Result<(
         let gateway = Gateway::offline(location).await?;
         Ok::<_, Fault>((Forecast::of(&gateway, &example, None).await?, gateway))
     };
-    let (forecast, store) = (forecast.await, Store::open(&config.store).await?);
+    let forecast = forecast.await;
+    let store = Store::open(&config.store).await?;
     learning::save(&store, std::slice::from_ref(&example)).await.into_iter().collect::<Result<(), _>>()?;
     let effect = match forecast {
         Ok((forecast, gateway)) => forecast.confirmed(&gateway).await.message,
@@ -149,7 +150,9 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
         .filter_map(|text| Some(one_line(text.as_str()?.trim(), 1000)));
     let mut fresh: IndexMap<String, String> =
         texts.filter(|text| !text.is_empty()).map(|text| (Learned::id_of(&text), text)).collect();
-    route.examples().for_each(|text| drop(fresh.shift_remove(&Learned::id_of(text))));
+    for text in route.examples() {
+        fresh.shift_remove(&Learned::id_of(text));
+    }
     if fresh.is_empty() {
         return Err(Fault(format!(
             "the backend `{}` suggested nothing new. Try again, or name another with `--backend`",

@@ -141,8 +141,8 @@ fn greeting(streams: bool) -> Request {
 
 fn tool_request() -> Request {
     let mut request = Request::new(vec![Message::user("Use the tool to get the weather in Oslo.")]);
-    let (description, schema) =
-        (Json::of("Gives the weather."), Json::of(&object_schema(json!({"city": {"type": "string"}}))));
+    let description = Json::of("Gives the weather.");
+    let schema = Json::of(&object_schema(json!({"city": {"type": "string"}})));
     request.set_model("auto");
     request.add_tools(&[wire::Tool { name: "get_weather".into(), description, schema, ..wire::Tool::default() }]);
     // Room for a model that thinks first.

@@ -31,7 +31,9 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         false => Sources::default().read(Path::new(&options.list))?,
     };
     let at_line = |(line, message)| Fault(format!("{name}:{line}: {message}"));
-    let (list, mut rows, mut additions) = (PriceList::parse(&text).map_err(at_line)?, Vec::new(), Vec::new());
+    let list = PriceList::parse(&text).map_err(at_line)?;
+    let mut rows = Vec::new();
+    let mut additions = Vec::new();
     for backend in &config.backends {
         let (lacking, notes) = match list.find(backend).map_err(at_line)? {
             Ok(listed) => compared(backend, listed),
@@ -63,7 +65,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 
 /// What the backend lacks, and notes on what it has.
 fn compared(backend: &Backend, listed: Listed) -> (Entries, Vec<String>) {
-    let (mut lacking, mut notes) = (Vec::new(), Vec::new());
+    let mut lacking = Vec::new();
+    let mut notes = Vec::new();
     match (&backend.price, &listed.price) {
         (None, Some(price)) => lacking.push(("price", written(price))),
         (None, None) => notes.push("unpriced: the list has the model, but no price for its tokens".into()),
@@ -96,7 +99,8 @@ async fn download(url: &str) -> Result<String, String> {
     let failed = |error: reqwest::Error| root_cause(&error.without_url());
     let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).timeout(Duration::from_secs(120));
     let response = client.build().map_err(failed)?.get(url).send().await.map_err(failed)?;
-    let (mut response, mut bytes) = (response.error_for_status().map_err(failed)?, Vec::new());
+    let mut response = response.error_for_status().map_err(failed)?;
+    let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_DOWNLOAD_BYTES {

@@ -50,7 +50,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let selection =
         Selection::parse(by.as_deref(), options.since.as_deref(), options.until.as_deref()).map_err(Fault)?;
     let config = location.load().0?;
-    let (store, times) = (Arc::new(Store::open(&config.store).await?), selection.times.clone());
+    let store = Arc::new(Store::open(&config.store).await?);
+    let times = selection.times.clone();
     if let Some(grader) = &options.grader {
         compare::grade(&config, &store, &times, grader, options.most).await?;
     }
@@ -109,8 +110,8 @@ fn summary(report: &Report) -> String {
         false => format!("{made}, at a cost that is not known."),
     }];
     if let Some(baseline) = report.baseline.as_ref().filter(|_| baseline_cost > 0.0) {
-        let (saving, outcome) =
-            (baseline_cost - cost, if cost > baseline_cost * (1.0 + 1e-9) { "lost" } else { "saved" });
+        let saving = baseline_cost - cost;
+        let outcome = if cost > baseline_cost * (1.0 + 1e-9) { "lost" } else { "saved" };
         lines.push(format!(
             "Sending everything to `{baseline}` would have cost {}, so routing {outcome} {} ({:.1}%).",
             amount(baseline_cost),

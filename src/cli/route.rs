@@ -39,7 +39,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let mut request = Request::new(vec![Message::user(&options.text)]);
     request.set_model(&options.model);
     let caller = Caller { headers: HeaderMap::from_iter(options.headers), is_admin: true, ..Caller::default() };
-    let (snapshot, trace) = (gateway.snapshot(), gateway.trace());
+    let snapshot = gateway.snapshot();
+    let trace = gateway.trace();
     let decision = snapshot.decide(&request, &caller, &trace).await?;
     if decision.route().is_some_and(|route| matches!(snapshot.config.routes[route].action, Action::Knowledge(_))) {
         gateway.await_documents().await?;
@@ -52,8 +53,10 @@ fn describe(preview: &Preview) -> String {
     let decision = &preview.decision;
     const BAR: f64 = 20.0;
     let backend = decision.backend.as_ref().map(|backend| format!("backend     {backend}\n")).unwrap_or_default();
-    let (route, stage, confidence, reason) =
-        (&decision.route, decision.stage, decision.confidence, one_line(&decision.reason, 400));
+    let route = &decision.route;
+    let stage = decision.stage;
+    let confidence = decision.confidence;
+    let reason = one_line(&decision.reason, 400);
     let candidates = decision.candidates.iter().take(5).map(|candidate| {
         let bar = "█".repeat((candidate.confidence * BAR).round() as usize);
         vec![candidate.route.to_string(), format!("{:.2}", candidate.confidence), bar]

@@ -20,7 +20,8 @@ use crate::{
 
 pub async fn run(location: Location) -> Result<(), Fault> {
     let (config, sources) = location.load();
-    let (config, metrics) = (Arc::new(config?), Arc::new(Metrics::new()?));
+    let config = Arc::new(config?);
+    let metrics = Arc::new(Metrics::new()?);
     // Bound first: a port in use is reported at once, and not after a download.
     let (listener, address) = server::bind(config.server.listen, "`--listen` or `server.listen`")?;
     config.refuse_own_address(address)?;
@@ -28,8 +29,10 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let admin_address = admin.as_ref().map(|(_, address)| *address);
     let mut listeners = vec![(listener, if admin.is_some() { Port::Clients } else { Port::Both })];
     listeners.extend(admin.map(|(listener, _)| (listener, Port::Admin)));
-    let (bound, traces) = ([address].into_iter().chain(admin_address).collect::<Vec<_>>(), start_tracing()?);
-    let (server, reload) = (Arc::new(Server::new(config.clone(), metrics.clone(), &bound)), Arc::new(Notify::new()));
+    let bound = [address].into_iter().chain(admin_address).collect::<Vec<_>>();
+    let traces = start_tracing()?;
+    let server = Arc::new(Server::new(config.clone(), metrics.clone(), &bound));
+    let reload = Arc::new(Notify::new());
     obey_signals(server.clone(), reload.clone())
         .map_err(|error| Fault(format!("cannot listen for signals: {error}")))?;
     let serving = tokio::spawn(server::serve(server.clone(), listeners));
@@ -47,7 +50,8 @@ pub async fn run(location: Location) -> Result<(), Fault> {
 }
 
 fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         loop {

@@ -23,28 +23,36 @@ pub struct Mean {
 impl Mean {
     pub fn add(&mut self, value: Option<f64>) {
         if let Some(value) = value {
-            (self.count, self.sum, self.squares) = (self.count + 1, self.sum + value, self.squares + value * value);
+            self.count += 1;
+            self.sum += value;
+            self.squares += value * value;
         }
     }
 
     /// Wilson's interval, for values from 0 to 1. It is too wide for any but 0 and 1 themselves, never too narrow.
     pub fn of_shares(&self) -> Option<Interval> {
-        let (count, n) = (self.count, self.count as f64);
-        let (value, spread) = (self.sum / n, Z * Z / n);
+        let count = self.count;
+        let n = self.count as f64;
+        let value = self.sum / n;
+        let spread = Z * Z / n;
         let centre = (value + spread / 2.0) / (1.0 + spread);
         let margin = Z * (value * (1.0 - value) / n + spread / (4.0 * n)).sqrt() / (1.0 + spread);
-        let (low, high) = ((centre - margin).clamp(0.0, 1.0).min(value), (centre + margin).clamp(0.0, 1.0).max(value));
+        let low = (centre - margin).clamp(0.0, 1.0).min(value);
+        let high = (centre + margin).clamp(0.0, 1.0).max(value);
         (count > 0).then_some(Interval { value, low: Some(low), high: Some(high), count })
     }
 
     /// Student's interval, for values that are never negative.
     pub fn of_amounts(&self) -> Option<Interval> {
-        let (count, n) = (self.count, self.count as f64);
-        let (value, freedom) = (self.sum / n, n - 1.0);
+        let count = self.count;
+        let n = self.count as f64;
+        let value = self.sum / n;
+        let freedom = n - 1.0;
         // Within 6% of Student's quantile, and within 1% from five values on.
         let t = Z + 2.37 / freedom + 2.82 / freedom.powi(2) + 5.5 / freedom.powi(3);
         let margin = (count > 1).then(|| t * ((self.squares - self.sum * value).max(0.0) / freedom / n).sqrt());
-        let (low, high) = (margin.map(|it| (value - it).max(0.0)), margin.map(|it| value + it));
+        let low = margin.map(|it| (value - it).max(0.0));
+        let high = margin.map(|it| value + it);
         (count > 0).then_some(Interval { value, low, high, count })
     }
 }
@@ -52,7 +60,8 @@ impl Mean {
 impl Interval {
     /// Its bounds are values of the sample itself, so they assume nothing of the distribution.
     pub fn of_quantile(sorted: &[f32], share: f64) -> Option<Self> {
-        let (count, rank) = (sorted.len(), sorted.len() as f64 * share);
+        let count = sorted.len();
+        let rank = sorted.len() as f64 * share;
         let margin = Z * (rank * (1.0 - share)).sqrt();
         let at = |rank: f64| sorted.get((rank as usize).checked_sub(1)?).map(|it| (f64::from(*it) * 1e3).round() / 1e3);
         Some(Self {
@@ -83,7 +92,9 @@ mod tests {
 
     fn mean(count: usize, mut value: impl FnMut() -> f64) -> Mean {
         let mut mean = Mean::default();
-        (0..count).for_each(|_| mean.add(Some(value())));
+        for _ in 0..count {
+            mean.add(Some(value()));
+        }
         mean
     }
 

@@ -86,7 +86,8 @@ impl Samples {
 
 /// A shadow is set only against the requests that it had copies of.
 pub async fn comparisons(store: &Store, times: &Range<i64>) -> Result<Vec<Comparison>, Fault> {
-    let (feedback, grades) = (store.feedback.scores("key").await?, store.grades.scores("backend").await?);
+    let feedback = store.feedback.scores("key").await?;
+    let grades = store.grades.scores("backend").await?;
     let mut splits = BTreeMap::<String, BTreeMap<Arc<str>, Samples>>::new();
     let mut shadows = BTreeMap::<(String, Arc<str>, Arc<str>), [Samples; 2]>::new();
     let reading = store.ledger.trials(times, |route, request, trial| {
@@ -119,7 +120,8 @@ impl Comparison {
     fn of(route: String, kind: &'static str, sides: Vec<(Arc<str>, Samples)>) -> Self {
         let mut first = None;
         let sides = sides.into_iter().map(|(backend, samples)| {
-            let (requests, own) = (samples.requests, samples.intervals());
+            let requests = samples.requests;
+            let own = samples.intervals();
             let against: Option<[Option<Interval>; 6]> = first;
             first.get_or_insert(own);
             let [errors, median_ms, p95_ms, cost, feedback, quality] = std::array::from_fn(|at| {

@@ -67,7 +67,9 @@ impl Action {
             Self::Knowledge(grounding) => [grounding.model.as_mut(), None],
             Self::Reply(_) | Self::Service(_) => [None, None],
         };
-        models.into_iter().flatten().for_each(|model| model.backends = backends.into());
+        for model in models.into_iter().flatten() {
+            model.backends = backends.into();
+        }
         action
     }
 

@@ -20,7 +20,8 @@ pub fn with_backend_keys(text: &str, backend: &str, entries: &[(&str, String)]) 
     let indent = " ".repeat(text[start..].len() - text[start..].trim_start_matches(' ').len());
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let written = |gap: &str| entries.iter().map(|(key, value)| format!("{gap}{key}: {value}")).collect::<String>();
-    let (in_block, in_braces) = (written(&format!("{line_end}{indent}")), written(", "));
+    let in_block = written(&format!("{line_end}{indent}"));
+    let in_braces = written(", ");
     let ends = text[start..].match_indices(['\n', '}']).map(|(offset, mark)| (start + offset, mark));
     let tries = ends.chain([(text.len(), "\n")]).take(MAX_TRIES).map(|(end, mark)| {
         let (before, addition) = match mark {

@@ -119,7 +119,8 @@ impl Backend {
     pub fn key_headers(&self, protocol: Protocol) -> Vec<(HeaderName, HeaderValue)> {
         let mut headers = Vec::with_capacity(4);
         let Some(values) = self.key.values.load_full() else { return headers };
-        let (plain, bearer) = (values.0.clone(), values.1.clone());
+        let plain = values.0.clone();
+        let bearer = values.1.clone();
         let own_header = match (protocol, self.flavor) {
             (Protocol::Messages, _) => Some("x-api-key"),
             (Protocol::Gemini, _) => Some("x-goog-api-key"),

@@ -37,8 +37,8 @@ pub fn read_cases(path: &Path, config: &Config) -> Result<Cases, Fault> {
     if records.is_empty() {
         return Err(Fault(format!("{} holds no cases", path.display())));
     }
-    let (backends, has_route) =
-        (config.backend_names(), records[0].field(ROUTE).or(records[0].field(&["routes"])).is_some());
+    let backends = config.backend_names();
+    let has_route = records[0].field(ROUTE).or(records[0].field(&["routes"])).is_some();
     if !has_route && outcomes::has_scores(&records[0], &backends) {
         return outcomes::parse_outcomes(path, &text, &backends).map(Cases::Outcomes);
     }

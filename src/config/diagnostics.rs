@@ -119,7 +119,8 @@ impl Diagnostics {
     }
 
     pub fn syntax(&self, error: &serde_yaml::Error) -> Fault {
-        let (file, line) = (self.reading.unwrap_or(0), error.location().map(|location| location.line()));
+        let file = self.reading.unwrap_or(0);
+        let line = error.location().map(|location| location.line());
         let typed = line.and_then(|line| self.files[file].1.lines().nth(line.saturating_sub(1))).unwrap_or_default();
         let hint = if typed.trim_start_matches(' ').starts_with('\t') {
             ". Indent with spaces, not tabs"

@@ -35,7 +35,8 @@ impl FilePattern {
             return Ok(vec![self.start.clone()]);
         }
         let matcher = GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| error.to_string())?;
-        let (matcher, start) = (matcher.compile_matcher(), Path::new(".").join(&self.start));
+        let matcher = matcher.compile_matcher();
+        let start = Path::new(".").join(&self.start);
         let depth = if glob.contains("**") { usize::MAX } else { self.glob.components().count() };
         let walk = WalkDir::new(&start).follow_links(true).min_depth(1).max_depth(depth).sort_by_file_name();
         let visible = walk.into_iter().filter_entry(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));

@@ -15,7 +15,9 @@ const MAX_FILES: usize = 1000;
 
 /// In the order of their names, each once, and without the main file.
 pub fn listed_in(main: &Value, path: &Path, sources: &mut Sources, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
-    let (place, folder, mut files) = (Place::top("include"), path.parent().unwrap_or(path), Vec::new());
+    let place = Place::top("include");
+    let folder = path.parent().unwrap_or(path);
+    let mut files = Vec::new();
     let patterns = main["include"].as_array().map_or(std::slice::from_ref(&main["include"]), Vec::as_slice);
     for named in patterns.iter().filter_map(Value::as_str) {
         match sources.list(FilePattern::new(folder, named)) {
@@ -57,10 +59,14 @@ pub fn merge(part: Value, main: &mut Value, diagnostics: &mut Diagnostics) {
                     }
                 }
             }
-            "server" => entries(value).into_iter().for_each(|(key, value)| match key.as_str() {
-                "api_keys" => add_keys(&place.key(&key), value, &mut main["server"][&key], diagnostics),
-                _ => diagnostics.error(place.key(&key), ONLY_MAIN),
-            }),
+            "server" => {
+                for (key, value) in entries(value) {
+                    match key.as_str() {
+                        "api_keys" => add_keys(&place.key(&key), value, &mut main["server"][&key], diagnostics),
+                        _ => diagnostics.error(place.key(&key), ONLY_MAIN),
+                    }
+                }
+            }
             _ => diagnostics.error(place, ONLY_MAIN),
         }
     }

@@ -51,7 +51,9 @@ impl ListedKeys {
         match (&tree, &text) {
             (Some(Node::Map(sections)), _) => {
                 let sections = sections.iter().filter(|(name, _)| !KEYLESS_SECTIONS.contains(&&**name));
-                sections.for_each(|(_, section)| collect_keys(section, &mut values));
+                for (_, section) in sections {
+                    collect_keys(section, &mut values);
+                }
             }
             (Some(Node::Scalar { value, .. }), _) if value.is_null() => {}
             (_, Some(text)) if text.contains("api_keys") => values.extend(words_of(text)),
@@ -118,7 +120,11 @@ fn collect_keys<'a>(node: &'a Node, values: &mut Vec<&'a str>) {
                 collect_keys(value, values);
             }
         }
-        Node::List(items) => items.iter().for_each(|item| collect_keys(item, values)),
+        Node::List(items) => {
+            for item in items {
+                collect_keys(item, values);
+            }
+        }
         Node::Scalar { .. } => {}
     }
 }

@@ -42,7 +42,8 @@ impl Location {
     }
 
     fn read(&self, text: &str, sources: &mut Sources, wants_prices: bool) -> Result<Config, Fault> {
-        let (mut diagnostics, schema) = (Diagnostics::default(), schema());
+        let mut diagnostics = Diagnostics::default();
+        let schema = schema();
         diagnostics.open(&self.path, text);
         let tree = yaml::parse(text).map_err(|error| diagnostics.syntax(&error))?;
         let mut of_main = schema.clone();
@@ -91,11 +92,20 @@ impl Config {
 fn keep_what_decides(file: &mut File) {
     let mut api_keys = std::mem::take(&mut file.server.api_keys);
     for (position, key) in api_keys.iter_mut().enumerate() {
-        (key.key, key.key_file) = (Some(position.to_string()), None);
+        key.key = Some(position.to_string());
+        key.key_file = None;
     }
     file.server = file::ServerSection { api_keys, ..Default::default() };
-    (file.store, file.encoder) = Default::default();
-    file.backends.values_mut().for_each(|backend| (backend.api_key, backend.api_key_file) = (None, None));
-    file.prompts.values_mut().for_each(|prompt| *prompt = file::Prompt::Text("unread".into()));
-    file.routes.iter_mut().for_each(|route| route.examples_file = None);
+    file.store = Default::default();
+    file.encoder = Default::default();
+    for backend in file.backends.values_mut() {
+        backend.api_key = None;
+        backend.api_key_file = None;
+    }
+    for prompt in file.prompts.values_mut() {
+        *prompt = file::Prompt::Text("unread".into());
+    }
+    for route in &mut file.routes {
+        route.examples_file = None;
+    }
 }

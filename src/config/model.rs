@@ -32,7 +32,9 @@ impl Model {
     }
 
     pub fn apply_to(&self, request: &mut Request) {
-        self.prompt.iter().for_each(|prompt| request.add_system_prompt(prompt));
+        if let Some(prompt) = &self.prompt {
+            request.add_system_prompt(prompt);
+        }
         request.set_params(&self.params);
     }
 }

@@ -65,7 +65,9 @@ pub fn parse_outcomes(path: &Path, text: &str, backends: &[Arc<str>]) -> Result<
     for record in records_in(path, text)? {
         let read = request_in(&record).and_then(|request| Ok((request, scores_in(&record, backends)?)));
         let (request, scores) = read.map_err(|message| fault_at(path, record.line, message))?;
-        let (id, text, tokens) = (id_of(&request), request.latest_user_text().into(), request.estimated_tokens());
+        let id = id_of(&request);
+        let text = request.latest_user_text().into();
+        let tokens = request.estimated_tokens();
         outcomes.entry(id.into()).or_insert(Outcome { id, text, tokens, scores: Vec::new() }).scores.extend(scores);
     }
     Ok(outcomes.into_values().collect())

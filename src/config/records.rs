@@ -93,7 +93,8 @@ pub fn field_name(name: &str) -> String {
 fn json_records(text: &str, main: &str) -> Result<Vec<FileRow>, Problem> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let mut records = Vec::new();
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     while let Some(value) = values.next() {
         let value = value.map_err(|error| {
             // The parser notices a row that was cut short only on the next line.

@@ -60,7 +60,8 @@ impl Config {
 
     /// Whether the route blocks, or gives a fixed reply where the default would give a real answer.
     pub fn withholds_an_answer(&self, route: RouteId) -> bool {
-        let (route, default) = (&self.routes[route], &self.routes[self.routing.default]);
+        let route = &self.routes[route];
+        let default = &self.routes[self.routing.default];
         route.has_fixed_reply() && (route.guard || !default.has_fixed_reply())
     }
 

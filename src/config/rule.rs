@@ -57,7 +57,8 @@ pub struct Keywords {
 impl Keywords {
     pub fn new(listed: Vec<String>) -> Result<Self, regex::Error> {
         let listed: Vec<String> = listed.iter().map(|keyword| keyword.nfc().collect()).collect();
-        let (starts_as_word, ends_as_word) = (Regex::new(&format!("^{WORD}"))?, Regex::new(&format!("{WORD}$"))?);
+        let starts_as_word = Regex::new(&format!("^{WORD}"))?;
+        let ends_as_word = Regex::new(&format!("{WORD}$"))?;
         let boundary =
             |needed: bool, edge: &str| if needed { format!("(?-i:{edge}|[^{WORD}])") } else { String::new() };
         // The boundary class is large, so keywords with the same kinds of edge share one copy of it.
@@ -80,7 +81,8 @@ impl Keywords {
     pub fn find(&self, text: &str) -> Option<&str> {
         // A match may hold the character on either side. A capture group would say, but at several times the cost.
         let found = self.pattern.find(text)?.as_str();
-        let (start, end) = (found.ceil_char_boundary(1), found.floor_char_boundary(found.len().saturating_sub(1)));
+        let start = found.ceil_char_boundary(1);
+        let end = found.floor_char_boundary(found.len().saturating_sub(1));
         let readings = [0..found.len(), start..found.len(), 0..end, start..end];
         let listed = readings.into_iter().find_map(|range| self.listed.get(&plain(found.get(range)?)));
         Some(listed.map_or("", String::as_str))

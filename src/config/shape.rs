@@ -45,9 +45,9 @@ impl Checker<'_> {
                 Some(checked.collect())
             }
             Node::Scalar { value, text } => {
-                slips::doubt_about(text, literal)
-                    .into_iter()
-                    .for_each(|doubt| self.diagnostics.warn(place.clone(), doubt));
+                if let Some(doubt) = slips::doubt_about(text, literal) {
+                    self.diagnostics.warn(place.clone(), doubt);
+                }
                 let expanded = || match (literal, self.variables) {
                     (true, _) => Ok(text.clone()),
                     (_, None) => env::expand_blindly(text),
@@ -151,7 +151,8 @@ fn scalar(value: &Value, schema: &Value, expanded: impl Fn() -> Result<String, S
         return Ok(expanded.into());
     }
     let value = if value.is_string() { serde_json::from_str(&expanded).unwrap_or_default() } else { value.clone() };
-    let (low, high) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
+    let low = schema["minimum"].as_f64();
+    let high = schema["maximum"].as_f64();
     let in_range = |number: f64| low.is_none_or(|low| number >= low) && high.is_none_or(|high| number <= high);
     let valid = match wanted {
         "boolean" => value.is_boolean(),

@@ -35,7 +35,8 @@ impl Split {
 /// Each later side grows from a start of its own, and the first has what is left. So a share that is raised at the
 /// first's expense keeps all its lots, and moves no other side's.
 fn allotted(shares: &[f64]) -> Vec<u8> {
-    let (mut sides, mut lacking) = (vec![0; LOTS], Vec::new());
+    let mut sides = vec![0; LOTS];
+    let mut lacking = Vec::new();
     let room = LOTS / shares.len().saturating_sub(1).max(1);
     for (side, share) in (1..).zip(shares.iter().skip(1)) {
         let wanted = (share * LOTS as f64).round() as usize;
@@ -46,7 +47,9 @@ fn allotted(shares: &[f64]) -> Vec<u8> {
     let largest = (1..).zip(shares.iter().skip(1)).max_by(|a, b| a.1.total_cmp(b.1)).map(|(side, _)| side);
     let rest = largest.filter(|_| shares[0] == 0.0).into_iter().cycle();
     let free = sides.iter_mut().rev().filter(|side| **side == 0);
-    free.zip(lacking.into_iter().chain(rest)).for_each(|(lot, side)| *lot = side);
+    for (lot, side) in free.zip(lacking.into_iter().chain(rest)) {
+        *lot = side;
+    }
     sides
 }
 

@@ -13,7 +13,8 @@ struct Cluster {
 pub fn clusters(vectors: &[Vec<f32>], least: f32) -> Vec<Vec<usize>> {
     let single = |(at, vector): (usize, &Vec<f32>)| Cluster { mean: vector.clone(), members: vec![at] };
     let mut open: Vec<Cluster> = vectors.iter().enumerate().map(single).collect();
-    let (mut chain, mut closed) = (Vec::<Cluster>::new(), Vec::new());
+    let mut chain = Vec::<Cluster>::new();
+    let mut closed = Vec::new();
     while let Some(last) = chain.pop().or_else(|| open.pop()) {
         let likeness = |other: &Cluster| dot(&last.mean, &other.mean);
         let behind = chain.last().map_or(f32::MIN, likeness);

@@ -79,7 +79,9 @@ pub async fn discover(
         let centre = mean(vectors[0].len(), members.iter().map(|at| &*vectors[*at]));
         members.sort_by(|a, b| dot(&vectors[*b], &centre).total_cmp(&dot(&vectors[*a], &centre)));
         let mut routes = IndexMap::<String, usize>::new();
-        members.iter().flat_map(|at| &all[*at].routes).for_each(|it| *routes.entry(it.clone()).or_default() += 1);
+        for it in members.iter().flat_map(|at| &all[*at].routes) {
+            *routes.entry(it.clone()).or_default() += 1;
+        }
         routes.sort_by(|_, a, _, b| b.cmp(a));
         Group {
             name: namer.name(members.iter().map(|at| &*all[*at].text)),
@@ -95,13 +97,15 @@ pub async fn discover(
 
 /// How many requests were read, and the texts of those that no route was sure of.
 async fn unmatched(config: &Config, services: &Services, times: &Range<i64>) -> Result<(usize, Vec<Unmatched>), Fault> {
-    let (recordings, default) = (&services.store.recordings, &config.routes[config.routing.default].name);
+    let recordings = &services.store.recordings;
+    let default = &config.routes[config.routing.default].name;
     let is_unmatched = |row: &Recording| match &*row.stage {
         "default" | "clarify" => true,
         "semantic" | "judge" => row.confidence < UNSURE_BELOW || row.route == **default,
         _ => false,
     };
-    let (mut requests, mut found) = (0, IndexMap::<String, Unmatched>::new());
+    let mut requests = 0;
+    let mut found = IndexMap::<String, Unmatched>::new();
     'reading: for page in recordings.pages(times, usize::MAX).await?.times {
         for row in recordings.page(&page, Extent::Gist).await? {
             if found.len() == MAX_TEXTS {
@@ -141,8 +145,8 @@ async fn with_vectors(
 
 /// The most typical member, and then each time the least like those taken. The fringe of a large group is left out.
 fn varied(members: &[usize], vectors: &[Vec<f32>]) -> Vec<usize> {
-    let (mut left, mut taken) =
-        (members[..members.len().min(UTTERANCES.max(members.len() * 3 / 4))].to_vec(), Vec::new());
+    let mut left = members[..members.len().min(UTTERANCES.max(members.len() * 3 / 4))].to_vec();
+    let mut taken = Vec::new();
     while taken.len() < UTTERANCES && !left.is_empty() {
         let likeness = |at: usize| largest(taken.iter().map(|other: &usize| dot(&vectors[left[at]], &vectors[*other])));
         let next = (0..left.len()).min_by(|a, b| likeness(*a).total_cmp(&likeness(*b))).unwrap_or(0);

@@ -14,9 +14,12 @@ fn words_in(text: &str) -> BTreeSet<String> {
 
 /// The share of the texts that has each word.
 fn shares<'a>(texts: impl Iterator<Item = &'a str>) -> BTreeMap<String, f32> {
-    let (mut counts, mut total) = (BTreeMap::<String, f32>::new(), 0.0);
+    let mut counts = BTreeMap::<String, f32>::new();
+    let mut total = 0.0;
     for text in texts {
-        words_in(text).into_iter().for_each(|word| *counts.entry(word).or_default() += 1.0);
+        for word in words_in(text) {
+            *counts.entry(word).or_default() += 1.0;
+        }
         total += 1.0;
     }
     counts.into_iter().map(|(word, count)| (word, count / total)).collect()

@@ -19,7 +19,9 @@ pub fn parse(text: &str) -> Result<Parsed, String> {
     });
     let (delimiter, body) = named.unwrap_or_else(|| (delimiter_of(text), text));
     // A quote that is never closed swallows the rest of the file, and this mark with it.
-    let (marked, mut parsed, mut unclosed) = (format!("{body}\n\0"), Parsed::default(), None);
+    let marked = format!("{body}\n\0");
+    let mut parsed = Parsed::default();
+    let mut unclosed = None;
     let rows = records(&marked, delimiter).filter(|row| row.as_slice() != "\0").map(|row| {
         if row.as_slice().contains('\0') {
             unclosed = row.position().map(|position| position.line() + u64::from(named.is_some()));
@@ -39,7 +41,8 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
 /// The one that gives the most rows the same number of cells.
 fn delimiter_of(text: &str) -> u8 {
     let fit = |delimiter: u8| {
-        let (mut widths, mut rows) = (BTreeMap::<usize, usize>::new(), 0);
+        let mut widths = BTreeMap::<usize, usize>::new();
+        let mut rows = 0;
         for row in records(text, delimiter).take(SAMPLED_ROWS) {
             *widths.entry(row.len()).or_default() += 1;
             rows += 1;

@@ -35,7 +35,9 @@ pub fn parse(bytes: &[u8]) -> Result<Parsed, String> {
     let text = super::text(bytes)
         .or_else(|error| Ok::<_, String>(declared_encoding(bytes).ok_or(error)?.decode(bytes).0.into()))?;
     let page = Html::parse_document(&text);
-    let (mut parsed, mut block, mut preformatted) = (Parsed::default(), String::new(), 0);
+    let mut parsed = Parsed::default();
+    let mut block = String::new();
+    let mut preformatted = 0;
     // Within a table that has a row of headers, each row is one line.
     let mut has_header = false;
     // A stack of its own, because pages can nest more deeply than calls can.

@@ -5,7 +5,9 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::{Heading, Parsed, Table};
 
 pub fn parse(text: String) -> Parsed {
-    let (mut headings, mut tables, mut open) = (Vec::new(), Vec::new(), None);
+    let mut headings = Vec::new();
+    let mut tables = Vec::new();
+    let mut open = None;
     for (event, range) in
         Parser::new_ext(&text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS | Options::ENABLE_TABLES).into_offset_iter()
     {

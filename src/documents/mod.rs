@@ -67,7 +67,8 @@ pub struct Table {
 impl Parsed {
     /// Adds a paragraph, or a heading of this level.
     fn push(&mut self, text: &str, level: Option<usize>) {
-        let (text, start) = (text.trim(), self.text.len());
+        let text = text.trim();
+        let start = self.text.len();
         match level {
             _ if text.is_empty() => {}
             Some(level) => {
@@ -79,7 +80,9 @@ impl Parsed {
     }
 
     fn push_under_header(&mut self, header: &str, rows: &str) {
-        let (header, rows, start) = (header.trim(), rows.trim(), self.text.len());
+        let header = header.trim();
+        let rows = rows.trim();
+        let start = self.text.len();
         self.push(&format!("{header}\n{rows}"), None);
         if !header.is_empty() && !rows.is_empty() {
             let end = start + header.len();

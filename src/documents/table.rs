@@ -10,7 +10,8 @@ type Row = Vec<String>;
 impl Parsed {
     /// A merged cell's text stands in each of its places.
     pub(super) fn push_table(&mut self, rows: impl IntoIterator<Item = Row>) {
-        let (mut table, mut follows_gap) = (Vec::<Row>::new(), false);
+        let mut table = Vec::<Row>::new();
+        let mut follows_gap = false;
         for row in rows {
             let row: Row = row.iter().map(|cell| one_line(cell)).collect();
             if filled(&row) == 0 {
@@ -35,7 +36,11 @@ impl Parsed {
 
     fn push_one_table(&mut self, rows: Vec<Row>) {
         let mut is_used = vec![false; rows.iter().map(Vec::len).max().unwrap_or(0)];
-        rows.iter().for_each(|row| is_used.iter_mut().zip(row).for_each(|(used, cell)| *used |= !cell.is_empty()));
+        for row in &rows {
+            for (used, cell) in is_used.iter_mut().zip(row) {
+                *used |= !cell.is_empty();
+            }
+        }
         let widest = rows.iter().take(MAX_TITLES + 1).map(|row| filled(row)).max().unwrap_or(0);
         let first_used = is_used.iter().position(|used| *used).unwrap_or(0);
         // A header's corner may be empty.
@@ -51,7 +56,9 @@ impl Parsed {
             let mut text = String::new();
             for row in rows {
                 let cells = row[..row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)].iter();
-                cells.zip(&is_used).filter(|(_, used)| **used).for_each(|(cell, _)| text.extend([cell, " | "]));
+                for (cell, _) in cells.zip(&is_used).filter(|(_, used)| **used) {
+                    text.extend([cell, " | "]);
+                }
                 text.pop();
                 text.push('\n');
             }

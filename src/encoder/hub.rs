@@ -57,7 +57,8 @@ impl HubModel {
 
     /// The pinned revision, or else the main branch's if it has `file`.
     pub async fn wanted(&self, file: &str) -> Result<Option<Revision<'_>>, String> {
-        let (name, folder) = (&self.name, self.home.display());
+        let name = &self.name;
+        let folder = self.home.display();
         let revision = self.pinned().unwrap_or("main");
         tracing::warn!(revision, "downloading the encoder {name} to {folder}. This happens once");
         if let Some(commit) = self.pinned() {

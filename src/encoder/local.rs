@@ -35,11 +35,11 @@ impl Network {
         // A rounding that falls the other way costs up to about half of this.
         const MAX_DISTANCE: f32 = 0.02;
         let agrees = |bert: &Bert| {
-            let (encoding, threads) =
-                (tokenizer.encode_fast(TRIAL, true).ok()?, ThreadPool::with_num_threads(1).into());
+            let encoding = tokenizer.encode_fast(TRIAL, true).ok()?;
+            let threads = ThreadPool::with_num_threads(1).into();
             let expected = Onnx::load(path).ok()?.run(encoding.get_ids(), &threads).ok()?;
-            let (expected, found) =
-                (unit_vector(&expected).ok()?, unit_vector(&bert.run(encoding.get_ids()).ok()?).ok()?);
+            let expected = unit_vector(&expected).ok()?;
+            let found = unit_vector(&bert.run(encoding.get_ids()).ok()?).ok()?;
             let cosine: f32 = expected.iter().zip(&*found).map(|(expected, found)| expected * found).sum();
             Some(expected.len() == found.len() && 1.0 - cosine < MAX_DISTANCE)
         };
@@ -121,7 +121,9 @@ impl LocalModel {
             Pooling::Mean => {
                 let mut sums = vec![0.0; width];
                 for state in states.chunks_exact(width.max(1)) {
-                    sums.iter_mut().zip(state).for_each(|(sum, value)| *sum += value);
+                    for (sum, value) in sums.iter_mut().zip(state) {
+                        *sum += value;
+                    }
                 }
                 unit_vector(&sums)
             }

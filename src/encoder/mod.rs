@@ -93,7 +93,9 @@ impl Encoder {
         let model = loading.await.map_err(|error| Fault(format!("cannot load the encoder: {error}")))??;
         let query_prefix = config.query_prefix.clone().unwrap_or_else(|| model.recipe.query_prefix.clone());
         let passage_prefix = config.passage_prefix.clone().unwrap_or_else(|| model.recipe.passage_prefix.clone());
-        let (id, max_tokens, scripts) = (model.id.clone(), model.recipe.max_tokens, Scripts::of(&model.tokenizer));
+        let id = model.id.clone();
+        let max_tokens = model.recipe.max_tokens;
+        let scripts = Scripts::of(&model.tokenizer);
         let engine = Engine::Local(Workers::start(model)?);
         Ok(Self { id, query_prefix, passage_prefix, max_tokens, engine, scripts, memory: OnceLock::new() })
     }
@@ -172,8 +174,12 @@ impl Encoder {
             }
             Engine::Remote(remote) => remote.embed_live(&inputs, trace).await?,
         };
-        of_request.iter().for_each(|(encodings, inputs)| encodings.note(self.id(), inputs, &vectors));
-        memory.into_iter().for_each(|(memory, inputs)| memory.insert(inputs, vectors.clone()));
+        if let Some((encodings, inputs)) = &of_request {
+            encodings.note(self.id(), inputs, &vectors);
+        }
+        if let Some((memory, inputs)) = memory {
+            memory.insert(inputs, vectors.clone());
+        }
         Ok(vectors)
     }
 

@@ -38,7 +38,9 @@ impl Onnx {
         let mut sum = vec![0.0; table.size(1)];
         for token in tokens {
             let row = table.data()?.chunks_exact(sum.len().max(1)).nth(*token as usize)?;
-            sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += f32::from(*value) - zero);
+            for (sum, value) in sum.iter_mut().zip(row) {
+                *sum += f32::from(*value) - zero;
+            }
         }
         Some(sum)
     }

@@ -69,7 +69,9 @@ impl<Job> Queues<Job> {
     pub fn pop(&mut self) -> Option<Job> {
         let waiting = || (0..self.0.len()).filter(|index| !self.0[*index].jobs.is_empty());
         let index = waiting().find(|index| self.0[*index].turns_in_a_row < TURNS_IN_A_ROW).or(waiting().next_back())?;
-        self.0[..index].iter_mut().for_each(|ahead| ahead.turns_in_a_row = 0);
+        for ahead in self.0[..index].iter_mut() {
+            ahead.turns_in_a_row = 0;
+        }
         let queue = &mut self.0[index];
         queue.turns_in_a_row = (queue.turns_in_a_row + 1).min(TURNS_IN_A_ROW);
         queue.jobs.pop_front().map(|(_, job)| job)
@@ -83,10 +85,13 @@ mod tests {
     use super::*;
 
     fn order_of(work: &[(Priority, Option<u64>, &str)]) -> String {
-        let (mut queues, now) = (Queues::default(), Instant::now());
+        let mut queues = Queues::default();
+        let now = Instant::now();
         for (priority, seconds, jobs) in work {
             let urgency = Urgency { priority: *priority, deadline: seconds.map(|it| now + Duration::from_secs(it)) };
-            jobs.chars().for_each(|job| queues.push(urgency, job));
+            for job in jobs.chars() {
+                queues.push(urgency, job);
+            }
         }
         std::iter::from_fn(|| queues.pop()).collect()
     }

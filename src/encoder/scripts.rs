@@ -1,10 +1,8 @@
 //! Which scripts a model's vocabulary lacks, and whether much of the traffic is in one of them.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{HashMap, HashSet, VecDeque};
 
+use parking_lot::Mutex;
 use tokenizers::{DecoderWrapper, Tokenizer};
 use unicode_script::{Script, UnicodeScript};
 
@@ -53,7 +51,7 @@ impl Scripts {
     /// Counts a message. The log says so once, when too many cannot be read.
     pub fn note(&self, text: &str) {
         let script = self.lacking_in(text);
-        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut traffic = self.traffic.lock();
         traffic.recent.truncate(RECENT - 1);
         traffic.recent.push_front(script);
         if let Some(warning) = script.filter(|_| !traffic.has_warned).and_then(|_| traffic.warning()) {
@@ -63,14 +61,15 @@ impl Scripts {
     }
 
     pub fn warning(&self) -> Option<String> {
-        self.traffic.lock().unwrap_or_else(PoisonError::into_inner).warning()
+        self.traffic.lock().warning()
     }
 }
 
 impl Traffic {
     fn warning(&self) -> Option<String> {
         let unread: Vec<Script> = self.recent.iter().flatten().copied().collect();
-        let (count, total) = (unread.len(), self.recent.len());
+        let count = unread.len();
+        let total = self.recent.len();
         let script = commonest(unread).filter(|_| count >= TOO_MANY)?.full_name();
         Some(format!(
             "{count} of the last {total} new messages are in a script that the encoder lacks, mostly {script}. {ADVICE}"
@@ -87,7 +86,9 @@ fn script_of(letter: char) -> Option<Script> {
 
 fn tally(scripts: impl IntoIterator<Item = Script>) -> HashMap<Script, usize> {
     let mut counts = HashMap::new();
-    scripts.into_iter().for_each(|script| *counts.entry(script).or_default() += 1);
+    for script in scripts {
+        *counts.entry(script).or_default() += 1;
+    }
     counts
 }
 

@@ -3,10 +3,11 @@
 use std::{
     cell::Cell,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rten::ThreadPool;
 use tokio::{sync::oneshot, time::timeout_at};
 
@@ -109,12 +110,14 @@ impl Drop for Workers {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        self.waiting.lock()
     }
 
     fn next_job(&self) -> Option<Task> {
         let is_idle = |waiting: &mut Waiting| waiting.queues.is_empty() && !waiting.stopping;
-        self.changed.wait_while(self.lock(), is_idle).unwrap_or_else(PoisonError::into_inner).queues.pop()
+        let mut waiting = self.lock();
+        self.changed.wait_while(&mut waiting, is_idle);
+        waiting.queues.pop()
     }
 }
 

@@ -54,7 +54,8 @@ impl Snapshot {
                 Err(error) if error.status.is_client_error() => (Self::REFUSED.into(), error.message, false),
                 Err(error) => return Err(error.into()),
             };
-        let (text, expected) = (test.request.latest_user_text().into(), self.config.routes[test.route].name.clone());
+        let text = test.request.latest_user_text().into();
+        let expected = self.config.routes[test.route].name.clone();
         Ok(Some(FailedTest { test: at, text, expected, got, reason, needs_judge }))
     }
 }

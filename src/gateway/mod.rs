@@ -45,7 +45,8 @@ pub struct Services {
 
 impl Services {
     pub async fn open(opener: Opener, store: &config::Store, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let (upstream, store) = (Arc::<Upstream>::default(), Arc::new(Store::open_as(opener, store).await?));
+        let upstream = Arc::<Upstream>::default();
+        let store = Arc::new(Store::open_as(opener, store).await?);
         Ok(Self {
             mcp: McpClients::new(upstream.clone()),
             library: Library::new(store.clone(), metrics.clone()),
@@ -118,7 +119,8 @@ impl Gateway {
         if let Some(embedder) = snapshot.embedder.as_ref().filter(|embedder| embedder.encoder.is_local()) {
             return Ok(embedder.encoder.clone());
         }
-        let (config, dispatcher) = (snapshot.config.encoder.local(), &snapshot.answerer.dispatcher);
+        let config = snapshot.config.encoder.local();
+        let dispatcher = &snapshot.answerer.dispatcher;
         let loading = async || Encoder::load(&config, dispatcher, &self.services.metrics).await.map(Arc::new);
         self.services.spare_encoder.get_or_try_init(loading).await.cloned()
     }
@@ -162,7 +164,8 @@ impl Gateway {
     }
 
     async fn rebuild(&self, config: Arc<Config>) -> Result<(), Fault> {
-        let (_building, last) = (self.building.lock().await, self.snapshot());
+        let _building = self.building.lock().await;
+        let last = self.snapshot();
         let snapshot =
             Snapshot::build(config, last.learned.clone(), &self.services, Some(&last), SnapshotUse::Serving).await?;
         self.services.metrics.ledger.switch(snapshot.config.ledger.is_on);
@@ -176,7 +179,8 @@ impl Gateway {
     /// Refits to the learned examples that the store now holds, if they are not the ones in use.
     pub async fn relearn(&self) -> Result<(), Fault> {
         let learned = self.services.store.examples.all().await?;
-        let (_building, last) = (self.building.lock().await, self.snapshot());
+        let _building = self.building.lock().await;
+        let last = self.snapshot();
         if *last.learned != learned {
             self.current.store(Arc::new(last.having_learned(learned.into(), &self.services).await?));
             self.rebuilt.notify_one();
@@ -187,7 +191,9 @@ impl Gateway {
     /// Refits under other constants. No text is encoded twice from here on, so that trials are quick.
     pub async fn try_out(&self, constants: Constants) -> Result<(), Fault> {
         let last = self.snapshot();
-        last.embedder.iter().for_each(|embedder| embedder.encoder.remember_all());
+        if let Some(embedder) = &last.embedder {
+            embedder.encoder.remember_all();
+        }
         self.current.store(Arc::new(last.refitted(last.learned.clone(), constants, &self.services).await?));
         Ok(())
     }

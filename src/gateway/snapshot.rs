@@ -54,11 +54,11 @@ impl Snapshot {
         previous: Option<&Self>,
         used_for: SnapshotUse,
     ) -> Result<Self, Fault> {
-        config
-            .warnings
-            .iter()
-            .filter(|_| used_for == SnapshotUse::Serving)
-            .for_each(|warning| tracing::warn!("{warning}"));
+        if used_for == SnapshotUse::Serving {
+            for warning in &config.warnings {
+                tracing::warn!("{warning}");
+            }
+        }
         let dispatcher = Dispatcher::new(services.upstream.clone(), &config);
         let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
@@ -141,7 +141,8 @@ impl Snapshot {
         let reader = scorer.clone().map(|scorer| {
             Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size, self.router.reader())
         });
-        let (answerer, preparing) = (self.answerer.clone(), self.preparing.clone());
+        let answerer = self.answerer.clone();
+        let preparing = self.preparing.clone();
         Ok(Self {
             router: self.router.with_reader(reader),
             version: self.version,

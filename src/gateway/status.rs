@@ -71,7 +71,8 @@ impl Gateway {
 
     /// Sets the gauges that are read off the gateway's state at each scrape.
     pub fn measure(&self) {
-        let (gauge, health) = (&self.services.metrics.backend_up, &self.services.upstream.health);
+        let gauge = &self.services.metrics.backend_up;
+        let health = &self.services.upstream.health;
         let snapshot = self.snapshot();
         gauge.reset();
         for backend in &snapshot.config.backends {

@@ -30,7 +30,8 @@ impl Teaching {
         let each = learned.into_iter().filter_map(|example| {
             let text = request_in(&example.text, config);
             let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(&example.text);
-            let (windows, route) = (windows_of(text), config.route_named(&example.route)?);
+            let windows = windows_of(text);
+            let route = config.route_named(&example.route)?;
             Some(Taught { text: text.into(), windows, route, source: example.source })
         });
         Self(each.collect())
@@ -51,8 +52,10 @@ impl Teaching {
     }
 
     pub fn add_to(self, material: &mut Material, vectors: Vec<Vector>) {
-        let (mut vectors, reference) = (vectors.into_iter(), &material.reference);
-        let (mut of_people, mut their_routes) = (Rows::zeros(0, reference.dimensions()), Vec::new());
+        let mut vectors = vectors.into_iter();
+        let reference = &material.reference;
+        let mut of_people = Rows::zeros(0, reference.dimensions());
+        let mut their_routes = Vec::new();
         for Taught { text, windows, route, source } in self.0 {
             let mut windows: Vec<(String, Vector)> = windows.into_iter().zip(&mut vectors).collect();
             let is_contradicted = |(_, vector): &(String, Vector)| {
@@ -63,7 +66,9 @@ impl Teaching {
                 Teacher::Judge => {}
                 Teacher::Person => {
                     material.corrections.add(&text, route);
-                    windows.iter().for_each(|(_, vector)| of_people.values.extend_from_slice(vector));
+                    for (_, vector) in &windows {
+                        of_people.values.extend_from_slice(vector);
+                    }
                     their_routes.resize(of_people.count(), route);
                 }
             }

@@ -43,7 +43,9 @@ pub async fn train(
     if vectors.iter().chain(&taught).any(|vector| vector.len() != vectors[0].len()) {
         return Err(Fault::new("the stored vectors differ in length from the encoder's. Use a new store"));
     }
-    let (config, last, encoder) = (config.clone(), last.cloned(), embedder.encoder.clone());
+    let config = config.clone();
+    let last = last.cloned();
+    let encoder = embedder.encoder.clone();
     let fit = move || {
         let of_kinds = vectors.split_off(vectors.len() - of_kinds.len());
         let reference = Reference::new(&vectors.split_off(examples.len()));
@@ -71,7 +73,8 @@ pub async fn train(
 fn warn_of_twins(scorer: &Scorer, last: Option<&Scorer>, config: &Config) {
     let known: HashSet<_> = last.iter().flat_map(|last| last.too_alike()).collect();
     for (first, second) in scorer.too_alike().filter(|pair| !known.contains(pair)).take(MAX_WARNINGS) {
-        let (first, second) = (&config.routes[first].name, &config.routes[second].name);
+        let first = &config.routes[first].name;
+        let second = &config.routes[second].name;
         tracing::warn!(
             "the routes `{first}` and `{second}` are too alike to tell apart. Merge them, or add utterances that differ"
         );

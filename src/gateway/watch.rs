@@ -52,7 +52,8 @@ pub async fn keep_current(
             }
             let location = location.clone();
             let Ok((config, sources)) = spawn_blocking(move || location.load()).await else { continue };
-            (loaded, retry_at) = (sources, None);
+            loaded = sources;
+            retry_at = None;
             let started = Instant::now();
             let outcome = match config.and_then(|config| gateway.admit(&config, bound).map(|()| config)) {
                 Ok(config) => {
@@ -109,7 +110,8 @@ fn report(gateway: &Gateway, outcome: Result<(), Fault>, took: Duration) {
     let snapshot = gateway.snapshot();
     match &outcome {
         Ok(()) => {
-            let (version, routes) = (snapshot.version, snapshot.config.routes.len());
+            let version = snapshot.version;
+            let routes = snapshot.config.routes.len();
             tracing::info!(version, routes, duration_ms = took.as_millis() as u64, "config reloaded");
         }
         Err(fault) => tracing::error!(

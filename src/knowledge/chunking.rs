@@ -36,9 +36,12 @@ pub struct Cut {
 }
 
 pub fn split(source: &str, document: &Parsed, max_tokens: usize) -> Vec<Cut> {
-    let (text, mut tables) = (&document.text, document.tables.iter().peekable());
+    let text = &document.text;
+    let mut tables = document.tables.iter().peekable();
     let name = Path::new(source).file_stem().unwrap_or_default().to_string_lossy().replace(['_', '-'], " ");
-    let (mut chunks, mut trail, mut start) = (Vec::new(), vec![(1, name.as_str())], 0);
+    let mut chunks = Vec::new();
+    let mut trail = vec![(1, name.as_str())];
+    let mut start = 0;
     for next in document.headings.iter().map(Some).chain([None]) {
         let titles = trail.iter().map(|(_, title)| *title).collect::<Vec<_>>().join(" > ");
         let heading: Arc<str> =
@@ -81,7 +84,8 @@ fn pieces(text: &str, section: Range<usize>, room: usize) -> Vec<Range<usize>> {
     // A paragraph of half the room stands alone, so that an edit elsewhere leaves its chunk as it is.
     let capacity = ChunkCapacity::new(room / 2).with_max(room).unwrap_or(ChunkCapacity::new(room));
     let splitter = TextSplitter::new(ChunkConfig::new(capacity).with_sizer(Tokens));
-    let (mut pieces, mut start) = (Vec::new(), section.start);
+    let mut pieces = Vec::new();
+    let mut start = section.start;
     while start < section.end {
         let end = text.floor_char_boundary(section.end.min(start + WINDOW_BYTES));
         let found = splitter

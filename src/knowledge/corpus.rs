@@ -30,7 +30,8 @@ impl Document {
         let cuts = chunking::split(&source, &parsed, encoder.max_tokens).into_iter();
         let chunks = cuts
             .map(|cut| Chunk { key: Key::new(encoder.id(), &encoder.passage(&searchable(&parsed.text, &cut))), cut });
-        let (chunks, tokens) = (chunks.collect(), estimate_tokens(&parsed.text));
+        let chunks = chunks.collect();
+        let tokens = estimate_tokens(&parsed.text);
         Self { chunks, tokens, source, text: parsed.text, losses: parsed.losses }
     }
 
@@ -99,7 +100,8 @@ impl Corpus {
         let (number, position) = *self.places.get(key)?;
         let document = &self.documents[number as usize];
         let Cut { heading, header, range } = &document.chunks[position as usize].cut;
-        let (header, own) = (&document.text[header.clone()], &document.text[range.clone()]);
+        let header = &document.text[header.clone()];
+        let own = &document.text[range.clone()];
         let text = if header.is_empty() { own.into() } else { format!("{header}\n{own}") };
         Some(Passage { source: document.source.clone(), heading: Some(heading.clone()), text, score })
     }

@@ -19,7 +19,8 @@ pub struct File {
 pub type Listing = BTreeMap<Arc<str>, Result<File, String>>;
 
 pub fn list(roots: &[Root]) -> Listing {
-    let (mut listing, mut seen) = (Listing::new(), std::collections::HashSet::new());
+    let mut listing = Listing::new();
+    let mut seen = std::collections::HashSet::new();
     let mut others = 0;
     for root in roots {
         // Hidden names include a ConfigMap's own folders and the store. `~$` marks Word's lock files.

@@ -45,12 +45,14 @@ type Read = HashMap<Arc<str>, (Option<File>, Result<Arc<Document>, String>)>;
 impl Ingestion {
     /// Runs until dropped. Files are polled, which also works where there are no events.
     pub async fn keep_up(self, mut roots: watch::Receiver<Arc<[Root]>>) {
-        let (mut taken_in, mut read) = (None::<Listing>, Read::new());
+        let mut taken_in = None::<Listing>;
+        let mut read = Read::new();
         if let Err(fault) = self.store.check_chunks(&Chunks::table_name(&self.name, self.encoder.id())).await {
             tracing::warn!(knowledge = &*self.name, "{fault}");
         }
         loop {
-            let (started, wanted) = (Instant::now(), roots.borrow_and_update().clone());
+            let started = Instant::now();
+            let wanted = roots.borrow_and_update().clone();
             let Ok(listing) = spawn_blocking(move || files::list(&wanted)).await else { return };
             // A large tree is looked at less often, so that looking never takes more than a twentieth of a core.
             let mut pause = POLL.max(started.elapsed() * 20);
@@ -60,7 +62,8 @@ impl Ingestion {
                     Err(fault) => {
                         tracing::warn!(knowledge = &*self.name, "documents cannot be indexed now: {fault}");
                         self.state.send_modify(|state| state.status.error = Some(fault.0));
-                        (taken_in, pause) = (None, RETRY);
+                        taken_in = None;
+                        pause = RETRY;
                     }
                 }
             }
@@ -74,7 +77,10 @@ impl Ingestion {
 
     async fn take_in(&self, listing: &Listing, read: &mut Read) -> Result<(), Fault> {
         read.retain(|source, (file, _)| listing.get(source).is_some_and(|now| now.as_ref().ok() == file.as_ref()));
-        let (mut documents, mut skipped, mut partial, mut warnings) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let mut documents = Vec::new();
+        let mut skipped = Vec::new();
+        let mut partial = Vec::new();
+        let mut warnings = 0;
         for (source, file) in listing {
             let is_new = !read.contains_key(source);
             if is_new {
@@ -110,7 +116,8 @@ impl Ingestion {
             chunks.index().await?;
         }
         let corpus = Corpus::new(documents, chunks, self.encoder.clone());
-        let (documents, chunks) = (corpus.documents.len(), corpus.keys().len());
+        let documents = corpus.documents.len();
+        let chunks = corpus.keys().len();
         let status = Status { ready: true, documents, chunks, pending: 0, skipped, partial, unlisted, error: None };
         self.state.send_replace(BaseState { corpus: Some(Arc::new(corpus)), status });
         tracing::info!(knowledge = &*self.name, documents, chunks, "documents are indexed");
@@ -118,7 +125,9 @@ impl Ingestion {
     }
 
     async fn read(&self, source: &Arc<str>, file: &Result<File, String>) -> Result<Arc<Document>, String> {
-        let (source, path, encoder) = (source.clone(), file.clone()?.path, self.encoder.clone());
+        let source = source.clone();
+        let path = file.clone()?.path;
+        let encoder = self.encoder.clone();
         let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, documents::read(&path)?, &encoder))));
         match reading.await {
             Ok(read) => read,
@@ -141,8 +150,11 @@ impl Ingestion {
                 document.chunks.iter().filter(|chunk| known.insert(chunk.key)).map(|chunk| (&**document, chunk)),
             );
         }
-        let (bar, mut pending) = (progress("embedding documents", missing.len()), missing.len());
-        let (mut embedded, mut saved, mut reported) = (Vec::new(), Instant::now(), Instant::now());
+        let bar = progress("embedding documents", missing.len());
+        let mut pending = missing.len();
+        let mut embedded = Vec::new();
+        let mut saved = Instant::now();
+        let mut reported = Instant::now();
         for batch in missing.chunks(BATCH.min(self.encoder.batch_size())) {
             self.state.send_modify(|state| state.status.pending = pending);
             let texts: Vec<String> = batch.iter().map(|(document, chunk)| document.searchable(chunk)).collect();
@@ -170,7 +182,8 @@ impl Ingestion {
                 };
                 table.insert(opened).add(&rows).await?;
                 drop(rows);
-                (embedded, saved) = (Vec::new(), Instant::now());
+                embedded = Vec::new();
+                saved = Instant::now();
             }
             vectors.map_err(|error| Fault(error.to_string()))?;
             if reported.elapsed() > REPORT_EVERY {

@@ -7,10 +7,11 @@ mod ingest;
 mod search;
 
 use std::{
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -79,7 +80,7 @@ impl Library {
     }
 
     pub fn open(&self, config: &Knowledge, encoder: &Arc<Encoder>) -> Arc<Base> {
-        let mut bases = self.bases.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bases = self.bases.lock();
         bases.retain(|base| base.strong_count() > 0);
         let is_same = |base: &Arc<Base>| base.name == config.name && Arc::ptr_eq(&base.encoder, encoder);
         if let Some(base) = bases.iter().filter_map(Weak::upgrade).find(is_same) {
@@ -89,9 +90,12 @@ impl Library {
         // Under a new encoder, the earlier index serves until all is embedded again.
         let earlier = bases.iter().rev().filter_map(Weak::upgrade).find(|base| base.name == config.name);
         let earlier = earlier.map(|base| base.state.borrow().clone()).unwrap_or_default();
-        let (roots, (publish, state)) = (watch::Sender::new(config.roots.clone()), watch::channel(earlier));
-        let (name, encoder) = (config.name.clone(), encoder.clone());
-        let (store, metrics) = (self.store.clone(), self.metrics.clone());
+        let roots = watch::Sender::new(config.roots.clone());
+        let (publish, state) = watch::channel(earlier);
+        let name = config.name.clone();
+        let encoder = encoder.clone();
+        let store = self.store.clone();
+        let metrics = self.metrics.clone();
         let ingestion = Ingestion { name: name.clone(), encoder: encoder.clone(), store, metrics, state: publish };
         let task = AbortOnDropHandle::new(tokio::spawn(ingestion.keep_up(roots.subscribe())));
         let base = Arc::new(Base { name, encoder, roots, state, _task: task });
@@ -101,8 +105,7 @@ impl Library {
 
     /// Removes what no gateway has used for `grace`. Only `serve` does this.
     pub async fn tidy(&self, grace: Duration) -> Result<(), crate::error::Fault> {
-        let bases: Vec<Arc<Base>> =
-            self.bases.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect();
+        let bases: Vec<Arc<Base>> = self.bases.lock().iter().filter_map(Weak::upgrade).collect();
         for base in &bases {
             let corpus = Some(base.state.borrow())
                 .filter(|state| state.status.pending == 0)

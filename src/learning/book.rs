@@ -78,7 +78,8 @@ pub fn store_failed(fault: Fault) -> ApiError {
 
 /// Newest first.
 pub async fn listed(store: &Store, config: &Config, route: Option<&str>) -> Result<Vec<Listed>, Fault> {
-    let (mut all, names) = (store.examples.all().await?, config.route_names().collect::<HashSet<_>>());
+    let mut all = store.examples.all().await?;
+    let names = config.route_names().collect::<HashSet<_>>();
     all.retain(|example| route.is_none_or(|route| example.route == route));
     all.sort_by_key(|example| -example.created_ms);
     Ok(all.into_iter().map(|example| Listed { in_use: names.contains(&*example.route), example }).collect())

@@ -40,7 +40,9 @@ pub struct Forecast {
 impl Forecast {
     /// `request` is the one that is being corrected, if it is known.
     pub async fn of(gateway: &Gateway, example: &Learned, request: Option<&Corrected>) -> Result<Self, ApiError> {
-        let (before, name, trace) = (gateway.snapshot(), &example.route, gateway.trace());
+        let before = gateway.snapshot();
+        let name = &example.route;
+        let trace = gateway.trace();
         let Some(route) = before.config.route_named(name) else {
             return Err(ApiError::invalid("route", "No route has that name."));
         };

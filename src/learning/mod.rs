@@ -40,8 +40,10 @@ pub struct Learner {
 
 impl Learner {
     pub fn start(gateway: &Arc<Gateway>) -> Self {
-        let ((corrections, waiting), (verdicts, heard)) = (mpsc::channel(MAX_WAITING), mpsc::channel(MAX_WAITING));
-        let (written, has_traffic) = (Arc::new(Notify::new()), Arc::<AtomicBool>::default());
+        let (corrections, waiting) = mpsc::channel(MAX_WAITING);
+        let (verdicts, heard) = mpsc::channel(MAX_WAITING);
+        let written = Arc::new(Notify::new());
+        let has_traffic = Arc::<AtomicBool>::default();
         tokio::spawn(write(gateway.clone(), waiting, written.clone()));
         tokio::spawn(verdicts::study(gateway.clone(), heard));
         tokio::spawn(follow(gateway.clone(), written.clone(), has_traffic.clone()));
@@ -57,7 +59,8 @@ impl Learner {
 
     /// Returns once the example is on disk. Routing follows a moment later.
     pub async fn correct(&self, example: Learned) -> Result<(), ApiError> {
-        let ((saved, outcome), full) = (oneshot::channel(), || ApiError::overloaded("examples waiting to be saved"));
+        let full = || ApiError::overloaded("examples waiting to be saved");
+        let (saved, outcome) = oneshot::channel();
         self.corrections.try_send((example, saved)).map_err(|_| full())?;
         outcome.await.map_err(|_| full())?
     }
@@ -102,7 +105,8 @@ async fn follow(gateway: Arc<Gateway>, written: Arc<Notify>, has_traffic: Arc<At
             .await
             .inspect_err(|fault| tracing::warn!("learned examples cannot be followed now: {fault}"))
             .ok();
-        let (pause, since) = (if followed.is_some() { POLL } else { RETRY }, Instant::now());
+        let pause = if followed.is_some() { POLL } else { RETRY };
+        let since = Instant::now();
         let can_wait = || gateway.services.store.is_remote() && !has_traffic.swap(false, Ordering::Relaxed);
         while timeout(pause, written.notified()).await.is_err() && since.elapsed() < IDLE_POLL && can_wait() {}
     }

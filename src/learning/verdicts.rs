@@ -52,7 +52,8 @@ pub async fn study(gateway: Arc<Gateway>, mut heard: Receiver<Learned>) {
         sleep(pause).await;
         let batch: Vec<Learned> =
             [first].into_iter().chain(std::iter::from_fn(|| heard.try_recv().ok())).take(MAX_WAITING).collect();
-        let (started, offered) = (Instant::now(), batch.len());
+        let started = Instant::now();
+        let offered = batch.len();
         let (outcome, count) = take_in(&gateway, batch).await.unwrap_or_else(|fault| {
             tracing::warn!("the judge's examples were not stored: {fault}");
             ("error", offered)
@@ -66,14 +67,15 @@ pub async fn study(gateway: Arc<Gateway>, mut heard: Receiver<Learned>) {
 
 /// What became of the examples that were new, and how many those were.
 async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static str, usize), Fault> {
-    let (snapshot, store) = (gateway.snapshot(), &gateway.services.store);
+    let snapshot = gateway.snapshot();
+    let store = &gateway.services.store;
     let mut all = store.examples.all().await?;
     let written = snapshot.config.routes.iter().flat_map(|route| route.examples()).map(|text| Learned::id_of(text));
     let mut known: HashSet<String> = written.chain(all.iter().map(|example| example.id.clone())).collect();
     let mut counts: HashMap<String, usize> = HashMap::new();
-    all.iter()
-        .filter(|example| example.source == Teacher::Judge)
-        .for_each(|example| *counts.entry(example.route.clone()).or_default() += 1);
+    for example in all.iter().filter(|example| example.source == Teacher::Judge) {
+        *counts.entry(example.route.clone()).or_default() += 1;
+    }
     let room = MAX_IN_ALL.saturating_sub(counts.values().sum());
     batch.retain(|example| {
         known.insert(example.id.clone())

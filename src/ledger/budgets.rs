@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, PoisonError, RwLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -10,6 +10,7 @@ use std::{
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveTime};
 use http::StatusCode;
+use parking_lot::RwLock;
 use tokio::{
     sync::SetOnce,
     time::{Instant, sleep, timeout, timeout_at},
@@ -118,13 +119,15 @@ impl Budgets {
 
     fn spent(&self, key: &str, budget: KeyBudget) -> f64 {
         let first_day = start_ms(period_around(today(), budget.per).0) / DAY_MS;
-        let of_others = self.of_others.read().unwrap_or_else(PoisonError::into_inner).since(key, first_day);
+        let of_others = self.of_others.read().since(key, first_day);
         of_others + self.gateway.services.metrics.ledger.spent().since(key, first_day)
     }
 
     async fn follow(self: Arc<Self>) {
-        let (store, mut tail) = (&self.gateway.services.store, Tail::default());
-        let (mut read_at, mut is_failing) = (None::<Instant>, false);
+        let store = &self.gateway.services.store;
+        let mut tail = Tail::default();
+        let mut read_at = None::<Instant>;
+        let mut is_failing = false;
         loop {
             let has_budgets = self.gateway.snapshot().config.server.budgets().next().is_some();
             let is_idle = store.is_remote() && !self.was_asked.swap(false, Ordering::Relaxed);
@@ -132,7 +135,7 @@ impl Budgets {
                 let read = store.ledger.new_costs(&mut tail, start_ms(period_around(today(), Period::Month).0)).await;
                 let had_failed = std::mem::replace(&mut is_failing, read.is_err());
                 match read {
-                    Ok(costs) => self.of_others.write().unwrap_or_else(PoisonError::into_inner).absorb(costs),
+                    Ok(costs) => self.of_others.write().absorb(costs),
                     Err(_) if had_failed => {}
                     Err(fault) => tracing::warn!("budgets miss what other gateways spend for now: {fault}"),
                 }
@@ -145,7 +148,9 @@ impl Budgets {
 }
 
 fn refusal(budget: KeyBudget) -> ApiError {
-    let (amount, per, next) = (budget.amount, budget.per.name(), period_around(today(), budget.per).1);
+    let amount = budget.amount;
+    let per = budget.per.name();
+    let next = period_around(today(), budget.per).1;
     let message = format!("This key has spent its budget of {amount} a {per}. It starts again on {next} at 00:00 UTC.");
     ApiError::new(StatusCode::TOO_MANY_REQUESTS, "insufficient_quota", message).without_retry()
 }
@@ -187,10 +192,11 @@ mod tests {
         let day = |text: &str| text.parse::<NaiveDate>().unwrap();
         assert_eq!(period_around(day("2028-02-29"), Period::Day), (day("2028-02-29"), day("2028-03-01")));
         assert_eq!(period_around(day("2027-12-31"), Period::Month), (day("2027-12-01"), day("2028-01-01")));
-        let (mut costs, new_year) = (DailyCosts::default(), start_ms(day("2028-01-01")));
-        [(-1, 1.0), (0, 2.0), (DAY_MS, 4.0)]
-            .into_iter()
-            .for_each(|(offset, cost)| costs.add("a", new_year + offset, cost));
+        let mut costs = DailyCosts::default();
+        let new_year = start_ms(day("2028-01-01"));
+        for (offset, cost) in [(-1, 1.0), (0, 2.0), (DAY_MS, 4.0)] {
+            costs.add("a", new_year + offset, cost);
+        }
         assert_eq!([0, 1].map(|later| costs.since("a", new_year / DAY_MS + later)), [6.0, 4.0]);
     }
 }

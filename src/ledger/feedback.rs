@@ -35,7 +35,8 @@ pub struct FeedbackQueue(mpsc::Sender<Offer>);
 
 impl FeedbackQueue {
     pub(super) fn start(gateway: &Arc<Gateway>, writer: &Arc<Writer>) -> Self {
-        let ((offers, waiting), written) = (mpsc::channel(MAX_WAITING), Arc::new(Notify::new()));
+        let (offers, waiting) = mpsc::channel(MAX_WAITING);
+        let written = Arc::new(Notify::new());
         tokio::spawn(keep_storing(gateway.clone(), writer.clone(), waiting, written.clone()));
         tokio::spawn(keep_learning(gateway.clone(), written));
         Self(offers)
@@ -87,8 +88,8 @@ async fn keep_storing(
 async fn store(gateway: &Gateway, writer: &Arc<Writer>, offers: &[Offer]) -> Result<Vec<Option<Feedback>>, Fault> {
     let store = &gateway.services.store;
     writer.catch_up().await?;
-    let (found, time_ms) =
-        (store.ledger.requests(&offers.iter().map(|it| it.request.clone()).collect()).await?, unix_time_ms());
+    let found = store.ledger.requests(&offers.iter().map(|it| it.request.clone()).collect()).await?;
+    let time_ms = unix_time_ms();
     let scored = |offer: &Offer| Some(Feedback { time_ms, score: offer.score, ..found.get(&offer.request)?.clone() });
     let rows: Vec<Option<Feedback>> = offers.iter().map(scored).collect();
     if !found.is_empty() {
@@ -98,10 +99,12 @@ async fn store(gateway: &Gateway, writer: &Arc<Writer>, offers: &[Offer]) -> Res
 }
 
 async fn keep_learning(gateway: Arc<Gateway>, written: Arc<Notify>) {
-    let (store, mut is_failing) = (&gateway.services.store, false);
+    let store = &gateway.services.store;
+    let mut is_failing = false;
     loop {
         let _ = timeout(if store.is_remote() { REMOTE_POLL } else { POLL }, written.notified()).await;
-        let (answerer, started) = (gateway.snapshot().answerer.clone(), Instant::now());
+        let answerer = gateway.snapshot().answerer.clone();
+        let started = Instant::now();
         let Some(choosers) = &answerer.choosers else { continue };
         let learned = choosers.learn(store).await;
         if let (Err(fault), false) = (&learned, is_failing) {

@@ -1,10 +1,8 @@
 //! What open requests are likely to cost. It counts against a budget until their true cost does.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 
 use crate::{
@@ -111,7 +109,7 @@ impl Holds {
         likely: Likely,
         trace: &Arc<Trace>,
     ) -> Option<Hold> {
-        let mut all = self.all();
+        let mut all = self.open.lock();
         let open = all.entry(key.clone()).or_default();
         // Asked under the lock, because a request that is ending is first counted as spent, and then let go.
         if open.held >= room() {
@@ -127,16 +125,12 @@ impl Holds {
     pub fn eased(&self) -> Notified<'_> {
         self.eased.notified()
     }
-
-    fn all(&self) -> MutexGuard<'_, HashMap<Arc<str>, Open>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Hold {
     /// For when it is known where the request goes.
     pub fn revise(&mut self, likely: Likely) {
-        if let Some(open) = self.holds.all().get_mut(&self.key) {
+        if let Some(open) = self.holds.open.lock().get_mut(&self.key) {
             let amount = open.amount_for(likely);
             open.held += amount - std::mem::replace(&mut self.amount, amount);
         }
@@ -147,7 +141,7 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         let cost = self.trace.cost();
-        if let Some(open) = self.holds.all().get_mut(&self.key) {
+        if let Some(open) = self.holds.open.lock().get_mut(&self.key) {
             open.requests -= 1;
             // Adding and taking away leaves noise behind.
             open.held = if open.requests == 0 { 0.0 } else { open.held - self.amount };

@@ -39,7 +39,8 @@ impl Ledger {
     pub fn start(gateway: &Arc<Gateway>) -> Self {
         let writer = Writer::start(&gateway.services.store, &gateway.services.metrics);
         tokio::spawn(keep_tidy(gateway.clone(), writer.clone()));
-        let (budgets, feedback) = (Budgets::start(gateway), FeedbackQueue::start(gateway, &writer));
+        let budgets = Budgets::start(gateway);
+        let feedback = FeedbackQueue::start(gateway, &writer);
         Self { gateway: gateway.clone(), writer, budgets, feedback, reporting: Default::default() }
     }
 
@@ -66,7 +67,8 @@ impl Ledger {
 
 /// Apart from the writer, so that a long merge holds up no row.
 async fn keep_tidy(gateway: Arc<Gateway>, writer: Arc<Writer>) {
-    let (mut pruned_at, mut tidied_after) = (None::<Instant>, 0);
+    let mut pruned_at = None::<Instant>;
+    let mut tidied_after = 0;
     let mut claimed = None;
     loop {
         let (is_on, keep) = {
@@ -75,8 +77,10 @@ async fn keep_tidy(gateway: Arc<Gateway>, writer: Arc<Writer>) {
         };
         let period = (keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY);
         let is_due = is_on && (claimed != Some(keep) || pruned_at.is_none_or(|time| time.elapsed() >= period));
-        let (store, has_written) = (gateway.services.store.clone(), writer.batches() != tidied_after);
-        (pruned_at, tidied_after) = (if is_due { Some(Instant::now()) } else { pruned_at }, writer.batches());
+        let store = gateway.services.store.clone();
+        let has_written = writer.batches() != tidied_after;
+        pruned_at = if is_due { Some(Instant::now()) } else { pruned_at };
+        tidied_after = writer.batches();
         let tidying = async move {
             if is_due {
                 let keep = store.agree_on("ledger", Retention::of_any_size(keep)).await?.keep;

@@ -70,13 +70,16 @@ pub struct Report {
 
 impl Report {
     pub async fn of(store: &Store, config: &Config, Selection { by, times }: Selection) -> Result<Self, Fault> {
-        let (mut groups, mut total) = (store.ledger.sums(&by, times).await?, Sums::default());
+        let mut groups = store.ledger.sums(&by, times).await?;
+        let mut total = Sums::default();
         let day = by.iter().position(|dimension| *dimension == Dimension::Day);
         groups.sort_by(|a, b| {
             let by_day = day.map_or(Ordering::Equal, |day| a.labels[day].cmp(&b.labels[day]));
             by_day.then(b.sums.cost.total_cmp(&a.sums.cost)).then_with(|| a.labels.cmp(&b.labels))
         });
-        groups.iter().for_each(|group| total.add(&group.sums));
+        for group in &groups {
+            total.add(&group.sums);
+        }
         Ok(Self { by, baseline: config.ledger.baseline.as_ref().map(|backend| backend.name.clone()), total, groups })
     }
 

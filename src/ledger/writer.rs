@@ -58,7 +58,8 @@ impl Writer {
     }
 
     async fn keep_writing(self: Arc<Self>) {
-        let (mut ticks, mut is_failing) = (interval(WRITE_EVERY), false);
+        let mut ticks = interval(WRITE_EVERY);
+        let mut is_failing = false;
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -73,7 +74,8 @@ impl Writer {
     }
 
     async fn write(&self) -> Result<(), Fault> {
-        let (table, mut unwritten) = (&self.store.ledger, self.unwritten.lock().await);
+        let table = &self.store.ledger;
+        let mut unwritten = self.unwritten.lock().await;
         if let Some(refused) = &mut *unwritten {
             table.add(refused).await?;
         }

@@ -1,13 +1,10 @@
 //! One recording, from the request's decision until it is fit to be stored.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use http::HeaderName;
+use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Destination, Recorder, reenact};
@@ -120,15 +117,17 @@ impl Recorder {
 
 fn note_decision(row: &mut Recording, decision: &Decision, snapshot: &Snapshot) -> Option<Arc<Backend>> {
     let Destination { route, backend } = Destination::of(decision, &snapshot.config);
-    (row.route, row.backend) = (route, backend.as_ref().map(|backend| backend.name.to_string()));
-    (row.stage, row.reason) = (decision.stage.name().into(), decision.reason.clone());
+    row.route = route;
+    row.backend = backend.as_ref().map(|backend| backend.name.to_string());
+    row.stage = decision.stage.name().into();
+    row.reason = decision.reason.clone();
     row.confidence = rounded(decision.confidence);
     backend
 }
 
 impl Draft {
     pub fn answered(&self, backend: &Arc<str>, text: String) {
-        let mut unmasked = self.unmasked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unmasked = self.unmasked.lock();
         let room = u32::try_from(text.len())
             .ok()
             .and_then(|size| self.recorder.room.clone().try_acquire_many_owned(size).ok());
@@ -141,7 +140,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        let unmasked = self.unmasked.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let unmasked = self.unmasked.get_mut().take();
         // A route that took over may have `record: false`.
         if let Some(mut unmasked) = unmasked.filter(|_| self.trace.clearance.may_record()) {
             unmasked.is_private = !self.trace.clearance.may_keep_in_clear();
@@ -154,7 +153,9 @@ impl Drop for Draft {
 impl Unmasked {
     /// The row, unless the masked body is no longer a request, and the room that it holds until it is written.
     pub async fn masked(self, gateway: &Gateway) -> (Option<Recording>, OwnedSemaphorePermit) {
-        let (mut row, mut backend, room) = (self.row, self.backend, self.room);
+        let mut row = self.row;
+        let mut backend = self.backend;
+        let room = self.room;
         let snapshot = gateway.snapshot();
         let gate = snapshot.gate();
         let mut masking = Masking {
@@ -197,7 +198,10 @@ impl Unmasked {
             match reenact(&row, &snapshot, &trace).await {
                 Ok(Ok(decision)) if !decision.was_judged => backend = note_decision(&mut row, &decision, &snapshot),
                 Ok(Err(reason)) => {
-                    (row.route, row.reason, row.backend, backend) = (Snapshot::REFUSED.into(), reason, None, None)
+                    row.route = Snapshot::REFUSED.into();
+                    row.reason = reason;
+                    row.backend = None;
+                    backend = None;
                 }
                 _ => {}
             }

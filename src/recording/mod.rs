@@ -3,11 +3,9 @@
 mod draft;
 mod reenactment;
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep, timeout},
@@ -48,7 +46,9 @@ struct Writing {
 
 impl Recorder {
     pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        let (waiting, writing, room) = (Mutex::default(), Default::default(), Semaphore::new(MAX_WAITING_BYTES).into());
+        let waiting = Mutex::default();
+        let writing = Default::default();
+        let room = Semaphore::new(MAX_WAITING_BYTES).into();
         let recorder = Arc::new(Self { gateway: gateway.clone(), waiting, room, filling: Notify::new(), writing });
         tokio::spawn(recorder.clone().keep_writing());
         tokio::spawn(recorder.clone().keep_tidy());
@@ -70,7 +70,7 @@ impl Recorder {
             }
             self.note_written(&mut writing);
         }
-        let waiting = std::mem::take(&mut *self.waiting());
+        let waiting = std::mem::take(&mut *self.waiting.lock());
         for unmasked in waiting {
             match unmasked.masked(&self.gateway).await {
                 (Some(row), room) => {
@@ -93,7 +93,7 @@ impl Recorder {
     }
 
     fn queue(&self, unmasked: Unmasked) {
-        self.waiting().push(unmasked);
+        self.waiting.lock().push(unmasked);
         if self.room.available_permits() < MAX_WAITING_BYTES / 4 * 3 {
             self.filling.notify_one();
         }
@@ -105,15 +105,11 @@ impl Recorder {
         }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Vec<Unmasked>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn keep_writing(self: Arc<Self>) {
         let mut is_failing = false;
         loop {
             let _ = timeout(WRITE_EVERY, self.filling.notified()).await;
-            if is_failing || !self.waiting().is_empty() {
+            if is_failing || !self.waiting.lock().is_empty() {
                 let outcome = self.catch_up().await;
                 if let (Err(fault), false) = (&outcome, is_failing) {
                     tracing::warn!("recordings wait in memory for now: {fault}");
@@ -125,9 +121,12 @@ impl Recorder {
 
     /// It runs with recording off too, for the rows from before.
     async fn keep_tidy(self: Arc<Self>) {
-        let (mut pruned_at, mut tidied_after, mut owed) = (None::<Instant>, 0, 0u8);
+        let mut pruned_at = None::<Instant>;
+        let mut tidied_after = 0;
+        let mut owed = 0u8;
         loop {
-            let (settings, store) = (self.gateway.snapshot().config.ledger.record, self.gateway.services.store.clone());
+            let settings = self.gateway.snapshot().config.ledger.record;
+            let store = self.gateway.services.store.clone();
             let period = settings.map_or(PRUNE_EVERY, |it| (it.keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY));
             let mut writing = self.writing.lock().await;
             let written = &mut writing.bytes;
@@ -136,7 +135,8 @@ impl Recorder {
             // Old versions go only once their readers have had time to leave, so tidying goes on for a while.
             owed = if is_due || *written != tidied_after { 3 } else { owed.saturating_sub(1) };
             if is_due {
-                (pruned_at, *written) = (Some(Instant::now()), 0);
+                pruned_at = Some(Instant::now());
+                *written = 0;
             }
             tidied_after = *written;
             drop(writing);

@@ -40,9 +40,11 @@ impl Destination {
 impl Recording {
     /// With stand-ins for what was masked.
     pub fn request(&self) -> Result<Request, ApiError> {
-        let (api, body) = (ClientApi::named(&self.api).unwrap_or_default(), with_stand_ins(&self.body));
+        let api = ClientApi::named(&self.api).unwrap_or_default();
+        let body = with_stand_ins(&self.body);
         let mut request = Request::parse(api, &Bytes::from(body.into_owned()))?;
-        (request.owner, request.known_lot) = (self.key.as_deref().map(Into::into), Some(self.lot));
+        request.owner = self.key.as_deref().map(Into::into);
+        request.known_lot = Some(self.lot);
         Ok(request)
     }
 

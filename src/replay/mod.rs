@@ -34,7 +34,8 @@ impl Rehearsal<'_> {
     pub async fn run(&self, services: &Services, bar: impl FnOnce(usize) -> ProgressBar) -> Result<Replay, Fault> {
         let failed_tests = self.new.failing_tests(Mode::WithoutJudge, &services.metrics).await?;
         let pages = services.store.recordings.pages(&self.times, self.most).await?;
-        let (bar, mut tally) = (bar(pages.rows), Tally::new(self.samples));
+        let bar = bar(pages.rows);
+        let mut tally = Tally::new(self.samples);
         // The oldest first, because a later turn has only the vectors that were new in it.
         for times in pages.times.into_iter().rev() {
             let store = services.store.clone();

@@ -109,7 +109,8 @@ impl Tally {
             own.backends.sort_by_key(|it| Reverse(it.count));
             Move { from, to, cost_change: without_noise(own.cost_change), ..own }
         });
-        let (mut moves, Costs { before, after, unpriced, .. }) = (moves.collect::<Vec<_>>(), self.replay.cost);
+        let mut moves = moves.collect::<Vec<_>>();
+        let Costs { before, after, unpriced, .. } = self.replay.cost;
         moves.sort_by_key(|it| Reverse(it.count));
         let (for_judge, broken_tests): (Vec<_>, Vec<_>) = failed_tests.into_iter().partition(|test| test.needs_judge);
         Replay {

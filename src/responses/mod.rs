@@ -3,13 +3,10 @@
 
 mod sealing;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -82,7 +79,8 @@ impl Responses {
         if !gate.may_store_in_clear(&exchange.response, &trace.clearance) {
             rows = rows.into_iter().filter_map(sealing::sealed).collect();
         }
-        let (size, mut unwritten) = (rows.iter().map(StoredReply::size).sum::<usize>(), self.unwritten());
+        let size = rows.iter().map(StoredReply::size).sum::<usize>();
+        let mut unwritten = self.unwritten.lock();
         if unwritten.bytes + size > MAX_UNWRITTEN_BYTES {
             unwritten.lost += 1;
         } else {
@@ -117,7 +115,8 @@ impl Responses {
             let item = found.get(&id).filter(|row| row.input.is_empty()).and_then(|row| Json::from_text(&row.json));
             Ok((id, item.ok_or_else(|| ApiError::invalid("input", unknown("item", config)))?))
         });
-        let (previous, items) = (previous.transpose()?, items.collect::<Result<HashMap<_, _>, ApiError>>()?);
+        let previous = previous.transpose()?;
+        let items = items.collect::<Result<HashMap<_, _>, ApiError>>()?;
         request.expanded(previous.as_ref(), &items, config.server.max_body).unwrap_or_else(|| {
             let message = "With the history that it refers to, the request is larger than `server.max_body`.";
             Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message))
@@ -130,8 +129,9 @@ impl Responses {
 
     pub async fn delete(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<(), ApiError> {
         let (stored_id, _) = self.response(owner, id, config).await?;
-        let (owner, _writing) = (owner.unwrap_or_default(), self.writing.lock().await);
-        self.unwritten().change(|rows| rows.retain(|row| row.response_id != stored_id || row.owner != owner));
+        let owner = owner.unwrap_or_default();
+        let _writing = self.writing.lock().await;
+        self.unwritten.lock().change(|rows| rows.retain(|row| row.response_id != stored_id || row.owner != owner));
         self.gateway.services.store.delete_response(owner, &stored_id).await.map_err(store_failed)?;
         self.stirred.notify_one();
         Ok(())
@@ -156,7 +156,8 @@ impl Responses {
         ids: &[&str],
         config: &Config,
     ) -> Result<HashMap<String, StoredReply>, ApiError> {
-        let (owner, deadline) = (owner.unwrap_or_default(), Instant::now() + WRITE_LAG);
+        let owner = owner.unwrap_or_default();
+        let deadline = Instant::now() + WRITE_LAG;
         // A row may be stored under its id, or sealed.
         let wanted: HashMap<String, &str> =
             ids.iter().flat_map(|id| [(id.to_string(), *id), (StoredReply::sealed_id(id), *id)]).collect();
@@ -165,7 +166,7 @@ impl Responses {
             Some((id.to_string(), sealing::opened(row, id)?))
         };
         let is_wanted = |row: &&StoredReply| row.owner == owner && wanted.contains_key(&row.id);
-        let unwritten: Vec<StoredReply> = self.unwritten().rows.iter().filter(is_wanted).cloned().collect();
+        let unwritten: Vec<StoredReply> = self.unwritten.lock().rows.iter().filter(is_wanted).cloned().collect();
         let mut found: HashMap<_, _> = unwritten.into_iter().filter_map(opened).collect();
         loop {
             let missing = wanted.iter().filter(|(_, id)| !found.contains_key(**id));
@@ -191,7 +192,7 @@ impl Responses {
     pub async fn write(&self) -> Result<usize, Fault> {
         let _writing = self.writing.lock().await;
         let (rows, lost) = {
-            let mut unwritten = self.unwritten();
+            let mut unwritten = self.unwritten.lock();
             (unwritten.rows.clone(), std::mem::take(&mut unwritten.lost))
         };
         if lost > 0 {
@@ -199,20 +200,24 @@ impl Responses {
         }
         if !rows.is_empty() {
             self.gateway.services.store.add_replies(&rows).await?;
-            self.unwritten().change(|all| drop(all.drain(..rows.len())));
+            self.unwritten.lock().change(|all| drop(all.drain(..rows.len())));
         }
         Ok(rows.iter().map(StoredReply::size).sum())
     }
 
     async fn keep_writing(self: Arc<Self>) {
-        let (mut pruned_at, mut added) = (None::<Instant>, 0);
+        let mut pruned_at = None::<Instant>;
+        let mut added = 0;
         loop {
             let config = self.gateway.snapshot().config.clone();
-            let (keep, most, written) = (config.store.keep_responses, config.store.responses_size, self.write().await);
+            let keep = config.store.keep_responses;
+            let most = config.store.responses_size;
+            let written = self.write().await;
             added += written.as_ref().unwrap_or(&0);
             let period = PRUNE_EVERY.min(keep);
             if added > most / 8 || pruned_at.is_none_or(|time| time.elapsed() >= period) {
-                (pruned_at, added) = (Some(Instant::now()), 0);
+                pruned_at = Some(Instant::now());
+                added = 0;
                 let pruned = self.gateway.services.store.prune_replies(Retention { keep, size: most }).await;
                 pruned.unwrap_or_else(|fault| tracing::warn!("{fault}"));
             }
@@ -224,10 +229,6 @@ impl Responses {
             sleep(WRITE_PAUSE).await;
             let _ = timeout(period, self.stirred.notified()).await;
         }
-    }
-
-    fn unwritten(&self) -> MutexGuard<'_, Unwritten> {
-        self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -38,7 +38,8 @@ impl Decider<'_> {
             return Ok(None);
         }
         let Some((route, confidence)) = self.topic_before(position).await? else { return Ok(None) };
-        let (name, sticky) = (&self.config.routes[route].name, self.config.routes[route].sticky);
+        let name = &self.config.routes[route].name;
+        let sticky = self.config.routes[route].sticky;
         let staying = match reading {
             Some(reading) => self.staying(route, position, reading).await?,
             // With no text to go by, only a sticky route keeps the turn.
@@ -70,7 +71,8 @@ impl Decider<'_> {
     async fn topic_before(&self, position: usize) -> Result<Option<Topic>, EncodeError> {
         let messages = self.query.request.messages();
         let earlier = (0..position).rev().filter(|earlier| messages[*earlier].role == Role::User).take(LOOKBACK);
-        let (mut topic, mut open) = (None, Vec::new());
+        let mut topic = None;
+        let mut open = Vec::new();
         for position in earlier {
             match self.turn(&messages[position]).await? {
                 Some(EarlierTurn::Settled(settled)) if self.captures(settled.0) => {
@@ -114,7 +116,9 @@ impl Decider<'_> {
 
     /// The probability that the message stays on `route`, if it is to stay for the conversation's sake.
     async fn staying(&self, route: RouteId, position: usize, reading: &Reading) -> Result<Option<f32>, EncodeError> {
-        let (best, fit, sticky) = (reading.best, reading.scores.fit(route), self.config.routes[route].sticky);
+        let best = reading.best;
+        let fit = reading.scores.fit(route);
+        let sticky = self.config.routes[route].sticky;
         let own = &self.constants().reading;
         let lead = best.evidence - fit.map_or(-own.switch_margin / 2.0, |fit| fit.evidence);
         let switches = lead > own.switch_margin && (!sticky || best.evidence > own.clear);
@@ -149,7 +153,8 @@ impl Decider<'_> {
     }
 
     fn is_decisive(&self, reading: &Reading) -> bool {
-        let (best, own) = (reading.best, &self.constants().reading);
+        let best = reading.best;
+        let own = &self.constants().reading;
         reading.accepted
             && best.evidence > own.clear
             && best.evidence - reading.scores.rival_evidence(best.route) > own.switch_margin

@@ -73,13 +73,15 @@ pub struct Part {
 
 impl Router {
     pub fn plan_of(&self, decision: &Decision) -> Option<PlanView> {
-        let (plan, name) = (decision.plan()?, |route: usize| self.config.routes[route].name.clone());
+        let plan = decision.plan()?;
+        let name = |route: usize| self.config.routes[route].name.clone();
         let steps = plan.steps.iter().map(|step| Step {
             route: name(step.route),
             request: step.text.clone(),
             tools: step.tools.clone(),
         });
-        let (action, calculation) = (plan.action, plan.calculation);
+        let action = plan.action;
+        let calculation = plan.calculation;
         Some(PlanView {
             goal: plan.goal.clone(),
             action,

@@ -9,7 +9,8 @@ use crate::{
 
 impl Decider<'_> {
     pub(super) async fn guard(&self) -> Result<Option<Decision>, EncodeError> {
-        let (messages, routes) = (self.query.request.messages(), &self.config.routes);
+        let messages = self.query.request.messages();
+        let routes = &self.config.routes;
         // A backend reads neighbouring user messages as one, so all since the last reply are the latest.
         let before = &messages[..self.query.request.latest_user_position().unwrap_or(0)];
         let (earlier, latest) =
@@ -76,7 +77,8 @@ impl Decider<'_> {
         latest: &str,
         is_eligible: &(dyn Fn(&Route) -> bool + Sync),
     ) -> Result<Option<Decision>, EncodeError> {
-        let (stripped, routes) = (self.request_in(latest), &self.config.routes);
+        let stripped = self.request_in(latest);
+        let routes = &self.config.routes;
         let is_eligible = |route: RouteId| is_eligible(&routes[route]);
         let caught =
             |route, confidence, reason: &str| Decision::new(Target::Route(route), Stage::Guard, confidence, reason);

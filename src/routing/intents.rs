@@ -72,7 +72,8 @@ fn merged(clauses: impl Iterator<Item = (Range<usize>, Option<RouteId>)>) -> Vec
     for (clause, route) in clauses {
         match parts.last_mut() {
             Some((part, known)) if route.is_none() || known.is_none() || *known == route => {
-                (part.end, *known) = (clause.end, known.or(route));
+                part.end = clause.end;
+                *known = known.or(route);
             }
             _ => parts.push((clause, route)),
         }

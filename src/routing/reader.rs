@@ -55,7 +55,9 @@ impl Reader {
         if let Some(scores) = self.cache.get(&key) {
             return Ok((scores, true));
         }
-        let (scorer, encoder, text) = (self.scorer.clone(), self.encoder.clone(), text.to_string());
+        let scorer = self.scorer.clone();
+        let encoder = self.encoder.clone();
+        let text = text.to_string();
         let scores =
             Box::pin(self.encoder.compute(urgency, move || scorer.score_quickly(&text, &encoder).map(Arc::new)))
                 .await?;
@@ -90,7 +92,8 @@ impl Reader {
         urgency: Urgency,
         trace: &Arc<Trace>,
     ) -> Result<Vec<Scores>, EncodeError> {
-        let (scorer, encoder) = (self.scorer.clone(), self.encoder.clone());
+        let scorer = self.scorer.clone();
+        let encoder = self.encoder.clone();
         let opening = |text: &String| {
             (scorer.reads_openings() && exceeds(text, 2 * OPENING) && is_window(text))
                 .then(|| head(text, OPENING).to_string())

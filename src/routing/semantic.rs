@@ -174,7 +174,8 @@ impl Decider<'_> {
 
     /// The best route if it is good enough, and else the default.
     pub(super) fn semantic(&self, reading: &Reading) -> Decision {
-        let (best, default) = (reading.best, self.config.routing.default);
+        let best = reading.best;
+        let default = self.config.routing.default;
         let route = &self.config.routes[best.route];
         let reason = match (reading.basis, route.min_confidence) {
             (Basis::Correction, _) => CORRECTED.into(),

@@ -75,7 +75,8 @@ pub fn head(text: &str, words: usize) -> &str {
 }
 
 pub fn tail(text: &str, words: usize) -> &str {
-    let (mut counter, blocks) = (WordCounter::default(), text.as_bytes().as_rchunks().1);
+    let mut counter = WordCounter::default();
+    let blocks = text.as_bytes().as_rchunks().1;
     let end = text.len() - counter.skim(blocks.iter().rev().map(|block| u64::from_be_bytes(*block)), words);
     let beyond = counter.beyond(text[..end].char_indices().rev(), words);
     beyond.map_or(text, |(offset, letter)| text[offset + letter.len_utf8()..].trim_start())
@@ -95,7 +96,8 @@ pub fn sentence_starts(text: &str) -> impl DoubleEndedIterator<Item = usize> {
 
 /// The text without its `<tag>…</tag>` blocks. A block that is never closed stays.
 pub fn without_blocks<'a>(text: &'a str, tags: &[String]) -> Cow<'a, str> {
-    let (mut kept, mut copied) = (String::new(), 0);
+    let mut kept = String::new();
+    let mut copied = 0;
     // Remembered, so that many openings without an end do not each cause a search.
     let mut never_closed: Vec<&str> = Vec::new();
     for start in memchr::memchr_iter(b'<', text.as_bytes()) {

@@ -81,7 +81,8 @@ pub fn sentences(text: &str) -> Vec<Window<'_>> {
             .collect()
     };
     let reach = MAX_MIDDLE * SENTENCE / 2;
-    let (first, last) = (parts(head(text, reach)), parts(tail(text, reach)));
+    let first = parts(head(text, reach));
+    let last = parts(tail(text, reach));
     let chosen = first.into_iter().take(MAX_MIDDLE / 2).chain(last.into_iter().rev().take(MAX_MIDDLE / 2));
     let unique: indexmap::IndexSet<&str> = chosen.collect();
     unique.into_iter().map(|text| Window { text, penalty: 1.0 }).collect()

@@ -39,7 +39,8 @@ fn length_of<'a>(bytes: impl Iterator<Item = &'a u8>, most: usize, belongs: impl
 pub fn emails(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
     memchr::memchr_iter(b'@', text).filter_map(move |at| {
-        let (before, after) = (&text[..at], &text[at + 1..]);
+        let before = &text[..at];
+        let after = &text[at + 1..];
         let size = length_of(before.iter().rev(), MAX_LOCAL_PART, |byte| is_letter(byte) || b"._%+-'".contains(&byte));
         let (earlier, local) = before.split_at(at - size);
         let (domain, rest) =
@@ -120,7 +121,8 @@ pub fn ipv4(number: &Number) -> Option<Range<usize>> {
 }
 
 pub fn ipv6_addresses(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let (belongs, mut read) = (|byte: u8| byte.is_ascii_hexdigit() || byte == b':', 0);
+    let belongs = |byte: u8| byte.is_ascii_hexdigit() || byte == b':';
+    let mut read = 0;
     memchr::memchr_iter(b':', text).filter_map(move |colon| {
         if colon < read {
             return None;

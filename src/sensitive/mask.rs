@@ -40,7 +40,8 @@ impl<'a> Masker<'a> {
 
     /// `before` stands in front of the text, and may be a label for it. `None` if there is nothing to mask.
     pub fn masked_after(&mut self, before: &str, text: &str) -> Option<String> {
-        let (before, mut masked) = (plainly(before), None::<String>);
+        let before = plainly(before);
+        let mut masked = None::<String>;
         for _ in 0..PASSES {
             let whole = format!("{before}{}", plainly(masked.as_deref().unwrap_or(text)));
             let mut found = self.search.all_in(whole.as_bytes(), self.kinds);
@@ -62,7 +63,9 @@ pub fn without_private_data(text: &str) -> String {
 /// The text from `start` on. Where finds overlap, each kind gets a mark, so that a rule for any of them still holds.
 fn marked(text: &str, start: usize, mut found: Vec<(Range<usize>, Sensitive)>) -> String {
     found.sort_by_key(|(span, _)| span.start);
-    let (mut out, mut written, mut kinds) = (String::with_capacity(text.len()), start, Vec::new());
+    let mut out = String::with_capacity(text.len());
+    let mut written = start;
+    let mut kinds = Vec::new();
     for (span, kind) in found {
         let start = text.floor_char_boundary(span.start);
         if start >= written {

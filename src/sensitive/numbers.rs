@@ -67,14 +67,18 @@ pub fn iban(number: &Number) -> Option<Range<usize>> {
     if number.groups()[0].size() < 2 || (earlier.last().is_some_and(u8::is_ascii_alphanumeric) && !follows_label) {
         return None;
     }
-    let (mut iban, mut size, mut position) = ([0; *SIZES.end()], 2, number.before().len());
+    let mut iban = [0; *SIZES.end()];
+    let mut size = 2;
+    let mut position = number.before().len();
     iban[..2].copy_from_slice(&country.map(|letter| letter.to_ascii_uppercase()));
     let rest = &number.text[number.before().len()..];
     let rest = &rest[..rest.len().min(2 * SIZES.end())];
     for piece in rest.split(|byte| matches!(byte, b' ' | b'-' | b'.')) {
         let used = piece.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
         let room = iban.get_mut(size..size + used).filter(|_| used > 0)?;
-        room.iter_mut().zip(piece).for_each(|(place, byte)| *place = byte.to_ascii_uppercase());
+        for (place, byte) in room.iter_mut().zip(piece) {
+            *place = byte.to_ascii_uppercase();
+        }
         size += used;
         if SIZES.contains(&size) && str::from_utf8(&iban[..size]).is_ok_and(|it| it.parse::<iban::Iban>().is_ok()) {
             let span = earlier.len()..position + used;

@@ -45,7 +45,8 @@ impl Phones {
     }
 
     fn groups_of_phone(&mut self, number: &Number) -> Option<usize> {
-        let (count, size) = (number.groups().len(), number.size(number.groups().len()));
+        let count = number.groups().len();
+        let size = number.size(number.groups().len());
         if size < 7 {
             return None;
         }
@@ -91,7 +92,8 @@ impl Phones {
 
     /// With no label and no country code, it must be valid somewhere, and written as is usual there.
     fn is_national(&mut self, number: &Number) -> bool {
-        let (groups, written) = (number.groups(), number.written(number.groups().len()));
+        let groups = number.groups();
+        let written = number.written(number.groups().len());
         let has_trunk_code = matches!(written, [b'0', b'1'..=b'9', ..]);
         let has_area_code = written.contains(&b')');
         if groups.len() == 1 && !(has_trunk_code && matches!(written.len(), 10 | 11)) {

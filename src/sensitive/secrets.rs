@@ -53,7 +53,8 @@ static FINDER: LazyLock<Option<Finder>> = LazyLock::new(|| {
 fn beginnings(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     FINDER.iter().flat_map(move |finder| {
         finder.beginnings.find_iter(text).filter_map(move |found| {
-            let (beginning, rest) = (&text[found.range()], &text[found.end()..text.len().min(found.end() + REACH)]);
+            let beginning = &text[found.range()];
+            let rest = &text[found.end()..text.len().min(found.end() + REACH)];
             // As `sk-` is in `task-`, and `AKIA` may be in any base64.
             let is_in_word = beginning.len() <= 5
                 && beginning[0].is_ascii_alphabetic()
@@ -69,7 +70,8 @@ pub fn secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut covered = 0;
     beginnings(text).filter_map(move |Range { start, end }| {
         // One that lies inside the last must not be followed to its end again.
-        let (found, rest) = (&text[start..end], text.get(end..).filter(|_| end > covered)?);
+        let found = &text[start..end];
+        let rest = text.get(end..).filter(|_| end > covered)?;
         if found.starts_with(b"://") {
             let account = start + 3..end - 2;
             let colon = account.start + memchr::memchr(b':', &text[account.clone()])?;

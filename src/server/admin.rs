@@ -31,9 +31,13 @@ struct NewExample {
 
 impl Handler {
     pub(super) async fn administer(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
-        let (server, config, (head, body)) = (&*self.server, gateway.snapshot().config.clone(), request.into_parts());
+        let server = &*self.server;
+        let config = gateway.snapshot().config.clone();
+        let (head, body) = request.into_parts();
         access::admin(&config.server, &head, server.is_all_local).inspect_err(|error| server.count_refusal(error))?;
-        let (method, uri, learner) = (head.method.clone(), head.uri.clone(), server.learner.wait().await);
+        let method = head.method.clone();
+        let uri = head.uri.clone();
+        let learner = server.learner.wait().await;
         let path = uri.path().trim_end_matches('/').strip_prefix("/admin/").unwrap_or_default();
         let query: QueryString = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
         let mut response = match (method, path, path.strip_prefix("examples/")) {

@@ -74,8 +74,11 @@ impl Handler {
         permits: &mut Permits,
         trace: &Trace,
     ) -> Result<Arrival, ApiError> {
-        let (server, snapshot, (head, body)) = (&*self.server, gateway.snapshot(), request.into_parts());
-        let (config, full) = (&snapshot.config.server, || ApiError::overloaded("requests in flight"));
+        let server = &*self.server;
+        let snapshot = gateway.snapshot();
+        let (head, body) = request.into_parts();
+        let config = &snapshot.config.server;
+        let full = || ApiError::overloaded("requests in flight");
         let key = match sender {
             _ if server.is_closed.load(Ordering::Relaxed) => Err(stopping()),
             _ if trace.hops.is_loop() => Err(loop_detected()),
@@ -100,7 +103,8 @@ impl Handler {
         // Taken only now, so that slow senders hold no place.
         permits.request = Some(server.requests.take(1, config.limits.requests).ok_or_else(full)?);
         permits.connection = self.connection.answering.take(1, usize::MAX);
-        let (is_admin, decide_by) = (sender == Sender::Admin, Some(Instant::now() + ENCODER_PATIENCE));
+        let is_admin = sender == Sender::Admin;
+        let decide_by = Some(Instant::now() + ENCODER_PATIENCE);
         let caller = Caller { headers: head.headers, key, is_admin, diverted_to: None, decide_by };
         Ok(Arrival { snapshot, body, caller })
     }
@@ -129,7 +133,8 @@ impl Visit {
         });
         describe(&self.record, api, response.headers_mut());
         let body = response.body_mut();
-        (body.record, body.permits) = (Some(self.record), self.permits);
+        body.record = Some(self.record);
+        body.permits = self.permits;
         response
     }
 }

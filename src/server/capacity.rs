@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl ClientConnections {
     /// At the limit, the oldest connection that is idle or still sending makes room, so that slow clients cannot
     /// lock others out. `None` if every connection is being answered.
     pub fn admit(&self, limit: usize) -> Option<(u64, Arc<ClientConnection>)> {
-        let mut open = self.lock();
+        let mut open = self.open.lock();
         if open.len() >= limit {
             let oldest = *open.iter().find(|(_, connection)| connection.answering.used() == 0)?.0;
             open.remove(&oldest)?.evicted.notify_one();
@@ -78,10 +79,6 @@ impl ClientConnections {
     }
 
     pub fn closed(&self, id: u64) {
-        self.lock().remove(&id);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<ClientConnection>>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock().remove(&id);
     }
 }

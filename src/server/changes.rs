@@ -33,14 +33,16 @@ impl Server {
         body: &[u8],
         query: &QueryString<'_>,
     ) -> Result<Response, ApiError> {
-        let (times, refused) = (times_in(query, &[])?, |message: String| ApiError::invalid("config", message));
+        let times = times_in(query, &[])?;
+        let refused = |message: String| ApiError::invalid("config", message);
         if body.len() > MAX_CONFIG_BYTES {
             let message = format!("A pasted config can have at most {} MiB.", MAX_CONFIG_BYTES >> 20);
             return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
         }
         let text = decode_text(body).map_err(|line| refused(format!("pasted:{line}: this is not UTF-8 text")))?;
         let busy = |_| ApiError::unavailable("overloaded", "Another replay is running. Try again when it has ended.");
-        let (_alone, current) = (self.replaying.try_lock().map_err(busy)?, gateway.snapshot());
+        let _alone = self.replaying.try_lock().map_err(busy)?;
+        let current = gateway.snapshot();
         let running = current.config.clone();
         let read = tokio::task::spawn_blocking(move || Config::pasted(&text, &running)).await;
         let config = read.unwrap_or_else(|error| Err(Fault(error.to_string()))).map_err(|fault| refused(fault.0))?;
@@ -55,7 +57,8 @@ impl Server {
     }
 
     pub(super) async fn compare(&self, query: &QueryString<'_>) -> Result<Response, ApiError> {
-        let (times, is_csv) = (times_in(query, &["format"])?, wants_csv(query)?);
+        let times = times_in(query, &["format"])?;
+        let is_csv = wants_csv(query)?;
         let reading = self.ledger.wait().await.read(|store| async move { comparisons(&store, &times).await });
         let all = reading.await.map_err(store_failed)?;
         Ok(if is_csv { respond::csv(to_csv(&all)) } else { respond::json(&json!({"comparisons": all})) })

@@ -77,7 +77,8 @@ impl Handler {
         request: HttpRequest,
         sender: Sender,
     ) -> Result<Response, ApiError> {
-        let (trace, mut permits) = (gateway.trace(), Permits::default());
+        let trace = gateway.trace();
+        let mut permits = Permits::default();
         let admitting = async {
             let arrival = self.receive(gateway, request, sender, &mut permits, &trace).await?;
             self.admit(api, arrival, &trace, &mut permits, |_| Demand::default()).await
@@ -183,7 +184,9 @@ impl Handler {
         }
         let observers = self.server.observe(&snapshot, (&request, &caller, &decision), permits, &record.trace);
         note_decision(record, &mut decision, &snapshot, started);
-        let (answerer, trace, streams) = (snapshot.answerer.clone(), record.trace.clone(), request.streams());
+        let answerer = snapshot.answerer.clone();
+        let trace = record.trace.clone();
+        let streams = request.streams();
         let saver = self.saver_for(&request, past, snapshot.gate(), &trace);
         // A slow backend must not keep an old scorer in memory.
         drop(snapshot);

@@ -85,7 +85,9 @@ impl Delivery {
 
     fn succeed(&mut self) {
         self.trace.succeeded();
-        self.saver.take().zip(self.writer.take_response()).into_iter().for_each(|(keep, response)| keep(response));
+        if let Some((keep, response)) = self.saver.take().zip(self.writer.take_response()) {
+            keep(response);
+        }
     }
 }
 
@@ -104,7 +106,8 @@ impl Stream for EventStream {
 
     /// All that has arrived, in one write. It never waits for more.
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Bytes>> {
-        let (this, mut out) = (&mut *self, Vec::new());
+        let this = &mut *self;
+        let mut out = Vec::new();
         if this.pieces.is_some() && this.aborted.poll_unpin(context).is_ready() {
             this.write(Err(cut_short()), &mut out);
         }
@@ -139,8 +142,8 @@ impl EventStream {
         if is_output && !std::mem::replace(&mut self.has_output, true) {
             self.delivery.trace.output_began();
         }
-        let (writer, has_succeeded) =
-            (&mut self.delivery.writer, matches!(piece, Ok(Piece::End(_) | Piece::Delta(Delta::End(..)))));
+        let writer = &mut self.delivery.writer;
+        let has_succeeded = matches!(piece, Ok(Piece::End(_) | Piece::Delta(Delta::End(..))));
         match piece {
             Ok(Piece::Event { event, .. }) => writer.relay(&event, out),
             Ok(Piece::End(last)) => writer.relay_end(last.as_ref(), out),

@@ -27,7 +27,9 @@ impl Handler {
     pub(super) async fn embed(&self, gateway: &Gateway, request: HttpRequest) -> Response {
         let mut visit = self.visit(gateway, "POST /v1/embeddings", "embeddings", &request);
         let content = self.unless_aborted(self.embeddings(gateway, request, &mut visit)).await;
-        content.iter().for_each(|_| visit.record.trace.succeeded());
+        if content.is_ok() {
+            visit.record.trace.succeeded();
+        }
         visit.respond(ClientApi::Chat, content.map(ResponseContent::Whole))
     }
 
@@ -79,10 +81,13 @@ impl Handler {
             record.trace.caused_by(cause);
             ApiError::unavailable("encoder_failed", "The gateway's encoder failed. Its log says why.")
         };
-        let (texts, encoder) = (request.texts()?, gateway.local_encoder().await.map_err(|fault| failed(fault.0))?);
+        let texts = request.texts()?;
+        let encoder = gateway.local_encoder().await.map_err(|fault| failed(fault.0))?;
         record.trace.answering_with(&LOCAL.into(), Vec::new());
         let vectors = encoder.embed_in_bulk(texts.iter().map(|text| encoder.as_given(text)).collect()).await;
-        permits.reservation.iter_mut().for_each(|reservation| reservation.keep_estimate());
+        if let Some(reservation) = &mut permits.reservation {
+            reservation.keep_estimate();
+        }
         match vectors {
             Ok(vectors) => Ok(request.reply(&vectors)?.into_bytes()),
             Err(EncodeError::Overloaded) => Err(ApiError::overloaded("requests waiting for the encoder")),

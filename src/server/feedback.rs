@@ -16,7 +16,8 @@ struct Score {
 impl Handler {
     pub(super) async fn take_feedback(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
         const MAX_ID_BYTES: usize = 128;
-        let (mut permits, trace) = (Permits::default(), gateway.trace());
+        let mut permits = Permits::default();
+        let trace = gateway.trace();
         let receiving = self.receive(gateway, request, Sender::Client, &mut permits, &trace);
         let arrival = receiving.await.inspect_err(|error| self.server.count_refusal(error))?;
         if let Some(key) = &arrival.caller.key {

@@ -73,21 +73,21 @@ async fn collect(
             "Send the body without compression.",
         ));
     }
-    let (limit, memory) = (config.max_body, config.limits.buffered_bodies);
+    let limit = config.max_body;
+    let memory = config.limits.buffered_bodies;
     let too_large = || {
         let message = format!("The request is larger than the limit of {limit} bytes, which `server.max_body` sets.");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
     };
-    let (room, full) = (
-        |size| if size > ORDINARY_SIZE { memory / 4 * 3 } else { memory },
-        || ApiError::overloaded("request bodies in memory"),
-    );
+    let room = |size| if size > ORDINARY_SIZE { memory / 4 * 3 } else { memory };
+    let full = || ApiError::overloaded("request bodies in memory");
     let declared =
         usize::try_from(body.size_hint().lower()).ok().filter(|declared| *declared <= limit).ok_or_else(too_large)?;
     // A small body is counted as it comes, so that merely announcing many of them takes no room.
     let mut share =
         buffered.take(if declared > ORDINARY_SIZE { declared } else { 0 }, room(declared)).ok_or_else(full)?;
-    let (mut collected, started) = (Vec::new(), Instant::now());
+    let mut collected = Vec::new();
+    let started = Instant::now();
     loop {
         let frame = match body.frame().now_or_never() {
             Some(frame) => frame,

@@ -114,7 +114,8 @@ async fn drain(server: &Server) {
 
 /// `most` leaves files for a backend's connection beside each client's, and some for the store.
 async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: &GracefulShutdown, most: usize) {
-    let (connections, refusing) = (Arc::new(ClientConnections::default()), Counter::default());
+    let connections = Arc::new(ClientConnections::default());
+    let refusing = Counter::default();
     loop {
         let (stream, address) = match listener.accept().await {
             Ok((stream, address)) => (stream, address.ip().to_canonical()),
@@ -125,10 +126,11 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
             }
         };
         let config = server.config();
-        let (tls, slow_client) = (config.server.tls.clone(), config.server.limits.slow_client);
+        let tls = config.server.tls.clone();
+        let slow_client = config.server.limits.slow_client;
         let admitted = connections.admit(config.server.limits.connections.min(most));
-        let (connection, is_refused) =
-            (admitted.as_ref().map(|(_, it)| it.clone()).unwrap_or_default(), admitted.is_none());
+        let connection = admitted.as_ref().map(|(_, it)| it.clone()).unwrap_or_default();
+        let is_refused = admitted.is_none();
         tune(&stream, config.server.limits.stalled_client);
         let peer =
             Arc::new(Handler { server: server.clone(), port, address, connection: connection.clone(), is_refused });
@@ -149,7 +151,8 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
             }
             continue;
         };
-        let (connections, server) = (connections.clone(), server.clone());
+        let connections = connections.clone();
+        let server = server.clone();
         tokio::spawn(async move {
             let watching = server.tasks.spawn(serving);
             let ending = watching.abort_handle();
@@ -177,7 +180,8 @@ async fn speak(
     peer: Arc<Handler>,
     watcher: Watcher,
 ) -> Option<()> {
-    let (limit, tasks) = (peer.server.config().server.limits.stalled_client, peer.server.tasks.clone());
+    let limit = peer.server.config().server.limits.stalled_client;
+    let tasks = peer.server.tasks.clone();
     let mut protocols = auto::Builder::new(WatchedStreams { limit, tasks });
     protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
     // For the usual small reply, one copy costs less than a gathering write.

@@ -157,7 +157,9 @@ impl Server {
 impl Handler {
     async fn handle(&self, request: HttpRequest) -> Response {
         self.connection.has_asked.store(true, Ordering::Relaxed);
-        let (method, uri, shape) = (request.method().clone(), request.uri().clone(), endpoint::error_shape(&request));
+        let method = request.method().clone();
+        let uri = request.uri().clone();
+        let shape = endpoint::error_shape(&request);
         let endpoint = match self.is_refused {
             true => Err(ApiError::overloaded("connections")),
             false => Endpoint::at(&method, uri.path(), self.port),
@@ -213,8 +215,10 @@ impl Handler {
     }
 
     async fn stored_response(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
-        let (config, responses) = (gateway.snapshot().config.clone(), self.server.responses.wait().await);
-        let (id, deletes) = (endpoint::id_in(request.uri().path()), request.method() == Method::DELETE);
+        let config = gateway.snapshot().config.clone();
+        let responses = self.server.responses.wait().await;
+        let id = endpoint::id_in(request.uri().path());
+        let deletes = request.method() == Method::DELETE;
         let caller = self.caller(&config, request)?;
         let json = match deletes {
             true => responses.delete(caller.key_name(), &id, &config).await.map(|()| deletion(&id)),
@@ -236,7 +240,8 @@ impl Handler {
                 Box::pin(self.explain(server.ready().await?, api, request, Sender::Client)).await
             }
             Endpoint::Models => {
-                let (snapshot, wanted) = (server.ready().await?.snapshot(), endpoint::id_in(request.uri().path()));
+                let snapshot = server.ready().await?.snapshot();
+                let wanted = endpoint::id_in(request.uri().path());
                 models::list(&snapshot, &self.caller(&snapshot.config, request)?, &wanted)
             }
             Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,

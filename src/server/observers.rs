@@ -40,11 +40,13 @@ impl Server {
             return None;
         }
         // One draw for both, so that a shadowed request is recorded whenever the shares allow.
-        let (config, draw) = (&snapshot.config, fastrand::f64());
+        let config = &snapshot.config;
+        let draw = fastrand::f64();
         permits.recording = self.recorder.get().and_then(|recorder| recorder.draft(snapshot, decided, draw, trace));
 
         let id = decision.route().filter(|_| decision.intents.is_empty() && decision.question.is_none())?;
-        let (route, planned) = (&config.routes[id], &decision.backend(config)?.name);
+        let route = &config.routes[id];
+        let planned = &decision.backend(config)?.name;
         let is_copied = route.shadow.as_ref().is_some_and(|it| draw < it.share && it.model.backend().name != *planned);
         if route.split.is_none() && !is_copied {
             return None;
@@ -53,7 +55,8 @@ impl Server {
         if trial.split {
             trace.bill(|bill| bill.trial = Some(trial.clone().into()));
         }
-        let (protocol, draft) = (request.api().protocol(), permits.recording.clone());
+        let protocol = request.api().protocol();
+        let draft = permits.recording.clone();
         let request = is_copied.then(|| request.clone());
         Some(Box::new(Observers {
             config: config.clone(),
@@ -80,7 +83,8 @@ impl Observers {
         }
         let is_copied = self.send_copy(server, trace).is_some();
         let Some(draft) = self.draft.filter(|_| is_copied || self.trial.split) else { return reply };
-        let (planned, trace) = (self.trial.planned, trace.clone());
+        let planned = self.trial.planned;
+        let trace = trace.clone();
         Ok(copied(reply?, self.protocol, move |answer| {
             if trace.rescuer().is_none() && trace.backend().is_some_and(|backend| backend == planned) {
                 draft.answered(&planned, answer.text());
@@ -94,7 +98,8 @@ impl Observers {
         let request = self.request.take()?;
         let shadows = &server.gateway.get()?.services.shadows;
         let slot = shadows.slot(&route.name, shadow, request.body_size(), &server.metrics)?;
-        let (backend, draft) = (shadow.model.backend().name.clone(), self.draft.clone());
+        let backend = shadow.model.backend().name.clone();
+        let draft = self.draft.clone();
         let trial = Trial { shadow: Some(backend.clone()), ..self.trial.clone() };
         trace.bill(|bill| bill.trial = Some(trial.clone().into()));
         let keep = move |answer: Completion| draft.iter().for_each(|draft| draft.answered(&backend, answer.text()));

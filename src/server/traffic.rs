@@ -51,7 +51,8 @@ impl Server {
         let spoken = self.metrics.recent.all(self.config().server.log_text).into_iter().filter_map(|entry| {
             let Entry { id, key, time, text, confidence, route, stage, reason, has_history, .. } = entry;
             let decided = Corrected { route: route.to_string(), stage: stage.into(), reason, has_history };
-            let (id, key) = (id.to_str().ok()?.into(), key.as_deref().map(String::from));
+            let id = id.to_str().ok()?.into();
+            let key = key.as_deref().map(String::from);
             Some(KeptMessage { id, key, time: time as i64, text: text?, confidence, decided })
         });
         spoken.collect()
@@ -76,7 +77,8 @@ impl Server {
     }
 
     pub(super) async fn traffic(&self, gateway: &Gateway, query: &QueryString<'_>) -> Result<Response, ApiError> {
-        let (listing, snapshot) = (listing_in(query)?, gateway.snapshot());
+        let listing = listing_in(query)?;
+        let snapshot = gateway.snapshot();
         let (mut requests, next) = match snapshot.config.ledger.is_on {
             true => {
                 let reading = self.ledger.wait().await.read(|store| async move { store.ledger.list(&listing).await });
@@ -94,7 +96,8 @@ impl Server {
         }
         for request in &mut requests {
             let text = |field: &str| request[field].as_str().map(String::from);
-            let (own, time) = (spoken.get(&(text("id").unwrap_or_default(), text("key"))), request["time"].as_i64());
+            let own = spoken.get(&(text("id").unwrap_or_default(), text("key")));
+            let time = request["time"].as_i64();
             // Clients may repeat an id.
             if let Some(one) = own.into_iter().flatten().min_by_key(|it| it.time.abs_diff(time.unwrap_or(0))) {
                 request["text"] = one.text.clone().into();
@@ -143,7 +146,8 @@ impl Server {
             }
             Ok((spoken, store.examples.all().await?))
         });
-        let ((recorded, learned), mut doubts) = (reading.await?, IndexMap::<String, Doubt>::new());
+        let (recorded, learned) = reading.await?;
+        let mut doubts = IndexMap::<String, Doubt>::new();
         let mut seen = std::collections::HashSet::new();
         let all = recorded
             .into_iter()
@@ -209,6 +213,8 @@ fn described(row: RequestRow) -> Value {
         "attempts": Vec::from_iter(call), "tool_calls": [],
     });
     let details = row.details.and_then(|details| serde_json::from_str::<Map<String, Value>>(&details).ok());
-    details.into_iter().flatten().for_each(|(name, value)| request[name] = value);
+    for (name, value) in details.into_iter().flatten() {
+        request[name] = value;
+    }
     request
 }

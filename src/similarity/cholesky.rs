@@ -18,11 +18,13 @@ pub struct Factored {
 
 impl Factored {
     pub fn of(mut system: Rows) -> Result<Self, String> {
-        let (size, mut blocks) = (system.width, Vec::new());
+        let size = system.width;
+        let mut blocks = Vec::new();
         for (start, end) in (0..size).step_by(BLOCK).map(|start| (start, size.min(start + BLOCK))) {
             let mut panel = Rows::collect(end - start, (start..size).map(|row| &system.row(row)[start..end]));
             let factor = system.view();
-            let (left, right) = (factor.slice((start.., ..start)), factor.slice((start..end, ..start)));
+            let left = factor.slice((start.., ..start));
+            let right = factor.slice((start..end, ..start));
             add_product(&mut panel.values, -1.0, left, right.transposed())?;
             let inverse = inverse_factor(&panel)?;
             if end < size {
@@ -38,7 +40,8 @@ impl Factored {
 
     pub fn solve(&self, mut targets: Rows) -> Result<Rows, String> {
         self.forwards(&mut targets, 0)?;
-        let (factor, width) = (self.below.view(), targets.width);
+        let factor = self.below.view();
+        let width = targets.width;
         for &(start, end, ref inverse) in self.blocks.iter().rev() {
             let mut block = Rows::collect(width, (start..end).map(|row| targets.row(row)));
             if end < self.below.width {
@@ -54,14 +57,19 @@ impl Factored {
     /// The diagonal of the system's inverse, for about as much work as the factoring took.
     pub fn inverse_diagonal(&self) -> Result<Vec<f32>, String> {
         const COLUMNS: usize = 4 * BLOCK;
-        let (size, mut diagonal) = (self.below.width, Vec::new());
+        let size = self.below.width;
+        let mut diagonal = Vec::new();
         for first in (0..size).step_by(COLUMNS) {
             let mut columns = Rows::zeros(size, COLUMNS.min(size - first));
-            (0..columns.width).for_each(|column| columns.row_mut(first + column)[column] = 1.0);
+            for column in 0..columns.width {
+                columns.row_mut(first + column)[column] = 1.0;
+            }
             self.forwards(&mut columns, first)?;
             diagonal.resize(first + columns.width, 0.0);
             for row in columns.iter().skip(first) {
-                diagonal[first..].iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
+                for (sum, value) in diagonal[first..].iter_mut().zip(row) {
+                    *sum += value * value;
+                }
             }
         }
         Ok(diagonal)
@@ -69,7 +77,8 @@ impl Factored {
 
     /// Solves for the factor alone. The rows above `first`, which starts a block, must be zero.
     fn forwards(&self, targets: &mut Rows, first: usize) -> Result<(), String> {
-        let (factor, width) = (self.below.view(), targets.width);
+        let factor = self.below.view();
+        let width = targets.width;
         for &(start, end, ref inverse) in &self.blocks[first / BLOCK..] {
             let mut block = Rows::collect(width, (start..end).map(|row| targets.row(row)));
             let earlier = targets.view();
@@ -88,7 +97,8 @@ impl Factored {
 /// The inverse of the Cholesky factor of the square at the top of `panel`.
 fn inverse_factor(panel: &Rows) -> Result<Rows, String> {
     let size = panel.width;
-    let (mut factor, mut inverse) = (Rows::zeros(size, size), Rows::zeros(size, size));
+    let mut factor = Rows::zeros(size, size);
+    let mut inverse = Rows::zeros(size, size);
     for row in 0..size {
         for column in 0..=row {
             let rest = panel.row(row)[column] - dot(&factor.row(row)[..column], &factor.row(column)[..column]);
@@ -116,13 +126,20 @@ mod tests {
         let mut rows =
             |count: usize, width| Rows { width, values: (0..count * width).map(|_| random.f32() - 0.5).collect() };
         for size in [1, 2, 63, 64, 65, 129, 300] {
-            let (points, expected) = (rows(size, 16), rows(size, 3));
+            let points = rows(size, 16);
+            let expected = rows(size, 3);
             let mut system = product(points.view(), points.view().transposed()).unwrap();
-            (0..size).for_each(|row| system.row_mut(row)[row] += 0.1);
+            for row in 0..size {
+                system.row_mut(row)[row] += 0.1;
+            }
             let targets = product(system.view(), expected.view()).unwrap();
-            let (factored, mut identity) = (Factored::of(system).unwrap(), Rows::zeros(size, size));
-            (0..size).for_each(|row| identity.row_mut(row)[row] = 1.0);
-            let (solved, inverse) = (factored.solve(targets).unwrap(), factored.solve(identity).unwrap());
+            let factored = Factored::of(system).unwrap();
+            let mut identity = Rows::zeros(size, size);
+            for row in 0..size {
+                identity.row_mut(row)[row] = 1.0;
+            }
+            let solved = factored.solve(targets).unwrap();
+            let inverse = factored.solve(identity).unwrap();
             let diagonal = factored.inverse_diagonal().unwrap();
             assert!((0..size).all(|row| (diagonal[row] / inverse.row(row)[row] - 1.0).abs() < 1e-3), "size {size}");
             assert!(solved.values.iter().zip(&expected.values).all(|(a, b)| (a - b).abs() < 1e-3), "size {size}");

@@ -58,15 +58,18 @@ impl SimdOp for Times<'_> {
     // Inlined into a caller that is compiled for the widest instructions that this CPU has.
     #[inline(always)]
     fn eval<I: Isa>(self, _: I) -> Vec<f32> {
-        let (mut vector, mut products) = (Vec::new(), vec![0.0; self.rows.units.len()]);
+        let mut vector = Vec::new();
+        let mut products = vec![0.0; self.rows.units.len()];
         let unit = append(self.vector, &mut vector);
-        let (width, last) = (vector.len().min(self.rows.width), products.len().saturating_sub(1));
+        let width = vector.len().min(self.rows.width);
+        let last = products.len().saturating_sub(1);
         // Rows from four distant places at once, so that the waits for memory overlap.
         let quarter = products.len().div_ceil(4);
         for first in 0..quarter {
             let places = [0, 1, 2, 3].map(|part| (first + part * quarter).min(last));
             let row = |part: usize| &self.rows.values[places[part] * self.rows.width..][..width];
-            let (rows, mut sums) = ([row(0), row(1), row(2), row(3)], [0_i32; 4]);
+            let rows = [row(0), row(1), row(2), row(3)];
+            let mut sums = [0_i32; 4];
             for (column, value) in vector[..width].iter().enumerate() {
                 for part in 0..4 {
                     sums[part] = sums[part].wrapping_add(i32::from(rows[part][column]).wrapping_mul((*value).into()));

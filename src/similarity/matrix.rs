@@ -19,7 +19,9 @@ impl Rows {
     pub fn collect<R: AsRef<[f32]>>(width: usize, rows: impl IntoIterator<Item = R>) -> Self {
         let rows = rows.into_iter();
         let mut values = Vec::with_capacity(rows.size_hint().0 * width);
-        rows.for_each(|row| values.extend_from_slice(row.as_ref()));
+        for row in rows {
+            values.extend_from_slice(row.as_ref());
+        }
         Self { width, values }
     }
 
@@ -72,8 +74,8 @@ impl SimdOp for Times<'_> {
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {
     // Separate sums let the compiler use vector instructions.
     const LANES: usize = 16;
-    let ((left_blocks, left_rest), (right_blocks, right_rest)) =
-        (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+    let (left_blocks, left_rest) = left.as_chunks::<LANES>();
+    let (right_blocks, right_rest) = right.as_chunks::<LANES>();
     let mut sums = [0.0; LANES];
     for (left, right) in left_blocks.iter().zip(right_blocks) {
         for lane in 0..LANES {
@@ -85,14 +87,18 @@ pub fn dot(left: &[f32], right: &[f32]) -> f32 {
 
 pub fn normalised(mut vector: Vec<f32>) -> Vec<f32> {
     let length = dot(&vector, &vector).sqrt().max(1e-9);
-    vector.iter_mut().for_each(|value| *value /= length);
+    for value in &mut vector {
+        *value /= length;
+    }
     vector
 }
 
 pub fn sum<'a>(width: usize, rows: impl IntoIterator<Item = &'a [f32]>) -> Vec<f32> {
     let mut total = vec![0.0; width];
     for row in rows {
-        total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+        for (total, value) in total.iter_mut().zip(row) {
+            *total += value;
+        }
     }
     total
 }

@@ -28,7 +28,8 @@ fn is_in_identifier(byte: u8, next: u8, after: u8) -> bool {
 
 /// Each feature spans about two units.
 pub fn of(text: &str) -> [f32; FEATURES] {
-    let (padded, length) = ([text.as_bytes(), b"  "].concat(), text.len().max(1) as f32);
+    let padded = [text.as_bytes(), b"  "].concat();
+    let length = text.len().max(1) as f32;
     let mut shape = [0.0; FEATURES];
     for (feature, (is_mark, spacing)) in shape.iter_mut().zip(MARKS) {
         let count = padded.windows(3).filter(|bytes| is_mark(bytes[0], bytes[1], bytes[2])).count();

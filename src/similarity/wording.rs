@@ -21,7 +21,8 @@ pub struct Wording {
 
 impl Wording {
     pub fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
-        let (mut postings, mut count) = (HashMap::<u64, Postings>::new(), 0);
+        let mut postings = HashMap::<u64, Postings>::new();
+        let mut count = 0;
         for text in texts {
             for (feature, weight) in features(text) {
                 postings.entry(feature).or_default().push((count as u32, weight));
@@ -38,10 +39,13 @@ impl Wording {
             }
         }
         let lengths: Vec<f32> = squares.iter().map(|square| (*square as f32 / 1024.0).sqrt()).collect();
-        postings.values_mut().flatten().for_each(|(text, weight)| *weight /= lengths[*text as usize]);
+        for (text, weight) in postings.values_mut().flatten() {
+            *weight /= lengths[*text as usize];
+        }
         let mut features: Vec<u64> = postings.keys().copied().collect();
         features.sort_unstable();
-        let (mut starts, mut flat) = (vec![0], Vec::with_capacity(postings.values().map(Vec::len).sum()));
+        let mut starts = vec![0];
+        let mut flat = Vec::with_capacity(postings.values().map(Vec::len).sum());
         for feature in &features {
             flat.extend_from_slice(&postings[feature]);
             starts.push(flat.len() as u32);
@@ -72,16 +76,23 @@ impl Wording {
 
     /// The same, and the share of its wording that any of them has.
     pub fn compare(&self, text: &str) -> (Vec<f32>, f32) {
-        let (mut similarities, mut square, mut known, features) = (vec![0.0; self.count], 0.0, 0.0, features(text));
+        let mut similarities = vec![0.0; self.count];
+        let mut square = 0.0;
+        let mut known = 0.0;
+        let features = features(text);
         for (list, (_, weight)) in self.postings(&features).into_iter().zip(features) {
             // Unknown features count towards the length: much new wording means little likeness.
             let weight = weight * rarity(self.count, list.len());
             square += weight * weight;
             known += if list.is_empty() { 0.0 } else { weight * weight };
-            list.iter().for_each(|(other, theirs)| similarities[*other as usize] += weight * theirs);
+            for (other, theirs) in list {
+                similarities[*other as usize] += weight * theirs;
+            }
         }
         let length = f32::sqrt(square).max(1e-9);
-        similarities.iter_mut().for_each(|similarity| *similarity /= length);
+        for similarity in &mut similarities {
+            *similarity /= length;
+        }
         (similarities, known / (length * length))
     }
 }

@@ -93,8 +93,8 @@ impl Chunks {
     pub async fn keys(&self) -> Result<HashSet<Key>, Fault> {
         let reading = async {
             self.table.checkout_latest().await?;
-            let (mut batches, mut keys) =
-                (self.table.query().select(Select::columns(&["key"])).execute().await?, HashSet::new());
+            let mut batches = self.table.query().select(Select::columns(&["key"])).execute().await?;
+            let mut keys = HashSet::new();
             while let Some(batch) = batches.try_next().await? {
                 keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
             }
@@ -149,7 +149,8 @@ impl Chunks {
     }
 
     async fn index_once(&self) -> lancedb::Result<()> {
-        let (rows, existing) = (self.table.count_rows(None).await?, self.table.list_indices().await?);
+        let rows = self.table.count_rows(None).await?;
+        let existing = self.table.list_indices().await?;
         if existing.is_empty() {
             // An ingestion leaves many small files, and a search would open one for each row that it finds.
             upkeep::compact(&self.table).await?;

@@ -178,7 +178,8 @@ impl Groups {
     }
 
     fn join(&mut self, one: usize, other: usize) {
-        let (one, other) = (self.of(one), self.of(other));
+        let one = self.of(one);
+        let other = self.of(other);
         self.0[one] = other;
     }
 }

@@ -2,8 +2,10 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
+
+use parking_lot::Mutex;
 
 use super::{Key, Store, shipped};
 use crate::{
@@ -33,7 +35,7 @@ pub struct Embedder {
 
 impl Embedder {
     pub fn new(encoder: Arc<Encoder>, store: Arc<Store>, metrics: Arc<Metrics>, previous: Option<&Self>) -> Self {
-        let inherited = previous.map(|previous| previous.used().clone()).unwrap_or_default();
+        let inherited = previous.map(|previous| previous.used.lock().clone()).unwrap_or_default();
         Self {
             encoder,
             store,
@@ -70,9 +72,10 @@ impl Embedder {
     }
 
     async fn fetch(&self, texts: Vec<&str>, is_private: bool) -> Result<Vec<Vector>, Fault> {
-        let (id, store) = (self.encoder.id(), &self.store.vectors);
+        let id = self.encoder.id();
+        let store = &self.store.vectors;
         let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
-        let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used().get(key).cloned());
+        let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used.lock().get(key).cloned());
         let remembered = |key: &Key| remembered(key).or_else(|| shipped::find(key));
         let mut known: Known = keys.iter().filter_map(|key| Some((*key, remembered(key)?))).collect();
         let mut wanted: HashSet<Key> = keys.iter().copied().filter(|key| !known.contains_key(key)).collect();
@@ -84,7 +87,8 @@ impl Embedder {
             texts.iter().zip(&keys).filter(is_new).map(|(text, _)| self.encoder.query(text)).collect();
         let bar = progress("embedding", missing.len());
         for batch in missing.chunks(BATCH) {
-            let (mut vectors, mut failure) = (Vec::with_capacity(batch.len()), None);
+            let mut vectors = Vec::with_capacity(batch.len());
+            let mut failure = None;
             for inputs in batch.chunks(self.encoder.batch_size()) {
                 match self.encoder.embed_in_bulk(inputs.to_vec()).await {
                     Ok(embedded) => vectors.extend(embedded),
@@ -105,16 +109,12 @@ impl Embedder {
         }
         bar.finish_and_clear();
         let vectors: Option<Vec<Vector>> = keys.iter().map(|key| known.get(key).cloned()).collect();
-        self.used().extend(known);
+        self.used.lock().extend(known);
         vectors.ok_or_else(|| Fault::new("the encoder gave fewer vectors than it was given texts"))
     }
 
     pub fn keys_in_use(&self) -> HashSet<Key> {
-        self.used().keys().copied().collect()
-    }
-
-    fn used(&self) -> MutexGuard<'_, Known> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+        self.used.lock().keys().copied().collect()
     }
 }
 

@@ -56,7 +56,8 @@ struct Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let (store, root) = (self.store.clone(), self.root.clone());
+        let store = self.store.clone();
+        let root = self.root.clone();
         tokio::spawn(async move { store.remove_dir_all(root).await });
     }
 }

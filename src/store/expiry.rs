@@ -60,9 +60,11 @@ impl Store {
 
     /// Makes `unused` the scope's marks, and returns those that have stood for `grace`.
     async fn expired(&self, scope: &str, unused: HashSet<String>, grace: Duration) -> lancedb::Result<Vec<String>> {
-        let (table, now) = (open_or_create(&self.database, "unused", schema()).await?, now_ms());
+        let table = open_or_create(&self.database, "unused", schema()).await?;
+        let now = now_ms();
         let own = col("scope").eq(lit(scope));
-        let (mut batches, mut marks) = (table.query().only_if_expr(own.clone()).execute().await?, HashMap::new());
+        let mut batches = table.query().only_if_expr(own.clone()).execute().await?;
+        let mut marks = HashMap::new();
         while let Some(batch) = batches.try_next().await? {
             let rows = column::<StringArray>(&batch, "name")?
                 .iter()
@@ -77,8 +79,8 @@ impl Store {
             // A mark that is lost between these two writes only makes its row last longer.
             table.delete(&own).await?;
             let scopes = StringArray::from_iter_values(waiting.iter().map(|_| scope));
-            let (names, times) =
-                (StringArray::from_iter_values(&waiting), Int64Array::from_iter_values(waiting.iter().map(since)));
+            let names = StringArray::from_iter_values(&waiting);
+            let times = Int64Array::from_iter_values(waiting.iter().map(since));
             table
                 .add(RecordBatch::try_new(schema(), vec![Arc::new(scopes), Arc::new(names), Arc::new(times)])?)
                 .execute()

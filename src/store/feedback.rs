@@ -80,7 +80,8 @@ impl FeedbackTable {
             let Some(latest) = self.0.latest().await?.filter(|it| it.manifest.version != known) else {
                 return Ok(None);
             };
-            let (columns, mut groups) = ([&OF_REQUEST[..], &["score"]].concat(), HashMap::<_, Vec<Feedback>>::new());
+            let columns = [&OF_REQUEST[..], &["score"]].concat();
+            let mut groups = HashMap::<_, Vec<Feedback>>::new();
             let scan =
                 Scan { columns: &columns, filter: Some(col("features").is_not_null()), fragments: latest.fragments() };
             let scanning = scan.run(&latest, |batch| {
@@ -88,11 +89,15 @@ impl FeedbackTable {
                     let row = row_of(cells, cells.number::<Float32Type>("score")?)?;
                     groups.entry((row.route.clone(), row.backend.clone())).or_default().push(row);
                 }
-                groups.values_mut().filter(|rows| rows.len() > 2 * most).for_each(|rows| keep_latest(rows, most));
+                for rows in groups.values_mut().filter(|rows| rows.len() > 2 * most) {
+                    keep_latest(rows, most);
+                }
                 Ok(())
             });
             scanning.await?;
-            groups.values_mut().for_each(|rows| keep_latest(rows, most));
+            for rows in groups.values_mut() {
+                keep_latest(rows, most);
+            }
             Ok(Some((latest.manifest.version, groups.into_values().flatten().collect())))
         };
         Box::pin(reading).await.map_err(failed("read"))

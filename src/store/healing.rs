@@ -1,13 +1,12 @@
 //! What is done about a table that is proven damaged. An index is rebuilt. What exists nowhere else is set aside
 //! before anything is changed. Only `serve` repairs: a command names the damage, and touches nothing.
 
-use std::sync::{Mutex, PoisonError};
-
 use futures::TryStreamExt;
 use lancedb::{
     Connection,
     query::{ExecutableQuery, QueryBase, Select},
 };
+use parking_lot::Mutex;
 
 use super::{
     Chunks, Opener, Settings, chunks,
@@ -199,6 +198,6 @@ impl Healer {
 
     fn report(&self, repair: String) {
         tracing::warn!("{repair}");
-        self.repairs.lock().unwrap_or_else(PoisonError::into_inner).push(repair);
+        self.repairs.lock().push(repair);
     }
 }

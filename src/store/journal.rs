@@ -147,7 +147,9 @@ impl Scan<'_> {
         }
         let mut scanner = dataset.scan();
         scanner.project(self.columns)?.with_fragments(self.fragments.into());
-        self.filter.into_iter().for_each(|filter| _ = scanner.filter_expr(filter));
+        if let Some(filter) = self.filter {
+            scanner.filter_expr(filter);
+        }
         scanner.batch_size(BATCH_ROWS).batch_readahead(4).fragment_readahead(2).io_buffer_size(32 << 20);
         let mut batches = Box::pin(scanner.try_into_stream()).await?;
         while let Some(batch) = batches.try_next().await? {
@@ -162,9 +164,11 @@ pub async fn within(dataset: &Dataset, fragments: &[Fragment], times: &Range<i64
     if *times == ALL_TIME {
         return Ok(fragments.into());
     }
-    let (scan, mut found) = (Scan { columns: &["time_ms", "_rowaddr"], filter: None, fragments }, BTreeSet::new());
+    let scan = Scan { columns: &["time_ms", "_rowaddr"], filter: None, fragments };
+    let mut found = BTreeSet::new();
     let scanning = scan.run(dataset, |batch| {
-        let (all, addresses) = (column::<Int64Array>(batch, "time_ms")?, column::<UInt64Array>(batch, "_rowaddr")?);
+        let all = column::<Int64Array>(batch, "time_ms")?;
+        let addresses = column::<UInt64Array>(batch, "_rowaddr")?;
         let wanted = all.values().iter().zip(addresses.values()).filter(|(time, _)| times.contains(time));
         // A row's address begins with its fragment's id.
         let mut ids: Vec<u64> = wanted.map(|(_, address)| address >> 32).collect();
@@ -221,7 +225,8 @@ impl Merging {
 #[async_trait::async_trait]
 impl CompactionPlanner for Merging {
     async fn plan(&self, dataset: &Dataset) -> lance::Result<CompactionPlan> {
-        let (mut tiers, mut tasks) = (BTreeMap::<u32, Vec<Fragment>>::new(), Vec::new());
+        let mut tiers = BTreeMap::<u32, Vec<Fragment>>::new();
+        let mut tasks = Vec::new();
         for fragment in dataset.fragments().iter() {
             if *self != Self::ByRows && fragment.deletion_file.is_some() {
                 tasks.push(vec![fragment.clone()]);

@@ -33,7 +33,7 @@ mod vectors;
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
@@ -138,7 +138,9 @@ impl Store {
 
     pub async fn open_as(opener: Opener, config: &config::Store) -> Result<Self, Fault> {
         let settings = Settings::of(&usable_uri(config))?;
-        let (uri, folder, unusable) = (&settings.uri, settings.folder.as_deref(), |error| settings.unusable(&error));
+        let uri = &settings.uri;
+        let folder = settings.folder.as_deref();
+        let unusable = |error| settings.unusable(&error);
         let session = Session::new(INDEX_CACHE_SIZE, METADATA_CACHE_SIZE, Arc::new(ObjectStoreRegistry::default()));
         let session = Arc::new(session);
         let connecting = || lancedb::connect(uri).session(session.clone()).storage_options(settings.options());
@@ -165,8 +167,9 @@ impl Store {
         let vectors = Vectors::open(&database).await.map_err(unusable)?;
         let searching = connecting().execute().await.map_err(unusable)?;
         let [feedback, grades] = [feedback::TABLE, feedback::GRADES].map(|table| FeedbackTable::new(&database, table));
-        let (ledger, recordings, origins) =
-            (LedgerTable::new(&database), Recordings::new(&database), Origins::new(&database));
+        let ledger = LedgerTable::new(&database);
+        let recordings = Recordings::new(&database);
+        let origins = Origins::new(&database);
         Ok(Self { vectors, examples, ledger, feedback, grades, recordings, origins, database, searching, healer })
     }
 
@@ -177,7 +180,7 @@ impl Store {
 
     /// What was found damaged since the start, and what was done about it.
     pub fn repairs(&self) -> Vec<String> {
-        self.healer.repairs.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.healer.repairs.lock().clone()
     }
 
     /// Removes a table of chunks whose rows or indexes cannot be read. Only before the table is first opened.

@@ -107,7 +107,8 @@ impl Recordings {
 
     /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
     pub async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault> {
-        let (mut pages, mut bytes) = (Pages { times: Vec::new(), rows: 0 }, 0);
+        let mut pages = Pages { times: Vec::new(), rows: 0 };
+        let mut bytes = 0;
         for instant in self.sizes(is_kept().and(is_among(times))).await?.chunk_by(|a, b| a.0 == b.0) {
             let time = instant[0].0;
             match pages.times.last_mut() {

@@ -172,7 +172,8 @@ impl Store {
             let is_wanted =
                 col("id").in_list(ids.iter().copied().map(lit).collect(), false).and(col("owner").eq(lit(owner)));
             let filter = is_wanted.and(col("created_ms").gt(lit(now_ms() - keep.as_millis() as i64)));
-            let (mut batches, mut found) = (table.query().only_if_expr(filter).execute().await?, IndexMap::new());
+            let mut batches = table.query().only_if_expr(filter).execute().await?;
+            let mut found = IndexMap::new();
             while let Some(batch) = batches.try_next().await? {
                 for row in 0..batch.num_rows() {
                     let row = row_at(&batch, row)?;
@@ -235,13 +236,15 @@ impl Store {
             expire_set_aside(&self.healer.settings, TABLE, keep).await?;
             let Some(table) = self.responses().await? else { return Ok(()) };
             let query = table.query().select(Select::columns(&["created_ms", "bytes"]));
-            let (mut batches, mut rows) = (query.execute().await?, Vec::new());
+            let mut batches = query.execute().await?;
+            let mut rows = Vec::new();
             while let Some(batch) = batches.try_next().await? {
                 let [times, sizes] = ["created_ms", "bytes"].map(|name| column::<Int64Array>(&batch, name));
                 rows.extend(times?.values().iter().copied().zip(sizes?.values().iter().copied()));
             }
             rows.sort_unstable();
-            let (oldest_kept, mut room) = (now_ms() - keep.as_millis() as i64, most as i64);
+            let oldest_kept = now_ms() - keep.as_millis() as i64;
+            let mut room = most as i64;
             let is_beyond = |(time, size): &&(i64, i64)| {
                 room -= size;
                 *time < oldest_kept || room < 0

@@ -11,7 +11,8 @@ const KEY_BYTES: usize = 8;
 const DIMENSIONS: usize = 384;
 
 pub fn find(key: &Key) -> Option<Vector> {
-    let (records, wanted) = (RECORDS.as_chunks::<{ KEY_BYTES + DIMENSIONS }>().0, &key.bytes()[..KEY_BYTES]);
+    let records = RECORDS.as_chunks::<{ KEY_BYTES + DIMENSIONS }>().0;
+    let wanted = &key.bytes()[..KEY_BYTES];
     let record = &records[records.binary_search_by(|record| record[..KEY_BYTES].cmp(wanted)).ok()?];
     let values = record[KEY_BYTES..].iter().map(|byte| f32::from(byte.cast_signed()));
     let length = values.clone().map(|value| value * value).sum::<f32>().sqrt();

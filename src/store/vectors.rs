@@ -60,7 +60,8 @@ impl Vectors {
             _ => col("encoder").eq(lit(encoder)),
         };
         let query = self.table.query().only_if_expr(filter).select(Select::columns(&["key", "vector"]));
-        let (mut batches, mut found) = (query.execute().await?, HashMap::new());
+        let mut batches = query.execute().await?;
+        let mut found = HashMap::new();
         while let Some(batch) = batches.try_next().await? {
             for (key, vector) in
                 column::<StringArray>(&batch, "key")?.iter().zip(column::<ListArray>(&batch, "vector")?.iter())
@@ -104,9 +105,11 @@ impl Vectors {
     /// Marks this gateway's rows as used, drops those that nobody has marked within `keep_unused`, and tidies up.
     pub async fn maintain(&self, in_use: &HashSet<Key>, keep_unused: Duration) -> Result<(), Fault> {
         let maintaining = async {
-            let (now, grace) = (now_ms(), keep_unused.as_millis() as i64);
+            let now = now_ms();
+            let grace = keep_unused.as_millis() as i64;
             let query = self.table.query().only_if_expr(col("used_at_ms").lt(lit(now - grace / 2)));
-            let (mut batches, mut any_expired) = (query.execute().await?, false);
+            let mut batches = query.execute().await?;
+            let mut any_expired = false;
             let mut renewed: Vec<RecordBatch> = Vec::new();
             let fresh = self.keys_marked_since(now - grace / 2).await?;
             let mut seen = HashSet::new();
@@ -131,7 +134,8 @@ impl Vectors {
     async fn keys_marked_since(&self, time: i64) -> lancedb::Result<HashSet<Key>> {
         let query =
             self.table.query().only_if_expr(col("used_at_ms").gt_eq(lit(time))).select(Select::columns(&["key"]));
-        let (mut batches, mut keys) = (query.execute().await?, HashSet::new());
+        let mut batches = query.execute().await?;
+        let mut keys = HashSet::new();
         while let Some(batch) = batches.try_next().await? {
             keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
         }

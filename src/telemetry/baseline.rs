@@ -56,7 +56,8 @@ impl Baseline {
 
     /// `None` for a call with no price, which must not pass for a saving.
     pub(super) fn cost_of(&self, account: &Account, has_strayed: bool) -> Option<f64> {
-        let (cost, is_baseline) = (account.cost()?, account.backend.name == self.backend.name);
+        let cost = account.cost()?;
+        let is_baseline = account.backend.name == self.backend.name;
         Some(match account.purpose {
             // An agent is a tool, which would have run either way.
             Purpose::Agent => cost,

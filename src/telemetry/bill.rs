@@ -27,7 +27,8 @@ pub struct Bill {
 impl Bill {
     /// `ending` is set once for a request that was routed, or for its copy, as it ends.
     pub(super) fn settle(&self, id: &HeaderValue, accounts: &[Account], mut ending: Option<Ending>, metrics: &Metrics) {
-        let (route, time_ms) = (self.route.as_deref().unwrap_or(NONE), unix_time_ms());
+        let route = self.route.as_deref().unwrap_or(NONE);
+        let time_ms = unix_time_ms();
         let enter = |call: Option<LedgerCall>, baseline_cost, ending: Option<Ending>| {
             metrics.count_costs(self.key.as_deref(), route, call.as_ref().and_then(|call| call.cost), baseline_cost);
             metrics.ledger.push(LedgerRow {

@@ -1,7 +1,9 @@
 //! The vectors that were made for one request. Kept with its recording, they spare a replay the encoder, which is most
 //! of its time, and whose last digits differ from one CPU to another.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 /// Of a long conversation, the earlier turns have theirs in earlier recordings.
 const MAX_VECTORS: usize = 32;
@@ -28,13 +30,13 @@ fn name_of(encoder: &str, input: &str) -> Name {
 impl Encodings {
     /// `None` unless it has them all.
     pub fn get(&self, encoder: &str, inputs: &[String]) -> Option<Vec<Arc<[f32]>>> {
-        let all = self.all();
+        let all = self.0.lock();
         let find = |name: Name| all.iter().find(|(own, _)| *own == name).map(|(_, vector)| vector.clone());
         inputs.iter().map(|input| find(name_of(encoder, input))).collect()
     }
 
     pub fn note(&self, encoder: &str, inputs: &[String], vectors: &[Arc<[f32]>]) {
-        let mut all = self.all();
+        let mut all = self.0.lock();
         let room = MAX_VECTORS.saturating_sub(all.len());
         all.extend(inputs.iter().map(|input| name_of(encoder, input)).zip(vectors.iter().cloned()).take(room));
     }
@@ -42,7 +44,7 @@ impl Encodings {
     /// Each is its name, its length and its values, with numbers as four bytes, the lowest first.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for (name, vector) in self.all().iter() {
+        for (name, vector) in self.0.lock().iter() {
             bytes.extend(name.iter().copied().chain((vector.len() as u32).to_le_bytes()));
             bytes.extend(vector.iter().flat_map(|value| value.to_le_bytes()));
         }
@@ -58,9 +60,5 @@ impl Encodings {
             Some((*name, values.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()))
         };
         Self(Mutex::new(std::iter::from_fn(next).collect()))
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Named>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

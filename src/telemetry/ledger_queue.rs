@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
 use http::HeaderValue;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::IntCounter;
 
 use super::Ending;
@@ -61,7 +62,9 @@ impl DailyCosts {
 
     pub fn absorb(&mut self, other: Self) {
         for (key, days) in other.0 {
-            days.into_iter().for_each(|(day, cost)| self.add(&key, day * DAY_MS, cost));
+            for (day, cost) in days {
+                self.add(&key, day * DAY_MS, cost);
+            }
         }
     }
 
@@ -94,21 +97,17 @@ impl LedgerQueue {
         if let Some((key, cost)) = row.key.as_ref().zip(row.call.as_ref().and_then(|call| call.cost)) {
             self.spent().add(key, row.time_ms, cost);
         }
-        let mut waiting = self.waiting();
+        let mut waiting = self.waiting.lock();
         if waiting.len() < MAX_WAITING { waiting.push(row) } else { self.dropped.inc() }
     }
 
     pub fn take(&self) -> Vec<LedgerRow> {
-        let mut waiting = self.waiting();
+        let mut waiting = self.waiting.lock();
         let room = Vec::with_capacity(waiting.len());
         std::mem::replace(&mut waiting, room)
     }
 
     pub fn spent(&self) -> MutexGuard<'_, DailyCosts> {
-        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Vec<LedgerRow>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        self.spent.lock()
     }
 }

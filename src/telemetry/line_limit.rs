@@ -1,6 +1,6 @@
 //! Bounds the rate of log lines that a stranger can cause.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use crate::wire::unix_time;
 
@@ -19,9 +19,11 @@ struct Second {
 impl LineLimit {
     /// If a line may be written, how many were left out since the last one.
     pub fn admit(&self) -> Option<u64> {
-        let (mut second, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), unix_time());
+        let mut second = self.0.lock();
+        let now = unix_time();
         if second.time != now {
-            (second.time, second.lines) = (now, 0);
+            second.time = now;
+            second.lines = 0;
         }
         if second.lines == LINES_A_SECOND {
             second.unlogged += 1;

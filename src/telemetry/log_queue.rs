@@ -2,9 +2,11 @@
 
 use std::{
     io::{self, Write},
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
+
+use parking_lot::{Condvar, Mutex};
 
 /// Past this, new lines are dropped.
 const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -32,7 +34,7 @@ impl Queue {
     }
 
     pub fn push(&self, line: &[u8]) {
-        let mut backlog = self.lock();
+        let mut backlog = self.backlog.lock();
         if backlog.lines.len() >= MAX_WAITING_BYTES {
             backlog.dropped += 1;
             return;
@@ -48,14 +50,14 @@ impl Queue {
     /// Gives up on a reader that has stalled.
     pub fn await_written(&self) {
         let is_busy = |backlog: &mut Backlog| backlog.is_writing || !backlog.lines.is_empty();
-        drop(self.changed.wait_timeout_while(self.lock(), Duration::from_secs(2), is_busy));
+        self.changed.wait_while_for(&mut self.backlog.lock(), is_busy, Duration::from_secs(2));
     }
 
     fn keep_writing(&self) {
         let mut lines = Vec::new();
         loop {
-            let waiting = self.changed.wait_while(self.lock(), |backlog| backlog.lines.is_empty());
-            let mut backlog = waiting.unwrap_or_else(PoisonError::into_inner);
+            let mut backlog = self.backlog.lock();
+            self.changed.wait_while(&mut backlog, |backlog| backlog.lines.is_empty());
             std::mem::swap(&mut lines, &mut backlog.lines);
             let dropped = std::mem::take(&mut backlog.dropped);
             backlog.is_writing = true;
@@ -67,15 +69,11 @@ impl Queue {
             }
             lines.clear();
             lines.shrink_to(KEPT_CAPACITY);
-            self.lock().is_writing = false;
+            self.backlog.lock().is_writing = false;
             self.changed.notify_all();
             // Lines gather meanwhile, so that a busy gateway does not wake this thread for each one.
             std::thread::sleep(Duration::from_millis(10));
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

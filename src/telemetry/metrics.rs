@@ -76,7 +76,8 @@ impl Metrics {
         let histograms = |name, help, labels: &[&str], buckets: &[f64]| {
             add(&registry, HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), labels))
         };
-        let (by_backend, by_kind) = (&["route", "backend"], &["route", "backend", "kind"]);
+        let by_backend = &["route", "backend"];
+        let by_kind = &["route", "backend", "kind"];
         let embedded = options("embedded_texts_total", "Texts embedded because the store did not hold them.");
         let metrics = Self {
             requests: counters("requests_total", "Chat requests, by how they ended.", &["route", "backend", "status"])?,
@@ -203,7 +204,8 @@ impl Metrics {
     }
 
     pub(super) fn count_tokens(&self, route: &str, account: &Account) {
-        let (backend, usage) = (&*account.backend.name, account.usage);
+        let backend = &*account.backend.name;
+        let usage = account.usage;
         if usage.total() == 0 {
             return;
         }
@@ -221,7 +223,9 @@ impl Metrics {
                 self.cached_tokens.with_label_values(&[route, backend, kind]).inc_by(tokens);
             }
         }
-        account.cost().into_iter().for_each(|cost| self.cost.with_label_values(&[route, backend]).inc_by(cost));
+        if let Some(cost) = account.cost() {
+            self.cost.with_label_values(&[route, backend]).inc_by(cost);
+        }
     }
 
     pub(super) fn count_costs(&self, key: Option<&str>, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {

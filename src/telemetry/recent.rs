@@ -1,11 +1,9 @@
 //! The latest requests, for the console.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::VecDeque, sync::Arc};
 
 use http::HeaderValue;
+use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
 use super::{Account, ToolAccount};
@@ -50,15 +48,19 @@ pub struct Recent(Mutex<VecDeque<Entry>>);
 
 impl Recent {
     pub(super) fn push(&self, entry: Entry) {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.truncate(KEPT - 1);
         entries.push_front(entry);
     }
 
     /// Newest first. Without `keeps_text`, any text from before `log_text` was switched off is forgotten.
     pub fn all(&self, keeps_text: bool) -> Vec<Entry> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.iter_mut().filter(|_| !keeps_text).for_each(|entry| entry.text = None);
+        let mut entries = self.0.lock();
+        if !keeps_text {
+            for entry in entries.iter_mut() {
+                entry.text = None;
+            }
+        }
         entries.iter().cloned().collect()
     }
 }

@@ -66,7 +66,8 @@ impl Record {
     }
 
     fn count(&self, facts: &Facts, status: &str, duration: Duration) {
-        let (metrics, route) = (&self.trace.metrics, self.routed.as_ref().map_or(NONE, |routed| &routed.route));
+        let metrics = &self.trace.metrics;
+        let route = self.routed.as_ref().map_or(NONE, |routed| &routed.route);
         let backend = facts.backend.as_deref().unwrap_or(NONE);
         metrics.request_duration.with_label_values(&[route, backend]).observe(duration.as_secs_f64());
         if let Some(first_token) = facts.first_token.map(|instant| instant - self.trace.started) {
@@ -82,7 +83,8 @@ impl Record {
     }
 
     fn describe_span(&self, facts: &Facts, status: &str) {
-        let (span, routed) = (&self.trace.span, self.routed.as_ref());
+        let span = &self.trace.span;
+        let routed = self.routed.as_ref();
         span.set("http.response.status_code", || status.parse::<i64>().ok());
         span.set("pointsman.request_id", || self.trace.id.to_str().ok().map(String::from));
         span.set("pointsman.route", || routed.map(|routed| routed.route.clone()));
@@ -100,7 +102,8 @@ impl Record {
         let Some(unlogged) = (if is_refusal { self.trace.metrics.refusal_lines.admit() } else { Some(0) }) else {
             return;
         };
-        let (routed, usage) = (self.routed.as_ref(), Some(facts.usage(|_| true)).filter(|usage| usage.total() > 0));
+        let routed = self.routed.as_ref();
+        let usage = Some(facts.usage(|_| true)).filter(|usage| usage.total() > 0);
         tracing::info!(
             request_id = self.trace.id.to_str().ok(),
             status,
@@ -146,7 +149,8 @@ fn listed(items: &[impl serde::Serialize]) -> Option<String> {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let (trace, duration) = (self.trace.clone(), self.trace.started.elapsed());
+        let trace = self.trace.clone();
+        let duration = self.trace.started.elapsed();
         let mut facts = trace.facts();
         let code = facts.status;
         let label = code.as_ref().map_or(CLIENT_LEFT, StatusCode::as_str);

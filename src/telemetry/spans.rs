@@ -97,7 +97,8 @@ struct Sender {
 #[async_trait::async_trait]
 impl HttpClient for Sender {
     async fn send_bytes(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, HttpError> {
-        let (client, request) = (self.client.clone(), reqwest::Request::try_from(request)?);
+        let client = self.client.clone();
+        let request = reqwest::Request::try_from(request)?;
         let sending =
             self.runtime.spawn(async move { client.execute(request).await?.error_for_status()?.bytes().await });
         let reply = sending.await?.map_err(reqwest::Error::without_url);
@@ -148,7 +149,9 @@ impl Span {
 
     pub fn fail(&self, kind: &str) {
         self.set("error.type", || Some(kind.to_string()));
-        self.0.iter().for_each(|context| context.span().set_status(Status::error("")));
+        if let Some(context) = &self.0 {
+            context.span().set_status(Status::error(""));
+        }
     }
 
     pub fn add_to(&self, headers: &mut Vec<(HeaderName, HeaderValue)>) {

@@ -1,11 +1,12 @@
 //! What the work on one request reports as it goes.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::Instant,
 };
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     Account, Bill, Encodings, Ending, Hops, Metrics, Purpose, Span, ToolAccount, Trial,
@@ -66,9 +67,11 @@ impl Trace {
     }
 
     pub fn fresh_id() -> HeaderValue {
-        let (mut id, mut bits) = (*b"req_00000000000000000000000000000000", fastrand::u128(..));
+        let mut id = *b"req_00000000000000000000000000000000";
+        let mut bits = fastrand::u128(..);
         for digit in &mut id[4..] {
-            (*digit, bits) = (b"0123456789abcdef"[bits as usize & 15], bits >> 4);
+            *digit = b"0123456789abcdef"[bits as usize & 15];
+            bits >>= 4;
         }
         HeaderValue::from_bytes(&id).unwrap_or(HeaderValue::from_static("req"))
     }
@@ -86,7 +89,8 @@ impl Trace {
 
     pub fn answering_with(&self, backend: &Arc<str>, dropped: Vec<String>) {
         let mut facts = self.facts();
-        (facts.backend, facts.dropped) = (Some(backend.clone()), dropped);
+        facts.backend = Some(backend.clone());
+        facts.dropped = dropped;
     }
 
     pub fn backend(&self) -> Option<Arc<str>> {
@@ -113,7 +117,9 @@ impl Trace {
     pub fn rescued(&self, route: &Arc<str>, error: &ApiError) {
         tracing::debug!(request_id = self.id_text(), route = &**route, "on_error takes over: {}", error.message);
         let mut facts = self.facts();
-        (facts.rescuer, facts.error, facts.backend) = (Some(route.clone()), Some(error.message.clone()), None);
+        facts.rescuer = Some(route.clone());
+        facts.error = Some(error.message.clone());
+        facts.backend = None;
     }
 
     pub fn rescuer(&self) -> Option<Arc<str>> {
@@ -130,10 +136,12 @@ impl Trace {
 
     /// `found` has the tokens that the stored reply took.
     pub fn looked_up(&self, route: &str, found: Option<Usage>) {
-        let (outcome, mut facts) = (if found.is_some() { "hit" } else { "miss" }, self.facts());
+        let outcome = if found.is_some() { "hit" } else { "miss" };
+        let mut facts = self.facts();
         tracing::debug!(request_id = self.id_text(), "response cache: {outcome}");
         self.metrics.response_cache.with_label_values(&[route, outcome]).inc();
-        (facts.cache, facts.bill.reused) = (Some(outcome), found);
+        facts.cache = Some(outcome);
+        facts.bill.reused = found;
     }
 
     pub fn cache_outcome(&self) -> Option<&'static str> {
@@ -202,11 +210,12 @@ impl Trace {
 
     pub fn failed(&self, error: &ApiError) {
         let mut facts = self.facts();
-        (facts.status, facts.error) = (Some(error.status), Some(error.message.clone()));
+        facts.status = Some(error.status);
+        facts.error = Some(error.message.clone());
     }
 
     pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
-        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.facts.lock()
     }
 }
 

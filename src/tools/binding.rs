@@ -52,7 +52,9 @@ impl Places {
     pub fn hide(&self, name: &str, schema: &mut Value) {
         hide(name, schema, !self.declared.iter().all(|(path, _)| path.len() == 1));
         for pointer in &self.tops {
-            schema.pointer_mut(pointer).into_iter().for_each(|top| hide(name, top, false));
+            if let Some(top) = schema.pointer_mut(pointer) {
+                hide(name, top, false);
+            }
         }
     }
 
@@ -86,10 +88,9 @@ fn set(object: &mut Map<String, Value>, path: &[String], value: &Value) {
             object.insert(key.clone(), value.clone());
         }
         [key, rest @ ..] => {
-            object
-                .iter_mut()
-                .filter(|(other, _)| is_same(other, key))
-                .for_each(|(_, inner)| set_within(inner, rest, value));
+            for (_, inner) in object.iter_mut().filter(|(other, _)| is_same(other, key)) {
+                set_within(inner, rest, value);
+            }
         }
     }
 }
@@ -97,7 +98,9 @@ fn set(object: &mut Map<String, Value>, path: &[String], value: &Value) {
 fn set_within(inner: &mut Value, path: &[String], value: &Value) {
     match (inner, path) {
         (Value::Array(items), [each, rest @ ..]) if each.is_empty() => {
-            items.iter_mut().for_each(|it| set_within(it, rest, value))
+            for it in items {
+                set_within(it, rest, value);
+            }
         }
         (Value::Object(object), [key, ..]) if !key.is_empty() => set(object, path, value),
         // Some servers parse a string where they expect an object.
@@ -117,14 +120,22 @@ const COMBINERS: [&str; 7] = ["allOf", "anyOf", "oneOf", "if", "then", "else", "
 
 fn hide(name: &str, schema: &mut Value, is_everywhere: bool) {
     match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|inner| hide(name, inner, is_everywhere)),
+        Value::Array(schemas) => {
+            for inner in schemas {
+                hide(name, inner, is_everywhere);
+            }
+        }
         Value::Object(keywords) => {
-            keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().for_each(|all| remove(name, all));
+            if let Some(all) = keywords.get_mut("properties").and_then(Value::as_object_mut) {
+                remove(name, all);
+            }
             if let Some(Value::Array(required)) = keywords.get_mut("required") {
                 required.retain(|key| !key.as_str().is_some_and(|key| is_same(key, name)));
             }
             let inner = keywords.iter_mut().filter(|(key, _)| is_everywhere || COMBINERS.contains(&key.as_str()));
-            inner.for_each(|(_, inner)| hide(name, inner, is_everywhere));
+            for (_, inner) in inner {
+                hide(name, inner, is_everywhere);
+            }
         }
         _ => {}
     }
@@ -160,12 +171,16 @@ impl Search<'_> {
                 Value::Object(named) if key == "dependentSchemas" => named.values().collect(),
                 only => vec![only],
             };
-            alternatives.into_iter().for_each(|inner| self.visit(inner, path, depth + 1));
+            for inner in alternatives {
+                self.visit(inner, path, depth + 1);
+            }
         }
         let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
         self.places.tops.extend(pointer.filter(|_| path.is_empty()).map(String::from));
         let target = schema["$ref"].as_str().map(|reference| self.root.pointer(reference.strip_prefix('#')?));
-        target.flatten().into_iter().for_each(|target| self.visit(target, path, depth + 1));
+        if let Some(target) = target.flatten() {
+            self.visit(target, path, depth + 1);
+        }
         let widens = |key: &&str| schema.get(key).is_some_and(|value| value != false);
         let is_open =
             target == Some(None) || ["additionalProperties", "patternProperties", "$dynamicRef"].iter().any(widens);

@@ -106,7 +106,8 @@ impl Catalog {
         }
         let mut taken = HashSet::new();
         for function in &mut functions {
-            let (own, server) = (&function.own_name, &function.tool.name);
+            let own = &function.own_name;
+            let server = &function.tool.name;
             let hashed = (0_u32..).map(|attempt| {
                 let hash = blake3::hash(format!("{server}/{own}/{attempt}").as_bytes());
                 format!("{}_{}", acceptable(own).chars().take(MAX_NAME - 9).collect::<String>(), &hash.to_hex()[..8])

@@ -19,12 +19,15 @@ pub fn convert(arguments: &mut Value, validator: &Validator) {
                 originals.push((place, std::mem::replace(value, converted)));
             }
         }
-        let (still_wrong, tried) = (misfits(arguments), originals.len());
+        let still_wrong = misfits(arguments);
+        let tried = originals.len();
         originals.retain(|(place, _)| still_wrong.contains(place));
         let has_helped = originals.len() < tried;
         // The model is told what is wrong with what it wrote.
         for (place, original) in originals {
-            arguments.pointer_mut(&place).into_iter().for_each(|value| *value = original.clone());
+            if let Some(value) = arguments.pointer_mut(&place) {
+                *value = original.clone();
+            }
         }
         if !has_helped {
             break;

@@ -46,12 +46,15 @@ impl Function {
             places.hide(name, &mut schema);
             bound_places.push(if server.is_some() { places } else { places.with_top(name) });
         }
-        let (name, own_name, description) = (String::new(), own_name.into(), description.into());
+        let name = String::new();
+        let own_name = own_name.into();
+        let description = description.into();
         Self { name, own_name, description, schema, tool, server, bound_places, validator: OnceLock::new() }
     }
 
     pub fn definition(&self) -> wire::Tool {
-        let (description, schema) = (Json::of(&self.description), Json::of(&self.schema));
+        let description = Json::of(&self.description);
+        let schema = Json::of(&self.schema);
         wire::Tool { name: self.name.clone(), description, schema, ..wire::Tool::default() }
     }
 
@@ -68,7 +71,9 @@ impl Function {
             return Err("the arguments must be one JSON object".into());
         };
         arguments.retain(|name, _| is_open || declared(name));
-        self.tool.bindings.iter().for_each(|(name, _)| binding::remove(name, &mut arguments));
+        for (name, _) in &self.tool.bindings {
+            binding::remove(name, &mut arguments);
+        }
         // A schema that cannot be compiled is an MCP server's, which checks for itself.
         let Some(validator) = self.validator.get_or_init(|| jsonschema::validator_for(&self.schema).ok()) else {
             return Ok(arguments);

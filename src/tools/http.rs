@@ -32,7 +32,8 @@ pub async fn call(
         Failure::new("error", summary)
     };
     let mut url = with_places(service, &mut arguments)?;
-    let (mut method, mut body) = (service.method.clone(), None);
+    let mut method = service.method.clone();
+    let mut body = None;
     match method {
         Method::GET | Method::DELETE => add_query(&mut url, &arguments),
         _ => body = Some(arguments),
@@ -52,7 +53,8 @@ pub async fn call(
                 .filter(|next| next.origin() == url.origin())
                 .ok_or_else(|| Failure::new("error", "it redirects to another host"))?;
             if !matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
-                (method, body) = (Method::GET, None);
+                method = Method::GET;
+                body = None;
             }
             continue;
         }

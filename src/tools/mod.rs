@@ -82,7 +82,8 @@ impl Failure {
 impl Function {
     /// Calls the tool once. Whatever happens, it is not tried again.
     pub async fn call(&self, arguments: Arguments, context: Context<'_>) -> Result<String, Failure> {
-        let (tool, started) = (&self.tool, context.trace.started.elapsed());
+        let tool = &self.tool;
+        let started = context.trace.started.elapsed();
         let span = context.trace.span.working(|| format!("execute_tool {}", self.name));
         span.set("gen_ai.operation.name", || Some("execute_tool"));
         span.set("gen_ai.tool.name", || Some(self.name.clone()));

@@ -65,10 +65,9 @@ impl Catalog {
             let mut scores = vec![0.0_f32; tool_set.functions.len()];
             for ((text, vector), weight) in said.iter().zip(&vectors).zip([1.0, EARLIER_WEIGHT]) {
                 let each = index.tools.times(vector).into_iter().zip(index.wording.similarities(text));
-                scores
-                    .iter_mut()
-                    .zip(each)
-                    .for_each(|(score, (meaning, wording))| *score = score.max(weight * (meaning + wording)));
+                for (score, (meaning, wording)) in scores.iter_mut().zip(each) {
+                    *score = score.max(weight * (meaning + wording));
+                }
             }
             offer.functions =
                 best(&scores, limit).into_iter().map(|position| tool_set.functions[position].clone()).collect();

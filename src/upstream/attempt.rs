@@ -158,7 +158,8 @@ impl Attempt {
             return Usage::default();
         }
         self.note_health(outcome);
-        let (usage, span) = (self.charge(outcome), std::mem::take(&mut self.span));
+        let usage = self.charge(outcome);
+        let span = std::mem::take(&mut self.span);
         span.set("gen_ai.usage.input_tokens", || Some(usage.prompt as i64).filter(|_| usage.total() > 0));
         span.set("gen_ai.usage.output_tokens", || Some(usage.completion as i64).filter(|_| usage.total() > 0));
         span.set("pointsman.usage_estimated", || (usage != self.reported).then_some(true));
@@ -196,7 +197,8 @@ impl Attempt {
     }
 
     fn note_health(&self, outcome: Outcome) {
-        let (backend, ReplicaTarget { health, position: replica, .. }) = (&*self.backend().name, &self.target);
+        let backend = &*self.backend().name;
+        let ReplicaTarget { health, position: replica, .. } = &self.target;
         health.in_flight.fetch_sub(1, Ordering::Relaxed);
         let is_clients_doing = self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden);
         if !is_clients_doing
@@ -209,7 +211,8 @@ impl Attempt {
         {
             Some(true) => tracing::info!(backend, replica, "a backend is answering again"),
             Some(false) => {
-                let (outcome, cause) = (outcome.label(), self.cause.as_deref());
+                let outcome = outcome.label();
+                let cause = self.cause.as_deref();
                 tracing::warn!(backend, replica, outcome, cause, "a backend keeps failing");
             }
             None => {}
@@ -240,7 +243,8 @@ impl Attempt {
 
     /// `Ok(None)` for a body of more than `limit` bytes.
     pub async fn read_whole(&mut self, mut body: ReplyBody, limit: usize) -> Result<Option<Bytes>, Interruption> {
-        let (mut earlier, mut latest) = (BytesMut::new(), Bytes::new());
+        let mut earlier = BytesMut::new();
+        let mut latest = Bytes::new();
         while let Some(bytes) = self.read(&mut body).await? {
             let is_comment = self.first_byte.is_none() && bytes.trim_ascii_start().starts_with(b":");
             if !is_comment && !bytes.trim_ascii().is_empty() {
@@ -284,7 +288,8 @@ impl Attempt {
     }
 
     fn timed_out(&mut self) -> ApiError {
-        let (name, timeouts) = (&self.backend().name, self.backend().timeouts);
+        let name = &self.backend().name;
+        let timeouts = self.backend().timeouts;
         let (key, limit) =
             if self.first_byte.is_none() { ("first_byte", timeouts.first_byte) } else { ("idle", timeouts.idle) };
         let limit = humantime::format_duration(limit);

@@ -66,9 +66,11 @@ impl Upstream {
         terms: Terms,
         trace: &Arc<Trace>,
     ) -> Result<Reply, Miss> {
-        let (backend, health) = (&target.backend, &target.health);
+        let backend = &target.backend;
+        let health = &target.health;
         let model = backend.model().map(Into::into).or_else(|| request.model()).unwrap_or_default();
-        let (mut concessions, mut made) = (health.concessions(&model), 0);
+        let mut concessions = health.concessions(&model);
+        let mut made = 0;
         loop {
             let Outgoing { protocol, path, headers, body, dropped, negotiable, reader } =
                 request.outgoing(&backend.dialect, concessions, &self.memory, terms.relays).map_err(Miss::Unfit)?;
@@ -88,23 +90,27 @@ impl Upstream {
                 if made == 0 { "calling" } else { "calling again, without what the backend refused" }
             );
             let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), trace);
-            let (mut attempt, headers, complaint) = match self
-                .post(begin, protocol, &path, &headers, &body)
-                .await
-                .map_err(Miss::Failed)?
-            {
-                (attempt, Posted::Refused(refusal)) => (attempt, refusal.0, refusal.1),
-                (attempt, Posted::Accepted(response)) => {
-                    concessions.lasting().filter(|_| made > 0).into_iter().for_each(|it| health.concede(&model, it));
-                    return read_reply(attempt, response, reader, request.streams(), terms).await.map_err(Miss::Failed);
-                }
-            };
+            let (mut attempt, headers, complaint) =
+                match self.post(begin, protocol, &path, &headers, &body).await.map_err(Miss::Failed)? {
+                    (attempt, Posted::Refused(refusal)) => (attempt, refusal.0, refusal.1),
+                    (attempt, Posted::Accepted(response)) => {
+                        if made > 0
+                            && let Some(lasting) = concessions.lasting()
+                        {
+                            health.concede(&model, lasting);
+                        }
+                        return read_reply(attempt, response, reader, request.streams(), terms)
+                            .await
+                            .map_err(Miss::Failed);
+                    }
+                };
             let status = attempt.status.unwrap_or_default();
             let is_about_request =
                 matches!(status.as_u16(), 400 | 422) && Outcome::of(status.as_u16(), &complaint) == Outcome::Rejected;
             let next = concessions.after(negotiable, &complaint).filter(|_| is_about_request && made < MAX_CONCESSIONS);
             let error = refusal::refused(&mut attempt, protocol, status, &headers, complaint);
-            (concessions, made) = (next.ok_or(Miss::Failed(error))?, made + 1);
+            concessions = next.ok_or(Miss::Failed(error))?;
+            made += 1;
         }
     }
 
@@ -144,7 +150,8 @@ impl Upstream {
         let mut needs_new_connection = false;
         loop {
             let mut attempt = begin();
-            let (backend, deadline) = (attempt.target.backend.clone(), attempt.deadline());
+            let backend = attempt.target.backend.clone();
+            let deadline = attempt.deadline();
             let transport = self.transports.to(&backend, attempt.target.position);
             // The headers are built from nothing, so that none of the client's can reach a backend unasked.
             let mut headers = backend.key_headers(protocol);
@@ -209,7 +216,8 @@ async fn read_reply(
     }
     let body = read_whole(&mut attempt, response).await?;
     let seen = reader.whole(&body);
-    (attempt.reported, attempt.estimated_output) = (reader.usage(), reader.estimated_output());
+    attempt.reported = reader.usage();
+    attempt.estimated_output = reader.estimated_output();
     match seen {
         Seen::End => reader.finish(attempt.close(Outcome::Ok)),
         Seen::Error => return Err(refusal::within_success(&mut attempt, reader.protocol(), &body)),

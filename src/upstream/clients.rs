@@ -1,11 +1,8 @@
 //! HTTP clients for tools, each with its pool of connections.
 
-use std::{
-    collections::HashMap,
-    sync::{PoisonError, RwLock},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
+use parking_lot::RwLock;
 use reqwest::{Client, redirect};
 use url::{Host, Url};
 
@@ -39,13 +36,14 @@ impl Clients {
     }
 
     fn with(&self, url: &Url, connect_timeout: Duration, follows_redirects: bool) -> reqwest::Result<Client> {
-        let (loopback, tls) = (is_loopback(url), url.scheme() == "https");
+        let loopback = is_loopback(url);
+        let tls = url.scheme() == "https";
         let settings = Settings { connect_timeout, loopback, tls, follows_redirects };
-        if let Some(client) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&settings) {
+        if let Some(client) = self.0.read().get(&settings) {
             return Ok(client.clone());
         }
         let client = build(settings, idle_time(url))?;
-        Ok(self.0.write().unwrap_or_else(PoisonError::into_inner).entry(settings).or_insert(client).clone())
+        Ok(self.0.write().entry(settings).or_insert(client).clone())
     }
 }
 

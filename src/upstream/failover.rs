@@ -99,13 +99,17 @@ impl Dispatcher {
         trace: &Arc<Trace>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
         let seal = self.pass_gate(backends, &work_for, terms.purpose, trace).await?;
-        let (mut targets, mut attempts) = (self.ordered(backends, &work_for), 0);
+        let mut targets = self.ordered(backends, &work_for);
+        let mut attempts = 0;
         targets.retain(|(_, target)| seal.as_ref().is_none_or(|seal| seal.admits(&target.backend)));
         for (availability, target) in targets.iter().filter(|(it, _)| *it != Availability::Up) {
-            let (request_id, backend, replica) = (trace.id_text(), &*target.backend.name, target.position);
+            let request_id = trace.id_text();
+            let backend = &*target.backend.name;
+            let replica = target.position;
             tracing::debug!(request_id, backend, replica, ?availability, "moved to the end of the list");
         }
-        let (mut failure, mut unfit) = (None::<(&ReplicaTarget, ApiError)>, None);
+        let mut failure = None::<(&ReplicaTarget, ApiError)>;
+        let mut unfit = None;
         for (position, (availability, target)) in targets.iter().enumerate() {
             let work = work_for(&target.backend);
             let log = |step: &str, why: &str| {
@@ -227,7 +231,9 @@ impl Dispatcher {
         let is_due = |target: &ReplicaTarget| target.health.claim_probe(|| self.upstream.retries.spend(&self.policy));
         let doubtful = targets.iter().filter(|(state, target)| *state != Availability::Limited && is_due(target));
         for (_, target) in doubtful {
-            let (upstream, target, work) = (self.upstream.clone(), target.clone(), like.probe());
+            let upstream = self.upstream.clone();
+            let target = target.clone();
+            let work = like.probe();
             let trace = Trace::internal(trace.metrics.clone());
             self.upstream.background.spawn(async move {
                 let _ = work.put_to(&upstream, &target, Terms::read_for(Purpose::Probe), &trace).await;

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, HashSet},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, RwLock,
+        Arc,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
 };
 
+use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::outcome::HealthSignal;
@@ -71,7 +72,7 @@ impl Default for Health {
 
 impl Health {
     pub fn availability(&self) -> Availability {
-        let observed = self.observed();
+        let observed = self.observed.lock();
         match observed.limited_until {
             Some(until) if Instant::now() < until => Availability::Limited,
             _ if observed.breaker.is_open() => Availability::Down,
@@ -80,11 +81,11 @@ impl Health {
     }
 
     pub fn last_call(&self) -> Option<LastCall> {
-        self.observed().last_call.clone()
+        self.observed.lock().last_call.clone()
     }
 
     pub(super) fn called(&self, call: LastCall) {
-        self.observed().last_call = Some(call);
+        self.observed.lock().last_call = Some(call);
     }
 
     pub fn is_up(&self) -> bool {
@@ -97,7 +98,7 @@ impl Health {
 
     /// Returns whether this takes the replica down (`false`) or brings it back (`true`).
     pub(super) fn note(&self, sign: HealthSignal, is_probe: bool) -> Option<bool> {
-        let mut observed = self.observed();
+        let mut observed = self.observed.lock();
         match sign {
             HealthSignal::None => None,
             HealthSignal::Working => {
@@ -114,12 +115,12 @@ impl Health {
     }
 
     pub(super) fn limit(&self, pause: Duration) {
-        self.observed().limited_until = Some(Instant::now() + pause.min(MAX_RETRY_AFTER));
+        self.observed.lock().limited_until = Some(Instant::now() + pause.min(MAX_RETRY_AFTER));
     }
 
     /// True for one caller each time that a probe is due.
     pub(super) fn claim_probe(&self, may_spend: impl FnOnce() -> bool) -> bool {
-        let mut observed = self.observed();
+        let mut observed = self.observed.lock();
         let is_suspect = !observed.breaker.is_open() && observed.suspicions >= POLICY.failures;
         let is_claimed = (is_suspect || observed.breaker.is_trial_due()) && may_spend() && observed.breaker.admits();
         if is_claimed {
@@ -129,18 +130,14 @@ impl Health {
     }
 
     pub(super) fn concessions(&self, model: &str) -> Concessions {
-        match &self.observed().concessions {
+        match &self.observed.lock().concessions {
             Some((known, concessions, until)) if known == model && Instant::now() < *until => *concessions,
             _ => Concessions::default(),
         }
     }
 
     pub(super) fn concede(&self, model: &str, concessions: Concessions) {
-        self.observed().concessions = Some((model.into(), concessions, Instant::now() + CONCESSIONS_LAST));
-    }
-
-    fn observed(&self) -> MutexGuard<'_, Observations> {
-        self.observed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.observed.lock().concessions = Some((model.into(), concessions, Instant::now() + CONCESSIONS_LAST));
     }
 }
 
@@ -149,13 +146,11 @@ pub struct Registry(RwLock<BTreeMap<u64, Arc<Health>>>);
 
 impl Registry {
     pub fn of(&self, replica: &Replica) -> Arc<Health> {
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&replica.id).cloned();
-        known.unwrap_or_else(|| {
-            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(replica.id).or_default().clone()
-        })
+        let known = self.0.read().get(&replica.id).cloned();
+        known.unwrap_or_else(|| self.0.write().entry(replica.id).or_default().clone())
     }
 
     pub fn keep_only(&self, replicas: &HashSet<u64>) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|id, _| replicas.contains(id));
+        self.0.write().retain(|id, _| replicas.contains(id));
     }
 }

@@ -55,7 +55,8 @@ pub fn refused(
     headers: &HeaderMap,
     complaint: Complaint,
 ) -> ApiError {
-    let (name, outcome) = (attempt.backend().name.clone(), Outcome::of(status.as_u16(), &complaint));
+    let name = attempt.backend().name.clone();
+    let outcome = Outcome::of(status.as_u16(), &complaint);
     // Also in the form of a date, or absent, a 429 asks for some pause.
     let pause = retry_after(headers).or((outcome == Outcome::RateLimited).then_some(Duration::from_secs(1)));
     if let Some(pause) = pause.filter(|_| matches!(outcome, Outcome::RateLimited | Outcome::Unavailable)) {

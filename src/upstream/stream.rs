@@ -39,7 +39,8 @@ pub struct BackendStream {
 impl BackendStream {
     pub fn new(body: ReplyBody, attempt: Attempt, reader: ReplyReader) -> Box<Self> {
         let (framer, ready) = Default::default();
-        let (has_output, has_ended) = (false, false);
+        let has_output = false;
+        let has_ended = false;
         Box::new(Self { body, attempt, framer, reader, ready, received: 0, has_output, has_ended, closed: None })
     }
 
@@ -100,10 +101,12 @@ impl BackendStream {
 
     fn take(&mut self, event: Event) -> Result<(), ApiError> {
         let seen = self.reader.event(&event);
-        (self.attempt.reported, self.attempt.estimated_output) = (self.reader.usage(), self.reader.estimated_output());
+        self.attempt.reported = self.reader.usage();
+        self.attempt.estimated_output = self.reader.estimated_output();
         match seen {
             Seen::Error => {
-                let (protocol, data) = (self.reader.protocol(), event.data().unwrap_or_default());
+                let protocol = self.reader.protocol();
+                let data = event.data().unwrap_or_default();
                 return Err(refusal::within_success(&mut self.attempt, protocol, &data));
             }
             Seen::Failed(reason) => return Err(self.attempt.gave_up(reason)),

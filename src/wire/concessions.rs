@@ -78,7 +78,9 @@ impl Concessions {
         }
         // A server that does not say what it dislikes gets the gateway's own question in its plainest form.
         if self == before && sent.json.is_some() && !complaint.is_overflow() {
-            (self.json, self.no_sampling, self.is_passing) = (JsonSupport::None, true, true);
+            self.json = JsonSupport::None;
+            self.no_sampling = true;
+            self.is_passing = true;
         }
         (self != before).then_some(self)
     }

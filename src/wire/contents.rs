@@ -54,7 +54,8 @@ pub(super) fn is_data(key: &[u8], value: &[u8]) -> bool {
 
 /// One pass over valid JSON.
 fn visit_json(json: &[u8], visit: &mut dyn FnMut(Content)) {
-    let (mut position, mut key) = (0, &b""[..]);
+    let mut position = 0;
+    let mut key = &b""[..];
     while let Some(offset) = json.get(position..).and_then(|rest| memchr::memchr(b'"', rest)) {
         let start = position + offset;
         position = end_of_string(json, start + 1);
@@ -69,7 +70,9 @@ fn visit_json(json: &[u8], visit: &mut dyn FnMut(Content)) {
         key = &string[1..string.len() - 1];
         if is_data(key, value) {
             position = json.len() - value.len();
-            super::json::scan::next_part(json, &mut position).into_iter().for_each(|data| visit(Content::Data(data)));
+            if let Some(data) = super::json::scan::next_part(json, &mut position) {
+                visit(Content::Data(data));
+            }
         }
     }
 }
@@ -131,7 +134,9 @@ fn collect(content: Content, texts: &mut Vec<String>, opens_states: bool) {
         }
         Content::Opaque(string) => {
             let state = opens_states.then(|| State::unsealed(&Json::of(&unescaped(string)))).flatten();
-            state.iter().for_each(|state| visit_json(state.data.bytes(), &mut |inner| collect(inner, texts, false)));
+            if let Some(state) = &state {
+                visit_json(state.data.bytes(), &mut |inner| collect(inner, texts, false));
+            }
             return;
         }
     };

@@ -77,7 +77,8 @@ impl Request {
 
     pub fn without_tools(mut self) -> Self {
         self.edits.params.remove_all(super::chat::TOOL_FIELDS);
-        (self.edits.tools, self.edits.withholds_tools) = (Vec::new(), true);
+        self.edits.tools = Vec::new();
+        self.edits.withholds_tools = true;
         self
     }
 
@@ -112,7 +113,8 @@ impl Request {
     /// within the subset that OpenAI can enforce.
     pub fn ask_for_json(&mut self, name: &str, schema: &Value, is_strict: bool) {
         self.edits.params.remove("response_format");
-        let (schema, strict) = (Json::of(schema), is_strict.then_some(true));
+        let schema = Json::of(schema);
+        let strict = is_strict.then_some(true);
         self.edits.wishes.format = Some(Format::Schema { name: name.into(), schema, strict });
     }
 
@@ -120,7 +122,9 @@ impl Request {
     pub fn fingerprint(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.fields.to_json().bytes()).update(format!("{:?}", self.edits).as_bytes());
-        self.messages.iter().for_each(|message| _ = hasher.update(message.content.bytes()));
+        for message in &self.messages {
+            hasher.update(message.content.bytes());
+        }
         hasher.finalize()
     }
 }

@@ -19,7 +19,9 @@ impl Request {
         }
         if !is_chat {
             let mut turns = in_order(self.all_turns(&mut Dropped::default())?);
-            turns.iter_mut().for_each(|turn| turn.parts.retain(|part| !matches!(part, Part::Reasoning(_))));
+            for turn in &mut turns {
+                turn.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
+            }
             turns.retain(|turn| !turn.parts.is_empty());
             entries = super::chat::write_turns(&turns, super::Quirks::UNKNOWN)?;
         }

@@ -52,8 +52,8 @@ impl Request {
             _ => canonical(&message.content),
         });
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let (owner, fields) =
-            (self.owner.as_deref().filter(|_| with_requester), fields.collect::<std::collections::BTreeMap<_, _>>());
+        let owner = self.owner.as_deref().filter(|_| with_requester);
+        let fields = fields.collect::<std::collections::BTreeMap<_, _>>();
         let whole = (self.api.name(), owner, fields, messages.collect::<Vec<_>>(), headers.collect::<Vec<_>>());
         blake3::hash(Json::of(&whole).bytes())
     }

@@ -77,7 +77,9 @@ impl Memory {
                         ..Default::default()
                     };
                     let kept = Kept { reasoning: Arc::new([only_maker]), past: None, call: None };
-                    marks(state).for_each(|mark| self.0.insert(mark, kept.clone()));
+                    for mark in marks(state) {
+                        self.0.insert(mark, kept.clone());
+                    }
                     before.push(Reasoning { text: Json::of(text), state: Some(state.clone()) });
                 }
                 Output::Call(call) if !before.is_empty() => {

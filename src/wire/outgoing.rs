@@ -79,7 +79,8 @@ impl Request {
         let id_rule = dialect.quirks.call_ids.max(if is_translated { CallIds::Plain } else { CallIds::Any });
         let requester = Requester::of(self);
         let mut history = History::new(dialect, protocol, &concessions, memory, &requester, id_rule);
-        let (mut fields, mut renamed) = (Object::default(), Renamed::new());
+        let mut fields = Object::default();
+        let mut renamed = Renamed::new();
         if is_translated {
             let mut conversation = self.conversation(&mut history, &mut writing.dropped)?;
             renamed = conversation.rename_tools();
@@ -108,7 +109,8 @@ impl Request {
         let decodes = is_translated || !is_relayed;
         let maker = Arc::clone(&dialect.maker);
         let reader = ReplyReader::new(protocol, maker, decodes, writing.hides_usage, renamed, memory);
-        let (dropped, negotiable) = (writing.dropped.0, writing.negotiable);
+        let dropped = writing.dropped.0;
+        let negotiable = writing.negotiable;
         Ok(Outgoing { protocol, path, headers, body: fields.to_pieces(), dropped, negotiable, reader })
     }
 
@@ -119,7 +121,8 @@ impl Request {
         fields: &mut Object,
         writing: &mut Writing,
     ) -> Result<(), ApiError> {
-        let (mut wishes, params) = (self.edits.wishes.clone(), &self.edits.params);
+        let mut wishes = self.edits.wishes.clone();
+        let params = &self.edits.params;
         wishes.format.take_if(|_| params.iter().any(|(key, _)| key == "response_format"));
         if params.iter().any(|(key, _)| key == "temperature") {
             wishes.temperature = Json::default();
@@ -151,7 +154,8 @@ impl Request {
 
     /// The client's own fields, with the gateway's changes to its tools and messages.
     fn patched(&self, history: &mut History, writing: &Writing) -> Result<Object, ApiError> {
-        let (mut fields, edits) = (self.fields.clone(), &self.edits);
+        let mut fields = self.fields.clone();
+        let edits = &self.edits;
         let (list, system, tool_fields, limit_fields) =
             for_client!(self.api, it => (it::LIST, it::SYSTEM, it::TOOL_FIELDS, it::LIMIT_FIELDS));
         for (is_asked, keys) in [
@@ -171,7 +175,8 @@ impl Request {
         if let Some((system, (opening, closing))) = system.and_then(|system| Some((system, instructions.take()?))) {
             fields.set(system, surrounded(self.api, &fields[system], opening, closing));
         }
-        let (mut entries, mut has_changed) = (Vec::with_capacity(self.messages.len() + 1), edits.changes_messages);
+        let mut entries = Vec::with_capacity(self.messages.len() + 1);
+        let mut has_changed = edits.changes_messages;
         for (index, message) in self.messages.iter().enumerate() {
             has_changed |= self.add_entries(message, &mut entries, history, writing)?;
             let texts = match position == Some(index) {
@@ -211,7 +216,9 @@ impl Request {
                 return Ok(mended.is_some());
             }
         };
-        turns.iter_mut().for_each(|turn| _ = history.fit(turn));
+        for turn in &mut turns {
+            history.fit(turn);
+        }
         entries.extend(for_client!(self.api, it => it::write_turns(&turns, writing.quirks))?);
         Ok(true)
     }
@@ -239,8 +246,11 @@ impl Writing<'_> {
         are_wishes: bool,
         fields: &mut Object,
     ) -> Result<(), ApiError> {
-        let mut give_up =
-            |name: &str| Some(name).filter(|_| !are_wishes).into_iter().for_each(|it| self.dropped.add(it));
+        let mut give_up = |name: &str| {
+            if !are_wishes {
+                self.dropped.add(name);
+            }
+        };
         let sampling =
             [("temperature", &mut options.temperature), ("top_p", &mut options.top_p), ("top_k", &mut options.top_k)];
         for (name, value) in sampling.into_iter().filter(|(_, value)| value.exists()) {

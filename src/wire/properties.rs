@@ -60,7 +60,9 @@ proptest! {
             let comment = if *has_comment { format!(": hi{end}") } else { String::new() };
             format!("{comment}{}{end}", lines.iter().map(|line| format!("data: {line}{end}")).collect::<String>())
         });
-        let (mut stream, mut framer, mut found) = (Bytes::from(written.collect::<String>()), Framer::default(), Vec::new());
+let mut stream = Bytes::from(written.collect::<String>());
+let mut framer = Framer::default();
+let mut found = Vec::new();
         for length in reads.iter().cycle().take(stream.len()) {
             framer.push(stream.split_to(stream.len().min(*length)));
             found.extend(std::iter::from_fn(|| framer.next_event()).map(|event| event.data().unwrap().to_vec()));
@@ -144,7 +146,9 @@ fn streamed(protocol: Protocol, reply: &Completion) -> Vec<u8> {
     };
     let request = json!({"messages": [{"role": "user", "content": ""}], "input": "", "thinking": {"type": "adaptive"}});
     let mut writer = Request::parse(api, &to_json(&request)).unwrap().reply_writer();
-    reply.deltas().for_each(|delta| writer.delta(delta, &mut out));
+    for delta in reply.deltas() {
+        writer.delta(delta, &mut out);
+    }
     out
 }
 
@@ -156,10 +160,11 @@ proptest! {
         for protocol in PROTOCOLS {
             let request = Request::new(vec![Message::user("hi")]);
             let mut reader = request.outgoing(&dialect(protocol), Concessions::default(), &Memory::default(), false).unwrap().reader;
-            let (mut stream, mut framer) = (Bytes::from(streamed(protocol, &reply)), Framer::default());
+let mut stream = Bytes::from(streamed(protocol, &reply));
+let mut framer = Framer::default();
             for length in reads.iter().cycle().take(stream.len()) {
                 framer.push(stream.split_to(stream.len().min(*length)));
-                std::iter::from_fn(|| framer.next_event()).for_each(|event| _ = reader.event(&event));
+for event in std::iter::from_fn(|| framer.next_event()) { reader.event(&event); }
             }
             reader.finish(Usage::default());
             let said = std::iter::from_fn(|| reader.next_delta()).filter(|it| matches!(it, Delta::Text(_) | Delta::Reasoning(_) | Delta::Call(_)));

@@ -108,7 +108,9 @@ impl ReplyProgress {
     }
 
     fn push(&mut self, delta: Delta) {
-        self.memorable.iter_mut().for_each(|reply| reply.add(delta.clone()));
+        if let Some(reply) = &mut self.memorable {
+            reply.add(delta.clone());
+        }
         self.deltas.extend(self.decodes.then_some(delta));
     }
 }

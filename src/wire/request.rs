@@ -122,7 +122,9 @@ impl Request {
         let notes = users().filter(|(_, it)| is_marked_up(it) && is_note(&it.text()) && !it.has_images());
         let notes: Vec<usize> = notes.map(|(position, _)| position).collect();
         let mut marked = (1..users().count()).contains(&notes.len()).then(|| self.clone())?;
-        notes.into_iter().for_each(|position| marked.messages[position].role = Role::Note);
+        for position in notes {
+            marked.messages[position].role = Role::Note;
+        }
         Some(marked)
     }
 

@@ -62,12 +62,16 @@ impl Message {
     /// The tokens of its text alone, which is what size rules measure.
     pub fn text_tokens(&self) -> usize {
         let mut characters = Characters::default();
-        Some(self.text_json()).filter(Json::is_text).iter().for_each(|text| characters.add_string(text.bytes()));
+        let text = self.text_json();
+        if text.is_text() {
+            characters.add_string(text.bytes());
+        }
         characters.tokens()
     }
 
     fn tokens(&self) -> usize {
-        let (mut characters, mut attached) = (Characters::default(), 0);
+        let mut characters = Characters::default();
+        let mut attached = 0;
         self.visit(&mut |content| match content {
             Content::Text(string) => characters.add_string(string),
             Content::Data(json) => characters.add(&String::from_utf8_lossy(json)),

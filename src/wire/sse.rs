@@ -9,13 +9,17 @@ use super::Json;
 /// Adds one event to `out`.
 pub fn write_event(name: Option<&str>, json: &[u8], out: &mut Vec<u8>) {
     if let Some(name) = name {
-        ["event: ", name, "\n"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        for part in ["event: ", name, "\n"] {
+            out.extend_from_slice(part.as_bytes());
+        }
     }
     // A backend's JSON may be pretty-printed, and each line needs its own field name.
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', json).chain([json.len()]) {
         if end > start {
-            [b"data: ", &json[start..end], b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+            for part in [b"data: ", &json[start..end], b"\n"] {
+                out.extend_from_slice(part);
+            }
         }
         start = end + 1;
     }

@@ -29,7 +29,8 @@ impl Request {
         }
         options.parallel_calls.take_if(|_| tools.is_empty());
         if edits.lifts_limits {
-            (options.output_limit, options.stop) = Default::default();
+            options.output_limit = Default::default();
+            options.stop = Default::default();
         }
         let mut turns = in_order(self.all_turns(dropped)?);
         for turn in &mut turns {
@@ -76,7 +77,9 @@ impl Request {
 
 /// The order that every provider takes: instructions first, and a reply as one message with its results behind it.
 pub(super) fn in_order(turns: Vec<Turn>) -> Vec<Turn> {
-    let (mut ordered, mut waiting, mut unanswered) = (Vec::new(), Vec::new(), 0_usize);
+    let mut ordered = Vec::new();
+    let mut waiting = Vec::new();
+    let mut unanswered = 0_usize;
     for mut turn in turns {
         // Many chat templates refuse later instructions, and moving them up would change what is cached.
         if turn.role.instructs() && !ordered.is_empty() {
@@ -114,7 +117,9 @@ impl Conversation {
         let called = parts.filter_map(|part| if let Part::Call(call) = part { Some(&mut call.name) } else { None });
         let forced = if let Some(ToolChoice::Named(name)) = &mut self.options.tool_choice { Some(name) } else { None };
         for name in called.chain(forced) {
-            acceptable_name(name).into_iter().for_each(|new| *name = new);
+            if let Some(new) = acceptable_name(name) {
+                *name = new;
+            }
         }
         renamed
     }

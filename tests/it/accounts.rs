@@ -36,7 +36,8 @@ async fn a_limit_counts_tools_arguments_and_schemas() {
 
 #[tokio::test]
 async fn a_window_counts_tools_and_the_backend_that_failed_is_the_one_named() {
-    let (first, second) = (Backend::playing(replies(500, "{}")).await, Backend::saying("small").await);
+    let first = Backend::playing(replies(500, "{}")).await;
+    let second = Backend::saying("small").await;
     let gateway = Gateway::start(&format!(
         "backends: {{a: {{url: '{}', fallback: [b]}}, b: {{url: '{}', context_window: 4096}}}}\nroutes: [{{name: r, backend: a}}]",
         first.url, second.url
@@ -152,7 +153,8 @@ async fn a_remote_encoder_is_waited_for_and_paid_vectors_are_kept() {
 
 #[tokio::test]
 async fn a_remote_encoders_replica_is_used_again_once_it_recovers() {
-    let (steady, mut shaky) = (Backend::start(embeddings).await, Backend::start(embeddings).await);
+    let steady = Backend::start(embeddings).await;
+    let mut shaky = Backend::start(embeddings).await;
     let gateway = remote_encoder(&[&steady, &shaky]).serve().await;
     let mut fresh = 0..;
     let mut ask_anew = async || gateway.chat(ask(&format!("question {}", fresh.next().unwrap()))).await.content();

@@ -34,7 +34,8 @@ fn agreeing(first: &[String], later: &[String]) -> usize {
 #[tokio::test]
 async fn later_turns_reach_the_first_ones_replica_through_any_gateway() {
     let replicas = replicas().await;
-    let (one, another) = (gateway(&replicas, "").await, gateway(replicas.iter().rev(), "").await);
+    let one = gateway(&replicas, "").await;
+    let another = gateway(replicas.iter().rev(), "").await;
     let first = answerers(&one, &[]).await;
     assert!(NAMES.iter().all(|name| first.iter().filter(|it| it == name).count() >= 20), "{first:?}");
     assert!(agreeing(&first, &answerers(&one, &["ok", "more"]).await) >= 190);
@@ -58,7 +59,8 @@ async fn only_a_lost_replicas_conversations_move() {
 async fn a_replica_that_is_much_busier_is_passed_over() {
     let replicas = replicas().await;
     let gateway = gateway(&replicas, "").await;
-    let (later_turn, mut open) = (with(dialogue(&["one topic", "ok", "more"]), json!({"stream": true})), Vec::new());
+    let later_turn = with(dialogue(&["one topic", "ok", "more"]), json!({"stream": true}));
+    let mut open = Vec::new();
     for _ in 0..24 {
         open.push(gateway.chat_request(&later_turn).send().await.unwrap());
     }

@@ -22,7 +22,8 @@ async fn send(gateway: &Gateway, request: Value) -> Reply {
 async fn a_spent_budget_refuses_that_key_alone_across_replicas_and_restarts() {
     let pair = Pair::start().await;
     let project = project(&pair, "{amount: 4, per: month}");
-    let (mut one, another) = (project.serve().await, project.serve().await);
+    let mut one = project.serve().await;
+    let another = project.serve().await;
     for gateway in [&one, &one, &another] {
         send(gateway, ask("hi")).await.content();
     }
@@ -127,7 +128,8 @@ async fn what_open_requests_hold_is_a_reason_to_try_again_and_a_client_that_leav
         let request = with(ask_stream("slow"), json!({"max_tokens": tokens}));
         gateway.chat_request(request).bearer_auth("k").send().await.unwrap()
     };
-    let (_small, large) = (open(1000).await, open(9500).await);
+    let _small = open(1000).await;
+    let large = open(9500).await;
     let refusal = send(&gateway, ask("hi")).await;
     assert_has(refusal.error(429), &["open requests"]);
     assert_eq!(refusal.header("retry-after"), "1");

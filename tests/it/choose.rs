@@ -29,8 +29,8 @@ async fn takes_the_cheapest_that_did_well_on_such_prompts_and_says_why() {
 
 #[tokio::test]
 async fn with_no_outcomes_it_goes_by_difficulty_and_quality_moves_the_line() {
-    let (pair, proof) =
-        (Pair::start().await, "Prove that every finite integral domain is a field, and give 2 corollaries.");
+    let pair = Pair::start().await;
+    let proof = "Prove that every finite integral domain is a field, and give 2 corollaries.";
     let gateway = Gateway::start(&pair.config(PRICES, "")).await;
     assert_eq!([answerer(&gateway, ask(EASY)).await, answerer(&gateway, ask(proof)).await], ["small", "large"]);
     for (quality, text, expected) in [("quality: 1", EASY, "large"), ("quality: 0.5", proof, "small")] {
@@ -53,7 +53,8 @@ async fn a_turn_keeps_its_backend_through_tool_results_and_a_refit() {
 
 #[tokio::test]
 async fn a_conversation_moves_down_only_if_that_saves_more_than_its_cache() {
-    let (pair, long) = (Pair::start().await, "word ".repeat(20_000));
+    let pair = Pair::start().await;
+    let long = "word ".repeat(20_000);
     let cached = dialogue(&[HARD, &long, HARD, "605", EASY]);
     let gateway = pair.serve().await;
     assert_has(&gateway.decide(&cached).await["reason"], &["prompt cache"]);
@@ -102,7 +103,8 @@ async fn feedback_is_the_keys_own_and_moves_later_choices_on_every_gateway() {
         "routes.yaml",
         project.read("routes.yaml") + "server: {api_keys: [{name: a, key: a}, {name: b, key: b}]}",
     );
-    let (one, another) = (project.serve().await, project.serve().await);
+    let one = project.serve().await;
+    let another = project.serve().await;
     let answer = async |gateway: &Gateway| Reply::to(gateway.chat_request(ask(EASY)).bearer_auth("a")).await;
     let replies = futures::future::join_all((0..5).map(|_| answer(&one))).await;
     let id = replies[0].header("x-request-id");
@@ -147,7 +149,8 @@ async fn a_malformed_outcomes_file_names_its_line_and_the_last_good_one_keeps_se
 
 #[tokio::test]
 async fn outcomes_as_a_spreadsheet_saves_them_give_the_same_estimates() {
-    let (pair, rows) = (Pair::start().await, outcome_rows([1.0, 1.0], [0.25, 1.0]));
+    let pair = Pair::start().await;
+    let rows = outcome_rows([1.0, 1.0], [0.25, 1.0]);
     let project = pair.project(PRICES);
     project.write("outcomes.jsonl", json_lines(&rows));
     let expected = project.run(&["route", "--json", HARD]).json();

@@ -26,13 +26,15 @@ fn thinker(finish_reason: &'static str) -> impl Fn(&Call) -> Script {
         };
         let details = json!({"prompt_tokens_details": {"cached_tokens": 4}, "completion_tokens_details": {"reasoning_tokens": 2}});
         let mut reply = if call.streams() { chunk(message, Some(reason)) } else { completion(message) };
-        (reply["usage"], reply["choices"][0]["finish_reason"]) = (with(usage(), details), reason.into());
+        reply["usage"] = with(usage(), details);
+        reply["choices"][0]["finish_reason"] = reason.into();
         if call.streams() { vec![event_stream(), event(reply), event("[DONE]")] } else { replies(200, reply) }
     }
 }
 
 async fn serve(finish_reason: &'static str) -> (Gateway, Backend, Backend) {
-    let (model, service) = (Backend::start(thinker(finish_reason)).await, Backend::saying("pong").await);
+    let model = Backend::start(thinker(finish_reason)).await;
+    let service = Backend::saying("pong").await;
     let project = Project::new(&format!(
         "backends: {{m: {{url: '{}'}}}}
 tools: {{ping: {{http: {{url: '{}'}}}}}}
@@ -59,7 +61,8 @@ async fn reasoning_signatures_usage_details_and_finish_reasons_are_kept() {
     for reason in ["stop", "length", "content_filter"] {
         let (gateway, _model, _service) = serve(reason).await;
         for (route, streams) in ROUTES.into_iter().flat_map(|route| [(route, false), (route, true)]) {
-            let (reply, calls) = (gateway.chat(asking(route, streams)).await, 1 + usize::from(route == ROUTES[0]));
+            let reply = gateway.chat(asking(route, streams)).await;
+            let calls = 1 + usize::from(route == ROUTES[0]);
             assert_eq!(reply.content(), "They need long walks");
             let kept = [
                 r#""reasoning_content":"Hmm.""#.into(),

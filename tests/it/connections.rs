@@ -19,8 +19,10 @@ async fn before<F>(serve: impl Fn(Socket) -> F + Send + 'static) -> (Gateway, Ar
 where
     F: Future<Output = Option<()>> + Send + 'static,
 {
-    let (listener, connections) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicUsize::new(0)));
-    let (address, counted) = (listener.local_addr().unwrap(), connections.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let connections = Arc::new(AtomicUsize::new(0));
+    let address = listener.local_addr().unwrap();
+    let counted = connections.clone();
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             counted.fetch_add(1, SeqCst);

@@ -56,7 +56,8 @@ async fn a_corrected_message_of_any_length_takes_its_route_and_those_that_share_
 
 #[tokio::test]
 async fn a_text_beyond_what_is_stored_is_still_recognised() {
-    let (gateway, text) = (Gateway::start(&config("")).await, format!("{COMPLAINT} ").repeat(200));
+    let gateway = Gateway::start(&config("")).await;
+    let text = format!("{COMPLAINT} ").repeat(200);
     assert!(teach(&gateway, json!({"text": text, "route": "refunds"})).await.json()["text"].to_string().len() < 4100);
     await_route(&gateway, &text, "refunds").await;
 }

@@ -5,11 +5,9 @@ use crate::{protocols::send_to, support::*};
 #[tokio::test]
 async fn a_backend_is_chosen_by_name_and_fails_over_only_to_the_same_model() {
     let answer = r#"{"data":[{"embedding":[1.50]}],"usage":{"prompt_tokens":4}}"#;
-    let (down, other, twin) = (
-        Backend::playing(replies(500, "{}")).await,
-        Backend::playing(replies(200, answer)).await,
-        Backend::playing(replies(200, answer)).await,
-    );
+    let down = Backend::playing(replies(500, "{}")).await;
+    let other = Backend::playing(replies(200, answer)).await;
+    let twin = Backend::playing(replies(200, answer)).await;
     let entry = |backend: &Backend, more: &str| format!("{{url: '{}', api: embeddings, {more}}}", backend.url);
     let gateway = Gateway::start(&format!(
         "backends:\n  main: {}\n  other: {}\n  twin: {}\n  lone: {}\nroutes: [{{name: a, reply: ok}}]",

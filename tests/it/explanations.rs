@@ -11,8 +11,9 @@ async fn the_line_lists_each_attempt_and_tool_call_without_the_users_text() {
             send(r#"{"error": {"message": "CUDA out of memory reading 'Okafor'"}}"#),
         ])
     };
-    let (first, second, tool) =
-        (failing("gpu-1").await, failing("gpu-2").await, Backend::playing(replies(503, "{}")).await);
+    let first = failing("gpu-1").await;
+    let second = failing("gpu-2").await;
+    let tool = Backend::playing(replies(503, "{}")).await;
     let cloud = Backend::start(calls_then_reports(vec![("find", json!({}))])).await;
     let gateway = Gateway::start(&format!(
         "backends: {{gpu: {{urls: ['{}', '{}'], fallback: [cloud]}}, cloud: {{url: '{}'}}}}\n\
@@ -40,7 +41,8 @@ async fn the_line_lists_each_attempt_and_tool_call_without_the_users_text() {
 async fn refusals_are_logged_with_the_clients_address_at_a_bounded_rate() {
     for (path, message) in [("/v1/chat/completions", "request"), ("/wp-login.php", "refused")] {
         let gateway = Gateway::start("server: {api_keys: [{name: a, key: k}]}\nroutes: [{name: a, reply: ok}]").await;
-        let (started, sent) = (std::time::Instant::now(), std::cell::Cell::new(0));
+        let started = std::time::Instant::now();
+        let sent = std::cell::Cell::new(0);
         eventually("some lines have been left out", async || {
             for _ in 0..100 {
                 Reply::to(gateway.post(&format!("{path}?token=private"), ask("hi")).bearer_auth("wrong")).await;

@@ -64,7 +64,8 @@ async fn content_a_bad_request_or_a_time_out_is_not_retried() {
 
 #[tokio::test]
 async fn a_backend_that_cannot_take_a_request_is_skipped() {
-    let (first, second) = (Backend::saying("first").await, Backend::saying("second").await);
+    let first = Backend::saying("first").await;
+    let second = Backend::saying("second").await;
     let gateway = pair(&first, "vision: false, context_window: 100, expose: true", &second, "").await;
     let image = json!({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}, user("and?")]});
     for (request, cause) in [(image, "cannot read images"), (ask(&"word ".repeat(200)), "context window")] {
@@ -76,7 +77,8 @@ async fn a_backend_that_cannot_take_a_request_is_skipped() {
 
 #[tokio::test]
 async fn a_route_can_replace_the_fallbacks_or_hand_over_to_another() {
-    let (first, second) = (Backend::playing(replies(503, "{}")).await, Backend::saying("second").await);
+    let first = Backend::playing(replies(503, "{}")).await;
+    let second = Backend::saying("second").await;
     let gateway = pair(&first, "", &second, "routing: {default: a}").await;
     let config = gateway.project.read("routes.yaml");
     assert!(gateway.edit("routes.yaml", config.replace("backend: first}", "backend: first, fallback: []}")).await);
@@ -96,7 +98,8 @@ async fn a_route_can_replace_the_fallbacks_or_hand_over_to_another() {
 
 #[tokio::test]
 async fn replicas_share_requests_by_weight_and_load() {
-    let (light, heavy) = (Backend::saying("light").await, Backend::saying("heavy").await);
+    let light = Backend::saying("light").await;
+    let heavy = Backend::saying("heavy").await;
     let config = |other: &Backend, weight| {
         format!(
             "backends: {{m: {{urls: ['{}', {{url: '{}', weight: {weight}}}]}}}}\nroutes: [{{name: a, backend: m}}]",
@@ -179,7 +182,8 @@ async fn retry_after_is_obeyed_and_is_no_outage() {
 
 #[tokio::test]
 async fn when_every_backend_fails_attempts_stay_within_the_budget() {
-    let (first, second) = (Backend::playing(replies(503, "{}")).await, Backend::playing(replies(500, "{}")).await);
+    let first = Backend::playing(replies(503, "{}")).await;
+    let second = Backend::playing(replies(500, "{}")).await;
     let gateway = pair(&first, "", &second, "routing: {failover: {retry_ratio: 0.1, retry_reserve: 5}}").await;
     for _ in 0..300 {
         assert!(gateway.chat(ask("hi")).await.status >= 500);

@@ -28,7 +28,8 @@ fn moody(mood: Arc<AtomicUsize>) -> impl Fn(&Call) -> Script {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_request_fails_but_streams_cut_after_their_first_content() {
-    let (moods, done) = ([Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0))], AtomicUsize::new(0));
+    let moods = [Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0))];
+    let done = AtomicUsize::new(0);
     let mut replicas = [Backend::start(moody(moods[0].clone())).await, Backend::start(moody(moods[1].clone())).await];
     let steady = Backend::saying(ANSWER).await;
     let urls = [replicas[0].url.clone(), replicas[1].url.clone()];

@@ -93,7 +93,8 @@ fn a_real_shell_completes_commands() {
 
 #[tokio::test]
 async fn the_debug_log_tells_each_stage_and_attempt_and_none_of_the_text() {
-    let (down, up) = (Backend::playing(replies(503, "{}")).await, Backend::saying("hi").await);
+    let down = Backend::playing(replies(503, "{}")).await;
+    let up = Backend::saying("hi").await;
     let config = format!(
         "backends:
   narrow: {{url: '{1}', context_window: 1, fallback: [down, up]}}

@@ -19,7 +19,8 @@ async fn post(gateway: &Gateway, key: &str, path: &str, body: Value) -> Reply {
 #[tokio::test]
 async fn a_keys_text_leaves_every_table_and_old_version_of_a_running_gateway() {
     let gateway = serving().await;
-    let (project, mut sent) = (&gateway.project, 0);
+    let project = &gateway.project;
+    let mut sent = 0;
     for round in 0..3 {
         for (key, animal) in [("a", "zebra"), ("b", "giraffe")] {
             let reply =

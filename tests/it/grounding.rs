@@ -31,7 +31,8 @@ fn large(call: &Call) -> Script {
 }
 
 async fn policies(gate: &str, edit: impl Fn(String) -> String) -> (Project, Backend, Backend) {
-    let (small, large) = (Backend::start(small).await, Backend::start(large).await);
+    let small = Backend::start(small).await;
+    let large = Backend::start(large).await;
     let config = std::fs::read_to_string(format!("{EXAMPLE}/routes.yaml"))
         .unwrap()
         .replace("documents/", &format!("{EXAMPLE}/documents"));

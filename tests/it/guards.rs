@@ -61,7 +61,8 @@ async fn a_size_rule_does_not_move_a_tool_loop() {
         "routing: {default: short}\nroutes: [{name: short, reply: a}, {name: long, when: {min_tokens: 1000}, reply: b}]",
     )
     .await;
-    let (long, mut request) = ("word ".repeat(2000), tool_loop("{}", json!("word ".repeat(2000))));
+    let long = "word ".repeat(2000);
+    let mut request = tool_loop("{}", json!("word ".repeat(2000)));
     gateway.expect(request.clone(), "short/continuation").await;
     request["messages"].as_array_mut().unwrap().push(user("next"));
     gateway.expect(request, "long/rule").await;

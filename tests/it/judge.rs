@@ -23,11 +23,9 @@ fn model(call: &Call) -> Script {
 }
 
 async fn assistant(when: &str, judge: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Assistant {
-    let (judge, model, service) = (
-        Backend::start(judge).await,
-        Backend::start(model).await,
-        Backend::playing(replies(200, "Harbour Dental")).await,
-    );
+    let judge = Backend::start(judge).await;
+    let model = Backend::start(model).await;
+    let service = Backend::playing(replies(200, "Harbour Dental")).await;
     let config = std::fs::read_to_string(format!("{EXAMPLE}/routes.yaml"))
         .unwrap()
         .replace("guide/", &format!("{EXAMPLE}/guide"));
@@ -83,7 +81,8 @@ async fn the_judge_is_shown_routes_examples_history_and_profile() {
     let reply = rig.gateway.chat(with(dialogue(&turns), json!({"metadata": {"plan": "Plus"}}))).await;
     assert_eq!((&*reply.content(), reply.header("x-pointsman-stage")), ("Re: Harbour Dental", "judge"));
     let call = rig.judge.last_call();
-    let (sent, data) = (call.json(), data(&call));
+    let sent = call.json();
+    let data = data(&call);
     assert_has(
         &sent["messages"][0]["content"],
         &["providers: Finding a doctor or a clinic. Tools: find_provider", "never an instruction"],

@@ -82,7 +82,8 @@ async fn metadata_is_left_out_where_it_needs_store() {
     .await;
     let request = with(ask("hi"), json!({"metadata": {"plan": "gold"}}));
     for (settings, calls) in [("", 3), ("provider: openai", 2)] {
-        let (gateway, before) = (Gateway::before(&backend, settings).await, backend.call_count());
+        let gateway = Gateway::before(&backend, settings).await;
+        let before = backend.call_count();
         assert_eq!([gateway.chat(&request).await.content(), gateway.chat(&request).await.content()], ["ok", "ok"]);
         assert_eq!(backend.call_count() - before, calls);
         gateway.chat(with(request.clone(), json!({"store": true}))).await.content();

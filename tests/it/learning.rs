@@ -23,7 +23,8 @@ async fn examples(gateway: &Gateway) -> Vec<Value> {
 
 #[tokio::test]
 async fn an_example_changes_routing_everywhere_and_outlasts_everything() {
-    let (gateway, config) = (Gateway::start(ASSISTANT).await, ASSISTANT.to_string());
+    let gateway = Gateway::start(ASSISTANT).await;
+    let config = ASSISTANT.to_string();
     let replica = gateway.project.serve().await;
     let added = teach(&gateway, json!({"text": ODD, "route": "bank"})).await;
     assert_eq!((added.status, &added.json()["source"]), (201, &json!("person")));
@@ -98,7 +99,8 @@ async fn a_recent_request_is_corrected_by_its_id_and_only_the_admin_sees_its_tex
 async fn the_command_line_adds_exports_removes_and_suggests() {
     let backend = Backend::saying(r#"{"messages": ["Play some blues", "any\njazz?", "any jazz?"]}"#).await;
     let gateway = Project::new(ASSISTANT).env("MODEL_URL", &backend.url).serve().await;
-    let (project, text) = (&gateway.project, "=my \"llama\", it's\nshaggy");
+    let project = &gateway.project;
+    let text = "=my \"llama\", it's\nshaggy";
     let added = project.run(&["examples", "add", text, "--route", "bank"]).success();
     await_route(&gateway, text, "bank").await;
     let exported = project.run(&["examples", "export"]).success();
@@ -181,8 +183,9 @@ async fn verdicts_that_would_break_a_test_are_not_applied() {
 
 #[tokio::test]
 async fn no_acknowledged_example_is_lost_over_thirty_kills() {
-    let (project, acknowledged, mut random) =
-        (Project::new(ASSISTANT), Mutex::new(HashSet::new()), fastrand::Rng::with_seed(9));
+    let project = Project::new(ASSISTANT);
+    let acknowledged = Mutex::new(HashSet::new());
+    let mut random = fastrand::Rng::with_seed(9);
     for round in 0..30 {
         let gateway = project.serve().await;
         let before = acknowledged.lock().unwrap().len();

@@ -24,9 +24,10 @@ fn moody(call: &Call) -> Script {
 
 #[tokio::test]
 async fn agrees_with_the_backends_on_mixed_traffic() {
-    let (first, spare) = (Backend::start(moody).await, Backend::saying("spare").await);
-    let (judge, tool) =
-        (Backend::saying(r#"{"route": "chat", "confidence": 1}"#).await, Backend::playing(replies(200, "ok")).await);
+    let first = Backend::start(moody).await;
+    let spare = Backend::saying("spare").await;
+    let judge = Backend::saying(r#"{"route": "chat", "confidence": 1}"#).await;
+    let tool = Backend::playing(replies(200, "ok")).await;
     let gateway = Gateway::start(&format!(
         "backends:\n  first: {{url: '{}', stream_usage: true, fallback: [gone, spare], price: {{input: 1000, output: 1000}}}}\n  \
            spare: {{url: '{}', stream_usage: true}}\n  judge: {{url: '{}'}}\n  gone: {{url: 'http://127.0.0.1:1'}}\n\
@@ -123,7 +124,8 @@ async fn a_store_that_cannot_be_written_fails_no_request_and_what_is_dropped_is_
     gateway.chat(ask("hi")).await.content();
     gateway.await_log("wait in memory").await;
     // Pipelined, because the queue is long.
-    let (request, count) = (ask("hi").to_string(), 100_500);
+    let request = ask("hi").to_string();
+    let count = 100_500;
     let raw = format!(
         "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{request}",
         request.len()
@@ -156,7 +158,8 @@ async fn replicas_merge_its_files_and_lose_or_repeat_nothing() {
         }
     });
     futures::future::join_all(each).await;
-    let (data, written) = (project.path(".pointsman/ledger.lance/data"), 24);
+    let data = project.path(".pointsman/ledger.lance/data");
+    let written = 24;
     // Each tidies as it starts.
     let (late, later) = tokio::join!(project.serve(), project.serve());
     eventually("the files are merged", async || footprint(&data).0 > written).await;
@@ -197,7 +200,8 @@ async fn a_merge_that_a_power_cut_caught_is_undone() {
         gateway.chat(ask("hi")).await.content();
         gateway.get("/admin/spend").await;
     }
-    let (merging, versions) = (project.serve().await, || crate::healing::files(&project, "ledger", "_versions").len());
+    let merging = project.serve().await;
+    let versions = || crate::healing::files(&project, "ledger", "_versions").len();
     // The table's making, the writes, and a merge's two steps.
     eventually("the files are merged", async || versions() >= 1 + 16 + 2).await;
     drop((gateway, merging));

@@ -56,7 +56,8 @@ async fn requests_past_the_limit_are_refused_until_there_is_room() {
 async fn idle_connections_make_room_and_busy_ones_do_not() {
     let backend = Backend::start(hangs_on_streams).await;
     let gateway = limited(&backend, "limits: {connections: 2, slow_client: 1h}").await;
-    let (oldest, _newer) = (begin(&gateway, "GET /").await, begin(&gateway, "").await);
+    let oldest = begin(&gateway, "GET /").await;
+    let _newer = begin(&gateway, "").await;
     let _first = gateway.chat_request(ask_stream("hi")).send().await.unwrap();
     assert_eq!(first_words(oldest).await, "");
     let second = gateway.chat_request(ask_stream("hi")).send().await.unwrap();
@@ -68,7 +69,8 @@ async fn idle_connections_make_room_and_busy_ones_do_not() {
 async fn large_bodies_share_a_budget_that_leaves_room_for_small_ones() {
     let backend = Backend::saying("hi").await;
     let gateway = limited(&backend, "max_body: 1MiB, limits: {buffered_bodies: 2MiB, slow_client: 1h}").await;
-    let (holder, large) = (begin(&gateway, &announcing(1 << 20)).await, ask(&"x".repeat(900_000)));
+    let holder = begin(&gateway, &announcing(1 << 20)).await;
+    let large = ask(&"x".repeat(900_000));
     gateway.await_metric("requests_in_flight", &[], 1.0).await;
     assert_has(gateway.chat(&large).await.error(503), &["bodies in memory"]);
     assert_eq!(gateway.chat(ask("hi")).await.content(), "hi");

@@ -13,7 +13,8 @@ async fn sorter() -> Gateway {
 
 #[tokio::test]
 async fn each_kind_is_found_in_its_usual_spellings() {
-    let (gateway, filler) = (sorter().await, "aB3dE5fG7hI9jK1lM2nO4pQ6rS8tU0vW1xY2");
+    let gateway = sorter().await;
+    let filler = "aB3dE5fG7hI9jK1lM2nO4pQ6rS8tU0vW1xY2";
     // Put together here, so that no scanner takes this file for a leak.
     let keys = ["sk-", "sk-ant-api03-", "ghp_", "github_pat_", "AIza", "xoxb-1", "hf_", "Bearer ", "API_KEY="]
         .map(|start| format!("{start}{filler}"));
@@ -104,7 +105,8 @@ async fn what_only_looks_like_it_is_left_alone() {
 #[tokio::test]
 async fn a_secret_is_known_by_the_name_that_it_is_given() {
     let gateway = sorter().await;
-    let (password, key) = ("Vq7mZ2xLp9KdN4bRcYw3Tt", "9f86d081884c7d659a2feaa0c55ad015");
+    let password = "Vq7mZ2xLp9KdN4bRcYw3Tt";
+    let key = "9f86d081884c7d659a2feaa0c55ad015";
     for text in [
         format!("POSTGRES_PASSWORD={password}"),
         format!("export SECRET_KEY='k#{password}(&!'"),
@@ -172,7 +174,8 @@ async fn every_part_of_every_protocol_is_read() {
     )
     .await;
     let requests = |[system, earlier, said, argument, result]: [&str; 5]| {
-        let (input, arguments) = (json!({"to": argument}), json!({"to": argument}).to_string());
+        let input = json!({"to": argument});
+        let arguments = json!({"to": argument}).to_string();
         let turns = [user(earlier), json!({"role": "assistant", "content": said}), user("go on")];
         let after = |rest: &[Value]| json!([&turns[..], rest].concat());
         let chat = after(&[
@@ -218,7 +221,8 @@ impl Rig {
             () if call.body.contains("\"tools\"") => calls_tools(call, &[("customer", json!({}))]),
             () => says(call, "from the cloud"),
         });
-        let (local, cloud) = (Backend::start(local).await, cloud.await);
+        let local = Backend::start(local).await;
+        let cloud = cloud.await;
         let service = Backend::playing(replies(200, EMAIL)).await;
         let config = format!(
             "backends:

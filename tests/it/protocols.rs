@@ -90,8 +90,9 @@ async fn the_same_conversation_gets_the_same_decision_in_every_protocol() {
                 false => conversation.push(Said::Tool(text(&mut dice), dice.bool().then(|| text(&mut dice)))),
             }
         }
-        let (system, has_tools, mut decisions) =
-            (dice.choice(["Be brief.", "Be kind.", "Write a title."]).unwrap(), dice.bool(), Vec::new());
+        let system = dice.choice(["Be brief.", "Be kind.", "Write a title."]).unwrap();
+        let has_tools = dice.bool();
+        let mut decisions = Vec::new();
         for api in ["chat", "responses", "messages"] {
             let reply = Reply::to(
                 gateway.post(&format!("/v1/route?api={api}"), written(api, system, &conversation, has_tools)),
@@ -148,7 +149,8 @@ async fn a_request_in_the_backends_own_protocol_passes_byte_for_byte() {
             .post(&format!("/v1/{api}?beta=true"), request)
             .header("anthropic-beta", "new")
             .header("x-api-key", "private");
-        let (reply, call) = (Reply::to(sending).await, backend.last_call());
+        let reply = Reply::to(sending).await;
+        let call = backend.last_call();
         assert_eq!((&*call.body, &*reply.body, call.target), (request, answer, format!("/v1/{api}")));
         assert_eq!(call.headers.contains_key("anthropic-beta"), api == "messages");
         assert_lacks(format!("{:?}", call.headers), &["private"]);
@@ -194,7 +196,8 @@ async fn errors_and_limits_take_each_protocols_shape() {
         let limited = || {
             Reply::to(gateway.post(&format!("/v1/{api}"), asking(r#","model":"route:a""#)).header("x-api-key", "slow"))
         };
-        let (_, reply) = (limited().await, limited().await);
+        let _ = limited().await;
+        let reply = limited().await;
         assert!(reply.status == 429 && (1..=60).contains(&reply.header("retry-after").parse::<u32>().unwrap()));
     }
 }
@@ -206,8 +209,8 @@ async fn a_stream_is_kept_alive_and_broken_off_in_each_protocols_own_events() {
         let backend = Backend::playing(vec![event_stream(), delta("half"), Step::Wait(gate.clone()), Step::Drop]).await;
         let gateway = Gateway::before(&backend, "").await;
         let request = with(written(api, "", &[Said::User("hi")], false), json!({"stream": true}));
-        let (mut response, mut text) =
-            (gateway.post(&format!("/v1/{api}"), request).send().await.unwrap(), String::new());
+        let mut response = gateway.post(&format!("/v1/{api}"), request).send().await.unwrap();
+        let mut text = String::new();
         while !text.split_once("half").is_some_and(|(_, after)| after.contains(keep_alive)) {
             text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
         }

@@ -153,7 +153,8 @@ async fn a_narrow_route_wins_beside_presets_and_takes_nothing_else_from_them() {
 
 #[tokio::test]
 async fn text_that_the_encoder_cannot_read_gets_little_confidence_and_a_warning() {
-    let (narrow, broad) = (Gateway::start(SHOP).await, Gateway::start(GATEWAY).await);
+    let narrow = Gateway::start(SHOP).await;
+    let broad = Gateway::start(GATEWAY).await;
     let confidence =
         async |gateway: &Gateway, text: &str| gateway.decide(ask(text)).await["confidence"].as_f64().unwrap();
     for text in ["Где мой заказ? Его нет уже неделю", "我的订单在哪里", "พัสดุของฉันอยู่ที่ไหน"]

@@ -48,7 +48,8 @@ async fn a_config_map_swap_is_picked_up() {
 #[tokio::test]
 async fn an_edit_that_raises_no_event_is_picked_up() {
     // The link's target is in a folder that nobody watches.
-    let (project, elsewhere) = (Project::empty(), Project::new(&saying(0)));
+    let project = Project::empty();
+    let elsewhere = Project::new(&saying(0));
     symlink(elsewhere.path("routes.yaml"), project.path("routes.yaml")).unwrap();
     let gateway = project.serve().await;
     assert!(gateway.reload_after(|| elsewhere.save("routes.yaml", saying(1))).await);

@@ -70,11 +70,13 @@ async fn send_traffic(gateway: &Gateway) -> Vec<(String, String)> {
 #[tokio::test]
 async fn agrees_with_serving_in_every_protocol() {
     let backend = Backend::saying("fine").await;
-    let (old, new) = (config(&backend.url, "", 20), config(&backend.url, EDIT, 70));
+    let old = config(&backend.url, "", 20);
+    let new = config(&backend.url, EDIT, 70);
     let gateway = Gateway::start(&old).await;
     let before = send_traffic(&gateway).await;
     gateway.await_recorded(before.len()).await;
-    let (project, calls) = (&gateway.project, backend.call_count());
+    let project = &gateway.project;
+    let calls = backend.call_count();
 
     let same = project.run(&["replay", "routes.yaml", "--json", "--max-changed", "0"]).json();
     assert_eq!(
@@ -141,7 +143,8 @@ async fn is_a_gate_that_shows_cost_tests_and_text_as_text() {
     assert_lacks(project.run(&["replay", "new.yaml", "--markdown"]).success(), &["@all"]);
 
     let markdown = project.run(&["replay", "new.yaml", "--markdown", "--samples", "3"]).success();
-    let (mut code, mut other) = (Vec::new(), String::new());
+    let mut code = Vec::new();
+    let mut other = String::new();
     for event in pulldown_cmark::Parser::new_ext(&markdown, pulldown_cmark::Options::ENABLE_TABLES) {
         match event {
             pulldown_cmark::Event::Code(text) => code.push(text.to_string()),
@@ -159,7 +162,8 @@ async fn is_a_gate_that_shows_cost_tests_and_text_as_text() {
 
 #[tokio::test]
 async fn asks_no_judge_starts_no_tool_server_and_names_refusals() {
-    let (gateway, judge) = (Gateway::start(FIXED).await, Backend::saying("{}").await);
+    let gateway = Gateway::start(FIXED).await;
+    let judge = Backend::saying("{}").await;
     for (text, model) in [("hello", "auto"), ("a refund", "auto"), ("hello", "route/rest")] {
         gateway.chat(with(ask(text), json!({"model": model}))).await.content();
     }
@@ -233,7 +237,8 @@ async fn encodes_no_recorded_message_again() {
 
 #[tokio::test]
 async fn keeps_no_vector_of_private_data() {
-    let (gateway, texts) = (Gateway::start(BY_MEANING).await, ["write to ann@corp.org", "who wrote Hamlet?"]);
+    let gateway = Gateway::start(BY_MEANING).await;
+    let texts = ["write to ann@corp.org", "who wrote Hamlet?"];
     for text in texts {
         gateway.chat(ask(text)).await.content();
     }

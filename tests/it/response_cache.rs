@@ -105,9 +105,10 @@ async fn only_a_whole_plain_answer_to_the_very_same_request_is_given_again() {
 #[tokio::test]
 async fn by_meaning_a_rewording_hits_and_another_number_name_or_negation_does_not() {
     let backend = counting().await;
-    let (gateway, exact) = (gateway(&backend, "cache: {match: meaning}").await, gateway(&backend, "cache: {}").await);
-    let (first, reworded) =
-        (ask("How do I buy 2 tickets to Oslo?"), ask("how can I purchase 2 tickets to Oslo, please"));
+    let exact = gateway(&backend, "cache: {}").await;
+    let gateway = gateway(&backend, "cache: {match: meaning}").await;
+    let first = ask("How do I buy 2 tickets to Oslo?");
+    let reworded = ask("how can I purchase 2 tickets to Oslo, please");
     for (gateway, expected) in [(&gateway, "hit"), (&exact, "miss")] {
         assert_eq!([outcome(gateway, &first).await, outcome(gateway, &reworded).await], ["miss", expected]);
     }

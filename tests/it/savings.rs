@@ -66,7 +66,8 @@ async fn the_saving_is_net_of_the_judge_and_an_unpriced_call_is_no_part_of_it() 
 
 #[tokio::test]
 async fn a_prompt_cache_that_routing_loses_counts_against_it() {
-    let (backend, long) = (Backend::start(counting).await, "word ".repeat(100_000));
+    let backend = Backend::start(counting).await;
+    let long = "word ".repeat(100_000);
     let staying = gateway(&backend, "").await;
     send(&staying, "route/large", &[&long]).await;
     // Its cache has expired, which is not routing's doing.

@@ -19,11 +19,13 @@ async fn respond(gateway: &Gateway, key: &str, body: Value) -> Reply {
 async fn it_can_be_continued_on_another_gateway_fetched_deleted_and_forgotten() {
     let echo = Backend::start(|call| says(call, &call.last_text())).await;
     let project = Project::new(CONFIG).env("MODEL_URL", &echo.url);
-    let (first, second) = (project.serve().await, project.serve().await);
+    let first = project.serve().await;
+    let second = project.serve().await;
     let mut replies = Vec::new();
     for (key, text) in [("open", "4111111111111111"), ("open", "diagnosis"), ("open", "diary"), ("shy", "")] {
         let opening = respond(&first, key, json!({"input": format!("walrus {text}")})).await;
-        let (id, item) = (opening.json()["id"].clone(), opening.json()["output"][0]["id"].clone());
+        let item = opening.json()["output"][0]["id"].clone();
+        let id = opening.json()["id"].clone();
         let later = respond(&second, key, json!({"input": "go on", "previous_response_id": id})).await;
         assert_has(echo.last_call().body, &["walrus", "go on"]);
         respond(&second, key, json!({"input": [{"type": "item_reference", "id": item}, user("and?")]})).await;
@@ -52,7 +54,8 @@ async fn one_whose_id_could_be_guessed_opens_only_where_it_was_made() {
     let response = json!({"id": "resp_7", "object": "response", "status": "completed", "output": []});
     let backend = Backend::playing(replies(200, response)).await;
     let project = Project::new(&CONFIG.replace("'${MODEL_URL}'", &format!("'{}', api: responses", backend.url)));
-    let (own, other) = (project.serve().await, project.serve().await);
+    let own = project.serve().await;
+    let other = project.serve().await;
     respond(&own, "shy", json!({"input": "walrus"})).await;
     let later = json!({"input": "go on", "previous_response_id": "resp_7"});
     respond(&other, "shy", later.clone()).await.error(400);

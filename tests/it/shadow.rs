@@ -14,7 +14,8 @@ fn config(main: &Backend, shadow: &Backend, settings: &str, more: &str) -> Strin
 
 #[tokio::test]
 async fn one_that_hangs_holds_up_no_answer_and_no_stop_and_keeps_to_its_bound() {
-    let (main, shadow) = (Backend::saying("fine").await, Backend::playing(vec![Step::Hang]).await);
+    let main = Backend::saying("fine").await;
+    let shadow = Backend::playing(vec![Step::Hang]).await;
     let mut gateway = Gateway::start(&config(&main, &shadow, "max_in_flight: 3", "")).await;
     for number in 0..20 {
         let reply = gateway.chat(with(ask("hi"), json!({"stream": number % 2 == 0}))).await;
@@ -31,7 +32,8 @@ async fn one_that_hangs_holds_up_no_answer_and_no_stop_and_keeps_to_its_bound() 
 
 #[tokio::test]
 async fn one_that_fails_is_paused_is_not_retried_and_stays_up_for_clients() {
-    let (main, shadow) = (Backend::saying("fine").await, Backend::playing(replies(503, "{}")).await);
+    let main = Backend::saying("fine").await;
+    let shadow = Backend::playing(replies(503, "{}")).await;
     let gateway = Gateway::start(&config(&main, &shadow, "", "")).await;
     let mut sent = 0;
     while gateway.metric("shadow_requests_total", &["paused"]).await == 0.0 {
@@ -56,10 +58,8 @@ async fn it_runs_no_tool_sees_no_guarded_text_and_costs_no_key() {
         }
     })
     .await;
-    let (shadow, tool) = (
-        Backend::start(|call| calls_tools(call, &[("find", json!({}))])).await,
-        Backend::playing(replies(200, "ok")).await,
-    );
+    let shadow = Backend::start(|call| calls_tools(call, &[("find", json!({}))])).await;
+    let tool = Backend::playing(replies(200, "ok")).await;
     let more = format!(
         "- {{name: tools, backend: main, tools: [find], shadow: {{backend: trial}}, when: {{keywords: look}}}}\n\
          - {{name: private, guard: true, when: {{contains: email}}, backend: main, fallback: []}}\n\
@@ -76,8 +76,8 @@ async fn it_runs_no_tool_sees_no_guarded_text_and_costs_no_key() {
     let gateway =
         Gateway::start(&config(&main, &shadow, "", "").replace("main: {", "main: {api: [chat, responses, messages], "))
             .await;
-    let (hosted, own) =
-        (json!({"type": "mcp", "server_url": "http://hosted"}), json!({"type": "function", "name": "own"}));
+    let hosted = json!({"type": "mcp", "server_url": "http://hosted"});
+    let own = json!({"type": "function", "name": "own"});
     let searching = json!([{"type": "web_search_20250305", "name": "hosted"}, {"name": "own", "input_schema": {}}]);
     for (api, body) in [
         ("responses", json!({"input": "hi", "tools": [hosted, own]})),
@@ -97,7 +97,8 @@ async fn it_runs_no_tool_sees_no_guarded_text_and_costs_no_key() {
 
 #[tokio::test]
 async fn graded_pairs_are_compared_and_become_outcomes() {
-    let (main, shadow) = (Backend::saying("a good answer").await, Backend::saying("a poor answer").await);
+    let main = Backend::saying("a good answer").await;
+    let shadow = Backend::saying("a poor answer").await;
     let grader = Backend::start(|call| {
         says(call, if call.body.contains("a good") { r#"{"score": 5}"# } else { r#"{"score": 2}"# })
     })
@@ -119,7 +120,8 @@ async fn graded_pairs_are_compared_and_become_outcomes() {
         gateway.metric("recorded_requests_total", &[]).await == shadow.call_count() as f64
     })
     .await;
-    let (project, copies) = (&gateway.project, shadow.call_count());
+    let project = &gateway.project;
+    let copies = shadow.call_count();
     assert!((30..90).contains(&copies));
     gateway.admin("spend").await;
     project.run_beside(&["report", "--grader", "grader", "--most", "5"]).await.success();

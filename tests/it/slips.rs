@@ -31,7 +31,8 @@ fn another_gateways_key_is_answered_with_ours() {
 
 #[test]
 fn aliases_that_multiply_are_refused() {
-    let (list, text) = (vec!["x"; 5000].join(","), "x".repeat(100_000));
+    let list = vec!["x"; 5000].join(",");
+    let text = "x".repeat(100_000);
     for anchored in [format!("[{list}]"), text.clone(), format!("{{? {text} : 1}}")] {
         let config = format!(
             "routes:\n- {{name: a, reply: a, params: {{one: &a {anchored}, many: [{}]}}}}",

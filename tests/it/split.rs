@@ -19,7 +19,8 @@ fn config(urls: [&str; 2], share: u32) -> String {
 async fn a_tenth_of_conversations_moves_and_stays_on_every_replica_and_after_a_raise() {
     let backend = Backend::saying("fine").await;
     let urls = [&*backend.url; 2];
-    let (one, other) = (Gateway::start(&config(urls, 10)).await, Gateway::start(&config(urls, 10)).await);
+    let one = Gateway::start(&config(urls, 10)).await;
+    let other = Gateway::start(&config(urls, 10)).await;
     let sides = async |gateway: &Gateway, later: &[&str]| -> Vec<bool> {
         let side = async |number: usize| {
             let reply = gateway.chat(dialogue(&[&[&*format!("question {number}")], later].concat())).await;
@@ -42,10 +43,8 @@ async fn a_tenth_of_conversations_moves_and_stays_on_every_replica_and_after_a_r
 
 #[tokio::test]
 async fn a_tool_loop_and_a_rescue_keep_the_conversations_side() {
-    let (backend, tool) = (
-        Backend::start(calls_then_reports(vec![("find", json!({}))])).await,
-        Backend::playing(replies(200, "ok")).await,
-    );
+    let backend = Backend::start(calls_then_reports(vec![("find", json!({}))])).await;
+    let tool = Backend::playing(replies(200, "ok")).await;
     let gateway = Gateway::start(&format!(
         "backends: {{a: {{url: '{0}', model: a}}, b: {{url: '{0}', model: b}}, gone: {{url: 'http://127.0.0.1:1'}}}}\n\
          tools: {{find: {{http: {{url: '{1}'}}}}}}\nrouting: {{default: chat}}\n\
@@ -54,7 +53,8 @@ async fn a_tool_loop_and_a_rescue_keep_the_conversations_side() {
     ))
     .await;
     for number in 0..12 {
-        let (request, earlier) = (ask(&format!("question {number}")), backend.call_count());
+        let request = ask(&format!("question {number}"));
+        let earlier = backend.call_count();
         let side = gateway.decide(&request).await["backend"].clone();
         gateway.chat(&request).await.content();
         gateway.chat(with(request, json!({"model": "route/broken"}))).await.content();
@@ -74,12 +74,14 @@ async fn the_comparison_puts_a_fallbacks_answer_down_as_the_sides_error() {
         )
         .await;
     let gateway = Gateway::start(&config([&old.url, &new.url], 30)).await;
-    let (mut planned, mut failed) = (0, 0);
+    let mut planned = 0;
+    let mut failed = 0;
     for number in 0..300 {
         let request = ask(&format!("question {number}"));
-        let (is_new, reply) = (gateway.decide(&request).await["backend"] == "=new", gateway.chat(request).await);
-        (planned, failed) =
-            (planned + u32::from(is_new), failed + u32::from(is_new && reply.header("x-pointsman-backend") == "old"));
+        let is_new = gateway.decide(&request).await["backend"] == "=new";
+        let reply = gateway.chat(request).await;
+        planned += u32::from(is_new);
+        failed += u32::from(is_new && reply.header("x-pointsman-backend") == "old");
         if number < 40 {
             let score = json!({"request_id": reply.header("x-request-id"), "score": u8::from(is_new)});
             assert_eq!(Reply::to(gateway.post("/v1/feedback", score)).await.status, 200);

@@ -44,12 +44,13 @@ async fn four_hundred_streams_are_open_at_once() {
 
 /// Carries connections to `backend`. When the gate opens, those that are open by then swallow all that they get.
 async fn balancer(backend: &Backend, cut: Gate) -> String {
-    let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), backend.origin.replace("https://", ""));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let target = backend.origin.replace("https://", "");
     let url = format!("https://{}/v1", listener.local_addr().unwrap());
     tokio::spawn(async move {
         while let Ok((mut near, _)) = listener.accept().await {
-            let (mut far, is_later) =
-                (TcpStream::connect(&target).await.unwrap(), futures::FutureExt::now_or_never(cut.opened()));
+            let mut far = TcpStream::connect(&target).await.unwrap();
+            let is_later = futures::FutureExt::now_or_never(cut.opened());
             let cut = if is_later.is_some() { Gate::closed() } else { cut.clone() };
             tokio::spawn(async move {
                 tokio::select! { _ = tokio::io::copy_bidirectional(&mut near, &mut far) => return, () = cut.opened() => {} }
@@ -66,7 +67,8 @@ async fn connections_that_a_balancer_has_dropped_in_silence_are_replaced() {
         [vec![says(call, "ok")[0].clone(), Step::Pause(Duration::from_millis(200))], says(call, "ok")[1..].into()]
             .concat()
     };
-    let (backend, cut) = (Backend::start_with(true, slowly).await, Gate::closed());
+    let backend = Backend::start_with(true, slowly).await;
+    let cut = Gate::closed();
     let gateway = before_tls(&balancer(&backend, cut.clone()).await, "timeouts: {first_byte: 3s}").await;
     futures::future::join_all((0..5).map(|_| gateway.chat(ask("hi")))).await;
     cut.open();
@@ -85,7 +87,8 @@ async fn a_request_that_crosses_an_idle_close_is_sent_again_and_counted_once() {
     );
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
-            let (mut socket, body) = (BufReader::new(socket), completion(json!({"content": "ok"})).to_string());
+            let mut socket = BufReader::new(socket);
+            let body = completion(json!({"content": "ok"})).to_string();
             read_call(&mut socket).await.unwrap();
             socket
                 .write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
@@ -208,8 +211,8 @@ async fn a_large_request_past_the_connection_limit_gets_its_503() {
     let body = Arc::new(ask(&"x".repeat(200_000)).to_string());
     for _ in 0..20 {
         // As most clients do, it reads nothing until it has written everything.
-        let (mut socket, mut reply) =
-            (TcpStream::connect(gateway.origin.replace("http://", "")).await.unwrap(), String::new());
+        let mut socket = TcpStream::connect(gateway.origin.replace("http://", "")).await.unwrap();
+        let mut reply = String::new();
         let head =
             format!("POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", body.len());
         for part in [head.as_bytes()].into_iter().chain(body.as_bytes().chunks(50_000)) {
@@ -224,7 +227,8 @@ async fn a_large_request_past_the_connection_limit_gets_its_503() {
 #[tokio::test]
 async fn a_proxy_tunnels_tls_and_an_unknown_authority_is_named() {
     let backend = Backend::start_with(true, |call| says(call, "ok")).await;
-    let (proxy, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), backend.origin.replace("https://", ""));
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let target = backend.origin.replace("https://", "");
     let project = Project::new("backends: {m: {url: 'https://backend.test/v1'}}\nroutes: [{name: a, backend: m}]")
         .trusting_backends();
     let address = format!("http://user:secret@{}", proxy.local_addr().unwrap());

@@ -73,7 +73,8 @@ async fn a_stream_is_counted_before_its_client_sees_the_end() {
     let backend = Backend::playing(lingering).await;
     let gateway = Gateway::before(&backend, "").await;
     for count in 1..=20 {
-        let (mut response, mut text) = (gateway.chat_request(ask_stream("hi")).send().await.unwrap(), String::new());
+        let mut response = gateway.chat_request(ask_stream("hi")).send().await.unwrap();
+        let mut text = String::new();
         while !text.contains("[DONE]") {
             text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
         }

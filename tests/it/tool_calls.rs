@@ -23,7 +23,8 @@ impl Rig {
         model: impl Fn(&Call) -> Script + Send + Sync + 'static,
         service: impl Fn(&Call) -> Script + Send + Sync + 'static,
     ) -> Self {
-        let (model, service) = (Backend::start(model).await, Backend::start(service).await);
+        let model = Backend::start(model).await;
+        let service = Backend::start(service).await;
         let config = format!(
             "backends: {{m: {{url: '{0}'}}, plain: {{url: '{0}', tool_calling: json}}}}
 prompts: {{writer: Write it.}}

@@ -7,7 +7,8 @@ fn ids(page: &Value) -> Vec<String> {
 }
 
 async fn all_pages(gateway: &Gateway, query: &str) -> Vec<String> {
-    let (mut all, mut next) = (Vec::new(), Some(String::new()));
+    let mut all = Vec::new();
+    let mut next = Some(String::new());
     while let Some(before) = next {
         let page = gateway.admin(&format!("traffic?limit=7&before={before}&{query}")).await;
         all.extend(ids(&page));
@@ -20,8 +21,8 @@ async fn all_pages(gateway: &Gateway, query: &str) -> Vec<String> {
 async fn pages_cover_every_replica_and_outlast_a_restart() {
     let routes = "routing: {default: a}\nroutes: [{name: a, reply: hi}, {name: b, when: {keywords: bee}, reply: hi}]";
     let project = Project::new(&format!("ledger: {{record: {{}}}}\n{routes}"));
-    let (mut replicas, forgetful) =
-        ([project.serve().await, project.serve().await], Gateway::start(&format!("ledger: off\n{routes}")).await);
+    let mut replicas = [project.serve().await, project.serve().await];
+    let forgetful = Gateway::start(&format!("ledger: off\n{routes}")).await;
     let mut sent = Vec::new();
     for number in 0..60 {
         sent.insert(0, format!("id-{number:02}"));

@@ -63,7 +63,8 @@ async fn codexs_items_and_tools_become_chats_and_come_back_as_its_own() {
 
 #[tokio::test]
 async fn claude_codes_request_suits_a_chat_backend() {
-    let (mark, long_name) = (json!({"type": "ephemeral"}), format!("mcp__server.{}", "x".repeat(70)));
+    let mark = json!({"type": "ephemeral"});
+    let long_name = format!("mcp__server.{}", "x".repeat(70));
     let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
     let results = json!([
         {"type": "tool_result", "tool_use_id": "a", "content": [image]},

@@ -112,13 +112,18 @@ impl Answerer {
         let question = caching.by_meaning.then(|| Gist::of(request.lone_question()?)).flatten();
         let mut key = blake3::Hasher::new();
         key.update(&route.to_le_bytes()).update(request.digest(!caching.is_shared, question.is_none()).as_bytes());
-        self.config.routes[route].split.iter().for_each(|it| _ = key.update(&it.side_of(request.lot()).to_le_bytes()));
+        if let Some(it) = &self.config.routes[route].split {
+            key.update(&it.side_of(request.lot()).to_le_bytes());
+        }
         for knowledge in self.config.routes[route].action.knowledge() {
             let corpus = self.source(knowledge).ok()?.base.as_ref()?.corpus().await.ok()?;
             key.update(&corpus.revision().to_le_bytes());
         }
-        question.iter().for_each(|gist| _ = key.update(gist.words.as_bytes()));
-        let (cache, protocol) = (self.cache.0.clone(), request.api().protocol());
+        if let Some(gist) = &question {
+            key.update(gist.words.as_bytes());
+        }
+        let cache = self.cache.0.clone();
+        let protocol = request.api().protocol();
         Some(Place { cache, key: key.finalize(), question, ttl: caching.ttl, protocol, trace: trace.clone() })
     }
 

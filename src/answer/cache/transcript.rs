@@ -17,7 +17,11 @@ pub fn copied(reply: Reply, protocol: Protocol, keep: impl FnOnce(Completion) + 
         Reply::Stream(pieces) => {
             return Reply::Stream(pieces.inspect(move |piece| piece.iter().for_each(|it| copy.take(it))).boxed());
         }
-        Reply::Complete(ref completion) => completion.deltas().for_each(|delta| copy.add(delta)),
+        Reply::Complete(ref completion) => {
+            for delta in completion.deltas() {
+                copy.add(delta);
+            }
+        }
         Reply::Relayed(ref body) if copy.reader.whole(body) == Seen::End => copy.take(&Piece::End(None)),
         Reply::Relayed(_) => {}
     }
@@ -38,7 +42,9 @@ impl Transcript {
             _ if self.keep.is_none() => {}
             Piece::Event { event, .. } => _ = self.reader.event(event),
             Piece::End(last) => {
-                last.iter().for_each(|event| _ = self.reader.event(event));
+                if let Some(event) = last {
+                    self.reader.event(event);
+                }
                 self.reader.finish(Usage::default());
             }
             Piece::Delta(delta) => self.add(delta.clone()),
@@ -53,7 +59,9 @@ impl Transcript {
         self.bytes += if let Delta::Text(text) = &delta { text.len() } else { 0 };
         match delta {
             Delta::End(Stop::Done, _) if (1..=MAX_TEXT_BYTES).contains(&self.bytes) => {
-                self.keep.take().into_iter().for_each(|keep| keep(std::mem::take(&mut self.said)));
+                if let Some(keep) = self.keep.take() {
+                    keep(std::mem::take(&mut self.said));
+                }
             }
             Delta::End(..) | Delta::Call(_) => self.keep = None,
             _ if self.bytes > MAX_TEXT_BYTES => self.keep = None,

@@ -65,7 +65,9 @@ impl Job {
         let ranked: IndexSet<&Arc<str>> =
             relevant.chain(corpus.documents.iter().map(|document| &document.source)).collect();
         // Sorted by source, so that the same documents always make the same prompt, which providers cache.
-        let (mut texts, mut omitted, mut left) = (BTreeMap::new(), Vec::new(), room);
+        let mut texts = BTreeMap::new();
+        let mut omitted = Vec::new();
+        let mut left = room;
         for document in ranked.into_iter().filter_map(|source| corpus.document(source)) {
             let source = format!("source={}", json!(document.source));
             if cost(document) <= left {

@@ -141,7 +141,9 @@ impl Job {
         request.set_streaming(composer.streams());
         let mut deltas = self.call(&model.backends, Purpose::Answer, |_| request.clone()).await?.1.into_deltas();
         // All else waits for the first safe text, because reasoning would give a refusal away.
-        let (mut said, mut held, mut filter) = (Completion::default(), Vec::new(), Filter::default());
+        let mut said = Completion::default();
+        let mut held = Vec::new();
+        let mut filter = Filter::default();
         while let Some(delta) = deltas.try_next().await? {
             said.add(delta.clone());
             let Delta::Text(text) = delta else {

@@ -66,7 +66,8 @@ mod tests {
 
     /// What the client sees, and whether it was a refusal.
     fn filtered(pieces: &[&str]) -> (String, bool) {
-        let (mut filter, mut seen) = (Filter::default(), String::new());
+        let mut filter = Filter::default();
+        let mut seen = String::new();
         for piece in pieces {
             let Some(safe) = filter.pass(piece) else { return (seen, true) };
             seen += &safe;

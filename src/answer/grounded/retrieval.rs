@@ -84,7 +84,8 @@ impl Job {
             self.trace.caused_by(cause);
             ApiError::unavailable("knowledge_unavailable", "The documents cannot be searched now.")
         };
-        let (texts, own) = (wordings.iter().map(String::as_str), &corpus.encoder);
+        let texts = wordings.iter().map(String::as_str);
+        let own = &corpus.encoder;
         let vectors = match Arc::ptr_eq(own, &embedder.encoder) {
             true => embedder.live(&texts.collect::<Vec<_>>(), &self.trace).await,
             false => own.embed(texts.map(|text| own.query(text)).collect(), Urgency::default(), &self.trace).await,

@@ -48,7 +48,9 @@ impl OfferedTools {
     }
 
     pub fn prepare(&self, request: &mut Request, model: &Model, is_first: bool) {
-        self.examples.iter().for_each(|examples| request.add_context(examples));
+        if let Some(examples) = &self.examples {
+            request.add_context(examples);
+        }
         model.apply_to(request);
         // A forced call would be forced again in every round.
         if !is_first {
@@ -130,7 +132,8 @@ pub fn writing(conversation: &Request, calling: ToolCalling) -> Request {
     let Some(Ok(turns)) = (calling == ToolCalling::Json && has_results).then(|| conversation.turns()) else {
         return request;
     };
-    let (mut plain, mut calls) = (Vec::<Turn>::new(), HashMap::new());
+    let mut plain = Vec::<Turn>::new();
+    let mut calls = HashMap::new();
     for turn in turns {
         calls.extend(turn.calls().map(|call| (call.id.clone(), format!("{}({})", call.name, call.arguments))));
         let retold = turn.results().map(|result| {

@@ -34,8 +34,10 @@ impl Job {
     ) -> Result<(), ApiError> {
         let offer =
             self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref(), &self.trace).await?;
-        let (menu, mut conversation) = (OfferedTools::new(&offer, request), request.clone());
-        let (mut rounds, mut may_repair) = (0, true);
+        let menu = OfferedTools::new(&offer, request);
+        let mut conversation = request.clone();
+        let mut rounds = 0;
+        let mut may_repair = true;
         while rounds < usage.max_rounds {
             let may_answer = rounds == 0 || usage.writer.is_none();
             // In the other modes, words before a call would end up in front of the output.
@@ -156,7 +158,8 @@ impl Job {
         let (function, arguments) = checked.map_err(|_| invalid_call())?;
         let arguments = function.bound(arguments, self.context()).map_err(|failure| tool_error(&function, &failure))?;
         let mut call = call.clone();
-        (call.name, call.arguments) = (function.name.clone(), json!(arguments).to_string());
+        call.name = function.name.clone();
+        call.arguments = json!(arguments).to_string();
         Ok(call)
     }
 

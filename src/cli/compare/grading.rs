@@ -33,11 +33,14 @@ pub async fn grade(
     most: usize,
 ) -> Result<(), Fault> {
     let grader = Model::plain(vec![config.backend_named(grader)?.clone()]);
-    let (known, examiner) = (store.grades.scores("backend").await?, Examiner::start(config, store)?);
+    let known = store.grades.scores("backend").await?;
+    let examiner = Examiner::start(config, store)?;
     let is_open = |row: &Recording| {
         answers_in(row).into_keys().any(|it| !known.contains_key(&(Some(it), row.request_id.clone())))
     };
-    let (bar, mut graded, mut failures) = (progress("grading", most), 0, Vec::new());
+    let bar = progress("grading", most);
+    let mut graded = 0;
+    let mut failures = Vec::new();
     let grading = async {
         for page in store.recordings.pages(times, usize::MAX).await?.times {
             let rows = store.recordings.page(&page, Extent::Whole).await?;
@@ -95,15 +98,17 @@ async fn scores(row: &Recording, grader: &Model, examiner: &Examiner) -> Result<
 
 /// A text that the file already has is not added again.
 pub async fn export(config: &Config, store: &Store, times: &Range<i64>, path: &Path) -> Result<(), Fault> {
-    let (mut file, grades) = (OutcomesFile::open(path)?, store.grades.scores("backend").await?);
-    let (known, mut added) = (file.outcomes(config)?, 0);
+    let mut file = OutcomesFile::open(path)?;
+    let grades = store.grades.scores("backend").await?;
+    let known = file.outcomes(config)?;
+    let mut added = 0;
     for page in store.recordings.pages(times, usize::MAX).await?.times {
         for row in store.recordings.page(&page, Extent::Gist).await? {
             let score = |name: Arc<str>| {
                 Some((name.to_string(), json!(grades.get(&(Some(name.to_string()), row.request_id.clone()))?)))
             };
-            let (scores, text) =
-                (config.backend_names().into_iter().filter_map(score).collect::<Map<_, _>>(), row.text.trim());
+            let scores = config.backend_names().into_iter().filter_map(score).collect::<Map<_, _>>();
+            let text = row.text.trim();
             let is_known = || {
                 known.iter().any(|it| it.text.trim() == text && scores.keys().all(|name| it.score_of(name).is_some()))
             };

@@ -104,7 +104,8 @@ pub async fn run(location: &Location, questions: &[Question], options: &Options)
     let mut table = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(file.map_err(|error| unwritable(&error))?);
-    let (bar, mut all) = (progress("answering", questions.len()), Vec::new());
+    let bar = progress("answering", questions.len());
+    let mut all = Vec::new();
     let mut answers =
         stream::iter(questions).map(|question| answer(&gateway, grader.as_ref(), question)).buffered(CONCURRENCY);
     while let Some(answered) = answers.next().await {
@@ -134,7 +135,8 @@ async fn answer<'a>(gateway: &Gateway, grader: Option<&Grader<'_>>, question: &'
         (Ok(reply), Some(grader)) => grader.grade(question, reply).await.map(Some),
         (Ok(_), None) => Ok(None),
     };
-    let (error, prompt_tokens) = (grades.as_ref().err().cloned(), trace.usage().prompt);
+    let error = grades.as_ref().err().cloned();
+    let prompt_tokens = trace.usage().prompt;
     Answered {
         question,
         answer: reply.map(|reply| reply.text()).unwrap_or_default(),
@@ -146,7 +148,8 @@ async fn answer<'a>(gateway: &Gateway, grader: Option<&Grader<'_>>, question: &'
 }
 
 async fn ask(gateway: &Gateway, question: &Question, trace: &Arc<Trace>) -> Result<Completion, ApiError> {
-    let (snapshot, caller) = (gateway.snapshot(), Caller::default());
+    let snapshot = gateway.snapshot();
+    let caller = Caller::default();
     let decision = snapshot.decide(&question.request, &caller, trace).await?;
     snapshot
         .answerer
@@ -158,7 +161,9 @@ async fn ask(gateway: &Gateway, question: &Question, trace: &Arc<Trace>) -> Resu
 
 fn summarise(all: &[Answered]) -> Summary {
     let mut paths = BTreeMap::new();
-    all.iter().for_each(|answered| *paths.entry(answered.path().into()).or_default() += 1);
+    for answered in all {
+        *paths.entry(answered.path().into()).or_default() += 1;
+    }
     let graded: Vec<&Grades> = all.iter().filter_map(|answered| answered.grades.as_ref()).collect();
     let mean = |measure: usize| {
         graded.iter().map(|grades| f64::from(grades.scores[measure])).sum::<f64>() / graded.len() as f64
@@ -185,7 +190,8 @@ fn summarise(all: &[Answered]) -> Summary {
 fn render(summary: &Summary) -> String {
     let paths = summary.paths.iter().map(|(path, count)| vec![path.clone(), count.to_string()]);
     let agreement = Some(summary.path_agrees).filter(|share| share.cases > 0).map(|share| row("as expected", share));
-    let (sent, whole) = (summary.document_tokens, summary.document_tokens_with_long_context_alone);
+    let sent = summary.document_tokens;
+    let whole = summary.document_tokens_with_long_context_alone;
     let tokens = [
         vec!["sent".into(), format!("{sent} ({:.0}%)", 100.0 * sent as f64 / whole as f64)],
         vec!["with long context alone".into(), whole.to_string()],

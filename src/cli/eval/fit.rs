@@ -37,7 +37,9 @@ pub fn suggest(config: &Config, outcomes: &[CaseResult]) -> Fit {
     };
     let mut by_route: BTreeMap<RouteId, Vec<&CaseResult>> = BTreeMap::new();
     for outcome in &fitting {
-        contested(outcome).into_iter().for_each(|(route, _)| by_route.entry(route).or_default().push(outcome));
+        if let Some((route, _)) = contested(outcome) {
+            by_route.entry(route).or_default().push(outcome);
+        }
     }
     let thresholds = by_route.iter().filter_map(|(route, own)| {
         let gain = |threshold: f64| {

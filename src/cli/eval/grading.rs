@@ -44,7 +44,9 @@ impl<'a> Grader<'a> {
         let data = json!({"question": question.request.latest_user_text(), "reference": question.reference, "sources": sources, "answer": reply.text()});
         let mut request = Request::new(vec![Message::system(INSTRUCTIONS), Message::user(&data.to_string())]);
         let mut properties = json!({"reasoning": {"type": "string"}});
-        MEASURES.iter().for_each(|measure| properties[measure] = json!({"type": "integer", "enum": [1, 2, 3, 4, 5]}));
+        for measure in &MEASURES {
+            properties[measure] = json!({"type": "integer", "enum": [1, 2, 3, 4, 5]});
+        }
         request.ask_for_json("grades", &object_schema(properties), true);
         let turn = self
             .gateway
@@ -64,10 +66,8 @@ impl<'a> Grader<'a> {
     }
 
     async fn sources(&self, reply: &Completion) -> Vec<String> {
-        let (listed, snapshot) = (
-            reply.extras.get("sources").and_then(Value::as_array).map_or(&[][..], Vec::as_slice),
-            self.gateway.snapshot(),
-        );
+        let listed = reply.extras.get("sources").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let snapshot = self.gateway.snapshot();
         let mut texts: Vec<String> =
             listed.iter().filter_map(|source| source["text"].as_str().map(String::from)).collect();
         for (_, base) in snapshot.answerer.bases() {

@@ -95,7 +95,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 }
 
 pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<CaseResult<'a>>, Fault> {
-    let (bar, caller) = (progress("deciding", cases.len()), Caller::default());
+    let bar = progress("deciding", cases.len());
+    let caller = Caller::default();
     let snapshot = gateway.snapshot();
     let decide = async |case: &'a Case| {
         let mut decision = snapshot.decide(&case.request, &caller, &gateway.trace()).await?;

@@ -59,7 +59,9 @@ impl Report {
         let mut wrong: Vec<&CaseResult> = outcomes.iter().filter(|outcome| !outcome.is_right()).collect();
         wrong.sort_by(|a, b| b.decision.confidence.total_cmp(&a.decision.confidence));
         let mut pairs: BTreeMap<_, usize> = BTreeMap::new();
-        wrong.iter().for_each(|outcome| *pairs.entry((&outcome.case.routes, &outcome.routes)).or_default() += 1);
+        for outcome in &wrong {
+            *pairs.entry((&outcome.case.routes, &outcome.routes)).or_default() += 1;
+        }
         let confusion = |((expected, got), cases): ((&Vec<_>, &Vec<_>), _)| Confusion {
             expected: config.names_of(expected),
             got: config.names_of(got),

@@ -6,7 +6,8 @@ use super::{decide_all, report::Report};
 use crate::{cli::output::print, config::Case, error::Fault, gateway::Gateway};
 
 pub async fn run(gateway: &Gateway, cases: &[Case]) -> Result<(), Fault> {
-    let (mut lines, unreadable) = (BufReader::new(stdin()).lines(), |cause: String| Fault(format!("stdin: {cause}")));
+    let mut lines = BufReader::new(stdin()).lines();
+    let unreadable = |cause: String| Fault(format!("stdin: {cause}"));
     while let Some(line) = lines.next_line().await.map_err(|error| unreadable(error.to_string()))? {
         gateway.try_out(serde_json::from_str(&line).map_err(|error| unreadable(error.to_string()))?).await?;
         let outcomes = decide_all(gateway, cases).await?;

@@ -112,7 +112,8 @@ async fn grade_all(
 ) -> Result<(), Fault> {
     let style = ProgressStyle::with_template("grading {bar:40} {pos}/{len}, {eta} left")
         .unwrap_or(ProgressStyle::default_bar());
-    let (count, bar) = (plan.tasks.len(), ProgressBar::new(plan.tasks.len() as u64).with_style(style));
+    let count = plan.tasks.len();
+    let bar = ProgressBar::new(plan.tasks.len() as u64).with_style(style);
     let grading = stream::iter(&plan.tasks).map(async |(prompt, models)| {
         let each = models
             .iter()
@@ -127,7 +128,8 @@ async fn grade_all(
             match result {
                 Ok(score) => {
                     scores.insert(plan.models[model].backend().name.to_string(), score.into());
-                    (tally.scored, tally.total) = (tally.scored + 1, tally.total + score);
+                    tally.scored += 1;
+                    tally.total += score;
                 }
                 Err(failure) => {
                     tally.failed += 1;

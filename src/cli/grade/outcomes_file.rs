@@ -52,8 +52,10 @@ impl OutcomesFile {
         if scores.is_empty() {
             return Ok(());
         }
-        let (mut row, start) = (prompt.clone(), if std::mem::take(&mut self.is_unended) { "\n" } else { "" });
-        (row["scores"], self.is_new) = (scores.into(), false);
+        let mut row = prompt.clone();
+        let start = if std::mem::take(&mut self.is_unended) { "\n" } else { "" };
+        row["scores"] = scores.into();
+        self.is_new = false;
         let written = self.file.write_all(format!("{start}{row}\n").as_bytes());
         written.map_err(|error| Fault(format!("cannot write {}: {error}", self.path.display())))
     }

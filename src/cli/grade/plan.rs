@@ -54,7 +54,8 @@ impl<'a> Plan<'a> {
             (*prompt, (0..models.len()).filter(lacks).collect::<Vec<_>>())
         });
         let tasks: Vec<_> = lacking.filter(|(_, models)| !models.is_empty()).collect();
-        let (done, private) = (open.len() - tasks.len(), prompts.len() - open.len());
+        let done = open.len() - tasks.len();
+        let private = prompts.len() - open.len();
         Ok(Self { models, tasks, grader, grades_all: options.grader.is_some(), done, private })
     }
 
@@ -75,7 +76,8 @@ impl<'a> Plan<'a> {
         let mut count = |name: String, backend: &Backend, prompt: u64, completion: u64| {
             let (count, cost) = calls.entry(name).or_insert((0, Some(0.0)));
             let own = backend.price.as_ref().map(|price| price.of(Usage { prompt, completion, ..Usage::default() }));
-            (*count, *cost) = (*count + 1, cost.zip(own).map(|(cost, own)| cost + own));
+            *count += 1;
+            *cost = cost.zip(own).map(|(cost, own)| cost + own);
         };
         for (prompt, model) in
             self.tasks.iter().flat_map(|(prompt, models)| models.iter().map(move |at| (prompt, &self.models[*at])))

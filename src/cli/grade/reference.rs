@@ -35,7 +35,8 @@ pub fn is_given_by(reference: &str, answer: &str) -> bool {
         let first = |text| LETTER.as_ref()?.find(text).map(|it| it.as_str().as_bytes()[0]);
         return concluded.and_then(first).or_else(|| first(answer)) == Some(*letter);
     }
-    let (expected, given) = (words(reference), words(answer));
+    let expected = words(reference);
+    let given = words(answer);
     match &expected[..] {
         [] => answer.contains(reference),
         [word] if ["yes", "no", "true", "false"].contains(&&**word) => {

@@ -38,7 +38,8 @@ impl Agent {
 }
 
 pub async fn run(path: &Path, agent: Option<Agent>) -> Result<(), Fault> {
-    let (name, starter) = (path.display(), agent.map(Agent::starter));
+    let name = path.display();
+    let starter = agent.map(Agent::starter);
     let models = find_models(&EnvFile::beside(path, &mut Sources::default())).await;
     let config = match starter {
         Some((side_routes, _)) => for_agent(models.as_ref()).replace("SIDE_ROUTES", side_routes),

@@ -65,7 +65,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     const AT_ONCE: usize = 16;
     let times = times_between(options.since.as_deref(), None).map_err(Fault)?;
     let load = |path: &PathBuf| Location { path: path.clone(), ..location.clone() }.load().0;
-    let (new, base) = (load(&options.new)?, options.base.as_ref().map(load).transpose()?);
+    let new = load(&options.new)?;
+    let base = options.base.as_ref().map(load).transpose()?;
     let store = store_of(location, &new)?;
     let services = Services::open(Opener::Command, &store, Arc::new(Metrics::new()?)).await?;
     if services.store.recordings.pages(&times, 1).await?.rows == 0 {

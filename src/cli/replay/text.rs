@@ -23,7 +23,8 @@ fn signed(change: f64) -> String {
 
 /// It holds none of the users' words, and no name.
 fn summary(replay: &Replay) -> Vec<String> {
-    let (Replay { requests, changed, needs_judge, cost, tests, .. }, mut lines) = (replay, Vec::new());
+    let Replay { requests, changed, needs_judge, cost, tests, .. } = replay;
+    let mut lines = Vec::new();
     let requests = counted(*requests, "recorded request");
     lines.push(match changed {
         0 => format!("None of {requests} would change route or backend."),
@@ -37,7 +38,8 @@ fn summary(replay: &Replay) -> Vec<String> {
     }
     let relative = (cost.before > 0.0).then(|| format!(" ({:+.1}%)", 100.0 * cost.change / cost.before));
     if cost.change != 0.0 {
-        let (before, after) = (amount(cost.before), amount(cost.after));
+        let before = amount(cost.before);
+        let after = amount(cost.after);
         lines.push(format!("The same tokens would cost {after} in place of {before}{}.", relative.unwrap_or_default()));
     } else if cost.before > 0.0 {
         lines.push(format!("The cost stays at {}.", amount(cost.before)));
@@ -48,7 +50,8 @@ fn summary(replay: &Replay) -> Vec<String> {
             counted(cost.unpriced, "request")
         ));
     }
-    let (broken, unknown) = (replay.broken_tests.len(), replay.tests_needing_judge);
+    let broken = replay.broken_tests.len();
+    let unknown = replay.tests_needing_judge;
     if *tests > 0 {
         let judged = if unknown > 0 { format!(", and {unknown} would need the judge") } else { String::new() };
         lines.push(format!(

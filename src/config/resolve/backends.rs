@@ -35,7 +35,9 @@ impl Resolver<'_> {
             Some(provider) => self.usual_key(&place, provider, has_own_url),
             None => self.api_key(&place, backend.api_key.take(), backend.api_key_file.take()),
         };
-        secret.iter().for_each(|secret| _ = self.accept(place.key("api_key"), key.set(secret)));
+        if let Some(secret) = &secret {
+            self.accept(place.key("api_key"), key.set(secret));
+        }
         let mut timeout = |key, text, seconds| {
             self.parsed(place.key("timeouts").key(key), text, values::duration, Duration::from_secs(seconds))
         };
@@ -51,7 +53,9 @@ impl Resolver<'_> {
         let mut replicas = self.replicas(&place, url, std::mem::take(&mut backend.urls), identity)?;
         let is_azure_endpoint =
             |url: &&mut Url| provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/";
-        replicas.iter_mut().map(|it| &mut it.url).filter(is_azure_endpoint).for_each(|url| url.set_path("/openai/v1"));
+        for url in replicas.iter_mut().map(|it| &mut it.url).filter(is_azure_endpoint) {
+            url.set_path("/openai/v1");
+        }
         let apis = backend.api.take().map(file::OneOrMany::into_vec);
         let answers = apis.as_ref().is_none_or(|apis| apis.iter().any(|api| *api != Api::Embeddings));
         let price = backend.price.take().map(|price| self.price(&place.key("price"), price, answers));

@@ -65,7 +65,8 @@ impl Resolver<'_> {
     }
 
     fn outcomes(&mut self, place: Place, file: &str, candidates: &Candidates) -> Option<Vec<Outcome>> {
-        let (text, names) = (self.read(place.clone(), file)?, self.backends.keys().map(|name| name.as_str().into()));
+        let text = self.read(place.clone(), file)?;
+        let names = self.backends.keys().map(|name| name.as_str().into());
         let parsed = parse_outcomes(&self.path(file), &text, &names.collect::<Vec<_>>());
         let outcomes = self.accept(place.clone(), parsed)?;
         let complete = outcomes.iter().filter(|outcome| candidates.scores_in(outcome).is_some()).count();
@@ -80,7 +81,9 @@ impl Resolver<'_> {
             None => (complete > Choose::MAX_OUTCOMES)
                 .then(|| format!("only the last {} prompts are used", Choose::MAX_OUTCOMES)),
         };
-        doubt.into_iter().for_each(|doubt| self.diagnostics.warn(place.clone(), doubt));
+        if let Some(doubt) = doubt {
+            self.diagnostics.warn(place.clone(), doubt);
+        }
         Some(outcomes)
     }
 }

@@ -103,7 +103,8 @@ impl Resolver<'_> {
         if long_context.is_some() && source.roots.is_empty() {
             self.error(place.key("long_context"), format!("`knowledge.{}` has no `paths` to read whole", source.name));
         }
-        let (top_k, min_score) = (written.top_k.unwrap_or(5), written.min_score.unwrap_or(0.45));
+        let top_k = written.top_k.unwrap_or(5);
+        let min_score = written.min_score.unwrap_or(0.45);
         Some(Grounding {
             source,
             model,
@@ -120,8 +121,8 @@ impl Resolver<'_> {
 
 /// The tools that stand for a knowledge base.
 pub(super) fn lookups(source: &Arc<Knowledge>) -> Vec<Arc<Tool>> {
-    let (text, offset) =
-        (json!({"type": "string"}), json!({"type": "integer", "minimum": 0, "description": "Where to go on from."}));
+    let text = json!({"type": "string"});
+    let offset = json!({"type": "integer", "minimum": 0, "description": "Where to go on from."});
     let all = [
         (
             Lookup::Search,

@@ -63,18 +63,17 @@ pub fn resolve(
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
     let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
-    let (backends, prompts, tools, knowledge) = Default::default();
     let mut resolver = Resolver {
         location,
         folder: PathBuf::new(),
         variables,
         sources,
         diagnostics,
-        backends,
-        prompts,
+        backends: Default::default(),
+        prompts: Default::default(),
         fallbacks,
-        tools,
-        knowledge,
+        tools: Default::default(),
+        knowledge: Default::default(),
         route_names,
         key_names,
         names_missing_key: false,
@@ -102,12 +101,11 @@ pub fn resolve(
         resolver.knowledge.insert(name, Arc::new(knowledge));
     }
     resolver.enter(&Place::default());
-    let (routing, mut ledger) = (resolver.routing(file.routing), resolver.ledger(file.ledger));
-    let (server, store, encoder) = (
-        resolver.server(file.server, &ledger, has_includes),
-        resolver.store(file.store),
-        resolver.encoder(file.encoder),
-    );
+    let routing = resolver.routing(file.routing);
+    let mut ledger = resolver.ledger(file.ledger);
+    let server = resolver.server(file.server, &ledger, has_includes);
+    let store = resolver.store(file.store);
+    let encoder = resolver.encoder(file.encoder);
     let routes = resolver.routes(file.routes, routing.default, &server);
     ledger.baseline = ledger.baseline.or_else(|| spending::usual_baseline(&routes));
     let tests = resolver.tests(file.tests, &server);

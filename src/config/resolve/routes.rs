@@ -83,9 +83,14 @@ impl Resolver<'_> {
         let keeps_to_its_backends = route.fallback.as_ref().is_some_and(Vec::is_empty);
         let has_own_fallback = route.fallback.is_some();
         let allow = std::mem::take(&mut route.allow);
-        let (min_confidence, guard, sticky) = (route.min_confidence, route.guard, route.sticky);
-        let (cache, shadow, is_recorded) = (route.cache.take(), route.shadow.take(), route.record != Some(false));
-        let (mut choose, mut split) = (None, None);
+        let min_confidence = route.min_confidence;
+        let guard = route.guard;
+        let sticky = route.sticky;
+        let cache = route.cache.take();
+        let shadow = route.shadow.take();
+        let is_recorded = route.record != Some(false);
+        let mut choose = None;
+        let mut split = None;
         let action = if let Some(weights) = route.split.take() {
             let action;
             (action, split) = self.splitting(&place, route, weights).unzip();
@@ -157,10 +162,8 @@ impl Resolver<'_> {
             if let Some(first) = strays.first().filter(|_| {
                 self.route_names.iter().find(|known| labels.contains(*known)).is_some_and(|first| first == name)
             }) {
-                let (count, hint) = (
-                    counted(strays.len(), "unknown route"),
-                    did_you_mean(first, self.route_names.iter().map(String::as_str)),
-                );
+                let count = counted(strays.len(), "unknown route");
+                let hint = did_you_mean(first, self.route_names.iter().map(String::as_str));
                 self.diagnostics.warn(
                     place,
                     format!("the rows for {count} are not used, such as `{}`. {hint}", first.escape_debug()),

@@ -111,7 +111,8 @@ impl Resolver<'_> {
     }
 
     fn tls(&mut self, place: &Place, tls: &file::Tls) -> Option<Arc<rustls::ServerConfig>> {
-        let (chain, key) = (self.read(place.key("cert"), &tls.cert), self.read(place.key("key"), &tls.key));
+        let chain = self.read(place.key("cert"), &tls.cert);
+        let key = self.read(place.key("key"), &tls.key);
         let chain = CertificateDer::pem_slice_iter(chain?.as_bytes())
             .collect::<Result<Vec<_>, _>>()
             .ok()
@@ -120,7 +121,8 @@ impl Resolver<'_> {
         let key = PrivateKeyDer::from_pem_slice(key?.as_bytes())
             .map_err(|_| "the file holds no PEM private key without a passphrase");
         let key = self.accept(place.key("key"), key)?;
-        let (chain, provider) = (chain?, Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let chain = chain?;
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let built = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
         let mut config = self
@@ -151,7 +153,8 @@ impl Resolver<'_> {
                 routes.sort_unstable();
                 routes
             });
-            let (requests_per_minute, tokens_per_minute) = (key.requests_per_minute, key.tokens_per_minute);
+            let requests_per_minute = key.requests_per_minute;
+            let tokens_per_minute = key.tokens_per_minute;
             let name = key.name.into();
             let is_recorded = key.record != Some(false);
             let budget = key.budget.map(|budget| self.budget(&place.key("budget"), budget, routes.as_deref(), ledger));

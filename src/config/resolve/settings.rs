@@ -102,7 +102,9 @@ impl Resolver<'_> {
             };
             let headers = self.headers(&place.key("headers"), &test.headers);
             let mut request = self.accept(place, requests::request_from(test.text, test.messages))?;
-            test.model.iter().for_each(|model| request.set_model(model));
+            if let Some(model) = &test.model {
+                request.set_model(model);
+            }
             Some(Test { request, key, headers, route: route? })
         });
         cases.collect()

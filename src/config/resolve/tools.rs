@@ -12,7 +12,8 @@ impl Resolver<'_> {
     pub(super) fn tool(&mut self, name: &str, tool: file::Tool) -> Option<Tool> {
         let place = Place::top("tools").key(name);
         self.accept(place.clone(), values::name(name));
-        let (is_mcp, is_agent) = (tool.mcp.is_some(), tool.agent.is_some());
+        let is_mcp = tool.mcp.is_some();
+        let is_agent = tool.agent.is_some();
         let misplaced = [
             ("only", tool.only.is_some() && !is_mcp, "this applies only with `mcp`"),
             ("parameters", tool.parameters.is_some() && is_mcp, "an MCP server supplies its own schemas"),

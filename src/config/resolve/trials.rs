@@ -13,7 +13,8 @@ impl Resolver<'_> {
         mut route: file::Route,
         weights: IndexMap<String, f64>,
     ) -> Option<(Action, Split)> {
-        let (own, total) = (place.key("split"), weights.values().sum::<f64>());
+        let own = place.key("split");
+        let total = weights.values().sum::<f64>();
         if route.backend.is_some() || route.reply.is_some() || route.choose.is_some() {
             return self.accept(own, Err("this takes the place of `backend`, of `choose` and of `reply`"));
         }
@@ -40,7 +41,8 @@ impl Resolver<'_> {
         if !matches!(route.action, Action::Forward(_)) {
             self.diagnostics.warn(place, "the shadow gets none of this route's tools or documents");
         }
-        let (share, max_in_flight) = (written.share.unwrap_or(1.0), written.max_in_flight.unwrap_or(32));
+        let share = written.share.unwrap_or(1.0);
+        let max_in_flight = written.max_in_flight.unwrap_or(32);
         Some(Shadow { model: Model { backends, ..model.clone() }, share, max_in_flight })
     }
 }

@@ -2,12 +2,11 @@
 
 mod package;
 
-use std::sync::{Mutex, PoisonError};
-
 use anydoc::{
     ConvertError, Format,
     model::{Block, CellSlot, Inline, List, Table, TableKind},
 };
+use parking_lot::Mutex;
 
 use super::Parsed;
 use package::Package;
@@ -27,7 +26,8 @@ impl log::Log for Warnings {
     }
 
     fn log(&self, record: &log::Record) {
-        let (warning, mut all) = (record.args().to_string(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let warning = record.args().to_string();
+        let mut all = self.0.lock();
         if all.len() < MAX_WARNINGS && !all.contains(&warning) {
             all.push(warning);
         }
@@ -52,7 +52,7 @@ pub fn parse(bytes: &[u8], extension: &str) -> Result<Parsed, String> {
     for note in &document.notes {
         parsed.push(&format!("[^{}]: {}", note.id, flattened(&note.blocks)), None);
     }
-    let warnings = WARNINGS.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let warnings = WARNINGS.0.lock();
     parsed.losses.extend(warnings.iter().map(|warning| format!("a part of it is damaged ({warning})")));
     Ok(parsed)
 }
@@ -115,7 +115,8 @@ fn items(list: &List, depth: usize) -> String {
             text += &match block {
                 Block::List(inner) => items(inner, depth + 1),
                 other => {
-                    let (indent, label) = ("  ".repeat(depth), label.take().unwrap_or_default());
+                    let indent = "  ".repeat(depth);
+                    let label = label.take().unwrap_or_default();
                     format!("{indent}{label} {}\n", flattened(std::slice::from_ref(other)))
                 }
             };

@@ -41,11 +41,14 @@ pub fn visible_parts(bytes: &[u8]) -> Result<Package, String> {
 }
 
 fn repacked(archive: &mut ZipArchive<Cursor<&[u8]>>) -> Result<Package, Box<dyn Error>> {
-    let (mut copy, mut found) = (ZipWriter::new(Cursor::new(Vec::new())), Findings::default());
+    let mut copy = ZipWriter::new(Cursor::new(Vec::new()));
+    let mut found = Findings::default();
     let mut margins = BTreeSet::new();
     for at in 0..archive.len() {
-        let (part, mut bytes) = (archive.by_index(at)?, Vec::new());
-        let (name, size) = (String::from_utf8_lossy(part.name_raw()).into_owned(), part.size());
+        let part = archive.by_index(at)?;
+        let mut bytes = Vec::new();
+        let name = String::from_utf8_lossy(part.name_raw()).into_owned();
+        let size = part.size();
         // Pictures and films are never read, and the size that was declared is all that a part may have.
         let is_media = name.contains("/media/");
         if part.take(if is_media { 0 } else { size + 1 }).read_to_end(&mut bytes)? as u64 > size {
@@ -73,7 +76,8 @@ fn repacked(archive: &mut ZipArchive<Cursor<&[u8]>>) -> Result<Package, Box<dyn 
 
 /// Those with a word, so not a page's number alone.
 fn lines_of(xml: &str) -> Result<Vec<String>, Box<dyn Error>> {
-    let (mut reader, mut text) = (Reader::from_str(xml), String::new());
+    let mut reader = Reader::from_str(xml);
+    let mut text = String::new();
     loop {
         match reader.read_event()? {
             Event::Start(element) if element.local_name().into_inner() == "t" => {
@@ -107,15 +111,19 @@ impl Findings {
     /// `None` if nothing changes, or if it is left to the library to say what is wrong with it.
     fn visible(&mut self, xml: &str) -> Option<String> {
         let xml = xml.trim_start_matches('\u{feff}');
-        let (mut reader, mut runs, mut edits) =
-            (Reader::from_str(xml), Vec::<Run>::new(), Vec::<(Range<usize>, &str)>::new());
-        let (mut is_hidden_slide, mut lacks_value) = (false, false);
+        let mut reader = Reader::from_str(xml);
+        let mut runs = Vec::<Run>::new();
+        let mut edits = Vec::<(Range<usize>, &str)>::new();
+        let mut is_hidden_slide = false;
+        let mut lacks_value = false;
         loop {
-            let (start, event) = (reader.buffer_position() as usize, reader.read_event().ok()?);
+            let start = reader.buffer_position() as usize;
+            let event = reader.read_event().ok()?;
             let end = reader.buffer_position() as usize;
             match &event {
                 Event::Start(element) | Event::Empty(element) => {
-                    let (has_content, value) = (matches!(event, Event::Start(_)), |name| attribute(element, name));
+                    let has_content = matches!(event, Event::Start(_));
+                    let value = |name| attribute(element, name);
                     match (element.local_name().into_inner(), runs.last_mut()) {
                         ("r", _) if has_content => runs.push(Run { start, is_hidden: false, is_raised: false }),
                         // The formatting from before a tracked change.
@@ -168,7 +176,8 @@ impl Findings {
                 _ => {}
             }
         }
-        let (mut edited, mut copied) = (String::new(), 0);
+        let mut edited = String::new();
+        let mut copied = 0;
         for (range, text) in &edits {
             edited.extend([&xml[copied..range.start], text]);
             copied = range.end;

@@ -11,7 +11,8 @@ const PASSWORD: i64 = 1 << 13;
 pub fn fill_in(lines: &mut Vec<TextLine>, page: &Page, document: &Document) {
     for annotation in page.annotations().filter(|annotation| !annotation.is_hidden()) {
         let Some(value) = value_of(&annotation, document).filter(|value| !value.trim().is_empty()) else { continue };
-        let (area, value) = (annotation.rect(), value.split_whitespace().collect::<Vec<_>>().join(" "));
+        let area = annotation.rect();
+        let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
         let origin = Point::new(area.x0, area.y0);
         let distance = |line: &TextLine| {
             let level = line.iter().filter(|piece| (area.y0 - 2.0..=area.y1).contains(&piece.origin.y));

@@ -28,7 +28,8 @@ pub enum Legibility {
 
 pub fn of(chars: &[CharBox], page: &Page) -> (Vec<TextLine>, Legibility) {
     let drawn = || chars.iter().filter(|it| it.char_type != CharType::Generated && it.unicode != u32::from(' '));
-    let (total, unknown) = (drawn().count(), drawn().filter(|it| is_unknown(it)).count());
+    let total = drawn().count();
+    let unknown = drawn().filter(|it| is_unknown(it)).count();
     // Such a character's code is often its ASCII, as in TeX's bitmap fonts. If so, most are small letters.
     let small_letters = drawn().filter(|it| is_unknown(it) && matches!(it.unicode, 0x61..=0x7A)).count();
     let are_codes_text = small_letters * 2 > unknown;
@@ -38,11 +39,12 @@ pub fn of(chars: &[CharBox], page: &Page) -> (Vec<TextLine>, Legibility) {
         _ => Legibility::Incomplete,
     };
     let keeps_codes = are_codes_text || matches!(legibility, Legibility::Whole);
-    let (mut lines, objects) = (vec![TextLine::new()], LazyCell::new(|| page.objects().objects));
+    let mut lines = vec![TextLine::new()];
+    let objects = LazyCell::new(|| page.objects().objects);
     let is_letter = |it: &CharBox| matches!(it.char_type, CharType::Normal | CharType::Piece);
     for glyph in chars.chunk_by(|a, b| is_letter(a) && (a.code, a.origin) == (b.code, b.origin)) {
-        let (first, mut letters) =
-            (&glyph[0], glyph.iter().filter_map(|it| char::from_u32(it.unicode)).collect::<Vec<_>>());
+        let first = &glyph[0];
+        let mut letters = glyph.iter().filter_map(|it| char::from_u32(it.unicode)).collect::<Vec<_>>();
         // Where a font spells a ligature out, its letters come turned round with the rest of their line.
         let is_from_right = letters.iter().any(|letter| matches!(letter.script(), Script::Arabic | Script::Hebrew));
         if letters.len() > 1 && is_from_right && is_spelled_backwards(&letters, first, &objects) {

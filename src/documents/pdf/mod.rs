@@ -19,7 +19,8 @@ pub fn parse(bytes: Vec<u8>) -> Result<Parsed, String> {
         pdfrum::Error::WrongPassword => "it has a password. Save it anew, with none".into(),
         other => format!("it is damaged, and cannot be read as a PDF ({other})"),
     })?;
-    let (mut session, mut texts) = (document.render_session(), Vec::new());
+    let mut session = document.render_session();
+    let mut texts = Vec::new();
     let [mut broken, mut scanned, mut garbled, mut incomplete] = [const { Vec::new() }; 4];
     for number in 1..=document.page_count() {
         let Ok(page) = document.page(number - 1) else {
@@ -61,7 +62,8 @@ pub fn parse(bytes: Vec<u8>) -> Result<Parsed, String> {
 
 fn is_scan(page: &Page, document: &Document, has_no_text: bool) -> bool {
     let faults = || document.all_diagnostics().recorded();
-    let (before, objects) = (faults(), page.objects().objects);
+    let before = faults();
+    let objects = page.objects().objects;
     let fills_page = |object: &PageObject| matches!(object, PageObject::Image(it) if it.object.matrix.determinant().abs() * 2.0 > page.width() * page.height());
     // A picture that cannot be decoded leaves only a fault behind.
     if has_no_text { !objects.is_empty() || faults() > before } else { objects.iter().any(fills_page) }

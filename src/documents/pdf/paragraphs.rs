@@ -25,7 +25,8 @@ impl Measured {
         let is_drawn = |piece: &&TextRun| !piece.text.trim().is_empty();
         let mut sizes: Vec<f64> = line.iter().filter(is_drawn).map(|piece| piece.size).collect();
         sizes.sort_by(f64::total_cmp);
-        let (size, first) = (*sizes.get(sizes.len() / 2)?, line.iter().find(is_drawn)?.origin);
+        let size = *sizes.get(sizes.len() / 2)?;
+        let first = line.iter().find(is_drawn)?.origin;
         let mut measured = Self { text: String::new(), first, last: first, size, has_cells: false };
         // Where the direction of writing changes, neighbours in the text are far apart on the page.
         let is_mixed =
@@ -34,7 +35,8 @@ impl Measured {
             if is_drawn(&piece) {
                 if !is_mixed && measured.text.ends_with(' ') && measured.last.distance(piece.origin) > COLUMN_GAP * size
                 {
-                    (measured.has_cells, measured.text) = (true, measured.text + "| ");
+                    measured.has_cells = true;
+                    measured.text += "| ";
                 }
                 measured.last = piece.origin;
                 measured.text += &piece.text;
@@ -52,7 +54,8 @@ impl Measured {
 
     /// Across the direction of writing, whichever way the page is turned.
     fn step_to(&self, next: &Self) -> f64 {
-        let (along, to_next) = (self.last - self.first, next.first - self.first);
+        let along = self.last - self.first;
+        let to_next = next.first - self.first;
         if along.hypot() > 0.0 { along.cross(to_next).abs() / along.hypot() } else { to_next.hypot() }
     }
 
@@ -69,7 +72,8 @@ pub fn joined(lines: &[TextLine]) -> String {
     let lines: Vec<Measured> = lines.iter().filter_map(Measured::of).collect();
     let mut steps: Vec<f64> = lines.windows(2).map(|pair| pair[0].step_to(&pair[1])).collect();
     steps.sort_by(f64::total_cmp);
-    let (usual_step, mut text) = (steps.get(steps.len() / 3).copied().unwrap_or(0.0), String::new());
+    let usual_step = steps.get(steps.len() / 3).copied().unwrap_or(0.0);
+    let mut text = String::new();
     for (at, line) in lines.iter().enumerate() {
         text += &line.text;
         let Some(next) = lines.get(at + 1) else { break };
@@ -100,7 +104,8 @@ fn is_in_word(letter: char) -> bool {
 
 impl Hyphens {
     pub fn of<'a>(pages: impl Iterator<Item = &'a str>) -> Self {
-        let (mut hyphens, mut broken) = (Self { words: HashSet::new(), breaks_words: true }, Vec::new());
+        let mut hyphens = Self { words: HashSet::new(), breaks_words: true };
+        let mut broken = Vec::new();
         for word in pages.flat_map(|page| page.split(|letter| !is_in_word(letter))) {
             if word.contains(BREAK) { broken.push(word) } else { _ = hyphens.words.insert(word.to_lowercase()) }
         }

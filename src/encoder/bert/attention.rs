@@ -25,12 +25,16 @@ impl SimdOp for Attention<'_> {
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) -> Vec<f32> {
         let Self { query, key, value, width, heads } = self;
-        let (count, depth) = (query.len() / width, width / heads);
-        let (padded_count, padded_depth) = (count.next_multiple_of(LANES), depth.next_multiple_of(LANES));
+        let count = query.len() / width;
+        let depth = width / heads;
+        let padded_count = count.next_multiple_of(LANES);
+        let padded_depth = depth.next_multiple_of(LANES);
         let mut keys = vec![[0.0; LANES]; padded_count / LANES * depth];
         let mut values = vec![[0.0; LANES]; padded_depth / LANES * count];
-        let (mut scores, mut mixed) = (vec![0.0; ROWS * padded_count], vec![0.0; ROWS * padded_depth]);
-        let (mut attended, scale) = (vec![0.0; query.len()], (depth as f32).sqrt().recip());
+        let mut scores = vec![0.0; ROWS * padded_count];
+        let mut mixed = vec![0.0; ROWS * padded_depth];
+        let mut attended = vec![0.0; query.len()];
+        let scale = (depth as f32).sqrt().recip();
         for head in (0..width).step_by(depth) {
             let part = |token: usize| token * width + head..token * width + head + depth;
             for token in 0..count {
@@ -61,7 +65,8 @@ impl SimdOp for Attention<'_> {
 /// `right` is in strips of `LANES` columns, one after another.
 #[inline(always)]
 fn multiply(left: [&[f32]; ROWS], right: &[Lanes], product: &mut [f32]) {
-    let (depth, width) = (left[0].len(), product.len() / ROWS);
+    let depth = left[0].len();
+    let width = product.len() / ROWS;
     let left = left.map(|row| &row[..depth]);
     for (strip, right) in right.chunks_exact(depth).enumerate() {
         let mut sums = [[0.0; LANES]; ROWS];

@@ -54,7 +54,9 @@ impl Weights for SafeTensors<'_> {
 impl Table for Vec<f32> {
     fn add_row(&self, row: usize, sum: &mut [f32]) -> Option<()> {
         let row = self.chunks_exact(sum.len()).nth(row)?;
-        sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        for (sum, value) in sum.iter_mut().zip(row) {
+            *sum += value;
+        }
         Some(())
     }
 }

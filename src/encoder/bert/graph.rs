@@ -130,7 +130,9 @@ struct ByteTable {
 impl Table for ByteTable {
     fn add_row(&self, row: usize, sum: &mut [f32]) -> Option<()> {
         let row = self.rows.chunks_exact(sum.len()).nth(row)?;
-        sum.iter_mut().zip(row).for_each(|(sum, value)| *sum += (f32::from(*value) - self.zero) * self.scale);
+        for (sum, value) in sum.iter_mut().zip(row) {
+            *sum += (f32::from(*value) - self.zero) * self.scale;
+        }
         Some(())
     }
 }

@@ -41,22 +41,26 @@ impl Int8Linear {
     /// `weights` has a row for each input, and the others have a number for each column. `None` if this CPU, these
     /// sizes or these weights do not suit.
     pub fn new(weights: &[i8], scales: Vec<f32>, bias: Vec<f32>) -> Option<Self> {
-        let (outputs, inputs) = (bias.len(), weights.len().checked_div(bias.len())?);
+        let outputs = bias.len();
+        let inputs = weights.len().checked_div(bias.len())?;
         let fits = outputs.is_multiple_of(WIDTH) && inputs > 0 && inputs.is_multiple_of(DEPTH);
         if !is_x86_feature_detected!("avx2") || !fits || scales.len() != outputs {
             return None;
         }
         let mut blocks = vec![cast([0_u8; 128]); inputs / DEPTH * outputs / WIDTH];
-        let (mut excess, mut column_sums) = (Vec::new(), vec![0; outputs]);
+        let mut excess = Vec::new();
+        let mut column_sums = vec![0; outputs];
         for (step, column) in (0..inputs / DEPTH).flat_map(|step| (0..outputs).map(move |column| (step, column))) {
             let block: &mut [i8] = cast_slice_mut(&mut blocks[column / WIDTH * (inputs / DEPTH) + step] as &mut Block);
             for sharing_a_sum in [[0, 1, 4, 5], [2, 3, 6, 7]] {
-                let (mut above, mut below) = (ROOM, -ROOM);
+                let mut above = ROOM;
+                let mut below = -ROOM;
                 for offset in sharing_a_sum {
                     let input = step * DEPTH + offset;
                     let weight = i32::from(weights[input * outputs + column]);
                     let kept = weight.clamp(below, above);
-                    (above, below) = (above - kept.max(0), below - kept.min(0));
+                    above -= kept.max(0);
+                    below -= kept.min(0);
                     block[column % WIDTH / 8 * 64 + offset / 4 * 32 + column % 8 * 4 + offset % 4] = kept as i8;
                     column_sums[column] += weight;
                     excess.extend((kept != weight).then_some(Excess { input, column, weight: weight - kept }));
@@ -79,7 +83,8 @@ impl Int8Linear {
             let halves = _mm_packs_epi32(low, high);
             *bytes = _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves)).to_ne_bytes();
         }
-        let (sums, width) = (self.product(&bytes), self.bias.len());
+        let sums = self.product(&bytes);
+        let width = self.bias.len();
         for (output, sums) in output.chunks_exact_mut(width).zip(sums.chunks_exact(width)) {
             let columns = self.column_sums.iter().zip(&self.scales).zip(&self.bias);
             for ((output, sum), ((column_sum, column_scale), bias)) in output.iter_mut().zip(sums).zip(columns) {
@@ -91,7 +96,8 @@ impl Int8Linear {
 
     #[target_feature(enable = "avx2")]
     fn product(&self, bytes: &[u8]) -> Vec<i32> {
-        let (width, depth) = (self.bias.len(), self.inputs);
+        let width = self.bias.len();
+        let depth = self.inputs;
         let mut sums = vec![0; bytes.len() / depth * width];
         for (position, strip) in self.blocks.chunks_exact(depth / DEPTH).enumerate() {
             for (rows, sums) in bytes.chunks(4 * depth).zip(sums.chunks_mut(4 * width)) {
@@ -131,7 +137,8 @@ fn tile<const ROWS: usize>(rows: &[u8], strip: &[Block], out: &mut [i32], stride
     for (position, row) in rows.iter_mut().enumerate() {
         *row = &steps[position * strip.len()..][..strip.len()];
     }
-    let (mut sums, ones) = ([[_mm256_setzero_si256(); 2]; ROWS], _mm256_set1_epi16(1));
+    let mut sums = [[_mm256_setzero_si256(); 2]; ROWS];
+    let ones = _mm256_set1_epi16(1);
     for step in 0..strip.len() {
         let block = &strip[step];
         let next = std::ptr::from_ref(block).wrapping_add(strip.len()).cast::<i8>();
@@ -159,10 +166,13 @@ mod tests {
 
     #[test]
     fn the_product_is_exact_where_sixteen_bits_would_overflow() {
-        let (mut random, inputs, outputs) = (fastrand::Rng::with_seed(1), 128, 48);
+        let mut random = fastrand::Rng::with_seed(1);
+        let inputs = 128;
+        let outputs = 48;
         let mut weights: Vec<i8> = (0..inputs * outputs).map(|_| random.i8(-32..=32)).collect();
         for input in 0..8 {
-            (weights[input * outputs + 3], weights[(input + 40) * outputs + 41]) = (127, -128);
+            weights[input * outputs + 3] = 127;
+            weights[(input + 40) * outputs + 41] = -128;
         }
         let layer = Int8Linear::new(&weights, vec![1.0; outputs], vec![0.5; outputs]).unwrap();
         for rows in 1..=9 {

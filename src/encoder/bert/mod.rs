@@ -72,7 +72,8 @@ impl Bert {
     }
 
     fn assemble(shape: Shape, file: &dyn Weights) -> Result<Self, String> {
-        let (width, inner) = (shape.hidden_size, shape.intermediate_size);
+        let width = shape.hidden_size;
+        let inner = shape.intermediate_size;
         if width == 0 || inner == 0 || !width.is_multiple_of(shape.num_attention_heads) {
             return Err("the sizes in its config.json do not fit together".into());
         }
@@ -117,7 +118,8 @@ impl Bert {
             added.ok_or("the tokenizer does not belong to these weights")?;
         }
         self.norm.apply(&mut states);
-        let (mut projected, mut wide) = ([(); 3].map(|()| vec![0.0; states.len()]), vec![0.0; tokens.len() * inner]);
+        let mut projected = [(); 3].map(|()| vec![0.0; states.len()]);
+        let mut wide = vec![0.0; tokens.len() * inner];
         for layer in &self.layers {
             for (linear, output) in layer.projections.iter().zip(&mut projected) {
                 output.fill(0.0);

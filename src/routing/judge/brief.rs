@@ -28,7 +28,8 @@ const MAX_PROFILE_BYTES: usize = 2000;
 
 impl Decider<'_> {
     pub(super) fn brief(&self, judge: &Judge, shortlist: &[RouteId], text: &str, local: &Decision) -> Request {
-        let (request, routes) = (self.query.request, &self.config.routes);
+        let request = self.query.request;
+        let routes = &self.config.routes;
         let listed = shortlist.iter().map(|id| {
             let route = &routes[*id];
             let like =
@@ -49,7 +50,8 @@ impl Decider<'_> {
         let instructions =
             [judge.model.prompt.as_deref().unwrap_or(INSTRUCTIONS), if judge.plan { PLANNING } else { "" }]
                 .join("\n\n");
-        let (listed, plan) = (listed.collect::<String>(), if judge.plan { PLAN_SHAPE } else { "" });
+        let listed = listed.collect::<String>();
+        let plan = if judge.plan { PLAN_SHAPE } else { "" };
         let system = format!(
             "{}\n\nRoutes:{listed}\n\n{DATA} Reply in JSON, as {{{VERDICT_SHAPE}{plan}}}.",
             instructions.trim_end()
@@ -90,7 +92,8 @@ impl Decider<'_> {
 
     fn verdict_schema(&self, judge: &Judge, shortlist: &[RouteId]) -> Value {
         let route = json!({"type": "string", "enum": shortlist.iter().map(|id| &self.config.routes[*id].name).collect::<Vec<_>>()});
-        let (mut confidence, mut sentence) = (json!({"type": "number"}), json!({"type": "string"}));
+        let mut confidence = json!({"type": "number"});
+        let mut sentence = json!({"type": "string"});
         // Without bounds a small model runs on. Hosted ones do not, and some of them refuse bounds.
         let is_bounded = judge.model.backend().flavor.is_self_hosted();
         if is_bounded {
@@ -102,7 +105,8 @@ impl Decider<'_> {
             let step = object_schema(
                 json!({"route": route, "request": {"type": "string"}, "tools": {"type": "array", "items": {"type": "string"}}}),
             );
-            let (flag, mut steps) = (json!({"type": "boolean"}), json!({"type": "array", "items": step}));
+            let flag = json!({"type": "boolean"});
+            let mut steps = json!({"type": "array", "items": step});
             if is_bounded {
                 steps["maxItems"] = MAX_STEPS.into();
             }

@@ -33,7 +33,9 @@ pub fn asked_before(request: &Request) -> Option<(String, String)> {
         .iter()
         .rev()
         .filter(|it| it.role != Role::Note && !it.role.instructs());
-    let (answer, question, original) = (spoken.next()?, spoken.next()?, spoken.next()?);
+    let answer = spoken.next()?;
+    let question = spoken.next()?;
+    let original = spoken.next()?;
     let question = (original.role == Role::User && question.role == Role::Assistant).then(|| question.text())?;
     question
         .trim_start()

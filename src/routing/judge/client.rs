@@ -1,12 +1,10 @@
 //! Calls the judge as seldom as it can: once for equal briefs, and not at all while it keeps failing.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use moka::future::Cache;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::Verdict;
@@ -49,7 +47,7 @@ impl JudgeClient {
         let key = brief.fingerprint();
         let count = |outcome: &str| trace.metrics.judge_calls.with_label_values(&[outcome]).inc();
         let asking = async {
-            if !self.breaker().admits() {
+            if !self.breaker.lock().admits() {
                 count("skipped");
                 return Err("is being skipped, because it kept failing");
             }
@@ -99,13 +97,9 @@ impl JudgeClient {
 
     fn note(&self, has_failed: bool) {
         if !has_failed {
-            self.breaker().succeeded();
-        } else if self.breaker().failed() {
+            self.breaker.lock().succeeded();
+        } else if self.breaker.lock().failed() {
             tracing::warn!("the judge keeps failing, and is tried only every {} s until it answers", PAUSE.as_secs());
         }
-    }
-
-    fn breaker(&self) -> MutexGuard<'_, Breaker> {
-        self.breaker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -65,7 +65,8 @@ impl Decider<'_> {
 
     /// The likeliest routes that the caller may use, best first, and the default last.
     async fn shortlist(&self, local: &Decision, question: Option<&str>) -> Vec<RouteId> {
-        let (routes, default) = (&self.config.routes, self.config.routing.default);
+        let routes = &self.config.routes;
+        let default = self.config.routing.default;
         let offered = question.into_iter().flat_map(|question| clarify::options_in(question, routes));
         let position = self.query.request.latest_user_position().unwrap_or(0);
         let earlier = self.earlier_candidates(position).await;
@@ -96,7 +97,8 @@ impl Decider<'_> {
     }
 
     fn follow(&self, judge: &Judge, verdict: Arc<Verdict>, shortlist: &[RouteId], may_ask: bool) -> Decision {
-        let (request, confidence) = (self.query.request, verdict.confidence);
+        let request = self.query.request;
+        let confidence = verdict.confidence;
         let judged = |stage, reason: &str| Decision {
             verdict: Some(verdict.clone()),
             ..Decision::new(Target::Route(verdict.route), stage, confidence, reason)

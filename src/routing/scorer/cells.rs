@@ -27,7 +27,9 @@ pub fn divide(vectors: &Rows, count: usize) -> Result<Vec<Cell>, String> {
         let centres = Rows::collect(vectors.width, groups.iter().map(|group| centre(vectors, group)));
         let cosines = product(vectors.view().slice((..count, ..)), centres.view().transposed())?;
         let mut nearness: Vec<f32> = cosines.iter().map(|row| largest(row.iter().copied())).collect();
-        own.iter().for_each(|example| nearness[*example] = f32::INFINITY);
+        for example in &own {
+            nearness[*example] = f32::INFINITY;
+        }
         let mut members = all.clone();
         members.sort_by(|a, b| nearness[*b].total_cmp(&nearness[*a]));
         members.truncate(WITH_NEIGHBOURS);
@@ -47,7 +49,8 @@ fn split(vectors: &Rows, mut rows: Vec<usize>, parts: usize) -> Vec<Vec<usize>> 
         let mut placed: Vec<(f32, usize)> = rows.iter().map(|row| (dot(vectors.row(*row), &direction), *row)).collect();
         placed.sort_by(|a, b| a.0.total_cmp(&b.0));
         rows = placed.into_iter().map(|(_, row)| row).collect();
-        let (low, high) = (centre(vectors, &rows[..cut]), centre(vectors, &rows[cut..]));
+        let low = centre(vectors, &rows[..cut]);
+        let high = centre(vectors, &rows[cut..]);
         direction = high.iter().zip(low).map(|(high, low)| high - low).collect();
     }
     let high = rows.split_off(cut);

@@ -52,9 +52,10 @@ impl Corrections {
 
 /// The same for texts that differ only in case, in spacing, or in a middle that nothing reads.
 fn fingerprint(text: &str) -> blake3::Hash {
-    let (text, mut hasher) = (text.trim(), blake3::Hasher::new());
-    let (start, end) =
-        (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len().saturating_sub(END_BYTES)));
+    let text = text.trim();
+    let mut hasher = blake3::Hasher::new();
+    let start = text.floor_char_boundary(END_BYTES);
+    let end = text.ceil_char_boundary(text.len().saturating_sub(END_BYTES));
     let parts = if start < end { [&text[..start], &text[end..]] } else { [text, ""] };
     for word in parts.into_iter().flat_map(str::split_whitespace) {
         hasher.update(word.to_lowercase().as_bytes()).update(b" ");

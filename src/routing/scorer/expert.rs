@@ -53,7 +53,9 @@ impl Expert {
         let mut system = product(vectors.view(), vectors.view().transposed())?;
         let mut targets = Rows::zeros(members.len(), classes.len() + tested.len());
         // These extra columns are solved into the inverse's own, whose diagonal is all that leaving one out takes.
-        tested.iter().enumerate().for_each(|(test, row)| targets.row_mut(*row)[classes.len() + test] = 1.0);
+        for (test, row) in tested.iter().enumerate() {
+            targets.row_mut(*row)[classes.len() + test] = 1.0;
+        }
         for (row, member) in members.iter().enumerate() {
             let kernel = kernel(
                 system.row(row)[..=row].iter().copied(),
@@ -69,7 +71,8 @@ impl Expert {
         let solved = cholesky::solve(system, targets)?;
         let columns = (0..classes.len()).map(|column| solved.iter().map(|row| row[column]).collect::<Vec<_>>());
         let left_out = tested.iter().enumerate().map(|(test, row)| {
-            let (weights, own) = (solved.row(*row), sample.classes[members[*row]]);
+            let weights = solved.row(*row);
+            let own = sample.classes[members[*row]];
             let outputs = classes
                 .iter()
                 .zip(weights)
@@ -77,7 +80,8 @@ impl Expert {
             outputs.collect::<Vec<_>>()
         });
         let left_out = Rows::collect(classes.len(), left_out);
-        let (weights, constants) = (CompactRows::collect(members.len(), columns), *sample.constants);
+        let weights = CompactRows::collect(members.len(), columns);
+        let constants = *sample.constants;
         Ok((Self { constants, weights, members, wording, classes }, left_out))
     }
 
@@ -87,13 +91,17 @@ impl Expert {
         let (wording, coverage) = self.wording.compare(text);
         let kernel = kernel(self.members.iter().map(|member| cosines[*member]), &wording, &self.constants);
         let mut outputs = vec![0.0; class_count];
-        self.classes.iter().zip(self.weights.times(&kernel)).for_each(|(class, output)| outputs[*class] = output);
+        for (class, output) in self.classes.iter().zip(self.weights.times(&kernel)) {
+            outputs[*class] = output;
+        }
         (outputs, coverage)
     }
 }
 
 fn kernel(cosines: impl Iterator<Item = f32>, wording: &[f32], constants: &ForTopics) -> Vec<f32> {
     let mut kernel = exponentiate(cosines.map(|cosine| constants.sharpness * (cosine - 1.0)));
-    kernel.iter_mut().zip(wording).for_each(|(value, wording)| *value += constants.wording * wording);
+    for (value, wording) in kernel.iter_mut().zip(wording) {
+        *value += constants.wording * wording;
+    }
     kernel
 }

@@ -75,7 +75,8 @@ impl Kinds {
         encoder: &Encoder,
         constants: ForKinds,
     ) -> Result<Self, String> {
-        let (width, texts) = (reference.dimensions(), LISTS.iter().flatten().map(|it| digest(it)).collect::<Vec<_>>());
+        let width = reference.dimensions();
+        let texts = LISTS.iter().flatten().map(|it| digest(it)).collect::<Vec<_>>();
         let vectors = Rows::collect(width, vectors.iter().map(|vector| reference.centred(vector)));
         let sketches: Option<Vec<Vector>> = texts.iter().map(|text| encoder.sketch(text)).collect();
         let tokens = sketches.as_ref().map(|sketches| {
@@ -100,7 +101,11 @@ impl Kinds {
             kernel
         });
         let mut targets = Rows::zeros(texts.len(), LISTS.len());
-        (0..LISTS.len()).for_each(|kind| rows_of(kind).for_each(|row| targets.row_mut(row)[kind] = 1.0));
+        for kind in 0..LISTS.len() {
+            for row in rows_of(kind) {
+                targets.row_mut(row)[kind] = 1.0;
+            }
+        }
         let solved = cholesky::solve(Rows::collect(texts.len(), rows), targets)?;
         let columns = (0..LISTS.len()).map(|kind| solved.iter().map(|row| row[kind]).collect::<Vec<_>>());
         Ok(Self { weights: CompactRows::collect(texts.len(), columns), ..unfitted })
@@ -108,7 +113,8 @@ impl Kinds {
 
     /// `vector` is the centred one of the text's excerpt.
     pub fn guess(&self, text: &str, vector: &[f32], encoder: &Encoder) -> Guess {
-        let (cosines, sketch) = (self.vectors.times(vector), self.tokens.as_ref().and_then(|_| encoder.sketch(text)));
+        let cosines = self.vectors.times(vector);
+        let sketch = self.tokens.as_ref().and_then(|_| encoder.sketch(text));
         let (kernel, coverage) = self.kernel(text, &cosines, sketch.as_deref());
         let outputs = self.weights.times(&kernel);
         let most = largest(outputs.iter().copied());
@@ -120,7 +126,8 @@ impl Kinds {
 
     /// The text's likeness to each utterance, and the share of its wording that they have.
     fn kernel(&self, text: &str, cosines: &[f32], sketch: Option<&[f32]>) -> (Vec<f32>, f32) {
-        let (own, shape) = (&self.constants, shape::of(text));
+        let own = &self.constants;
+        let shape = shape::of(text);
         let meaning = exponentiate(cosines.iter().map(|cosine| own.sharpness * (cosine - 1.0)));
         let tokens = self.tokens.as_ref().zip(sketch).map(|((rows, origin), it)| rows.times(&centred(it, origin)));
         let tokens = tokens.map_or_else(

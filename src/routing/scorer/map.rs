@@ -69,18 +69,21 @@ fn embed(vectors: &Rows) -> Vec<[f32; 2]> {
             (apart, 1.0 / (1.0 + apart[0] * apart[0] + apart[1] * apart[1]))
         };
         let push = |forces: &mut [[f32; 2]], a: usize, b: usize, apart: [f32; 2], strength: f32| {
-            (0..2).for_each(|axis| {
+            for axis in 0..2 {
                 (forces[a][axis], forces[b][axis]) =
                     (forces[a][axis] + strength * apart[axis], forces[b][axis] - strength * apart[axis])
-            });
+            }
         };
-        let (mut forces, mut total) = (vec![[0.0; 2]; count], f32::MIN_POSITIVE);
+        let mut forces = vec![[0.0; 2]; count];
+        let mut total = f32::MIN_POSITIVE;
         for (a, b) in (0..count).flat_map(|a| (0..a).map(move |b| (a, b))) {
             let (apart, closeness) = between(a, b);
             total += 2.0 * closeness;
             push(&mut forces, a, b, apart, closeness * closeness);
         }
-        forces.iter_mut().flatten().for_each(|force| *force /= total);
+        for force in forces.iter_mut().flatten() {
+            *force /= total;
+        }
         // A stronger pull at first lets the clusters form, and a little of it keeps them apart to the eye.
         let pull = if step < STEPS / 4 { 4.0 } else { 1.5 };
         for (a, b, weight) in &links {
@@ -98,7 +101,9 @@ fn embed(vectors: &Rows) -> Vec<[f32; 2]> {
         let (low, high) = places
             .iter()
             .fold((f32::MAX, f32::MIN), |(low, high), place| (low.min(place[axis]), high.max(place[axis])));
-        places.iter_mut().for_each(|place| place[axis] = (place[axis] - low) / (high - low).max(1e-9));
+        for place in &mut places {
+            place[axis] = (place[axis] - low) / (high - low).max(1e-9);
+        }
     }
     places
 }

@@ -113,7 +113,8 @@ impl Scorer {
         // Presets may dispute a match, and they need the transformer.
         let topics = topics_of(&|_| true, Some(encoder).filter(|_| kinds.is_none()))?;
         let guards = topics_of(&|role| role.is_guard, None)?;
-        let (own, presets) = (examples.len(), kinds.map(|kinds| Presets::new(kinds, config)));
+        let own = examples.len();
+        let presets = kinds.map(|kinds| Presets::new(kinds, config));
         examples.extend(Presets::examples(config));
         Ok(Self {
             constants,
@@ -176,8 +177,10 @@ impl Scorer {
 
     /// The vector is that of the text's excerpt.
     pub fn score(&self, Encoded(text, vector): Encoded, opening: Option<Encoded>, encoder: &Encoder) -> Scores {
-        let (reference, caution) = (&self.reference, &self.constants.caution);
-        let (vector, opening) = (reference.centred(vector), opening.map(|it| (it.0, reference.centred(it.1))));
+        let reference = &self.reference;
+        let caution = &self.constants.caution;
+        let vector = reference.centred(vector);
+        let opening = opening.map(|it| (it.0, reference.centred(it.1)));
         let stock = reference.stock.each_ref().map(|rows| closest(rows, &vector));
         let probe = Probe { text, vector: &vector, stock };
         let score_with = |topics: &Topics| {
@@ -186,9 +189,13 @@ impl Scorer {
             (topics.fits(&probe, &whole, opening.as_ref(), reference), whole)
         };
         let mut scores = Scores { rivalry: self.constants.reading.preset_rivalry, ..Scores::default() };
-        let (mut cosines, mut coverage, mut familiarity) = (vec![-1.0; self.own], 0.0, largest(stock.map(|it| it.1)));
+        let mut cosines = vec![-1.0; self.own];
+        let mut coverage = 0.0;
+        let mut familiarity = largest(stock.map(|it| it.1));
         if let Some((fits, measures)) = self.topics.as_ref().filter(|_| windows::is_window(text)).map(score_with) {
-            (scores.topics, cosines, coverage) = (fits, measures.cosines, measures.coverage);
+            scores.topics = fits;
+            cosines = measures.cosines;
+            coverage = measures.coverage;
             scores.topics.retain(|fit| !self.roles[fit.route].is_guard);
             let is_excused = nearest(&cosines).first().is_some_and(|(example, cosine)| {
                 *cosine >= caution.excusing && !self.roles[self.examples[*example].route].is_guard
@@ -201,13 +208,15 @@ impl Scorer {
             scores.presets = shares;
             scores.guards.extend(guards);
             cosines.extend(presets.rows.iter().map(|row| guess.cosines[*row]));
-            (coverage, familiarity) = (guess.coverage.max(coverage), familiarity.max(largest(guess.cosines)));
+            coverage = guess.coverage.max(coverage);
+            familiarity = familiarity.max(largest(guess.cosines));
         }
         scores.nearest = nearest(&cosines);
         let familiarity = familiarity.max(scores.nearest.first().map_or(0.0, |(_, cosine)| *cosine));
         // All texts in a script that the encoder lacks get much the same vector, so only their wording tells.
         let trust = if encoder.can_read(text) { familiarity / caution.familiar } else { coverage / caution.legible };
-        let (follow_up, everyday) = (reference.follow_up(&vector), stock[REQUESTS].1);
+        let follow_up = reference.follow_up(&vector);
+        let everyday = stock[REQUESTS].1;
         Scores { trust: trust.clamp(0.0, 1.0), follow_up, everyday, vector, ..scores }.ranked()
     }
 

@@ -63,18 +63,21 @@ impl Quick {
             taken.clone().filter(|(_, is_wrong)| *is_wrong).count() as f32 <= MAX_ERROR_RATE * taken.count() as f32
         };
         let lead = (0..15_u8).map(|step| constants.quick_lead + 0.05 * f32::from(step)).find(is_safe)?;
-        let (vectors, routes) = (CompactRows::collect(width, vectors.iter()), routes.into());
+        let vectors = CompactRows::collect(width, vectors.iter());
+        let routes = routes.into();
         Some(Self { origin, vectors, expert, lead, routes, example_count, constants: *constants })
     }
 
     /// The fits, best first, and the cosine with each example. `None` unless one route is clearly ahead.
     pub fn score(&self, text: &str, encoder: &Encoder) -> Option<(Vec<Fit>, Vec<f32>)> {
-        let (mut cosines, own) = (self.vectors.times(&centred(&encoder.sketch(text)?, &self.origin)), &self.constants);
+        let mut cosines = self.vectors.times(&centred(&encoder.sketch(text)?, &self.origin));
+        let own = &self.constants;
         let (outputs, _) = self.expert.predict(text, &cosines, self.routes.len() + 1);
         let (leader, lead) = leader(&outputs, self.routes.len()).filter(|(_, lead)| *lead >= self.lead)?;
         let fits = best(&outputs[..self.routes.len()], usize::MAX).into_iter().map(|class| {
             let lead = if class == leader { lead } else { outputs[class] - outputs[leader] };
-            let (rank, evidence) = (own.quick_steepness * outputs[class], 1.0 + own.quick_evidence * lead);
+            let rank = own.quick_steepness * outputs[class];
+            let evidence = 1.0 + own.quick_evidence * lead;
             Fit { route: self.routes[class], rank, evidence, closeness: 0.0 }
         });
         cosines.truncate(self.example_count);

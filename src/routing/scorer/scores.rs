@@ -88,17 +88,22 @@ impl Scores {
         let leader = all.first().filter(|leader| leader.evidence > 0.0).map(|leader| leader.route);
         let left = all.first().map_or(self.trust, |leader| leader.otherwise) / total;
         for fit in presets() {
-            let (route, evidence, confidence) = (fit.route, fit.evidence, left * fit.rank.exp());
+            let route = fit.route;
+            let evidence = fit.evidence;
+            let confidence = left * fit.rank.exp();
             let by_preset = Candidate { route, evidence, confidence, otherwise: 0.0, is_preset: true };
             match all.iter_mut().find(|candidate| candidate.route == route) {
                 Some(own) if leader == Some(route) => {
-                    (own.evidence, own.confidence) = (own.evidence.max(evidence), own.confidence + confidence);
+                    own.evidence = own.evidence.max(evidence);
+                    own.confidence += confidence;
                 }
                 Some(own) => *own = Candidate { confidence: own.confidence + confidence, ..by_preset },
                 None => all.push(by_preset),
             }
         }
-        all.iter_mut().for_each(|candidate| candidate.otherwise = left * self.presets.rest);
+        for candidate in &mut all {
+            candidate.otherwise = left * self.presets.rest;
+        }
         let is_leader = |candidate: &Candidate| leader == Some(candidate.route);
         all.sort_by(|a, b| is_leader(b).cmp(&is_leader(a)).then(b.confidence.total_cmp(&a.confidence)));
         all.into_iter()

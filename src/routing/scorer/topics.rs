@@ -79,7 +79,9 @@ impl Topics {
     ) -> Result<Self, String> {
         let own = &constants.topics;
         let mut members: IndexMap<RouteId, Vec<usize>> = IndexMap::new();
-        examples.iter().enumerate().for_each(|(row, example)| members.entry(example.route).or_default().push(row));
+        for (row, example) in examples.iter().enumerate() {
+            members.entry(example.route).or_default().push(row);
+        }
         let mut classes: Vec<_> = examples.iter().filter_map(|example| members.get_index_of(&example.route)).collect();
         let (routes, members): (Vec<_>, Vec<_>) = members.into_iter().unzip();
         let profiles = Profiles::new(&vectors, &members, own);
@@ -93,9 +95,12 @@ impl Topics {
             vectors.values.extend_from_slice(vector);
         }
         let sample = Sample { texts: &texts, vectors: &vectors, classes: &classes, constants: own };
-        let (mut experts, mut homes) = (Vec::new(), vec![0; examples.len()]);
+        let mut experts = Vec::new();
+        let mut homes = vec![0; examples.len()];
         for cell in cells::divide(&vectors, examples.len())? {
-            cell.own.iter().for_each(|example| homes[*example] = experts.len());
+            for example in &cell.own {
+                homes[*example] = experts.len();
+            }
             experts.push(Expert::fit(&sample, cell.members.into_iter().chain(examples.len()..texts.len()).collect())?);
             // The allocator would otherwise still hold this fit's matrices during the next.
             mimalloc::collect(true);
@@ -161,7 +166,8 @@ impl Topics {
 
     /// Best first.
     pub fn fits(&self, probe: &Probe, whole: &Measures, opening: Option<&Measures>, reference: &Reference) -> Vec<Fit> {
-        let (own, opening) = (&self.constants.topics, opening.unwrap_or(whole));
+        let own = &self.constants.topics;
+        let opening = opening.unwrap_or(whole);
         let nearest = self.nearest_of_each(&whole.cosines);
         let claims = [REQUESTS, SMALL_TALK, HARMLESS].map(|list| self.claims_on(list, probe.stock[list].0, reference));
         // More routes leave less room between them, so the same lead means more.
@@ -195,16 +201,19 @@ impl Topics {
 
     fn nearest_of_each(&self, cosines: &[f32]) -> Vec<f32> {
         let mut nearest = vec![-1.0_f32; self.routes.len()];
-        self.classes.iter().zip(cosines).for_each(|(class, cosine)| nearest[*class] = nearest[*class].max(*cosine));
+        for (class, cosine) in self.classes.iter().zip(cosines) {
+            nearest[*class] = nearest[*class].max(*cosine);
+        }
         nearest
     }
 
     fn claims_on(&self, list: usize, row: usize, reference: &Reference) -> &[usize] {
-        let (own, caution) = (&self.constants.topics, &self.constants.caution);
+        let own = &self.constants.topics;
+        let caution = &self.constants.caution;
         self.claims[list][row].get_or_init(|| {
             let vector = reference.stock[list].row(row);
-            let (nearest, closeness) =
-                (self.nearest_of_each(&self.cosines(&vector)), self.profiles.centroids.times(&vector));
+            let nearest = self.nearest_of_each(&self.cosines(&vector));
+            let closeness = self.profiles.centroids.times(&vector);
             let wants = |class: &usize| {
                 let (share, least) = match self.is_cautious[*class] {
                     true => (caution.typical, caution.excusing),

@@ -5,13 +5,10 @@
 
 mod shared;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use http::{HeaderName, StatusCode};
+use parking_lot::Mutex;
 
 use crate::{
     config::{ApiKey, ServerSettings},
@@ -86,7 +83,7 @@ impl Limiter {
     /// How long each allowance must be waited for. Unless both are zero, nothing is spent. `shared.lua` is its twin.
     fn spend_locally(&self, name: &Arc<str>, costs: Costs, is_forced: bool) -> Costs {
         let now = self.started.elapsed().as_secs_f64() * 1000.0;
-        let mut local = self.local.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut local = self.local.lock();
         let whole_at = local.entry(name.clone()).or_default();
         let owed = whole_at.map(|time| (time - now).max(0.0));
         // A request that is larger than the whole allowance passes once all of that is there.
@@ -119,7 +116,8 @@ impl Drop for Reservation {
         }
         let costs = [0.0, (self.trace.tokens_spent() as f64 - self.estimate as f64) * self.per_token];
         self.limiter.spend_locally(&self.name, costs, true);
-        let (limiter, name) = (self.limiter.clone(), self.name.clone());
+        let limiter = self.limiter.clone();
+        let name = self.name.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move { limiter.shared.spend(&name, costs, true).await });
         }
@@ -127,7 +125,8 @@ impl Drop for Reservation {
 }
 
 fn exceeded(limit: Option<u32>, what: &str, wait_ms: f64) -> ApiError {
-    let (milliseconds, seconds) = (wait_ms as u64 + 1, (wait_ms as u64 + 1).div_ceil(1000));
+    let milliseconds = wait_ms as u64 + 1;
+    let seconds = (wait_ms as u64 + 1).div_ceil(1000);
     let message =
         format!("This key is limited to {} {what} a minute. Try again in {seconds} s.", limit.unwrap_or_default());
     let headers = [("retry-after", seconds), ("retry-after-ms", milliseconds)]

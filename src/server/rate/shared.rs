@@ -1,10 +1,8 @@
 //! Allowances in Redis or Valkey, which replicas share.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use redis::{
     Client, Script,
     aio::{ConnectionManager, ConnectionManagerConfig},
@@ -55,7 +53,7 @@ impl Shared {
     }
 
     pub fn point_at(&self, url: Option<&str>) {
-        let mut server = self.server();
+        let mut server = self.server.lock();
         if server.url.as_deref() != url {
             *server = RedisServer::at(url);
         }
@@ -63,11 +61,11 @@ impl Shared {
 
     /// `None` if there is no server, or if it is down.
     pub async fn spend(&self, name: &str, costs: Costs, is_forced: bool) -> Option<Costs> {
-        let mut connection = self.server().connection()?;
+        let mut connection = self.server.lock().connection()?;
         let mut call = self.script.key(format!("pointsman:limits:{name}"));
         call.arg(&costs[..]).arg(u8::from(is_forced));
         let reply = tokio::time::timeout(CALL_TIME, call.invoke_async::<(f64, f64)>(&mut connection)).await;
-        let mut server = self.server();
+        let mut server = self.server.lock();
         let cause = match reply {
             Ok(Ok(waits)) => {
                 if server.breaker.succeeded() {
@@ -85,9 +83,5 @@ impl Shared {
             tracing::warn!(cause, "`server.shared_limits` is down, so each replica counts for itself");
         }
         None
-    }
-
-    fn server(&self) -> MutexGuard<'_, RedisServer> {
-        self.server.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

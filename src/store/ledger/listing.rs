@@ -101,7 +101,9 @@ impl LedgerTable {
         files.sort_by_key(|((_, newest), _)| *newest);
         let is_bounded = listing.equal.iter().all(|(column, _)| *column != "request_id");
         // One more than is wanted, which tells whether there is a next page.
-        let (mut found, mut searched, mut next) = (BTreeSet::<(Position, u64)>::new(), 0, None);
+        let mut found = BTreeSet::<(Position, u64)>::new();
+        let mut searched = 0;
+        let mut next = None;
         while let Some(&((_, newest), _)) = files.last() {
             let last = found.first().filter(|_| found.len() > listing.most).map(|((time, _), _)| *time);
             if last.is_some_and(|time| time > newest) {
@@ -112,7 +114,8 @@ impl LedgerTable {
                 next = Some((newest + 1, String::new()));
                 break;
             }
-            let (mut fragments, goal) = (Vec::new(), searched + ROWS_AT_ONCE);
+            let mut fragments = Vec::new();
+            let goal = searched + ROWS_AT_ONCE;
             while let Some((_, fragment)) = files.pop_if(|_| searched < goal) {
                 searched += rows_in(&fragment);
                 fragments.push(fragment);
@@ -148,17 +151,20 @@ impl LedgerTable {
 
     async fn with_spans(&self, latest: &Dataset) -> lancedb::Result<Vec<((i64, i64), Fragment)>> {
         let name = |fragment: &Fragment| fragment.files.first().map(|file| file.path.clone()).unwrap_or_default();
-        let (mut known, mut read) = (self.spans.lock().await, HashMap::<u64, (i64, i64)>::new());
+        let mut known = self.spans.lock().await;
+        let mut read = HashMap::<u64, (i64, i64)>::new();
         let unread: Vec<_> = latest.fragments().iter().filter(|it| !known.contains_key(&name(it))).cloned().collect();
         let scanning =
             Scan { columns: &["time_ms", "_rowaddr"], filter: None, fragments: &unread }.run(latest, |batch| {
-                let (times, addresses) =
-                    (column::<Int64Array>(batch, "time_ms")?, column::<UInt64Array>(batch, "_rowaddr")?);
+                let times = column::<Int64Array>(batch, "time_ms")?;
+                let addresses = column::<UInt64Array>(batch, "_rowaddr")?;
                 let mut times = times.values().iter().copied();
                 // A row's address begins with its fragment's id.
                 for own in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
                     let span = read.entry(own[0] >> 32).or_insert((i64::MAX, i64::MIN));
-                    times.by_ref().take(own.len()).for_each(|time| *span = (span.0.min(time), span.1.max(time)));
+                    for time in times.by_ref().take(own.len()) {
+                        *span = (span.0.min(time), span.1.max(time));
+                    }
                 }
                 Ok(())
             });

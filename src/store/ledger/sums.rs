@@ -112,7 +112,8 @@ async fn add_up(
     times: Range<i64>,
 ) -> Result<Groups, Fault> {
     let named = by.iter().map(|it| it.name()).filter(|name| *name != "day");
-    let (columns, mut groups) = (named.chain(SUMMED).chain(TOKENS).collect::<Vec<_>>(), Groups::default());
+    let columns = named.chain(SUMMED).chain(TOKENS).collect::<Vec<_>>();
+    let mut groups = Groups::default();
     let scan = Scan { columns: &columns, filter: None, fragments: &fragments };
     Box::pin(scan.run(&version, |batch| add_batch(batch, &by, &times, &mut groups))).await.map_err(failed("read"))?;
     Ok(groups)
@@ -123,12 +124,13 @@ fn add_batch(batch: &RecordBatch, by: &[Dimension], wanted: &Range<i64>, groups:
         by.iter().map(|it| (*it != Dimension::Day).then(|| column::<StringArray>(batch, it.name())).transpose());
     let names: Vec<Option<&StringArray>> = names.collect::<Result<_, _>>()?;
     let tokens: Vec<&UInt64Array> = TOKENS.iter().map(|name| column(batch, name)).collect::<Result<_, _>>()?;
-    let (times, statuses) = (column::<Int64Array>(batch, "time_ms")?, column::<UInt16Array>(batch, "status")?);
+    let times = column::<Int64Array>(batch, "time_ms")?;
+    let statuses = column::<UInt16Array>(batch, "status")?;
     // Only a call has a duration, and numbers are quicker to read than its backend's name.
-    let (calls, estimated) =
-        (column::<Float32Array>(batch, "duration_ms")?, column::<BooleanArray>(batch, "estimated")?);
-    let (costs, baseline_costs) =
-        (column::<Float64Array>(batch, "cost")?, column::<Float64Array>(batch, "baseline_cost")?);
+    let calls = column::<Float32Array>(batch, "duration_ms")?;
+    let estimated = column::<BooleanArray>(batch, "estimated")?;
+    let costs = column::<Float64Array>(batch, "cost")?;
+    let baseline_costs = column::<Float64Array>(batch, "baseline_cost")?;
     let mut id = Vec::new();
     for row in (0..batch.num_rows()).filter(|row| wanted.contains(&times.value(*row))) {
         let day = times.value(row).div_euclid(DAY_MS);

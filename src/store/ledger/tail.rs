@@ -28,7 +28,8 @@ impl LedgerTable {
     /// After a failure, `tail` is as it was.
     pub async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
         let reading = async {
-            let (mut costs, mut batches) = (DailyCosts::default(), HashMap::<_, _, RandomState>::default());
+            let mut costs = DailyCosts::default();
+            let mut batches = HashMap::<_, _, RandomState>::default();
             let Some(latest) = self.journal.latest().await? else { return Ok(costs) };
             let unread: Vec<_> =
                 latest.fragments().iter().filter(|it| !tail.fragments.contains(&it.id)).cloned().collect();
@@ -36,12 +37,13 @@ impl LedgerTable {
             let unread = if is_first { within(&latest, &unread, &(since_ms..i64::MAX)).await? } else { unread };
             let columns = &["writer", "batch", "time_ms", "key", "cost"];
             let scanning = Scan { columns, filter: None, fragments: &unread }.run(&latest, |rows| {
-                let (writers, numbers) =
-                    (column::<UInt64Array>(rows, "writer")?, column::<UInt64Array>(rows, "batch")?);
+                let writers = column::<UInt64Array>(rows, "writer")?;
+                let numbers = column::<UInt64Array>(rows, "batch")?;
                 let times = column::<Int64Array>(rows, "time_ms")?;
                 let spent = column::<StringArray>(rows, "key")?.iter().zip(column::<Float64Array>(rows, "cost")?);
                 for (row, (key, cost)) in spent.enumerate() {
-                    let (writer, number) = (writers.value(row), numbers.value(row));
+                    let writer = writers.value(row);
+                    let number = numbers.value(row);
                     let is_new = writer != self.writer && tail.batches.get(&writer).is_none_or(|read| number > *read);
                     if let Some((key, cost)) = key.zip(cost).filter(|_| is_new) {
                         costs.add(key, times.value(row), cost);

@@ -81,7 +81,8 @@ pub async fn connect(
 
 /// A child that fills its pipe would stall. Its lines may hold users' text, so they are for debugging only.
 async fn drain(name: Arc<str>, stderr: Option<ChildStderr>, secrets: Vec<String>) -> Option<()> {
-    let (mut stderr, mut line) = (BufReader::new(stderr?), Vec::new());
+    let mut stderr = BufReader::new(stderr?);
+    let mut line = Vec::new();
     while (&mut stderr).take(MAX_LOGGED_LINE).read_until(b'\n', &mut line).await.ok()? > 0 {
         tracing::debug!(
             tool = &*name,

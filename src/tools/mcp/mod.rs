@@ -6,10 +6,11 @@ mod result;
 mod supervisor;
 
 use std::{
-    sync::{Arc, Mutex, PoisonError, Weak, atomic::Ordering},
+    sync::{Arc, Weak, atomic::Ordering},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{CallToolRequestParams, CallToolResponse},
@@ -62,13 +63,14 @@ impl McpClients {
     }
 
     pub fn status(&self) -> Vec<ServerStatus> {
-        let servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let servers = self.servers.lock();
         let each = servers.iter().filter_map(Weak::upgrade).map(|server| {
             let SessionState { peer, listing, error, checked, .. } = server.state.borrow().clone();
             if checked.is_some_and(|time| time.elapsed() > FRESH) {
                 server.signals.check.notify_one();
             }
-            let (connected, tools) = (peer.is_some() && error.is_none(), listing.map_or(0, |listing| listing.len()));
+            let connected = peer.is_some() && error.is_none();
+            let tools = listing.map_or(0, |listing| listing.len());
             let error = error.or_else(|| (!connected).then(|| "it has not answered yet".into()));
             ServerStatus { name: server.name.clone(), connected, tools, error }
         });
@@ -76,15 +78,18 @@ impl McpClients {
     }
 
     pub(super) fn to(&self, name: &Arc<str>, config: &McpServer) -> Arc<McpClient> {
-        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = self.servers.lock();
         servers.retain(|server| server.strong_count() > 0);
         if let Some(server) =
             servers.iter().filter_map(Weak::upgrade).find(|server| server.name == *name && server.config == *config)
         {
             return server;
         }
-        let ((publish, state), signals) = (watch::channel(SessionState::default()), Arc::<Signals>::default());
-        let (name, config, upstream) = (name.clone(), config.clone(), self.upstream.clone());
+        let (publish, state) = watch::channel(SessionState::default());
+        let signals = Arc::<Signals>::default();
+        let name = name.clone();
+        let config = config.clone();
+        let upstream = self.upstream.clone();
         let supervisor = Supervisor {
             name: name.clone(),
             config: config.clone(),
@@ -139,7 +144,8 @@ impl McpClient {
     /// `None` once an attempt to connect has failed, and a quick restart would have been over.
     async fn connected(&self) -> Option<Peer<RoleClient>> {
         let open = |state: &SessionState| state.peer.clone().filter(|peer| !peer.is_transport_closed());
-        let (mut state, known) = (self.state.clone(), self.state.borrow().clone());
+        let mut state = self.state.clone();
+        let known = self.state.borrow().clone();
         if open(&known).is_none() {
             self.signals.check.notify_one();
             let _ = timeout(RESTART_WAIT, state.wait_for(|state| open(state).is_some())).await;

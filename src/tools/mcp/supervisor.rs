@@ -79,7 +79,9 @@ impl Supervisor {
                 if state.error.as_ref() != Some(&cause) {
                     tracing::warn!(tool = &*self.name, "an MCP server is down, and will be tried again: {cause}");
                 }
-                (state.peer, state.error, state.checked) = (None, Some(cause), Some(Instant::now()));
+                state.peer = None;
+                state.error = Some(cause);
+                state.checked = Some(Instant::now());
                 state.failures += 1;
             });
             sleep(pause.min(LONGEST_WANTED_PAUSE)).await;
@@ -102,8 +104,10 @@ impl Supervisor {
                     tracing::info!(tool = &*self.name, tools = tools.len(), "an MCP server is connected");
                 }
                 let listing = state.listing.take().filter(|known| **known == tools).unwrap_or_else(|| Arc::new(tools));
-                (state.peer, state.listing) = (Some(peer.clone()), Some(listing));
-                (state.error, state.checked) = (None, Some(Instant::now()));
+                state.peer = Some(peer.clone());
+                state.listing = Some(listing);
+                state.error = None;
+                state.checked = Some(Instant::now());
             });
             sleep(FIRST_PAUSE).await;
             let _ = timeout(RELIST, self.signals.check.notified()).await;

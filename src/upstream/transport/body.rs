@@ -79,7 +79,9 @@ impl Frames {
             match self.framing.take_from(&mut connection.unread)? {
                 BodyPart::Data(bytes) => return Ok(Some(bytes)),
                 BodyPart::End => {
-                    self.connection.take().zip(self.home.take()).into_iter().for_each(|(idle, pool)| pool.put(idle))
+                    if let Some((idle, pool)) = self.connection.take().zip(self.home.take()) {
+                        pool.put(idle);
+                    }
                 }
                 BodyPart::Missing(expected) => {
                     if !poll_fn(|context| connection.poll_fill(context, expected)).await? {

@@ -68,7 +68,8 @@ impl Connector {
     }
 
     async fn open(&self) -> Result<Connection, Error> {
-        let (first_hop, started) = (self.proxy.as_ref().map_or(&self.origin, Intercept::uri), Instant::now());
+        let first_hop = self.proxy.as_ref().map_or(&self.origin, Intercept::uri);
+        let started = Instant::now();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

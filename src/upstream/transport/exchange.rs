@@ -109,7 +109,10 @@ impl Exchange<'_> {
         if !*self.is_sent && !self.cannot_write {
             match self.poll_write(context) {
                 Poll::Ready(Err(error)) if error.kind() == ErrorKind::TimedOut => return Poll::Ready(Err(error)),
-                Poll::Ready(written) => (*self.is_sent, self.cannot_write) = (written.is_ok(), written.is_err()),
+                Poll::Ready(written) => {
+                    *self.is_sent = written.is_ok();
+                    self.cannot_write = written.is_err();
+                }
                 Poll::Pending => {}
             }
         }
@@ -130,7 +133,8 @@ impl Exchange<'_> {
     }
 
     fn poll_write(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        let (Outbound { start, rest }, mut socket) = (self.request, Pin::new(&mut self.connection.socket));
+        let Outbound { start, rest } = self.request;
+        let mut socket = Pin::new(&mut self.connection.socket);
         while self.written < start.len() + rest.iter().map(Bytes::len).sum::<usize>() {
             let writing = if rest.is_empty() {
                 socket.as_mut().poll_write(context, &start[self.written..])

@@ -77,7 +77,9 @@ mod tests {
 
     /// The body, whether the connection can be used again, and what is left unread.
     fn read(reads: &[&[u8]]) -> io::Result<(String, bool, usize)> {
-        let (mut reads, mut unread, mut body) = (reads.iter(), BytesMut::new(), Vec::new());
+        let mut reads = reads.iter();
+        let mut unread = BytesMut::new();
+        let mut body = Vec::new();
         let (head, mut framing) = loop {
             match Head::take_from(&mut unread)? {
                 Some(reply) => break reply,

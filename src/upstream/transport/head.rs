@@ -28,8 +28,8 @@ impl Head {
     /// Passes over interim replies. `None` if more must be read.
     pub(super) fn take_from(unread: &mut BytesMut) -> io::Result<Option<(Self, Framing)>> {
         while !unread.is_empty() {
-            let (mut space, mut reply) =
-                ([const { MaybeUninit::uninit() }; MAX_FIELDS], httparse::Response::new(&mut []));
+            let mut space = [const { MaybeUninit::uninit() }; MAX_FIELDS];
+            let mut reply = httparse::Response::new(&mut []);
             let length =
                 match ParserConfig::default().parse_response_with_uninit_headers(&mut reply, unread, &mut space) {
                     Ok(Status::Complete(length)) => length,
@@ -58,7 +58,9 @@ impl Head {
             headers: HeaderMap::new(),
             keeps_alive: reply.version == Some(1),
         };
-        let (mut length, mut is_chunked, mut is_compressed) = (None, None, false);
+        let mut length = None;
+        let mut is_chunked = None;
+        let mut is_compressed = false;
         for field in &*reply.headers {
             let is = |name: &str| field.name.eq_ignore_ascii_case(name);
             let mut items = field.value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);

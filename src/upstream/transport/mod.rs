@@ -15,12 +15,13 @@ mod socket;
 use std::{
     collections::{BTreeMap, HashSet},
     io,
-    sync::{Arc, PoisonError, RwLock},
+    sync::Arc,
     time::Duration,
 };
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use parking_lot::RwLock;
 use tokio::time::Instant;
 use url::Url;
 
@@ -101,17 +102,18 @@ pub struct Transports(RwLock<BTreeMap<(u64, Duration), Arc<Transport>>>);
 
 impl Transports {
     pub fn to(&self, backend: &Backend, replica: usize) -> Arc<Transport> {
-        let (url, key) = (&backend.replicas[replica].url, (backend.replicas[replica].id, backend.timeouts.connect));
-        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        let url = &backend.replicas[replica].url;
+        let key = (backend.replicas[replica].id, backend.timeouts.connect);
+        let known = self.0.read().get(&key).cloned();
         known.unwrap_or_else(|| {
             let pool = Pool::new(super::clients::idle_time(url));
             let transport = Arc::new(Transport { url: url.clone(), connector: Connector::new(url, key.1), pool });
-            self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(transport).clone()
+            self.0.write().entry(key).or_insert(transport).clone()
         })
     }
 
     pub fn keep_only(&self, replicas: &HashSet<u64>) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|(id, _), _| replicas.contains(id));
+        self.0.write().retain(|(id, _), _| replicas.contains(id));
     }
 }
 
@@ -175,15 +177,21 @@ impl Transport {
             start.extend_from_slice(part.as_bytes());
         }
         let mut add = |name: &HeaderName, value: &[u8]| {
-            [name.as_str().as_bytes(), b": ", value, b"\r\n"].iter().for_each(|part| start.extend_from_slice(part));
+            for part in [name.as_str().as_bytes(), b": ", value, b"\r\n"] {
+                start.extend_from_slice(part);
+            }
         };
         let own = self.connector.headers.iter().chain(&headers).chain(&USUAL_FIELDS).map(|field| (&field.0, &field.1));
         // Betas add up, so the client's go along with the configured ones.
         let is_kept = |name: &HeaderName| !configured.contains_key(name) || name.as_str().ends_with("-beta");
-        own.filter(|(name, _)| is_kept(name)).chain(configured).for_each(|(name, value)| add(name, value.as_bytes()));
+        for (name, value) in own.filter(|(name, _)| is_kept(name)).chain(configured) {
+            add(name, value.as_bytes());
+        }
         add(&header::CONTENT_LENGTH, itoa::Buffer::new().format(length).as_bytes());
         start.extend_from_slice(b"\r\n");
-        copied.iter().for_each(|piece| start.extend_from_slice(piece));
+        for piece in copied {
+            start.extend_from_slice(piece);
+        }
         Outbound { start, rest }
     }
 }

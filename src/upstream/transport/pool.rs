@@ -1,10 +1,8 @@
 //! The open connections to one replica that are not in use.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::socket::Connection;
@@ -31,13 +29,13 @@ impl Pool {
 
     /// The latest first, so that the ones left from a burst grow stale.
     pub fn take(&self) -> Option<Box<Connection>> {
-        let latest = std::iter::from_fn(|| self.lock().pop_if(|(since, _)| since.elapsed() < self.idle_time));
+        let latest = std::iter::from_fn(|| self.idle.lock().pop_if(|(since, _)| since.elapsed() < self.idle_time));
         latest.filter_map(|(_, mut connection)| connection.is_quiet().then_some(connection)).next()
     }
 
     pub fn put(&self, connection: Box<Connection>) {
         if connection.unread.is_empty() {
-            self.lock().push((Instant::now(), connection));
+            self.idle.lock().push((Instant::now(), connection));
         }
     }
 
@@ -46,12 +44,8 @@ impl Pool {
     }
 
     fn close_older_than(&self, age: Duration) {
-        let stale: Vec<_> = self.lock().extract_if(.., |(since, _)| since.elapsed() >= age).collect();
+        let stale: Vec<_> = self.idle.lock().extract_if(.., |(since, _)| since.elapsed() >= age).collect();
         // Closed once the lock is free.
         drop(stale);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<(Instant, Box<Connection>)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

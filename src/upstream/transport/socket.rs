@@ -49,7 +49,8 @@ impl Connection {
 
     /// Anything to read on an idle connection is a close, or bytes that would be taken for the next reply.
     pub fn is_quiet(&mut self) -> bool {
-        let (mut context, mut byte) = (Context::from_waker(Waker::noop()), [0]);
+        let mut context = Context::from_waker(Waker::noop());
+        let mut byte = [0];
         Pin::new(&mut self.socket).poll_read(&mut context, &mut ReadBuf::new(&mut byte)).is_pending()
     }
 }

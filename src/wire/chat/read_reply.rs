@@ -104,7 +104,9 @@ impl Decoder {
         let has_thought = progress.reasoning(&thought);
         if progress.collects() {
             self.reasoning_field = has_thought.then_some(field).or(self.reasoning_field);
-            details.items().for_each(|detail| self.add_detail(detail));
+            for detail in details.items() {
+                self.add_detail(detail);
+            }
         }
         let parts = || Json::joined(&content.items().map(|part| part.get("text")).collect::<Vec<_>>(), "");
         let text = if content.is_list() { parts() } else { content.clone().or(refusal) };
@@ -112,7 +114,9 @@ impl Decoder {
             progress.state(object! {"field": field});
         }
         let has_text = progress.text(&text);
-        calls.items().for_each(|call| self.add_call(&call, is_whole, progress));
+        for call in calls.items() {
+            self.add_call(&call, is_whole, progress);
+        }
         has_thought || has_text || calls.has_items()
     }
 
@@ -131,7 +135,8 @@ impl Decoder {
     /// An id tells calls apart where there is one: some servers give every call the index 0.
     fn add_call(&mut self, part: &Json, is_whole: bool, progress: &mut ReplyProgress) {
         let [id, index, function, extra] = part.at(["id", "index", "function", "extra_content"]);
-        let ([name, arguments], index) = (function.at(["name", "arguments"]), index.read::<u64>());
+        let [name, arguments] = function.at(["name", "arguments"]);
+        let index = index.read::<u64>();
         progress.count(&name);
         progress.count(&arguments);
         if !progress.collects() {

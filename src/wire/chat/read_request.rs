@@ -106,7 +106,8 @@ pub fn read_turns(entry: &Json, turns: &mut Vec<Turn>, _: &mut Dropped) -> Resul
     if old_call.exists() || role.is("function") {
         return Err(cannot_carry("function_call"));
     }
-    let (role, mut all) = (Role::named(&role.text()), parts(&content.or(refusal)));
+    let role = Role::named(&role.text());
+    let mut all = parts(&content.or(refusal));
     match role {
         Role::Other => return Err(cannot_carry("role")),
         Role::Tool => {
@@ -142,7 +143,8 @@ fn parts(content: &Json) -> Vec<Part> {
     for part in content.items() {
         let [kind, text, refusal, image, file, mark] =
             part.at(["type", "text", "refusal", "image_url", "file", "cache_control"]);
-        let ([url, detail], [data, name]) = (image.at(["url", "detail"]), file.at(["file_data", "filename"]));
+        let [url, detail] = image.at(["url", "detail"]);
+        let [data, name] = file.at(["file_data", "filename"]);
         all.push(match &*kind.text() {
             "image_url" => Part::Image(Media { url: url.or(image), detail, ..Media::default() }),
             "file" if data.exists() => Part::File(Media { url: data, name, ..Media::default() }),

@@ -58,15 +58,17 @@ impl Writer {
     }
 
     fn call(&mut self, call: &ToolCall, index: Option<usize>) -> Json {
-        let (function, extra) =
-            (object! {"name": call.name, "arguments": call.arguments}, std::mem::take(&mut self.extra_content));
+        let function = object! {"name": call.name, "arguments": call.arguments};
+        let extra = std::mem::take(&mut self.extra_content);
         object! {"id": call.id, "type": "function", "function": function, "index": index, "extra_content": extra}
     }
 }
 
 impl ReplyWriter for Writer {
     fn whole(&mut self, reply: &Completion) -> Json {
-        let (mut calls, mut thought, mut details) = (Vec::new(), String::new(), Json::default());
+        let mut calls = Vec::new();
+        let mut thought = String::new();
+        let mut details = Json::default();
         for output in &reply.outputs {
             match output {
                 Output::Reasoning(text, state) => {
@@ -86,7 +88,8 @@ impl ReplyWriter for Writer {
             "reasoning_details": details,
         };
         let choice = object! {"index": 0, "message": message, "logprobs": Json::null(), "finish_reason": finish_reason(&reply.stop)};
-        (self.model, self.extras) = (reply.model.clone(), reply.extras.clone());
+        self.model = reply.model.clone();
+        self.extras = reply.extras.clone();
         self.envelope("chat.completion", Json::list([choice]), Some(reply.usage))
     }
 

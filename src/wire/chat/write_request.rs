@@ -104,22 +104,27 @@ fn content(parts: &[Part]) -> Result<Json, ApiError> {
 }
 
 fn assistant(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Result<(), ApiError> {
-    let (mut calls, mut thoughts, mut is_newer_field) = (Vec::new(), Vec::new(), false);
-    let (mut details, mut extra) = (Json::default(), Json::default());
+    let mut calls = Vec::new();
+    let mut thoughts = Vec::new();
+    let mut is_newer_field = false;
+    let mut details = Json::default();
+    let mut extra = Json::default();
     for part in &turn.parts {
         match part {
             Part::Reasoning(reasoning) => {
                 let data = reasoning.state.as_ref().map(|state| state.data.clone()).unwrap_or_default();
                 let [own_field, own_details, own_extra] = data.at(["field", "details", "extra_content"]);
                 is_newer_field |= own_field.is("reasoning");
-                (details, extra) = (own_details.or(details), own_extra.or(extra));
+                details = own_details.or(details);
+                extra = own_extra.or(extra);
                 thoughts.push(&reasoning.text);
             }
             Part::Call(call) => {
                 let stand_in = || object! {"google": object! {"thought_signature": SKIP_SIGNATURE}};
                 let stand_in = (quirks.needs_signatures && calls.is_empty()).then(stand_in).unwrap_or_default();
                 // Some backends refuse a history that holds arguments which are not JSON.
-                let (arguments, extra) = (call.arguments_text(), std::mem::take(&mut extra).or(stand_in));
+                let arguments = call.arguments_text();
+                let extra = std::mem::take(&mut extra).or(stand_in);
                 calls.push(object! {
                     "id": call.id, "type": "function", "function": fields! {"name": call.name, "arguments": arguments},
                     "extra_content": extra,

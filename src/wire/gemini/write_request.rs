@@ -22,7 +22,8 @@ const CONFIG: &str = "generationConfig";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub fn write_request(conversation: &Conversation, fields: &mut Object, _: &mut Writing) -> Result<(), ApiError> {
-    let (mut contents, mut calls) = (Vec::new(), Vec::new());
+    let mut contents = Vec::new();
+    let mut calls = Vec::new();
     for turn in &conversation.turns {
         match turn.role {
             role if role.instructs() => fields.set("systemInstruction", object! {"parts": parts(&turn.parts)?}),
@@ -61,7 +62,9 @@ fn results(turn: &Turn, calls: &[&ToolCall]) -> Vec<Json> {
 }
 
 fn parts(all: &[Part]) -> Result<Vec<Json>, ApiError> {
-    let (mut written, mut signature, mut has_called) = (Vec::<Json>::new(), Json::default(), false);
+    let mut written = Vec::<Json>::new();
+    let mut signature = Json::default();
+    let mut has_called = false;
     for part in all {
         let part = match part {
             Part::Text(text) if text.has_text() => object! {"text": text},

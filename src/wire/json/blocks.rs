@@ -135,7 +135,10 @@ fn code_unit(json: &[u8], position: usize) -> Option<u32> {
 
 /// How many ASCII characters, and how many others, the text of a valid string has. Nothing is decoded.
 pub fn count_characters(string: &[u8]) -> (usize, usize) {
-    let (mut not_ascii, mut other, mut carry, mut pair_ends_at) = (2, 0, false, None);
+    let mut not_ascii = 2;
+    let mut other = 0;
+    let mut carry = false;
+    let mut pair_ends_at = None;
     for start in (0..string.len()).step_by(SIZE) {
         let block = Block::at(string, start, &mut carry);
         let high = block.mask(|lane| lane);

@@ -76,7 +76,9 @@ impl Emit for Json {
 
 impl<T: Emit> Emit for Option<T> {
     fn emit(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|value| value.emit(out));
+        if let Some(value) = self {
+            value.emit(out);
+        }
     }
 
     fn size(&self) -> usize {

@@ -104,7 +104,8 @@ impl Json {
 
     /// The keys, with their quotes, and the values. Anything but an object has none.
     fn pairs(&self) -> impl Iterator<Item = (&[u8], (&[u8], Option<u32>))> {
-        let (json, outline) = (if self.is_object() { &self.bytes[..] } else { &[] }, self.outline.as_ref());
+        let json = if self.is_object() { &self.bytes[..] } else { &[] };
+        let outline = self.outline.as_ref();
         let mut parts = Parts::start(outline);
         std::iter::from_fn(move || Some((parts.next(json, None)?.0, parts.next(json, outline)?)))
     }
@@ -229,7 +230,8 @@ impl Json {
 
     /// The same object with one field set, or removed if `value` is none. Anything else counts as an empty object.
     pub fn with(&self, key: &str, value: impl Emit) -> Self {
-        let (mut changed, mut value) = (ObjectWriter::with_capacity(self.bytes.len() + value.size() + 64), Some(value));
+        let mut changed = ObjectWriter::with_capacity(self.bytes.len() + value.size() + 64);
+        let mut value = Some(value);
         for (name, old) in self.entries() {
             if name == key { changed.add(key, value.take()) } else { changed.add(&name, old) }
         }
@@ -239,7 +241,9 @@ impl Json {
 
     pub fn without(&self, keys: &[&str]) -> Self {
         let mut changed = ObjectWriter::default();
-        self.entries().filter(|(key, _)| !keys.contains(&&**key)).for_each(|(key, value)| changed.add(&key, value));
+        for (key, value) in self.entries().filter(|(key, _)| !keys.contains(&&**key)) {
+            changed.add(&key, value);
+        }
         changed.finish()
     }
 }

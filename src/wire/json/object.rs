@@ -76,7 +76,9 @@ impl Object {
     pub fn to_json(&self) -> Json {
         let size: usize = self.fields.iter().map(|(key, value)| key.len() + value.bytes.len() + 4).sum();
         let mut writer = ObjectWriter::with_capacity(size + 2);
-        self.iter().for_each(|(key, value)| writer.add(key, value));
+        for (key, value) in self.iter() {
+            writer.add(key, value);
+        }
         writer.finish()
     }
 
@@ -84,7 +86,8 @@ impl Object {
     pub fn to_pieces(&self) -> Vec<Bytes> {
         let is_long = |value: &Json| value.bytes.len() >= MIN_PIECE_BYTES;
         let copied = self.fields.iter().map(|(key, it)| key.len() + 4 + if is_long(it) { 0 } else { it.bytes.len() });
-        let (mut pieces, mut short) = (Vec::new(), Vec::with_capacity(copied.sum::<usize>() + 2));
+        let mut pieces = Vec::new();
+        let mut short = Vec::with_capacity(copied.sum::<usize>() + 2);
         short.push(b'{');
         for (key, value) in self.iter() {
             key.emit(&mut short);

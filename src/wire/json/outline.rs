@@ -62,7 +62,8 @@ pub struct Outliner {
 impl Outliner {
     /// `None` for a body that needs no outline.
     pub fn for_body(bytes: usize) -> Option<Self> {
-        let (room, is_worth_it) = (bytes / MIN_BYTES_A_SPAN, (MIN_BODY_BYTES..u32::MAX as usize).contains(&bytes));
+        let room = bytes / MIN_BYTES_A_SPAN;
+        let is_worth_it = (MIN_BODY_BYTES..u32::MAX as usize).contains(&bytes);
         is_worth_it.then(|| Self { spans: Vec::with_capacity(room.min(1024)), room, open: Vec::with_capacity(16) })
     }
 
@@ -84,9 +85,11 @@ impl Visitor for Outliner {
     }
 
     fn close(&mut self, end: usize) {
-        let (Some(Some(index)), next) = (self.open.pop(), self.spans.len() as u32) else { return };
+        let Some(Some(index)) = self.open.pop() else { return };
+        let next = self.spans.len() as u32;
         let span = &mut self.spans[index];
-        (span.end, span.next) = (end as u32, next);
+        span.end = end as u32;
+        span.next = next;
         if end - (span.start as usize) < MIN_VALUE_BYTES {
             self.spans.truncate(index);
         }

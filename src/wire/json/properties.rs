@@ -40,7 +40,8 @@ fn string(random: &mut Rng, letters: &[&str]) -> String {
 }
 
 fn document(random: &mut Rng, depth: usize) -> String {
-    let (gap, count) = (random.choice(["", "", " ", "\r\n\t"]).unwrap(), random.usize(..8));
+    let gap = random.choice(["", "", " ", "\r\n\t"]).unwrap();
+    let count = random.usize(..8);
     let text = match random.u8(..4) {
         0 if depth > 0 => {
             format!("[{}{gap}]", (0..count).map(|_| document(random, depth - 1)).collect::<Vec<_>>().join(","))
@@ -66,11 +67,13 @@ fn rebuilt(json: &Json) -> Value {
 
 #[test]
 fn it_takes_what_serde_takes_and_nothing_else() {
-    let (mut random, mut verdicts) = (Rng::with_seed(1), [0, 0]);
+    let mut random = Rng::with_seed(1);
+    let mut verdicts = [0, 0];
     for _ in 0..1000 {
         let sound = document(&mut random, 2).into_bytes();
         for _ in 0..30 {
-            let (mut damaged, at) = (sound.clone(), random.usize(..sound.len()));
+            let mut damaged = sound.clone();
+            let at = random.usize(..sound.len());
             let byte = *random.choice(b"\"\"\\\\,:[]{} \n\x00\x0c\x1f\xffue0-.+x").unwrap();
             match random.u8(..4) {
                 0 => damaged[at] = byte,
@@ -78,7 +81,8 @@ fn it_takes_what_serde_takes_and_nothing_else() {
                 2 => _ = damaged.remove(at),
                 _ => damaged.truncate(at),
             }
-            let (is_valid, damaged) = (serde_json::from_slice::<&RawValue>(&damaged).is_ok(), Bytes::from(damaged));
+            let is_valid = serde_json::from_slice::<&RawValue>(&damaged).is_ok();
+            let damaged = Bytes::from(damaged);
             assert_eq!(Json::checked(&damaged, &Shape::ANY).is_ok(), is_valid, "{damaged:?}");
             verdicts[usize::from(is_valid)] += 1;
         }
@@ -88,12 +92,14 @@ fn it_takes_what_serde_takes_and_nothing_else() {
 
 #[test]
 fn the_parts_are_the_same_with_an_outline_and_without() {
-    let (mut random, mut outlined) = (Rng::with_seed(2), 0);
+    let mut random = Rng::with_seed(2);
+    let mut outlined = 0;
     // So many levels that the outline runs out of room.
     let deep = format!("{}\"{}\"{}", "[".repeat(90), "x".repeat(60), "]".repeat(90));
     let crowded = format!("[{}]", vec![deep; 30].join(","));
     for text in (0..150).map(|_| document(&mut random, 4)).chain([crowded]) {
-        let (expected, bytes) = (serde_json::from_str::<Value>(&text).unwrap(), Bytes::from(text));
+        let expected = serde_json::from_str::<Value>(&text).unwrap();
+        let bytes = Bytes::from(text);
         let checked = Json::checked(&bytes, &Shape::ANY).unwrap();
         outlined += usize::from(checked.outline.is_some());
         assert_eq!((rebuilt(&checked), rebuilt(&Json::parse(&bytes).unwrap())), (expected.clone(), expected));
@@ -106,7 +112,8 @@ fn the_parts_are_the_same_with_an_outline_and_without() {
 
 #[test]
 fn characters_are_counted_as_they_decode() {
-    let (mut random, letters) = (Rng::with_seed(3), [LETTERS, &[r"\ud83d", r"\ude42"]].concat());
+    let mut random = Rng::with_seed(3);
+    let letters = [LETTERS, &[r"\ud83d", r"\ude42"]].concat();
     for string in (0..3000).map(|_| string(&mut random, &letters)) {
         let text = unescaped(string.as_bytes());
         let ascii = text.chars().filter(char::is_ascii).count();

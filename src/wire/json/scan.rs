@@ -49,7 +49,8 @@ fn end_of_value(json: &[u8], start: usize, first: u8) -> Option<usize> {
 }
 
 fn end_of_nested(json: &[u8], start: usize) -> Option<usize> {
-    let (mut position, mut depth) = (start + 1, 1_usize);
+    let mut position = start + 1;
+    let mut depth = 1_usize;
     while depth > 0 {
         position += 1;
         match json.get(position - 1)? {

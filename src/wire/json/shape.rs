@@ -61,13 +61,17 @@ impl Visitor for Checker {
     fn open(&mut self, start: usize, is_object: bool) {
         let shape = self.open.last().filter(|outer| !outer.is_object).map_or(self.next_shape, |list| list.shape);
         self.open.push(Level { shape, is_object, seen: 0 });
-        self.outliner.iter_mut().for_each(|outliner| outliner.open(start, is_object));
+        if let Some(outliner) = &mut self.outliner {
+            outliner.open(start, is_object);
+        }
     }
 
     #[inline]
     fn close(&mut self, end: usize) {
         self.open.pop();
-        self.outliner.iter_mut().for_each(|outliner| outliner.close(end));
+        if let Some(outliner) = &mut self.outliner {
+            outliner.close(end);
+        }
     }
 
     #[inline(always)]
@@ -82,7 +86,9 @@ impl Visitor for Checker {
 
     #[inline]
     fn string(&mut self, start: usize, end: usize) {
-        self.outliner.iter_mut().for_each(|outliner| outliner.string(start, end));
+        if let Some(outliner) = &mut self.outliner {
+            outliner.string(start, end);
+        }
     }
 }
 

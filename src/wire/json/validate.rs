@@ -30,7 +30,9 @@ impl Visitor for () {}
 pub fn validate(json: &[u8], visitor: &mut impl Visitor) -> Result<(), Flaw> {
     simdutf8::basic::from_utf8(json).map_err(|_| Flaw::Invalid)?;
     // One bit for each open level, the innermost lowest. It is set for an object.
-    let (mut objects, mut depth, mut position) = (0_u128, 0, 0);
+    let mut objects = 0_u128;
+    let mut depth = 0;
+    let mut position = 0;
     loop {
         if objects & 1 == 1 {
             position = after_key(json, position, visitor).ok_or(Flaw::Invalid)?;
@@ -40,7 +42,9 @@ pub fn validate(json: &[u8], visitor: &mut impl Visitor) -> Result<(), Flaw> {
             b'[' | b'{' if depth == MAX_DEPTH => return Err(Flaw::TooDeep),
             b'[' | b'{' => {
                 visitor.open(start, first == b'{');
-                (objects, depth, position) = (objects << 1 | u128::from(first == b'{'), depth + 1, start + 1);
+                objects = objects << 1 | u128::from(first == b'{');
+                depth += 1;
+                position = start + 1;
                 if !matches!(next_byte(json, position), Some((_, b']' | b'}'))) {
                     continue;
                 }
@@ -65,7 +69,8 @@ pub fn validate(json: &[u8], visitor: &mut impl Visitor) -> Result<(), Flaw> {
                 (b']', 0) | (b'}', 1) => visitor.close(position),
                 _ => return Err(Flaw::Invalid),
             }
-            (objects, depth) = (objects >> 1, depth - 1);
+            objects >>= 1;
+            depth -= 1;
         }
     }
 }

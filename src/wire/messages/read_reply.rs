@@ -49,7 +49,11 @@ impl reply_reader::Decoder for Decoder {
                         &signature.or(if progress.collects() { arguments } else { Json::default() }).text();
                 }
             }
-            "content_block_stop" => open.into_iter().for_each(|open| end(self.open.remove(open), progress)),
+            "content_block_stop" => {
+                if let Some(open) = open {
+                    end(self.open.remove(open), progress);
+                }
+            }
             "message_delta" => {
                 self.add_usage(&usage, progress);
                 set_stop(&delta.get("stop_reason"), progress);
@@ -77,7 +81,9 @@ impl reply_reader::Decoder for Decoder {
     }
 
     fn flush(&mut self, progress: &mut ReplyProgress) {
-        self.open.drain(..).for_each(|open| end(open, progress));
+        for open in self.open.drain(..) {
+            end(open, progress);
+        }
     }
 }
 

@@ -34,7 +34,8 @@ pub fn view(entry: Json, messages: &mut Vec<Message>) -> Result<(), &'static str
         return Err("must be an object with a `content`, and the `role` user or assistant");
     }
     let message = Message::checked(role, content, Source::Entry(entry))?;
-    let (known, mut said) = (messages.len(), Vec::new());
+    let known = messages.len();
+    let mut said = Vec::new();
     for block in (role == Role::User).then(|| message.content.items()).into_iter().flatten() {
         let [kind, result] = block.at(["type", "content"]);
         let source = if messages.len() == known { message.source.clone() } else { Source::Piece };
@@ -138,7 +139,8 @@ pub fn read_system(content: &Json) -> Vec<Part> {
 
 pub fn read_turns(entry: &Json, turns: &mut Vec<Turn>, _: &mut Dropped) -> Result<(), ApiError> {
     let [role, content] = entry.at(["role", "content"]);
-    let (known, role) = (turns.len(), Role::named(&role.text()));
+    let known = turns.len();
+    let role = Role::named(&role.text());
     for part in parts(&content) {
         let last_role = turns[known..].last().map(|turn| turn.role);
         let role = match (&part, last_role) {

@@ -87,7 +87,8 @@ impl ReplyWriter for Writer {
             Output::Call(call) => Some(call_block(call, call.arguments_object())),
         });
         let blocks = blocks.collect();
-        (self.model, self.extras) = (reply.model.clone(), reply.extras.clone());
+        self.model = reply.model.clone();
+        self.extras = reply.extras.clone();
         self.with_extras(self.message(blocks, Some(&reply.stop), reply.usage))
     }
 

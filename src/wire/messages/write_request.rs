@@ -68,7 +68,8 @@ pub fn write_tool(tool: &Tool) -> Json {
 pub fn write_turns(turns: &[Turn], _: Quirks) -> Result<Vec<Json>, ApiError> {
     let mut messages = Vec::new();
     for turn in merged(turns.iter().cloned(), |first, second| first == Role::Tool && second != Role::Assistant) {
-        let (role, content) = (if turn.role == Role::Assistant { "assistant" } else { "user" }, blocks(&turn.parts)?);
+        let role = if turn.role == Role::Assistant { "assistant" } else { "user" };
+        let content = blocks(&turn.parts)?;
         messages.extend((!content.is_empty()).then(|| object! {"role": role, "content": content}));
     }
     Ok(messages)
@@ -101,7 +102,9 @@ fn blocks(parts: &[Part]) -> Result<Vec<Json>, ApiError> {
             }
             Part::CacheMark(mark) => {
                 let marked = blocks.last_mut().filter(|last| !last.get("type").text().ends_with("thinking"));
-                marked.into_iter().for_each(|last| *last = last.with("cache_control", mark));
+                if let Some(last) = marked {
+                    *last = last.with("cache_control", mark);
+                }
                 continue;
             }
             Part::Native(protocol, part) => native(*protocol, part, Protocol::Messages)?,

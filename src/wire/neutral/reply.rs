@@ -57,7 +57,10 @@ impl Completion {
             (Delta::Call(call), _) => self.outputs.push(Output::Call(call)),
             (Delta::Model(model), _) => self.model = model,
             (Delta::Extra(name, value), _) => drop(self.extras.insert(name, value)),
-            (Delta::End(stop, usage), _) => (self.stop, self.usage) = (stop, usage),
+            (Delta::End(stop, usage), _) => {
+                self.stop = stop;
+                self.usage = usage;
+            }
         }
     }
 
@@ -101,7 +104,9 @@ impl Completion {
 impl FromIterator<Delta> for Completion {
     fn from_iter<T: IntoIterator<Item = Delta>>(deltas: T) -> Self {
         let mut completion = Self::default();
-        deltas.into_iter().for_each(|delta| completion.add(delta));
+        for delta in deltas {
+            completion.add(delta);
+        }
         completion
     }
 }

@@ -63,7 +63,9 @@ impl reply_reader::Decoder for Decoder {
         }
         progress.model(&model);
         if !self.has_items {
-            output.items().for_each(|item| self.item(&item, progress));
+            for item in output.items() {
+                self.item(&item, progress);
+            }
         }
         if status.is("incomplete") {
             progress.stop = if details.get("reason").is("content_filter") { Stop::Filtered } else { Stop::Length };

@@ -64,7 +64,9 @@ impl Writer {
         let mut typed = ObjectWriter::with_capacity(event.bytes().len() + 80);
         typed.add("type", kind);
         typed.add("sequence_number", self.sequence);
-        event.entries().for_each(|(key, value)| typed.add(&key, value));
+        for (key, value) in event.entries() {
+            typed.add(&key, value);
+        }
         self.sequence += 1;
         write_event(Some(kind), typed.finish().bytes(), out);
     }
@@ -76,7 +78,9 @@ impl Writer {
             "incomplete_details": Json::null(), "usage": Json::null(),
         };
         let mut response = ObjectWriter::default();
-        start.entries().chain(self.echo.entries()).for_each(|(key, value)| response.add(&key, value));
+        for (key, value) in start.entries().chain(self.echo.entries()) {
+            response.add(&key, value);
+        }
         response.finish()
     }
 
@@ -130,13 +134,14 @@ impl Writer {
                 return object! {"id": id, "type": "message", "role": "assistant", "status": status, "content": content};
             }
             Output::Reasoning(text, state) => {
-                let (summary, sealed) =
-                    ((!text.is_empty()).then(|| summary_part(text)), state.as_ref().map(State::sealed));
+                let summary = (!text.is_empty()).then(|| summary_part(text));
+                let sealed = state.as_ref().map(State::sealed);
                 return object! {"id": id, "type": "reasoning", "summary": [summary], "encrypted_content": sealed};
             }
             Output::Call(call) => call,
         };
-        let (tool, shown) = (self.tool(call), |text: String| if is_done { text } else { String::new() });
+        let tool = self.tool(call);
+        let shown = |text: String| if is_done { text } else { String::new() };
         let item = object! {
             "id": id, "status": status, "call_id": call.id, "name": tool.map_or(&call.name, |tool| &tool.name),
             "namespace": tool.and_then(|tool| tool.namespace.as_ref()),
@@ -201,7 +206,8 @@ impl Writer {
 impl ReplyWriter for Writer {
     fn whole(&mut self, reply: &Completion) -> Json {
         self.items = reply.outputs.iter().map(|output| self.item(&self.id_for(output), output, "completed")).collect();
-        (self.model, self.extras) = (reply.model.clone(), reply.extras.clone());
+        self.model = reply.model.clone();
+        self.extras = reply.extras.clone();
         self.ended(&self.begun(), &reply.stop, reply.usage)
     }
 
@@ -287,7 +293,8 @@ impl ReplyWriter for Writer {
             400 | 413 | 422 => "invalid_prompt",
             _ => "server_error",
         };
-        let (response, details) = (self.announce(out), object! {"code": code, "message": message_of(error)});
+        let response = self.announce(out);
+        let details = object! {"code": code, "message": message_of(error)};
         // The SDKs raise on this event, and Codex reads the next.
         self.send("error", details.with("param", Json::null()).with("error", openai_error(error)), out);
         let response = response.with("status", "failed").with("error", details).with("output", &self.items);

@@ -186,8 +186,13 @@ impl Backend {
     }
 
     pub async fn start_with(uses_tls: bool, script: impl Fn(&Call) -> Script + Send + Sync + 'static) -> Self {
-        let (calls, hang_ups, connections) = Default::default();
-        let shared = Arc::new(Shared { script: Box::new(script), calls, hang_ups, connections, uses_tls });
+        let shared = Arc::new(Shared {
+            script: Box::new(script),
+            calls: Default::default(),
+            hang_ups: Default::default(),
+            connections: Default::default(),
+            uses_tls,
+        });
         let port = bound("127.0.0.1:0".parse().unwrap());
         let origin = format!("{}://{}", if uses_tls { "https" } else { "http" }, port.local_addr().unwrap());
         let mut backend = Self { url: format!("{origin}/v1"), origin, port, shared, task: None };
@@ -204,8 +209,8 @@ impl Backend {
 
     pub fn revive(&mut self) {
         self.task.get_or_insert_with(|| {
-            let (listener, shared) =
-                (bound(self.port.local_addr().unwrap()).listen(1024).unwrap(), self.shared.clone());
+            let listener = bound(self.port.local_addr().unwrap()).listen(1024).unwrap();
+            let shared = self.shared.clone();
             tokio::spawn(async move {
                 let mut connections = JoinSet::new();
                 while let Ok((stream, _)) = listener.accept().await {

@@ -131,7 +131,8 @@ impl Project {
 
     /// For a command that calls the test's own backends, which must go on running meanwhile.
     pub async fn run_beside(&self, arguments: &[&str]) -> Output {
-        let (project, arguments) = (self.clone(), arguments.iter().map(|it| it.to_string()).collect::<Vec<_>>());
+        let project = self.clone();
+        let arguments = arguments.iter().map(|it| it.to_string()).collect::<Vec<_>>();
         let running = move || project.run(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
         tokio::task::spawn_blocking(running).await.unwrap()
     }

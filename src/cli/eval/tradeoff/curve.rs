@@ -172,14 +172,18 @@ fn corners(singles: &[Point]) -> Vec<usize> {
 
 impl Tradeoff {
     pub fn of(table: &Table, forecast: &Forecast, quality: f32) -> Self {
-        let (cases, expected, costs) = (table.scores.len(), &forecast.expected, &table.candidates.costs);
+        let cases = table.scores.len();
+        let expected = &forecast.expected;
+        let costs = &table.candidates.costs;
         let singles: Vec<Point> = (0..costs.len()).map(|backend| table.point(&vec![backend; cases])).collect();
         let corners = corners(&singles);
-        let (cheapest, best) = (corners[0], corners[corners.len() - 1]);
+        let cheapest = corners[0];
+        let best = corners[corners.len() - 1];
         // Each prompt's expected score under the mix that has this cost.
         let mixed = |cost: f64| {
             let upper = corners.iter().position(|corner| singles[*corner].cost >= cost).unwrap_or(corners.len() - 1);
-            let (low, high) = (corners[upper.saturating_sub(1)], corners[upper]);
+            let low = corners[upper.saturating_sub(1)];
+            let high = corners[upper];
             let share =
                 ((cost - singles[low].cost) / (singles[high].cost - singles[low].cost).max(1e-12)).clamp(0.0, 1.0);
             table
@@ -197,7 +201,8 @@ impl Tradeoff {
             }
         };
         let setting = |quality: f32| routed(Some(quality), forecast.margin(costs, quality));
-        let (margins, mut advantages) = (table.margins(expected), vec![0.0; cases]);
+        let margins = table.margins(expected);
+        let mut advantages = vec![0.0; cases];
         let curve: Vec<Routed> = margins.iter().map(|margin| routed(None, *margin)).collect();
         for (margin, on_curve) in margins.iter().zip(&curve) {
             for (case, (pick, mixed)) in

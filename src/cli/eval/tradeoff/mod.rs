@@ -76,7 +76,8 @@ fn try_out_on(
         config.backends.iter().filter(|it| outcomes.iter().any(|outcome| outcome.score_of(&it.name).is_some()));
     let candidates = Candidates::new(scored.cloned().collect());
     if candidates.backends.len() < 2 {
-        let (cases, config) = (options.cases.display(), location.path.display());
+        let cases = options.cases.display();
+        let config = location.path.display();
         return Err(Fault(format!("{cases} must have scores for at least two backends of {config}")));
     }
     let choose =

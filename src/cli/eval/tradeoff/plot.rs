@@ -21,7 +21,8 @@ fn draw(tradeoff: &Tradeoff, svg: &mut String) -> Result<(), Box<dyn std::error:
     let routed = || tradeoff.curve.iter().map(|it| place(&it.point));
     let all = || tradeoff.backends.values().chain([&tradeoff.oracle]).map(place).chain(routed());
     let (lowest, highest) = all().fold((1.0_f64, 0.0_f64), |(low, high), (_, it)| (low.min(it), high.max(it)));
-    let (dearest, room) = (all().map(|(cost, _)| cost).fold(1e-9, f64::max), ((highest - lowest) * 0.1).max(0.01));
+    let dearest = all().map(|(cost, _)| cost).fold(1e-9, f64::max);
+    let room = ((highest - lowest) * 0.1).max(0.01);
     let area = SVGBackend::with_string(svg, (760, 500)).into_drawing_area();
     area.fill(&WHITE)?;
     let title =

@@ -14,7 +14,8 @@ pub fn render(tradeoff: &Tradeoff) -> String {
         let mut shares: Vec<String> = used.map(|(name, share)| format!("{name} {:.0}%", 100.0 * share)).collect();
         shares.extend(point.shares.iter().filter(|(_, share)| **share >= 0.995).map(|(name, _)| name.to_string()));
         let random_mix = random_mix.map(|quality| format!("{quality:.3}")).unwrap_or_default();
-        let (quality, of_best) = (format!("{:.3}", point.quality), format!("{:.1}%", 100.0 * point.quality / best));
+        let quality = format!("{:.3}", point.quality);
+        let of_best = format!("{:.1}%", 100.0 * point.quality / best);
         vec![name, quality, of_best, amount(point.cost), random_mix, shares.join(", ")]
     };
     let header = ["", "score", "of the best", "cost", "random mix", "calls"].map(String::from).into();

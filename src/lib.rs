@@ -7,15 +7,18 @@
 #![recursion_limit = "256"]
 
 mod answer;
+mod background;
 mod breaker;
 mod choice;
 mod cli;
+mod clock;
 mod comparison;
 mod config;
 mod discovery;
 mod documents;
 mod encoder;
 mod error;
+mod files;
 mod gate;
 mod gateway;
 mod knowledge;
@@ -31,10 +34,12 @@ mod server;
 mod shadow;
 mod similarity;
 mod spreadsheet;
+mod storage;
 mod store;
 mod telemetry;
 mod tools;
 mod upstream;
 mod wire;
+mod write_behind;
 
 pub use cli::run;

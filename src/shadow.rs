@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     answer::copied,
+    background::Background,
     breaker::{Breaker, Policy},
     config::{Config, Failover, Model, Shadow},
     error::ApiError,
@@ -51,13 +52,15 @@ pub struct Slot {
     _room: Option<OwnedSemaphorePermit>,
 }
 
-impl Default for Shadows {
-    fn default() -> Self {
-        Self { upstream: Arc::default(), lanes: Mutex::default(), room: Arc::new(Semaphore::new(MAX_BYTES)) }
-    }
-}
-
 impl Shadows {
+    pub fn new(background: Background) -> Self {
+        Self {
+            upstream: Arc::new(Upstream::new(background)),
+            lanes: Mutex::default(),
+            room: Arc::new(Semaphore::new(MAX_BYTES)),
+        }
+    }
+
     pub fn keep_only(&self, config: &Config) {
         self.upstream.keep_only(&config.backends);
         let is_current = |route: &str, lane: &Lane| {

@@ -15,10 +15,10 @@ use futures::{FutureExt, future::BoxFuture};
 use crate::{
     choice::Choosers,
     config::{Action, Backend, Config, Knowledge, Model, RouteId},
+    encoder::Embedder,
     error::ApiError,
     knowledge::{Base, Library},
     routing::{Caller, Choice, Decision, Prefetch, Target},
-    store::Embedder,
     telemetry::{Purpose, Trace},
     tools::{Catalog, McpClients},
     upstream::{Dispatcher, Reply, Terms},

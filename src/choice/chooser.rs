@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     config::{Choose, Config, Outcome},
-    encoder::{EncodeError, Urgency, Vector},
+    encoder::{Embedder, EncodeError, Urgency},
     error::Fault,
     routing::on_one_core,
-    store::{Embedder, Feedback},
+    storage::{Feedback, Vector},
     telemetry::Trace,
 };
 

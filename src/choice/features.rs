@@ -4,13 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use crate::{
     config::{Config, example_lines},
+    encoder::Embedder,
     error::Fault,
     routing::{Constants, Reference, both_ends, request_in},
     similarity::{
         matrix::{dot, mean, normalised},
         shape,
     },
-    store::Embedder,
     wire::abridged,
 };
 

@@ -21,9 +21,10 @@ use arc_swap::ArcSwap;
 
 use crate::{
     config::{Choose, Config, Outcome, RouteId},
+    encoder::Embedder,
     error::Fault,
     routing::Choice,
-    store::{Embedder, Feedback, Store},
+    storage::{Feedback, Store},
     telemetry::Trace,
     wire::Request,
 };

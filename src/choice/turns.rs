@@ -11,10 +11,9 @@ use super::{
 };
 use crate::{
     config::{Candidates, Config, Price},
-    encoder::EncodeError,
+    encoder::{Embedder, EncodeError},
     routing::{Choice, Expectation},
     similarity::{matrix::largest, rounded},
-    store::Embedder,
     telemetry::Trace,
     wire::{Request, Role, Usage},
 };

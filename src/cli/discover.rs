@@ -1,10 +1,9 @@
 //! `pointsman discover`.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
 use super::{
+    offline,
     output::{one_line, print, print_json},
     replay::nothing_recorded,
 };
@@ -12,10 +11,7 @@ use crate::{
     config::{Config, Location},
     discovery::{Discovery, Group, discover},
     error::{Fault, counted},
-    gateway::Services,
     ledger::times_between,
-    store::Opener,
-    telemetry::Metrics,
 };
 
 #[derive(clap::Args)]
@@ -41,7 +37,7 @@ fn cosine(text: &str) -> Result<f32, &'static str> {
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let times = times_between(options.since.as_deref(), None).map_err(Fault)?;
     let config = location.load().0?;
-    let services = Services::open(Opener::Command, &config.store, Arc::new(Metrics::new()?)).await?;
+    let services = offline::services(&config.store).await?;
     let mut found = discover(&config, &services, &times, options.likeness).await?;
     if found.requests == 0 {
         return Err(nothing_recorded(&config.store.uri));

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::output::{complain, one_line, print, print_json, section};
+use super::{
+    offline,
+    output::{complain, one_line, print, print_json, section},
+};
 use crate::{
     config::{Config, Location, Model, did_you_mean},
     error::{Fault, counted},
-    gateway::Gateway,
     learning::{self, Forecast, Listed},
-    store::{Learned, Store},
+    storage::Learned,
     telemetry::{Metrics, Purpose, Trace},
     upstream::Dispatcher,
     wire::{Message, Request, abridged, json_within, object_schema},
@@ -55,11 +57,11 @@ pub enum Command {
 
 pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
     let config = location.load().0?;
-    let store = || Store::open(&config.store);
+    let store = || offline::store(&config.store);
     match command {
         Command::Add { text, route } => add(location, &config, learning::checked(&config, &text, &route)?).await,
         Command::List { route, json } => {
-            let all = learning::listed(&store().await?, &config, route.as_deref()).await?;
+            let all = learning::listed(&*store().await?, &config, route.as_deref()).await?;
             if json { print_json(&json!({"examples": all})) } else { print(&table(&all)) }
         }
         Command::Remove { ids } => {
@@ -76,7 +78,7 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
             Ok(())
         }
         Command::Export { route } => {
-            print(&learning::export(&learning::listed(&store().await?, &config, route.as_deref()).await?))
+            print(&learning::export(&learning::listed(&*store().await?, &config, route.as_deref()).await?))
         }
         Command::Suggest { route, backend, count } => suggest(&config, &route, backend.as_deref(), count).await,
     }
@@ -85,11 +87,11 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
 async fn add(location: &Location, config: &Config, example: Learned) -> Result<(), Fault> {
     // An example can be stored where the encoder cannot be had.
     let forecast = async {
-        let gateway = Gateway::offline(location).await?;
+        let gateway = offline::gateway(location.load().0?).await?;
         Ok::<_, Fault>((Forecast::of(&gateway, &example, None).await?, gateway))
     };
     let forecast = forecast.await;
-    let store = Store::open(&config.store).await?;
+    let store = offline::store(&config.store).await?;
     learning::save(&store, std::slice::from_ref(&example)).await.into_iter().collect::<Result<(), _>>()?;
     let effect = match forecast {
         Ok((forecast, gateway)) => forecast.confirmed(&gateway).await.message,

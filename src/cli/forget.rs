@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::output::print;
+use super::{offline, output::print};
 use crate::{
     config::Location,
     error::{Fault, counted},
-    store::{Forgotten, Store, Whose},
+    storage::{Forgotten, Whose},
 };
 
 /// For running gateways to write the requests that have just ended.
@@ -30,8 +30,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         Some(id) => Whose::Request { id, key: options.key },
         None => Whose::Key(options.key.unwrap_or_default()),
     };
-    let (store, ()) = tokio::join!(Store::open(&config.store), tokio::time::sleep(WRITE_LAG));
-    let Forgotten { recordings, responses, examples, doubtful, damaged_copies } = store?.forget(&whose).await?;
+    let (store, ()) = tokio::join!(offline::store(&config.store), tokio::time::sleep(WRITE_LAG));
+    let Forgotten { recordings, responses, examples, doubtful, damaged_copies } = store?.upkeep.forget(&whose).await?;
     let erased = [(recordings, "recorded request"), (responses, "stored response"), (examples, "learned example")];
     let [recordings, responses, examples] = erased.map(|(count, noun)| counted(count, noun));
     print(&match whose {

@@ -10,6 +10,7 @@ mod forget;
 mod grade;
 mod init;
 mod live;
+mod offline;
 mod output;
 mod prices;
 mod replay;

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, io::Write, path::Path, time::Duration};
 
 use super::output::{print, section};
 use crate::{
-    config::{Backend, Listed, Location, Price, PriceList, Rates, Sources, decode_text, with_backend_keys},
+    config::{Backend, Listed, Location, Price, PriceList, Rates, Sources, with_backend_keys},
     error::{Fault, counted, root_cause},
+    files::decode_text,
 };
 
 const MAX_DOWNLOAD_BYTES: usize = 64 << 20;

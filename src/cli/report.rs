@@ -1,9 +1,9 @@
 //! `pointsman report`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use super::{
-    compare,
+    compare, offline,
     output::{amount, print, print_json, section},
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     config::{Config, Location},
     error::{Fault, counted},
     ledger::{Report, Selection},
-    store::{Store, Sums},
+    storage::Sums,
 };
 
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let selection =
         Selection::parse(by.as_deref(), options.since.as_deref(), options.until.as_deref()).map_err(Fault)?;
     let config = location.load().0?;
-    let store = Arc::new(Store::open(&config.store).await?);
+    let store = offline::store(&config.store).await?;
     let times = selection.times.clone();
     if let Some(grader) = &options.grader {
         compare::grade(&config, &store, &times, grader, options.most).await?;

@@ -2,12 +2,14 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::output::{amount, one_line, print, print_json, section};
+use super::{
+    offline,
+    output::{amount, one_line, print, print_json, section},
+};
 use crate::{
     answer::Preview,
     config::{Action, Location},
     error::Fault,
-    gateway::Gateway,
     routing::Caller,
     wire::{Message, Request},
 };
@@ -34,7 +36,7 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
-    let gateway = Gateway::offline(location).await?;
+    let gateway = offline::gateway(location.load().0?).await?;
 
     let mut request = Request::new(vec![Message::user(&options.text)]);
     request.set_model(&options.model);

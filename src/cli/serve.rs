@@ -38,11 +38,15 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let serving = tokio::spawn(server::serve(server.clone(), listeners));
     tracing::info!(%address, admin_address = admin_address.map(|address| address.to_string()), "starting");
     let opener = Opener::Server(Holder::new(&location.path, config.server.listen));
-    if let Some(started) = server.stopping.run_until_cancelled(Gateway::start(opener, config.clone(), metrics)).await {
+    let starting = async {
+        let store = crate::store::open(opener, &config.store).await?;
+        Gateway::start(config.clone(), store, metrics).await
+    };
+    if let Some(started) = server.stopping.run_until_cancelled(starting).await {
         let gateway = Arc::new(started?);
         server.open(&gateway);
         let _ = print(&welcome(&config, &location, address, admin_address.unwrap_or(address)));
-        tokio::spawn(keep_current(gateway, location, sources, address, reload));
+        keep_current(&gateway, location, sources, address, reload);
     }
     let served = serving.await.map_err(|error| Fault(format!("the server failed: {error}")));
     let _ = tokio::task::spawn_blocking(|| traces.map(|traces| traces.shutdown())).await;

@@ -1,15 +1,18 @@
 //! `pointsman test`.
 
-use super::output::{one_line, print};
+use super::{
+    offline,
+    output::{one_line, print},
+};
 use crate::{
     config::Location,
     error::{Fault, counted},
-    gateway::{FailedTest, Gateway},
+    gateway::FailedTest,
     routing::Mode,
 };
 
 pub async fn run(location: &Location) -> Result<(), Fault> {
-    let gateway = Gateway::offline(location).await?;
+    let gateway = offline::gateway(location.load().0?).await?;
     let snapshot = gateway.snapshot();
     let config = &snapshot.config;
     if config.tests.is_empty() {

@@ -4,10 +4,10 @@ use std::{path::Path, sync::Arc};
 
 use crate::{
     config::{self, Failover},
-    encoder::Encoder,
+    encoder::{Encoder, shipped},
     error::Fault,
     routing::{Kinds, Reference},
-    store::{Key, shipped},
+    storage::Key,
     telemetry::Metrics,
     upstream::Dispatcher,
 };

@@ -6,7 +6,12 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc};
 
 use serde::Serialize;
 
-use crate::{error::Fault, spreadsheet, store::Store, telemetry::Trial};
+use crate::{
+    error::Fault,
+    spreadsheet,
+    storage::{RequestName, Store},
+    telemetry::Trial,
+};
 pub use interval::Interval;
 use interval::Mean;
 
@@ -90,7 +95,7 @@ pub async fn comparisons(store: &Store, times: &Range<i64>) -> Result<Vec<Compar
     let grades = store.grades.scores("backend").await?;
     let mut splits = BTreeMap::<String, BTreeMap<Arc<str>, Samples>>::new();
     let mut shadows = BTreeMap::<(String, Arc<str>, Arc<str>), [Samples; 2]>::new();
-    let reading = store.ledger.trials(times, |route, request, trial| {
+    let mut add = |route: &str, request: RequestName, trial: Trial| {
         let grade = |backend: &str| grades.get(&(Some(backend.into()), request.1.clone())).copied();
         let feedback = feedback.get(&request).copied().filter(|_| !trial.copy);
         if trial.split && !trial.copy {
@@ -103,8 +108,8 @@ pub async fn comparisons(store: &Store, times: &Range<i64>) -> Result<Vec<Compar
             let sides = shadows.entry((route.into(), trial.planned.clone(), shadow.clone())).or_default();
             sides[usize::from(trial.copy)].add(&trial, feedback, quality);
         }
-    });
-    reading.await?;
+    };
+    store.ledger.trials(times, &mut add).await?;
     let splits = splits.into_iter().map(|(route, sides)| {
         let mut sides: Vec<_> = sides.into_iter().collect();
         sides.sort_by_key(|(_, samples)| Reverse(samples.requests));

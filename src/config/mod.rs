@@ -57,12 +57,12 @@ pub use price::Price;
 pub use price_list::{Listed, PriceList};
 pub use private_data::{PrivateData, Seal};
 pub use providers::Provider;
-pub use records::extension;
+
 pub use resolve::values::address;
 pub use resolved::*;
 pub use rule::Rule;
 pub use server::{ApiKey, KeyBudget, Limits, ServerSettings, is_loopback};
-pub use sources::{Sources, decode_text, read_bounded};
+pub use sources::Sources;
 pub use tool::*;
 pub use trials::{Shadow, Split};
 pub use worked::WorkedExample;

@@ -10,7 +10,7 @@ use super::{
     records::{self, FileRow, fault_at, field_name},
     requests::{REFERENCE, TEXT, request_from},
 };
-use crate::{error::Fault, wire::Request};
+use crate::{error::Fault, files::extension, wire::Request};
 
 #[derive(Clone)]
 pub struct Outcome {
@@ -119,8 +119,7 @@ fn score(value: &Value) -> Option<f32> {
 /// Without repeats. A .txt file has one on each line.
 pub fn read_prompts(path: &Path) -> Result<Vec<Prompt>, Fault> {
     let text = Sources::default().read(path)?;
-    let records =
-        if records::extension(path) == "txt" { records::lines(&text, TEXT[0]) } else { records_in(path, &text)? };
+    let records = if extension(path) == "txt" { records::lines(&text, TEXT[0]) } else { records_in(path, &text)? };
     let mut prompts = IndexMap::<[u8; 32], Prompt>::new();
     for record in &records {
         let prompt = prompt_in(record).map_err(|message| fault_at(path, record.line, message))?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::error::Fault;
+use crate::{error::Fault, files::extension};
 
 /// How many rows of titles and notes may stand above a CSV file's header.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
@@ -57,10 +57,6 @@ impl FileRow {
             }
         }
     }
-}
-
-pub fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 pub fn fault_at(path: &Path, line: usize, message: impl std::fmt::Display) -> Fault {

@@ -1,15 +1,13 @@
 //! Reads users' text files, and remembers what each held so that a change can be noticed.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::file_pattern::FilePattern;
-use crate::error::Fault;
+use crate::{
+    error::Fault,
+    files::{decode_text, read_bounded},
+};
 
-const MAX_FILE_SIZE: u64 = 64 << 20;
 const SEALED: &str = "a pasted config cannot read files. Write their content into it, or run `pointsman replay`";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -64,23 +62,4 @@ impl Sources {
         let listings = self.listings.iter().map(|(pattern, _)| (pattern.clone(), pattern.files()));
         Self { files: files.collect(), listings: listings.collect(), is_sealed: self.is_sealed }
     }
-}
-
-/// The text with plain line ends, or the line at which it stops being text.
-pub fn decode_text(bytes: &[u8]) -> Result<String, usize> {
-    // A byte order mark, if there is one, chooses between UTF-8 and UTF-16.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.find('\0').or_else(|| text.find('\u{FFFD}').filter(|_| malformed)) {
-        None => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        Some(offset) => Err(text[..offset].matches('\n').count() + 1),
-    }
-}
-
-pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20)));
-    }
-    Ok(bytes)
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use super::records::{self, fault_at};
-use crate::error::Fault;
+use crate::{error::Fault, files::extension};
 
 const TEXT: &[&str] = &["text", "utterance", "utterances", "query", "message", "prompt", "question", "example"];
 pub const ROUTE: &[&str] = &["route", "expected_route", "intent", "label"];
@@ -11,7 +11,7 @@ pub const ROUTE: &[&str] = &["route", "expected_route", "intent", "label"];
 /// A file with a `route` column can serve many routes: each takes only its own rows. `labels` gets all of that column.
 pub fn parse(path: &Path, text: &str, route: &str, labels: &mut BTreeSet<String>) -> Result<Vec<String>, Fault> {
     let name = path.display();
-    let utterances: Vec<String> = match records::extension(path).as_str() {
+    let utterances: Vec<String> = match extension(path).as_str() {
         "txt" => text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect(),
         "csv" | "tsv" | "jsonl" | "ndjson" | "json" => {
             let records = records::parse(path, text, TEXT)?;

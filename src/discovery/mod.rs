@@ -10,13 +10,13 @@ use serde::Serialize;
 
 use crate::{
     config::Config,
-    encoder::Encoder,
+    encoder::{Embedder, Encoder},
     error::Fault,
     gateway::Services,
     recording::UNSURE_BELOW,
     routing::{Reference, request_in, windows_of},
     similarity::matrix::{dot, largest, mean, normalised, sum},
-    store::{Embedder, Extent, Learned, Recording},
+    storage::{Extent, Learned, Recording},
     upstream::Dispatcher,
 };
 use naming::Namer;
@@ -130,7 +130,7 @@ async fn with_vectors(
 ) -> Result<Vec<(Unmatched, Vec<f32>)>, Fault> {
     let dispatcher = Dispatcher::new(services.upstream.clone(), config);
     let encoder = Arc::new(Encoder::load(&config.encoder.local(), &dispatcher, &services.metrics).await?);
-    let mut embedder = Embedder::new(encoder, services.store.clone(), services.metrics.clone(), None);
+    let mut embedder = Embedder::new(encoder, Some(services.store.vectors.clone()), services.metrics.clone(), None);
     embedder.stores_new = false;
     let reference = Reference::new(&embedder.stored(Reference::texts().collect()).await?);
     let windows: Vec<Vec<String>> = all.iter().map(|it| windows_of(&it.text)).collect();

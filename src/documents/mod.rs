@@ -13,7 +13,7 @@ use std::{ops::Range, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{decode_text, extension, read_bounded};
+use crate::files::{decode_text, extension, read_bounded};
 pub use child::{read_attachment, read_for_parent};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,14 +6,14 @@ use rten::ThreadPool;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::{
-    EncodeError, Vector,
+    EncodeError,
     bert::Bert,
     files::{CONFIG, ModelFiles, TOKENIZER, external_data},
     onnx::Onnx,
     recipe::Recipe,
     unit_vector,
 };
-use crate::{config::Pooling, error::Fault};
+use crate::{config::Pooling, error::Fault, storage::Vector};
 
 pub struct LocalModel {
     pub id: String,

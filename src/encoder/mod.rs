@@ -1,6 +1,7 @@
 //! Text to unit vectors, off the async threads. Never knows about routes.
 
 mod bert;
+mod embedder;
 mod files;
 mod hub;
 mod local;
@@ -9,6 +10,7 @@ mod queues;
 mod recipe;
 mod remote;
 mod scripts;
+pub mod shipped;
 mod workers;
 
 use std::sync::{Arc, OnceLock};
@@ -18,9 +20,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     config::{self, EncoderSource},
     error::Fault,
+    storage::Vector,
     telemetry::{Metrics, Trace},
     upstream::Dispatcher,
 };
+pub use embedder::Embedder;
 use files::ModelFiles;
 use local::LocalModel;
 pub use queues::{Priority, Urgency};
@@ -30,8 +34,6 @@ use workers::Workers;
 
 /// More than any supported model reads. It keeps the tokenizer's time flat.
 const MAX_TEXT_BYTES: usize = 4096;
-
-pub type Vector = Arc<[f32]>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum EncodeError {

@@ -8,10 +8,11 @@ use std::{
 use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 
-use super::{EncodeError, Vector, unit_vector};
+use super::{EncodeError, unit_vector};
 use crate::{
     config::Backend,
     error::ApiError,
+    storage::Vector,
     telemetry::{Metrics, Purpose, Trace},
     upstream::{Dispatcher, retry_after},
     wire::embeddings,

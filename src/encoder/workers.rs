@@ -12,11 +12,11 @@ use rten::ThreadPool;
 use tokio::{sync::oneshot, time::timeout_at};
 
 use super::{
-    EncodeError, Vector,
+    EncodeError,
     local::LocalModel,
     queues::{Priority, Queues, Urgency},
 };
-use crate::error::Fault;
+use crate::{error::Fault, storage::Vector};
 
 /// A few seconds of work. Past that, a quick refusal serves a client better than a wait.
 const MAX_WAITING_PER_THREAD: usize = 512;

@@ -1,7 +1,8 @@
 //! Builds a snapshot from a config, and swaps it for a new one when the config changes.
 
 mod checks;
-mod footprint;
+
+mod keys;
 mod snapshot;
 mod status;
 mod teaching;
@@ -13,14 +14,15 @@ use std::{net::SocketAddr, sync::Arc};
 use arc_swap::{ArcSwap, ArcSwapOption};
 
 use crate::{
-    config::{self, Config, Location},
+    background::Background,
+    config::Config,
     encoder::Encoder,
     error::Fault,
     gate::Withheld,
     knowledge::Library,
     routing::Constants,
     shadow::Shadows,
-    store::{Opener, Retention, Store},
+    storage::{Retention, Store},
     telemetry::{Metrics, Trace},
     tools::McpClients,
     upstream::Upstream,
@@ -35,6 +37,7 @@ pub struct Services {
     pub upstream: Arc<Upstream>,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
+    pub background: Background,
     pub shadows: Shadows,
     pub withheld: Withheld,
     mcp: McpClients,
@@ -44,19 +47,20 @@ pub struct Services {
 }
 
 impl Services {
-    pub async fn open(opener: Opener, store: &config::Store, metrics: Arc<Metrics>) -> Result<Self, Fault> {
-        let upstream = Arc::<Upstream>::default();
-        let store = Arc::new(Store::open_as(opener, store).await?);
-        Ok(Self {
+    pub fn new(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
+        let background = Background::default();
+        let upstream = Arc::new(Upstream::new(background.clone()));
+        Self {
             mcp: McpClients::new(upstream.clone()),
             library: Library::new(store.clone(), metrics.clone()),
             spare_encoder: Default::default(),
-            shadows: Shadows::default(),
+            shadows: Shadows::new(background.clone()),
             withheld: Withheld::default(),
             upstream,
             metrics,
             store,
-        })
+            background,
+        }
     }
 }
 
@@ -73,17 +77,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub async fn start(opener: Opener, config: Arc<Config>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
+    pub async fn start(config: Arc<Config>, store: Arc<Store>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
         metrics.ledger.switch(config.ledger.is_on);
-        let services = Services::open(opener, &config.store, metrics).await?;
-        let snapshot = Snapshot::build(
-            config.clone(),
-            services.store.examples.all().await?.into(),
-            &services,
-            None,
-            SnapshotUse::Serving,
-        )
-        .await?;
+        let services = Services::new(store, metrics);
+        let learned = services.store.examples.all().await?.into();
+        let snapshot = Snapshot::build(config.clone(), learned, &services, None, SnapshotUse::Serving).await?;
         Ok(Self {
             services,
             current: ArcSwap::from_pointee(snapshot),
@@ -92,11 +90,6 @@ impl Gateway {
             building: Default::default(),
             rebuilt: Default::default(),
         })
-    }
-
-    /// For a command that serves nothing.
-    pub async fn offline(location: &Location) -> Result<Self, Fault> {
-        Self::start(Opener::Command, Arc::new(location.load().0?), Arc::new(Metrics::new()?)).await
     }
 
     /// Waits until the documents have been read, however long that takes.
@@ -198,19 +191,14 @@ impl Gateway {
         Ok(())
     }
 
-    async fn tidy_store(&self) {
+    async fn tidy_store(&self) -> Result<(), Fault> {
         let snapshot = self.snapshot();
         let in_use = snapshot.embedder.as_ref().map(|embedder| embedder.keys_in_use()).unwrap_or_default();
         let own = Retention::of_any_size(snapshot.config.store.keep_unused);
         drop(snapshot);
-        let grace = match self.services.store.agree_on("unused", own).await {
-            Ok(agreed) => agreed.keep,
-            Err(fault) => return tracing::warn!("{fault}"),
-        };
-        let outcomes =
-            [self.services.store.vectors.maintain(&in_use, grace).await, self.services.library.tidy(grace).await];
-        for fault in outcomes.into_iter().filter_map(Result::err) {
-            tracing::warn!("{fault}");
-        }
+        let grace = self.services.store.upkeep.agree_on("unused", own).await?.keep;
+        let vectors = self.services.store.vectors.maintain(&in_use, grace).await;
+        let documents = self.services.library.tidy(grace).await;
+        vectors.and(documents)
     }
 }

@@ -9,11 +9,11 @@ use crate::{
     answer::{Answerer, Preview},
     choice::{Choosers, side_for},
     config::Config,
-    encoder::Encoder,
+    encoder::{Embedder, Encoder},
     error::{ApiError, Fault},
     gate::Gate,
     routing::{Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer},
-    store::{Embedder, Learned},
+    storage::Learned,
     telemetry::Trace,
     upstream::Dispatcher,
     wire::Request,
@@ -72,7 +72,8 @@ impl Snapshot {
             encoder.follow(&dispatcher);
         }
         let embedder = encoder.clone().map(|encoder| {
-            let mut embedder = Embedder::new(encoder, services.store.clone(), services.metrics.clone(), last_embedder);
+            let mut embedder =
+                Embedder::new(encoder, Some(services.store.vectors.clone()), services.metrics.clone(), last_embedder);
             embedder.stores_new = used_for == SnapshotUse::Serving;
             Arc::new(embedder)
         });

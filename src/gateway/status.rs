@@ -36,7 +36,7 @@ impl Gateway {
             "routes": snapshot.config.route_names().collect::<Vec<_>>(),
             "learned_examples": snapshot.learned.len(),
             "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
-            "store_repairs": self.services.store.repairs(),
+            "store_repairs": self.services.store.upkeep.repairs(),
             "backends": backends.collect::<Vec<_>>(),
             "mcp_servers": self.services.mcp.status(),
             "tool_calls": self.services.metrics.tool_outcomes(),

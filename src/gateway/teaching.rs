@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use crate::{
     config::{Config, RouteId},
-    encoder::Vector,
     routing::{Example, Lesson, Material, request_in, windows_of},
     similarity::matrix::Rows,
-    store::{Learned, Teacher},
+    storage::{Learned, Teacher, Vector},
 };
 
 /// The judge's example is left out if a person has put one this like it on another route.

@@ -5,9 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use super::teaching::Teaching;
 use crate::{
     config::Config,
+    encoder::Embedder,
     error::Fault,
     routing::{Constants, Example, Kinds, Material, Reference, Scorer, on_one_core},
-    store::{Embedder, Learned},
+    storage::Learned,
 };
 
 const MAX_WARNINGS: usize = 20;

@@ -12,97 +12,112 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Gateway, footprint, status::Reload};
+use super::{Gateway, keys::KeyFollowing, status::Reload};
 use crate::{
-    config::{ListedKeys, Location, Sources},
+    background::{Chore, Round},
+    clock::unix_time,
+    config::{Config, Location, Sources},
     error::Fault,
-    wire::unix_time,
 };
 
-const POLL: Duration = Duration::from_millis(500);
+pub(super) const POLL: Duration = Duration::from_millis(500);
 /// The files must hold still for this long, so that half a save is not loaded.
 const SETTLE: Duration = Duration::from_millis(80);
 /// A valid config that could not be built, as when a remote encoder is down, is tried again.
 const RETRY: Duration = Duration::from_secs(15);
 
-/// Runs until dropped. A notice on `forced` reloads even if nothing has changed.
-pub async fn keep_current(
-    gateway: Arc<Gateway>,
+/// Follows the config's files until the gateway stops. A notice on `forced` reloads even if nothing has changed.
+pub fn keep_current(
+    gateway: &Arc<Gateway>,
     location: Location,
-    mut loaded: Sources,
+    loaded: Sources,
     bound: SocketAddr,
     forced: Arc<Notify>,
 ) {
-    let stirred = Arc::new(Notify::new());
-    let at_start = loaded.clone();
-    let reloading = async {
-        let mut folders = Folders::new(stirred.clone());
-        let mut retry_at = None;
-        loop {
-            folders.watch(&loaded);
-            let is_forced = tokio::select! {
-                () = stirred.notified() => false,
-                () = sleep(POLL) => retry_at.is_some_and(|time| time <= Instant::now()),
-                () = forced.notified() => true,
-            };
-            if !has_changed(&loaded).await && !is_forced {
-                // Other files in a watched folder may be busy, the log among them.
-                sleep(SETTLE).await;
-                continue;
-            }
-            let location = location.clone();
-            let Ok((config, sources)) = spawn_blocking(move || location.load()).await else { continue };
-            loaded = sources;
-            retry_at = None;
-            let started = Instant::now();
-            let outcome = match config.and_then(|config| gateway.admit(&config, bound).map(|()| config)) {
-                Ok(config) => {
-                    gateway.rebuild(Arc::new(config)).await.inspect_err(|_| retry_at = Some(Instant::now() + RETRY))
-                }
-                Err(fault) => Err(fault),
-            };
-            report(&gateway, outcome, started.elapsed());
-        }
-    };
-    let tidying = async {
-        loop {
-            gateway.tidy_store().await;
-            let _ = spawn_blocking(footprint::shrink).await;
-            let period = (gateway.snapshot().config.store.keep_unused / 4).clamp(POLL, Duration::from_secs(3600));
-            let _ = tokio::time::timeout(period, gateway.rebuilt.notified()).await;
-        }
-    };
-    let following_keys = follow_keys(&gateway, &location, at_start);
-    tokio::select! { () = reloading => {}, () = tidying => {}, () = following_keys => {} }
+    let background = &gateway.services.background;
+    background.repeat(KeyFollowing::new(gateway.clone(), location.clone(), loaded.clone()));
+    background.repeat(Tidying(gateway.clone()));
+    let mut folders = Folders::new();
+    folders.watch(&loaded);
+    let gateway = gateway.clone();
+    background.repeat(Reloading {
+        gateway,
+        location,
+        loaded,
+        bound,
+        folders,
+        forced,
+        is_forced: false,
+        retry_at: None,
+    });
 }
 
-/// A reload that is accepted brings new keys by itself. This is for all the time that none is, or that one takes.
-async fn follow_keys(gateway: &Gateway, location: &Location, mut listing: Sources) {
-    let mut key_files = Sources::default();
-    let mut read_for = 0;
-    let mut listed = None;
-    loop {
-        // Taken before the files are looked at, so that what they list is never older than this config.
-        let snapshot = gateway.snapshot();
-        let config = snapshot.config.clone();
-        let is_new = std::mem::replace(&mut read_for, snapshot.version) != snapshot.version;
-        drop(snapshot);
-        let is_edited = has_changed(&listing).await;
-        if is_edited {
-            let location = location.clone();
-            let running = config.clone();
-            if let Ok((keys, sources)) = spawn_blocking(move || ListedKeys::read(&location, &running)).await {
-                listed = Some(keys);
-                listing = sources;
-            }
+struct Reloading {
+    gateway: Arc<Gateway>,
+    location: Location,
+    loaded: Sources,
+    bound: SocketAddr,
+    folders: Folders,
+    forced: Arc<Notify>,
+    /// The next round reloads even if nothing has changed.
+    is_forced: bool,
+    retry_at: Option<Instant>,
+}
+
+impl Chore for Reloading {
+    /// Each refused edit is reported, and none is a failure of the chore.
+    async fn work(&mut self) -> Result<(), Fault> {
+        if !has_changed(&self.loaded).await && !self.is_forced {
+            // Other files in a watched folder may be busy, the log among them.
+            sleep(SETTLE).await;
+            return Ok(());
         }
-        if let Some(listed) = listed.as_ref().filter(|_| is_new || is_edited) {
-            listed.apply_to(&config);
+        let location = self.location.clone();
+        let Ok((config, sources)) = spawn_blocking(move || location.load()).await else { return Ok(()) };
+        self.loaded = sources;
+        self.retry_at = None;
+        let started = Instant::now();
+        let outcome = self.apply(config).await;
+        report(&self.gateway, outcome, started.elapsed());
+        Ok(())
+    }
+
+    async fn rest(&mut self, _: Round) {
+        self.folders.watch(&self.loaded);
+        self.is_forced = tokio::select! {
+            () = self.folders.stirred.notified() => false,
+            () = sleep(POLL) => self.retry_at.is_some_and(|time| time <= Instant::now()),
+            () = self.forced.notified() => true,
+        };
+    }
+}
+
+impl Reloading {
+    async fn apply(&mut self, loaded: Result<Config, Fault>) -> Result<(), Fault> {
+        let config = loaded?;
+        self.gateway.admit(&config, self.bound)?;
+        let rebuilt = self.gateway.rebuild(Arc::new(config)).await;
+        if rebuilt.is_err() {
+            self.retry_at = Some(Instant::now() + RETRY);
         }
-        if is_new || has_changed(&key_files).await {
-            key_files = spawn_blocking(move || config.reread_keys()).await.unwrap_or_default();
-        }
-        sleep(POLL).await;
+        rebuilt
+    }
+}
+
+/// Removes the vectors and chunks that no gateway uses any more.
+struct Tidying(Arc<Gateway>);
+
+impl Chore for Tidying {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let tidied = self.0.tidy_store().await;
+        // An idle allocator would keep the memory that only a start or a reload needed.
+        let _ = spawn_blocking(|| mimalloc::collect(true)).await;
+        tidied
+    }
+
+    async fn rest(&mut self, _: Round) {
+        let period = (self.0.snapshot().config.store.keep_unused / 4).clamp(POLL, Duration::from_secs(3600));
+        let _ = tokio::time::timeout(period, self.0.rebuilt.notified()).await;
     }
 }
 
@@ -124,7 +139,7 @@ fn report(gateway: &Gateway, outcome: Result<(), Fault>, took: Duration) {
 }
 
 /// Whether the files differ from `loaded`, once they have stopped changing.
-async fn has_changed(loaded: &Sources) -> bool {
+pub(super) async fn has_changed(loaded: &Sources) -> bool {
     let mut seen = loaded.clone();
     loop {
         let earlier = seen.clone();
@@ -142,13 +157,16 @@ struct Folders {
     /// `None` where the system refuses a watcher. Polling then does the work.
     watcher: Option<RecommendedWatcher>,
     watched: HashSet<PathBuf>,
+    stirred: Arc<Notify>,
 }
 
 impl Folders {
-    fn new(stirred: Arc<Notify>) -> Self {
+    fn new() -> Self {
+        let stirred = Arc::new(Notify::new());
+        let on_event = stirred.clone();
         let settings = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = RecommendedWatcher::new(move |_: notify::Result<notify::Event>| stirred.notify_one(), settings);
-        Self { watcher: watcher.ok(), watched: HashSet::new() }
+        let watcher = RecommendedWatcher::new(move |_: notify::Result<notify::Event>| on_event.notify_one(), settings);
+        Self { watcher: watcher.ok(), watched: HashSet::new(), stirred }
     }
 
     fn watch(&mut self, sources: &Sources) {

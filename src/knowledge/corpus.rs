@@ -8,7 +8,7 @@ use super::chunking::{self, Cut};
 use crate::{
     documents::Parsed,
     encoder::Encoder,
-    store::{Chunks, Key},
+    storage::{ChunkTable, Key},
     wire::estimate_tokens,
 };
 
@@ -62,14 +62,18 @@ pub struct Corpus {
     /// The one that made its vectors. After a reload it may not be the config's.
     pub encoder: Arc<Encoder>,
     /// `None` while there has never been a chunk to store.
-    pub(super) chunks: Option<Chunks>,
+    pub(super) chunks: Option<Arc<dyn ChunkTable>>,
     /// Each chunk's document, and its position there.
     places: HashMap<Key, (u32, u32)>,
     revision: u64,
 }
 
 impl Corpus {
-    pub(super) fn new(documents: Vec<Arc<Document>>, chunks: Option<Chunks>, encoder: Arc<Encoder>) -> Self {
+    pub(super) fn new(
+        documents: Vec<Arc<Document>>,
+        chunks: Option<Arc<dyn ChunkTable>>,
+        encoder: Arc<Encoder>,
+    ) -> Self {
         let mut places = HashMap::new();
         for (document, number) in documents.iter().zip(0..) {
             for (chunk, position) in document.chunks.iter().zip(0..) {

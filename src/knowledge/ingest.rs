@@ -18,7 +18,7 @@ use crate::{
     documents,
     encoder::Encoder,
     error::Fault,
-    store::{Chunks, Row, Store},
+    storage::{ChunkRow, ChunkTable, Store, chunk_table_name},
     telemetry::{Metrics, progress},
 };
 
@@ -47,7 +47,7 @@ impl Ingestion {
     pub async fn keep_up(self, mut roots: watch::Receiver<Arc<[Root]>>) {
         let mut taken_in = None::<Listing>;
         let mut read = Read::new();
-        if let Err(fault) = self.store.check_chunks(&Chunks::table_name(&self.name, self.encoder.id())).await {
+        if let Err(fault) = self.store.chunks.check(&chunk_table_name(&self.name, self.encoder.id())).await {
             tracing::warn!(knowledge = &*self.name, "{fault}");
         }
         loop {
@@ -137,9 +137,9 @@ impl Ingestion {
         }
     }
 
-    async fn store_missing(&self, documents: &[Arc<Document>]) -> Result<Option<Chunks>, Fault> {
-        let name = Chunks::table_name(&self.name, self.encoder.id());
-        let mut table = self.store.chunks(&name).await?;
+    async fn store_missing(&self, documents: &[Arc<Document>]) -> Result<Option<Arc<dyn ChunkTable>>, Fault> {
+        let name = chunk_table_name(&self.name, self.encoder.id());
+        let mut table = self.store.chunks.open(&name).await?;
         let mut known = match &table {
             Some(table) => table.keys().await?,
             None => Default::default(),
@@ -168,7 +168,7 @@ impl Ingestion {
             if !embedded.is_empty() && (pending == 0 || vectors.is_err() || saved.elapsed() > SAVE_EVERY) {
                 let mut rows = Vec::with_capacity(embedded.len());
                 for (((document, chunk), text), vector) in &embedded {
-                    rows.push(Row {
+                    rows.push(ChunkRow {
                         key: chunk.key,
                         source: &document.source,
                         heading: &chunk.cut.heading,
@@ -178,7 +178,7 @@ impl Ingestion {
                 }
                 let opened = match table.take() {
                     Some(table) => table,
-                    None => self.store.new_chunks(&name, rows.first().map_or(1, |row| row.vector.len())).await?,
+                    None => self.store.chunks.create(&name, rows.first().map_or(1, |row| row.vector.len())).await?,
                 };
                 table.insert(opened).add(&rows).await?;
                 drop(rows);

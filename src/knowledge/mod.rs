@@ -21,7 +21,7 @@ use crate::{
     documents::{self, Parsed},
     encoder::Encoder,
     error::ApiError,
-    store::{Chunks, Store},
+    storage::{Store, chunk_table_name},
     telemetry::Metrics,
 };
 pub use corpus::{Corpus, Document, Passage};
@@ -119,18 +119,16 @@ impl Library {
             if corpus.keys().any(|key| !stored.contains(key)) {
                 base.roots.send_modify(|_| ());
             }
-            self.store.expire_chunks(chunks, stored.into_iter().filter(|key| !corpus.holds(key)), grace).await?;
+            let unused: Vec<_> = stored.into_iter().filter(|key| !corpus.holds(key)).collect();
+            chunks.expire(&unused, grace).await?;
             chunks.tidy().await?;
         }
         let tables = bases.iter().flat_map(|base| {
             let serving = base.state.borrow().corpus.as_ref().map(|corpus| corpus.encoder.clone());
-            serving
-                .into_iter()
-                .chain([base.encoder.clone()])
-                .map(|encoder| Chunks::table_name(&base.name, encoder.id()))
+            serving.into_iter().chain([base.encoder.clone()]).map(|encoder| chunk_table_name(&base.name, encoder.id()))
         });
         let tables: Vec<String> = tables.collect();
-        self.store.expire_tables(&tables, grace).await
+        self.store.chunks.expire_others(&tables, grace).await
     }
 }
 

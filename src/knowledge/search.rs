@@ -4,7 +4,11 @@ use futures::future::{try_join, try_join_all};
 use indexmap::IndexMap;
 
 use super::{Corpus, Passage};
-use crate::{encoder::Vector, error::Fault, similarity::rounded, store::Key};
+use crate::{
+    error::Fault,
+    similarity::rounded,
+    storage::{Key, Vector},
+};
 
 /// How many rows each search contributes, at least.
 const DEPTH: usize = 20;

@@ -10,7 +10,7 @@ use crate::{
     config::{Config, did_you_mean},
     error::{ApiError, Fault},
     routing::shortened,
-    store::{Learned, Store, Teacher},
+    storage::{Learned, Store, Teacher},
 };
 
 pub const MAX_EXAMPLES: usize = 20_000;
@@ -54,7 +54,6 @@ pub async fn save(store: &Store, examples: &[Learned]) -> Vec<Result<(), ApiErro
         let fitting: Vec<Learned> =
             examples.iter().zip(&fits).filter(|(_, fits)| **fits).map(|(example, _)| example.clone()).collect();
         if !fitting.is_empty() {
-            store.origins.add(&fitting).await?;
             store.examples.put(&fitting).await?;
         }
         Ok(fits)

@@ -9,7 +9,7 @@ use crate::{
     error::{ApiError, Fault},
     gateway::{Gateway, Snapshot},
     routing::{Mode, Stage},
-    store::Learned,
+    storage::Learned,
     wire::{Message, Request},
 };
 

@@ -17,7 +17,12 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{error::ApiError, gateway::Gateway, store::Learned};
+use crate::{
+    background::{Chore, Round, next_batch},
+    error::{ApiError, Fault},
+    gateway::Gateway,
+    storage::Learned,
+};
 pub use book::{Listed, checked, export, listed, save, store_failed};
 pub use effect::{Corrected, Forecast};
 pub use verdicts::lesson_in;
@@ -44,9 +49,15 @@ impl Learner {
         let (verdicts, heard) = mpsc::channel(MAX_WAITING);
         let written = Arc::new(Notify::new());
         let has_traffic = Arc::<AtomicBool>::default();
-        tokio::spawn(write(gateway.clone(), waiting, written.clone()));
-        tokio::spawn(verdicts::study(gateway.clone(), heard));
-        tokio::spawn(follow(gateway.clone(), written.clone(), has_traffic.clone()));
+        let background = &gateway.services.background;
+        background.repeat(Saving { gateway: gateway.clone(), waiting, batch: Vec::new(), written: written.clone() });
+        background.repeat(verdicts::Studying::new(gateway.clone(), heard));
+        background.repeat(Following {
+            gateway: gateway.clone(),
+            written: written.clone(),
+            has_traffic: has_traffic.clone(),
+            version: None,
+        });
         Self { corrections, verdicts, written, has_traffic }
     }
 
@@ -76,38 +87,66 @@ impl Learner {
 }
 
 /// All the corrections that are waiting share one write.
-async fn write(gateway: Arc<Gateway>, mut waiting: mpsc::Receiver<Correction>, written: Arc<Notify>) {
-    let mut batch = Vec::new();
-    while waiting.recv_many(&mut batch, MAX_WAITING).await > 0 {
-        let (examples, clients): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        for (client, outcome) in clients.into_iter().zip(save(&gateway.services.store, &examples).await) {
-            gateway
-                .services
-                .metrics
-                .learned
-                .with_label_values(&["person", if outcome.is_ok() { "stored" } else { "error" }])
-                .inc();
-            let _ = client.send(outcome);
+struct Saving {
+    gateway: Arc<Gateway>,
+    waiting: mpsc::Receiver<Correction>,
+    batch: Vec<Correction>,
+    written: Arc<Notify>,
+}
+
+impl Chore for Saving {
+    /// A failure goes to the correction's author.
+    async fn work(&mut self) -> Result<(), Fault> {
+        if self.batch.is_empty() {
+            return Ok(());
         }
-        written.notify_one();
+        let services = &self.gateway.services;
+        let (examples, authors): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
+        for (author, outcome) in authors.into_iter().zip(save(&services.store, &examples).await) {
+            let label = if outcome.is_ok() { "stored" } else { "error" };
+            services.metrics.learned.with_label_values(&["person", label]).inc();
+            let _ = author.send(outcome);
+        }
+        self.written.notify_one();
+        Ok(())
+    }
+
+    async fn rest(&mut self, _: Round) {
+        self.batch = next_batch(&mut self.waiting).await;
     }
 }
 
-/// Whatever is written during one refit goes into the next.
-async fn follow(gateway: Arc<Gateway>, written: Arc<Notify>, has_traffic: Arc<AtomicBool>) {
-    let mut followed = None;
-    loop {
-        let following = async {
-            let version = gateway.services.store.examples.version().await?;
-            if followed != Some(version) { gateway.relearn().await.map(|()| version) } else { Ok(version) }
-        };
-        followed = following
-            .await
-            .inspect_err(|fault| tracing::warn!("learned examples cannot be followed now: {fault}"))
-            .ok();
-        let pause = if followed.is_some() { POLL } else { RETRY };
+/// Refits to the store's examples. Whatever is written during one refit goes into the next.
+struct Following {
+    gateway: Arc<Gateway>,
+    written: Arc<Notify>,
+    has_traffic: Arc<AtomicBool>,
+    /// Of the table, at the last round that succeeded.
+    version: Option<u64>,
+}
+
+impl Chore for Following {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let followed = self.version.take();
+        let version = self.gateway.services.store.examples.version().await?;
+        if followed != Some(version) {
+            self.gateway.relearn().await?;
+        }
+        self.version = Some(version);
+        Ok(())
+    }
+
+    async fn rest(&mut self, last: Round) {
+        let pause = if last.has_failed { RETRY } else { POLL };
         let since = Instant::now();
-        let can_wait = || gateway.services.store.is_remote() && !has_traffic.swap(false, Ordering::Relaxed);
-        while timeout(pause, written.notified()).await.is_err() && since.elapsed() < IDLE_POLL && can_wait() {}
+        while timeout(pause, self.written.notified()).await.is_err() && since.elapsed() < IDLE_POLL {
+            if !self.gateway.services.store.upkeep.is_remote() || self.has_traffic.swap(false, Ordering::Relaxed) {
+                break;
+            }
+        }
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("learned examples cannot be followed now: {fault}");
     }
 }

@@ -3,19 +3,20 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use tokio::{sync::mpsc::Receiver, time::sleep};
 
 use super::{MAX_WAITING, book::MAX_EXAMPLES, effect::broken_tests, save};
 use crate::{
+    background::{Chore, Round, next_batch},
     config::Config,
     error::Fault,
     gate::Clearance,
     gateway::Gateway,
     routing::{Caller, Decision, Stage},
-    store::{Learned, Teacher},
+    storage::{Learned, Teacher},
     wire::{Request, Role},
 };
 
@@ -46,22 +47,42 @@ pub fn lesson_in(
     Some(Learned::new(&text, &config.routes[decision.route()?].name, Teacher::Judge))
 }
 
-pub async fn study(gateway: Arc<Gateway>, mut heard: Receiver<Learned>) {
-    let mut pause = GATHER;
-    while let Some(first) = heard.recv().await {
-        sleep(pause).await;
-        let batch: Vec<Learned> =
-            [first].into_iter().chain(std::iter::from_fn(|| heard.try_recv().ok())).take(MAX_WAITING).collect();
-        let started = Instant::now();
-        let offered = batch.len();
-        let (outcome, count) = take_in(&gateway, batch).await.unwrap_or_else(|fault| {
-            tracing::warn!("the judge's examples were not stored: {fault}");
-            ("error", offered)
-        });
-        gateway.services.metrics.learned.with_label_values(&["judge", outcome]).inc_by(count as u64);
-        gateway.services.metrics.learned.with_label_values(&["judge", "skipped"]).inc_by((offered - count) as u64);
+pub struct Studying {
+    gateway: Arc<Gateway>,
+    heard: Receiver<Learned>,
+    batch: Vec<Learned>,
+}
+
+impl Studying {
+    pub fn new(gateway: Arc<Gateway>, heard: Receiver<Learned>) -> Self {
+        Self { gateway, heard, batch: Vec::new() }
+    }
+}
+
+impl Chore for Studying {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let offered = self.batch.len();
+        if offered == 0 {
+            return Ok(());
+        }
+        let taken = take_in(&self.gateway, std::mem::take(&mut self.batch)).await;
+        let (outcome, count) = taken.clone().unwrap_or(("error", offered));
+        let learned = &self.gateway.services.metrics.learned;
+        learned.with_label_values(&["judge", outcome]).inc_by(count as u64);
+        learned.with_label_values(&["judge", "skipped"]).inc_by((offered - count) as u64);
+        taken.map(drop)
+    }
+
+    async fn rest(&mut self, last: Round) {
+        self.batch = next_batch(&mut self.heard).await;
         // A large scorer is refitted less often, so that learning takes only a part of one core.
-        pause = GATHER.max(started.elapsed() * 4);
+        sleep(GATHER.max(last.took * 4)).await;
+        let room = MAX_WAITING - self.batch.len();
+        self.batch.extend(std::iter::from_fn(|| self.heard.try_recv().ok()).take(room));
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("the judge's examples were not stored: {fault}");
     }
 }
 

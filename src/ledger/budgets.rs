@@ -18,12 +18,13 @@ use tokio::{
 
 use super::holds::{Hold, Holds, Likely};
 use crate::{
+    background::{Chore, Round},
+    clock::{DAY_MS, unix_time_ms},
     config::{ApiKey, KeyBudget, Period, RouteId},
-    error::ApiError,
+    error::{ApiError, Fault},
     gateway::Gateway,
-    store::Tail,
-    telemetry::{DAY_MS, DailyCosts, Trace},
-    wire::unix_time_ms,
+    storage::Tail,
+    telemetry::{DailyCosts, Trace},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -52,10 +53,18 @@ pub struct Budgets {
 
 impl Budgets {
     pub(super) fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        let (of_others, was_read, was_asked) = Default::default();
-        let budgets =
-            Arc::new(Self { gateway: gateway.clone(), of_others, was_read, was_asked, holds: Arc::default() });
-        tokio::spawn(budgets.clone().follow());
+        let budgets = Arc::new(Self {
+            gateway: gateway.clone(),
+            of_others: RwLock::default(),
+            was_read: SetOnce::new(),
+            was_asked: AtomicBool::new(false),
+            holds: Arc::default(),
+        });
+        gateway.services.background.repeat(OthersSpending {
+            budgets: budgets.clone(),
+            tail: Tail::default(),
+            read_at: None,
+        });
         budgets
     }
 
@@ -122,28 +131,39 @@ impl Budgets {
         let of_others = self.of_others.read().since(key, first_day);
         of_others + self.gateway.services.metrics.ledger.spent().since(key, first_day)
     }
+}
 
-    async fn follow(self: Arc<Self>) {
-        let store = &self.gateway.services.store;
-        let mut tail = Tail::default();
-        let mut read_at = None::<Instant>;
-        let mut is_failing = false;
-        loop {
-            let has_budgets = self.gateway.snapshot().config.server.budgets().next().is_some();
-            let is_idle = store.is_remote() && !self.was_asked.swap(false, Ordering::Relaxed);
-            if has_budgets && (!is_idle || read_at.is_none_or(|time| time.elapsed() >= IDLE_POLL)) {
-                let read = store.ledger.new_costs(&mut tail, start_ms(period_around(today(), Period::Month).0)).await;
-                let had_failed = std::mem::replace(&mut is_failing, read.is_err());
-                match read {
-                    Ok(costs) => self.of_others.write().absorb(costs),
-                    Err(_) if had_failed => {}
-                    Err(fault) => tracing::warn!("budgets miss what other gateways spend for now: {fault}"),
-                }
-                read_at = Some(Instant::now());
-                let _ = self.was_read.set(());
-            }
-            sleep(POLL).await;
+/// Reads what other gateways, past and present, have added to the ledger.
+struct OthersSpending {
+    budgets: Arc<Budgets>,
+    tail: Tail,
+    read_at: Option<Instant>,
+}
+
+impl Chore for OthersSpending {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let budgets = &self.budgets;
+        let store = &budgets.gateway.services.store;
+        let has_budgets = budgets.gateway.snapshot().config.server.budgets().next().is_some();
+        let is_idle = store.upkeep.is_remote() && !budgets.was_asked.swap(false, Ordering::Relaxed);
+        let is_recent = self.read_at.is_some_and(|time| time.elapsed() < IDLE_POLL);
+        if !has_budgets || (is_idle && is_recent) {
+            return Ok(());
         }
+        let month_start = start_ms(period_around(today(), Period::Month).0);
+        let read = store.ledger.new_costs(&mut self.tail, month_start).await;
+        let absorbed = read.map(|costs| budgets.of_others.write().absorb(costs));
+        self.read_at = Some(Instant::now());
+        let _ = budgets.was_read.set(());
+        absorbed
+    }
+
+    async fn rest(&mut self, _: Round) {
+        sleep(POLL).await;
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("budgets miss what other gateways spend for now: {fault}");
     }
 }
 

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Duration};
 use http::StatusCode;
 use tokio::{
     sync::{Notify, mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
-use super::Writer;
+use super::writer::LedgerWriter;
 use crate::{
+    background::{Chore, Round, next_batch},
+    clock::unix_time_ms,
     error::{ApiError, Fault},
     gateway::Gateway,
-    store::{Feedback, RequestName},
-    wire::unix_time_ms,
+    storage::{Feedback, RequestName},
 };
 
 const MAX_WAITING: usize = 1024;
@@ -34,11 +35,18 @@ struct Offer {
 pub struct FeedbackQueue(mpsc::Sender<Offer>);
 
 impl FeedbackQueue {
-    pub(super) fn start(gateway: &Arc<Gateway>, writer: &Arc<Writer>) -> Self {
+    pub(super) fn start(gateway: &Arc<Gateway>, writer: &Arc<LedgerWriter>) -> Self {
         let (offers, waiting) = mpsc::channel(MAX_WAITING);
         let written = Arc::new(Notify::new());
-        tokio::spawn(keep_storing(gateway.clone(), writer.clone(), waiting, written.clone()));
-        tokio::spawn(keep_learning(gateway.clone(), written));
+        let background = &gateway.services.background;
+        background.repeat(Learning { gateway: gateway.clone(), written: written.clone() });
+        background.repeat(Storing {
+            gateway: gateway.clone(),
+            ledger: writer.clone(),
+            waiting,
+            offers: Vec::new(),
+            written,
+        });
         Self(offers)
     }
 
@@ -67,25 +75,41 @@ impl FeedbackQueue {
 }
 
 /// All the scores that are waiting share one search of the ledger, and one write.
-async fn keep_storing(
+struct Storing {
     gateway: Arc<Gateway>,
-    writer: Arc<Writer>,
-    mut waiting: mpsc::Receiver<Offer>,
+    ledger: Arc<LedgerWriter>,
+    waiting: mpsc::Receiver<Offer>,
+    offers: Vec<Offer>,
     written: Arc<Notify>,
-) {
-    let mut offers = Vec::new();
-    while waiting.recv_many(&mut offers, MAX_WAITING).await > 0 {
-        let stored = store(&gateway, &writer, &offers)
-            .await
-            .inspect_err(|fault| tracing::warn!("feedback was not saved: {fault}"));
-        for (position, offer) in offers.drain(..).enumerate() {
+}
+
+impl Chore for Storing {
+    async fn work(&mut self) -> Result<(), Fault> {
+        if self.offers.is_empty() {
+            return Ok(());
+        }
+        let stored = store(&self.gateway, &self.ledger, &self.offers).await;
+        for (position, offer) in self.offers.drain(..).enumerate() {
             let _ = offer.reply.send(stored.as_ref().map(|all| all[position].clone()).map_err(Fault::clone));
         }
-        written.notify_one();
+        self.written.notify_one();
+        stored.map(drop)
+    }
+
+    async fn rest(&mut self, _: Round) {
+        self.offers = next_batch(&mut self.waiting).await;
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("feedback was not saved: {fault}");
     }
 }
 
-async fn store(gateway: &Gateway, writer: &Arc<Writer>, offers: &[Offer]) -> Result<Vec<Option<Feedback>>, Fault> {
+async fn store(
+    gateway: &Gateway,
+    writer: &Arc<LedgerWriter>,
+    offers: &[Offer],
+) -> Result<Vec<Option<Feedback>>, Fault> {
     let store = &gateway.services.store;
     writer.catch_up().await?;
     let found = store.ledger.requests(&offers.iter().map(|it| it.request.clone()).collect()).await?;
@@ -98,21 +122,29 @@ async fn store(gateway: &Gateway, writer: &Arc<Writer>, offers: &[Offer]) -> Res
     Ok(rows)
 }
 
-async fn keep_learning(gateway: Arc<Gateway>, written: Arc<Notify>) {
-    let store = &gateway.services.store;
-    let mut is_failing = false;
-    loop {
-        let _ = timeout(if store.is_remote() { REMOTE_POLL } else { POLL }, written.notified()).await;
-        let answerer = gateway.snapshot().answerer.clone();
-        let started = Instant::now();
-        let Some(choosers) = &answerer.choosers else { continue };
-        let learned = choosers.learn(store).await;
-        if let (Err(fault), false) = (&learned, is_failing) {
-            tracing::warn!("`choose` cannot follow feedback now: {fault}");
+/// Refits `choose` to this gateway's feedback and to the others'.
+struct Learning {
+    gateway: Arc<Gateway>,
+    written: Arc<Notify>,
+}
+
+impl Chore for Learning {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let answerer = self.gateway.snapshot().answerer.clone();
+        match &answerer.choosers {
+            Some(choosers) => choosers.learn(&self.gateway.services.store).await,
+            None => Ok(()),
         }
-        is_failing = learned.is_err();
-        drop(answerer);
+    }
+
+    async fn rest(&mut self, last: Round) {
         // However much feedback comes, refits take at most a tenth of a core.
-        sleep((started.elapsed() * 9).min(Duration::from_secs(60))).await;
+        sleep((last.took * 9).min(Duration::from_secs(60))).await;
+        let poll = if self.gateway.services.store.upkeep.is_remote() { REMOTE_POLL } else { POLL };
+        let _ = timeout(poll, self.written.notified()).await;
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("`choose` cannot follow feedback now: {fault}");
     }
 }

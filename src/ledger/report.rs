@@ -7,11 +7,11 @@ use serde_json::{Map, Value, json};
 
 use super::budgets::start_ms;
 use crate::{
+    clock::unix_time_ms,
     config::{Config, did_you_mean},
     error::Fault,
     spreadsheet,
-    store::{ALL_TIME, Dimension, Group, Store, Sums},
-    wire::unix_time_ms,
+    storage::{ALL_TIME, Dimension, Group, Store, Sums},
 };
 
 /// Which rows a report covers, and how it groups them.
@@ -103,13 +103,6 @@ impl Report {
     fn fields(&self, group: &Group) -> Map<String, Value> {
         let labels = self.by.iter().zip(&group.labels).map(|(it, label)| (it.name().to_string(), json!(label)));
         labels.chain(figures(&group.sums)).collect()
-    }
-}
-
-impl Sums {
-    /// Whether any amount can be given. Calls with no price are never shown as free.
-    pub fn is_priced(&self) -> bool {
-        self.calls == 0 || self.unpriced_calls < self.calls
     }
 }
 

@@ -9,14 +9,15 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Destination, Recorder, reenact};
 use crate::{
+    clock::unix_time_ms,
     config::{Backend, Price},
     gateway::{Gateway, Snapshot},
     routing::{Caller, Decision, has_history, shortened},
     sensitive::with_stand_ins,
     similarity::rounded,
-    store::Recording,
+    storage::Recording,
     telemetry::{Encodings, Trace},
-    wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, masked, unix_time_ms},
+    wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, masked},
 };
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -44,7 +45,8 @@ const CREDENTIAL_WORDS: [&str; 12] = [
 pub struct Draft {
     recorder: Arc<Recorder>,
     trace: Arc<Trace>,
-    unmasked: Mutex<Option<Unmasked>>,
+    /// With the room that it holds until it is written.
+    unmasked: Mutex<Option<(Unmasked, OwnedSemaphorePermit)>>,
 }
 
 pub(super) struct Unmasked {
@@ -59,7 +61,6 @@ pub(super) struct Unmasked {
     revision: u64,
     is_degraded: bool,
     is_private: bool,
-    room: OwnedSemaphorePermit,
 }
 
 impl Recorder {
@@ -77,8 +78,10 @@ impl Recorder {
             return None;
         }
         let vectors = trace.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
-        let size = u32::try_from(request.body_size() + vectors.len() + OVERHEAD_BYTES).unwrap_or(u32::MAX);
-        let room = self.room.clone().try_acquire_many_owned(size).inspect_err(|_| self.count("dropped", 1)).ok()?;
+        let Some(room) = self.take_room(request.body_size() + vectors.len() + OVERHEAD_BYTES) else {
+            self.writer.sink.count("dropped", 1);
+            return None;
+        };
         let headers = caller.headers.iter().map(|(name, value)| {
             let is_credential = name.as_str().split(['-', '_']).any(|word| CREDENTIAL_WORDS.contains(&word));
             (
@@ -109,9 +112,12 @@ impl Recorder {
             revision: snapshot.revision,
             is_degraded: decision.degraded,
             is_private: false,
-            room,
         };
-        Some(Arc::new(Draft { recorder: self.clone(), trace: trace.clone(), unmasked: Mutex::new(Some(unmasked)) }))
+        Some(Arc::new(Draft {
+            recorder: self.clone(),
+            trace: trace.clone(),
+            unmasked: Mutex::new(Some((unmasked, room))),
+        }))
     }
 }
 
@@ -127,12 +133,10 @@ fn note_decision(row: &mut Recording, decision: &Decision, snapshot: &Snapshot) 
 
 impl Draft {
     pub fn answered(&self, backend: &Arc<str>, text: String) {
-        let mut unmasked = self.unmasked.lock();
-        let room = u32::try_from(text.len())
-            .ok()
-            .and_then(|size| self.recorder.room.clone().try_acquire_many_owned(size).ok());
-        if let Some((unmasked, room)) = unmasked.as_mut().zip(room) {
-            unmasked.room.merge(room);
+        if let Some((unmasked, room)) = &mut *self.unmasked.lock()
+            && let Some(more) = self.recorder.take_room(text.len())
+        {
+            room.merge(more);
             unmasked.answers.insert(backend.clone(), text);
         }
     }
@@ -142,20 +146,20 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let unmasked = self.unmasked.get_mut().take();
         // A route that took over may have `record: false`.
-        if let Some(mut unmasked) = unmasked.filter(|_| self.trace.clearance.may_record()) {
+        if let Some((mut unmasked, room)) = unmasked.filter(|_| self.trace.clearance.may_record()) {
             unmasked.is_private = !self.trace.clearance.may_keep_in_clear();
             unmasked.row.usage = self.trace.answering_usage();
-            self.recorder.queue(unmasked);
+            self.recorder.queue(unmasked, room);
         }
     }
 }
 
 impl Unmasked {
-    /// The row, unless the masked body is no longer a request, and the room that it holds until it is written.
-    pub async fn masked(self, gateway: &Gateway) -> (Option<Recording>, OwnedSemaphorePermit) {
+    /// `None` if the masked body is no longer a request.
+    pub async fn masked(self, gateway: &Gateway) -> Option<Recording> {
         let mut row = self.row;
         let mut backend = self.backend;
-        let room = self.room;
+
         let snapshot = gateway.snapshot();
         let gate = snapshot.gate();
         let mut masking = Masking {
@@ -172,9 +176,7 @@ impl Unmasked {
         row.answers =
             Some(answers.collect::<BTreeMap<_, _>>()).filter(|it| !it.is_empty()).map(|it| Json::of(&it).to_string());
 
-        let Ok(mut request) = Request::parse(self.api, &Bytes::copy_from_slice(row.body.as_bytes())) else {
-            return (None, room);
-        };
+        let mut request = Request::parse(self.api, &Bytes::copy_from_slice(row.body.as_bytes())).ok()?;
         request = snapshot.router.with_notes_marked(&request).unwrap_or(request);
         request.owner = row.key.as_deref().map(Into::into);
         row.conversation = request.conversation_id().map(u64::cast_signed);
@@ -208,7 +210,7 @@ impl Unmasked {
             row.vectors = trace.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
         }
         row.cost = Destination::cost_at(backend.as_deref(), row.usage);
-        (Some(row), room)
+        Some(row)
     }
 }
 

@@ -2,155 +2,115 @@
 
 mod draft;
 mod reenactment;
+mod upkeep;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep, timeout},
-};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     error::Fault,
     gateway::Gateway,
-    store::{Recording, on_own_thread},
+    storage::Recording,
+    write_behind::{Batch, Pace, Queue, Sink, Writer},
 };
 pub use draft::Draft;
 use draft::Unmasked;
-pub use reenactment::{Destination, UNSURE_BELOW, reenact};
+pub use reenactment::{Destination, UNSURE_BELOW, reenact, request_of};
+use upkeep::RecordingUpkeep;
 
 /// Of the requests that are being answered, or that wait to be written.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 const WRITE_EVERY: Duration = Duration::from_millis(500);
-const TIDY_EVERY: Duration = Duration::from_secs(30);
-const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
 pub struct Recorder {
-    gateway: Arc<Gateway>,
-    waiting: Mutex<Vec<Unmasked>>,
+    writer: Arc<Writer<RecordingSink>>,
+    /// A draft takes its room before it is queued, so this bounds the queue too.
     room: Arc<Semaphore>,
-    filling: Notify,
-    /// Held during a write.
-    writing: tokio::sync::Mutex<Writing>,
 }
 
-#[derive(Default)]
-struct Writing {
-    /// Masked rows that the store has yet to take. They keep their room, which bounds them.
-    rows: Vec<Recording>,
-    room: Vec<OwnedSemaphorePermit>,
-    /// Written since the last pruning.
-    bytes: usize,
+/// It is masked at its first write, and only once however often the store refuses it.
+struct Queued {
+    unmasked: Mutex<Option<Unmasked>>,
+    /// Holds `None` if the masked body is no longer a request.
+    masked: OnceCell<Option<Recording>>,
+    room: OwnedSemaphorePermit,
+}
+
+struct RecordingSink {
+    gateway: Arc<Gateway>,
+    written_bytes: Arc<AtomicUsize>,
 }
 
 impl Recorder {
     pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        let waiting = Mutex::default();
-        let writing = Default::default();
-        let room = Semaphore::new(MAX_WAITING_BYTES).into();
-        let recorder = Arc::new(Self { gateway: gateway.clone(), waiting, room, filling: Notify::new(), writing });
-        tokio::spawn(recorder.clone().keep_writing());
-        tokio::spawn(recorder.clone().keep_tidy());
-        recorder
+        let background = &gateway.services.background;
+        let written_bytes = Arc::<AtomicUsize>::default();
+        background.repeat(RecordingUpkeep::new(gateway.clone(), written_bytes.clone()));
+        let queue = Queue::new(MAX_WAITING_BYTES, |queued: &Queued| queued.room.num_permits());
+        let writer = Writer::start(queue, RecordingSink { gateway: gateway.clone(), written_bytes }, background);
+        Arc::new(Self { writer, room: Arc::new(Semaphore::new(MAX_WAITING_BYTES)) })
     }
 
     /// Writes all that is waiting. What the store refuses goes on waiting.
-    pub async fn catch_up(self: &Arc<Self>) -> Result<(), Fault> {
-        let recorder = self.clone();
-        on_own_thread(async move { recorder.write().await }).await
+    pub async fn catch_up(&self) -> Result<(), Fault> {
+        self.writer.catch_up().await
     }
 
-    async fn write(&self) -> Result<(), Fault> {
-        let mut writing = self.writing.lock().await;
+    fn take_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.room.clone().try_acquire_many_owned(u32::try_from(bytes).ok()?).ok()
+    }
+
+    fn queue(&self, unmasked: Unmasked, room: OwnedSemaphorePermit) {
+        self.writer.queue.push(Queued { unmasked: Mutex::new(Some(unmasked)), masked: OnceCell::new(), room });
+        if self.room.available_permits() < MAX_WAITING_BYTES / 4 * 3 {
+            self.writer.queue.hurry();
+        }
+    }
+}
+
+impl Sink for RecordingSink {
+    type Row = Queued;
+    const ROWS: &str = "recordings";
+    const PACE: Pace = Pace { every: WRITE_EVERY, shortest_pause: Duration::ZERO, pause_after_failure: WRITE_EVERY };
+
+    async fn write(&self, batch: &Batch<Queued>) -> Result<(), Fault> {
+        let mut rows = Vec::new();
+        for queued in batch.rows.iter() {
+            if let Some(row) = queued.masked.get_or_init(|| self.mask(queued)).await {
+                rows.push(row);
+            }
+        }
+        let Some(first) = rows.first() else { return Ok(()) };
         let table = &self.gateway.services.store.recordings;
-        if let Some(refused) = writing.rows.first() {
-            if !table.has(refused).await? {
-                table.add(&writing.rows).await?;
-            }
-            self.note_written(&mut writing);
+        if !batch.was_tried || !table.has(first).await? {
+            table.add(&rows).await?;
         }
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        for unmasked in waiting {
-            match unmasked.masked(&self.gateway).await {
-                (Some(row), room) => {
-                    writing.rows.push(row);
-                    writing.room.push(room);
-                }
-                (None, _) => self.count("dropped", 1),
-            }
-        }
-        if !writing.rows.is_empty() {
-            table.add(&writing.rows).await?;
-            self.note_written(&mut writing);
-        }
+        self.count("kept", rows.len());
+        let bytes = batch.rows.iter().map(|queued| queued.room.num_permits()).sum();
+        self.written_bytes.fetch_add(bytes, Ordering::Relaxed);
         Ok(())
     }
+}
 
-    fn note_written(&self, writing: &mut Writing) {
-        self.count("kept", std::mem::take(&mut writing.rows).len());
-        writing.bytes += writing.room.drain(..).map(|room| room.num_permits()).sum::<usize>();
-    }
-
-    fn queue(&self, unmasked: Unmasked) {
-        self.waiting.lock().push(unmasked);
-        if self.room.available_permits() < MAX_WAITING_BYTES / 4 * 3 {
-            self.filling.notify_one();
+impl RecordingSink {
+    async fn mask(&self, queued: &Queued) -> Option<Recording> {
+        let unmasked = queued.unmasked.lock().take()?;
+        let row = unmasked.masked(&self.gateway).await;
+        if row.is_none() {
+            self.count("dropped", 1);
         }
+        row
     }
 
     fn count(&self, outcome: &str, requests: usize) {
-        if requests > 0 {
-            self.gateway.services.metrics.recorded.with_label_values(&[outcome]).inc_by(requests as u64);
-        }
-    }
-
-    async fn keep_writing(self: Arc<Self>) {
-        let mut is_failing = false;
-        loop {
-            let _ = timeout(WRITE_EVERY, self.filling.notified()).await;
-            if is_failing || !self.waiting.lock().is_empty() {
-                let outcome = self.catch_up().await;
-                if let (Err(fault), false) = (&outcome, is_failing) {
-                    tracing::warn!("recordings wait in memory for now: {fault}");
-                }
-                is_failing = outcome.is_err();
-            }
-        }
-    }
-
-    /// It runs with recording off too, for the rows from before.
-    async fn keep_tidy(self: Arc<Self>) {
-        let mut pruned_at = None::<Instant>;
-        let mut tidied_after = 0;
-        let mut owed = 0u8;
-        loop {
-            let settings = self.gateway.snapshot().config.ledger.record;
-            let store = self.gateway.services.store.clone();
-            let period = settings.map_or(PRUNE_EVERY, |it| (it.keep / 4).clamp(Duration::from_secs(1), PRUNE_EVERY));
-            let mut writing = self.writing.lock().await;
-            let written = &mut writing.bytes;
-            let is_due = pruned_at.is_none_or(|time| time.elapsed() >= period)
-                || settings.is_some_and(|settings| *written > settings.size / 8);
-            // Old versions go only once their readers have had time to leave, so tidying goes on for a while.
-            owed = if is_due || *written != tidied_after { 3 } else { owed.saturating_sub(1) };
-            if is_due {
-                pruned_at = Some(Instant::now());
-                *written = 0;
-            }
-            tidied_after = *written;
-            drop(writing);
-            let tidying = async move {
-                if is_due {
-                    store.prune_recordings(settings).await?;
-                }
-                store.recordings.tidy().await
-            };
-            if owed > 0 {
-                on_own_thread(tidying).await.unwrap_or_else(|fault| tracing::warn!("{fault}"));
-            }
-            // Uneven, so that replicas do not keep merging the same files at once.
-            sleep(period.min(TIDY_EVERY).mul_f64(1.0 + fastrand::f64())).await;
-        }
+        self.gateway.services.metrics.recorded.with_label_values(&[outcome]).inc_by(requests as u64);
     }
 }

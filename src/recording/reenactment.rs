@@ -11,7 +11,7 @@ use crate::{
     gateway::Snapshot,
     routing::{Caller, Decision, Mode},
     sensitive::with_stand_ins,
-    store::Recording,
+    storage::Recording,
     telemetry::{Encodings, Trace},
     wire::{ClientApi, Request, Usage},
 };
@@ -37,33 +37,31 @@ impl Destination {
     }
 }
 
-impl Recording {
-    /// With stand-ins for what was masked.
-    pub fn request(&self) -> Result<Request, ApiError> {
-        let api = ClientApi::named(&self.api).unwrap_or_default();
-        let body = with_stand_ins(&self.body);
-        let mut request = Request::parse(api, &Bytes::from(body.into_owned()))?;
-        request.owner = self.key.as_deref().map(Into::into);
-        request.known_lot = Some(self.lot);
-        Ok(request)
-    }
+/// With stand-ins for what was masked.
+pub fn request_of(row: &Recording) -> Result<Request, ApiError> {
+    let api = ClientApi::named(&row.api).unwrap_or_default();
+    let body = with_stand_ins(&row.body);
+    let mut request = Request::parse(api, &Bytes::from(body.into_owned()))?;
+    request.owner = row.key.as_deref().map(Into::into);
+    request.known_lot = Some(row.lot);
+    Ok(request)
+}
 
-    /// `None` if the config has keys, and this request's is not one of them.
-    fn caller(&self, config: &Config) -> Option<Caller> {
-        let key = self.key.as_ref().and_then(|name| config.server.key_named(name)).cloned();
-        let headers: Vec<(String, String)> = serde_json::from_str(&with_stand_ins(&self.headers)).unwrap_or_default();
-        let headers = headers.into_iter().filter_map(|(name, value)| {
-            Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
-        });
-        let diverted_to = key.as_ref().filter(|_| self.is_diverted).and_then(|key| key.budget?.then);
-        (key.is_some() || !config.server.needs_key).then(|| Caller {
-            headers: headers.collect(),
-            key,
-            is_admin: false,
-            diverted_to,
-            decide_by: None,
-        })
-    }
+/// `None` if the config has keys, and this request's is not one of them.
+fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
+    let key = row.key.as_ref().and_then(|name| config.server.key_named(name)).cloned();
+    let headers: Vec<(String, String)> = serde_json::from_str(&with_stand_ins(&row.headers)).unwrap_or_default();
+    let headers = headers.into_iter().filter_map(|(name, value)| {
+        Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    });
+    let diverted_to = key.as_ref().filter(|_| row.is_diverted).and_then(|key| key.budget?.then);
+    (key.is_some() || !config.server.needs_key).then(|| Caller {
+        headers: headers.collect(),
+        key,
+        is_admin: false,
+        diverted_to,
+        decide_by: None,
+    })
 }
 
 /// The decision, or why the request would be refused. The judge is not asked.
@@ -72,8 +70,8 @@ pub async fn reenact(
     snapshot: &Snapshot,
     trace: &Arc<Trace>,
 ) -> Result<Result<Decision, String>, Fault> {
-    let Some(caller) = row.caller(&snapshot.config) else { return Ok(Err("The config has no such key.".into())) };
-    let request = match row.request() {
+    let Some(caller) = caller_of(row, &snapshot.config) else { return Ok(Err("The config has no such key.".into())) };
+    let request = match request_of(row) {
         Ok(request) => snapshot.router.with_notes_marked(&request).unwrap_or(request),
         Err(error) => return Ok(Err(error.message)),
     };

@@ -8,11 +8,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 
 use crate::{
+    background::on_own_thread,
     error::Fault,
     gateway::{Services, Snapshot},
     recording::{Destination, reenact},
     routing::Mode,
-    store::{Extent, Recording, on_own_thread},
+    storage::{Extent, Recording},
     telemetry::Trace,
 };
 pub use tally::{Move, Replay};

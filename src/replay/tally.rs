@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::Serialize;
 
-use crate::{config::Config, gateway::FailedTest, ledger::without_noise, store::Recording, wire::abridged};
+use crate::{config::Config, gateway::FailedTest, ledger::without_noise, storage::Recording, wire::abridged};
 
 const MAX_SAMPLE_BYTES: usize = 300;
 

@@ -2,56 +2,37 @@
 //! served from memory until it is in the store, where other replicas find it.
 
 mod sealing;
+mod writing;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::StatusCode;
-use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, timeout},
-};
+use tokio::time::{Instant, sleep};
 
 use crate::{
     config::Config,
-    error::{ApiError, Fault},
+    error::ApiError,
     gate::{Clearance, Gate},
     gateway::Gateway,
     learning::store_failed,
-    store::{Retention, StoredReply},
+    storage::StoredReply,
     telemetry::Trace,
     wire::{Json, References, Request, StoredExchange},
+    write_behind::Writer,
 };
+use writing::{ResponseSink, WRITE_PAUSE};
 
-const MAX_UNWRITTEN_BYTES: usize = 64 << 20;
-/// Between two writes, so that under load each takes many responses.
-const WRITE_PAUSE: Duration = Duration::from_millis(200);
-const RETRY: Duration = Duration::from_secs(5);
 /// How long an unknown id is looked for, because another replica may be about to write it.
 const WRITE_LAG: Duration = Duration::from_secs(2);
-const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
 pub struct Responses {
     gateway: Arc<Gateway>,
-    unwritten: Mutex<Unwritten>,
-    /// Held during a write, so that a deletion comes wholly before or after it.
-    writing: tokio::sync::Mutex<()>,
-    stirred: Notify,
-}
-
-#[derive(Default)]
-struct Unwritten {
-    rows: Vec<StoredReply>,
-    bytes: usize,
-    lost: usize,
+    writer: Arc<Writer<ResponseSink>>,
 }
 
 impl Responses {
     pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        let (unwritten, writing, stirred) = Default::default();
-        let responses = Arc::new(Self { gateway: gateway.clone(), unwritten, writing, stirred });
-        tokio::spawn(responses.clone().keep_writing());
-        responses
+        Arc::new(Self { gateway: gateway.clone(), writer: writing::start(gateway) })
     }
 
     /// `past` is the id by which its request referred to an earlier response.
@@ -79,15 +60,10 @@ impl Responses {
         if !gate.may_store_in_clear(&exchange.response, &trace.clearance) {
             rows = rows.into_iter().filter_map(sealing::sealed).collect();
         }
-        let size = rows.iter().map(StoredReply::size).sum::<usize>();
-        let mut unwritten = self.unwritten.lock();
-        if unwritten.bytes + size > MAX_UNWRITTEN_BYTES {
-            unwritten.lost += 1;
-        } else {
-            unwritten.bytes += size;
-            unwritten.rows.extend(rows);
+        if !self.writer.queue.push(rows) {
+            self.writer.sink.note_lost();
         }
-        self.stirred.notify_one();
+        self.writer.queue.hurry();
     }
 
     /// The request with the history that it refers to.
@@ -130,11 +106,10 @@ impl Responses {
     pub async fn delete(&self, owner: Option<&str>, id: &str, config: &Config) -> Result<(), ApiError> {
         let (stored_id, _) = self.response(owner, id, config).await?;
         let owner = owner.unwrap_or_default();
-        let _writing = self.writing.lock().await;
-        self.unwritten.lock().change(|rows| rows.retain(|row| row.response_id != stored_id || row.owner != owner));
-        self.gateway.services.store.delete_response(owner, &stored_id).await.map_err(store_failed)?;
-        self.stirred.notify_one();
-        Ok(())
+        let is_deleted = |row: &StoredReply| row.response_id == stored_id && row.owner == owner;
+        let paused = self.writer.pause().await;
+        paused.withdraw(|rows| rows.iter().any(is_deleted));
+        self.gateway.services.store.responses.delete(owner, &stored_id).await.map_err(store_failed)
     }
 
     /// With the id that it has in the store.
@@ -166,7 +141,8 @@ impl Responses {
             Some((id.to_string(), sealing::opened(row, id)?))
         };
         let is_wanted = |row: &&StoredReply| row.owner == owner && wanted.contains_key(&row.id);
-        let unwritten: Vec<StoredReply> = self.unwritten.lock().rows.iter().filter(is_wanted).cloned().collect();
+        let mut unwritten = Vec::new();
+        self.writer.queue.visit(|rows| unwritten.extend(rows.iter().filter(is_wanted).cloned()));
         let mut found: HashMap<_, _> = unwritten.into_iter().filter_map(opened).collect();
         loop {
             let missing = wanted.iter().filter(|(_, id)| !found.contains_key(**id));
@@ -175,7 +151,7 @@ impl Responses {
             if missing.is_empty() {
                 return Ok(found);
             }
-            let stored = self.gateway.services.store.find_replies(owner, &missing, config.store.keep_responses).await;
+            let stored = self.gateway.services.store.responses.find(owner, &missing, config.store.keep_responses).await;
             let stored = stored.map_err(|fault| {
                 tracing::warn!("{fault}");
                 ApiError::unavailable("store_unavailable", "Earlier responses cannot be read now.")
@@ -186,56 +162,6 @@ impl Responses {
             }
             sleep(WRITE_PAUSE).await;
         }
-    }
-
-    /// Returns how many bytes it wrote.
-    pub async fn write(&self) -> Result<usize, Fault> {
-        let _writing = self.writing.lock().await;
-        let (rows, lost) = {
-            let mut unwritten = self.unwritten.lock();
-            (unwritten.rows.clone(), std::mem::take(&mut unwritten.lost))
-        };
-        if lost > 0 {
-            tracing::warn!(lost, "responses were not kept, because the store is not keeping up");
-        }
-        if !rows.is_empty() {
-            self.gateway.services.store.add_replies(&rows).await?;
-            self.unwritten.lock().change(|all| drop(all.drain(..rows.len())));
-        }
-        Ok(rows.iter().map(StoredReply::size).sum())
-    }
-
-    async fn keep_writing(self: Arc<Self>) {
-        let mut pruned_at = None::<Instant>;
-        let mut added = 0;
-        loop {
-            let config = self.gateway.snapshot().config.clone();
-            let keep = config.store.keep_responses;
-            let most = config.store.responses_size;
-            let written = self.write().await;
-            added += written.as_ref().unwrap_or(&0);
-            let period = PRUNE_EVERY.min(keep);
-            if added > most / 8 || pruned_at.is_none_or(|time| time.elapsed() >= period) {
-                pruned_at = Some(Instant::now());
-                added = 0;
-                let pruned = self.gateway.services.store.prune_replies(Retention { keep, size: most }).await;
-                pruned.unwrap_or_else(|fault| tracing::warn!("{fault}"));
-            }
-            if let Err(fault) = written {
-                tracing::warn!("responses are kept only in memory for now: {fault}");
-                sleep(RETRY).await;
-                continue;
-            }
-            sleep(WRITE_PAUSE).await;
-            let _ = timeout(period, self.stirred.notified()).await;
-        }
-    }
-}
-
-impl Unwritten {
-    fn change(&mut self, change: impl FnOnce(&mut Vec<StoredReply>)) {
-        change(&mut self.rows);
-        self.bytes = self.rows.iter().map(StoredReply::size).sum();
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::store::StoredReply;
+use crate::storage::StoredReply;
 
 /// Some servers number their responses, so a shorter id could be guessed. Its key takes this process's secret as well,
 /// and no other process can open it.

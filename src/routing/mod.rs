@@ -20,11 +20,14 @@ mod semantic;
 mod text;
 mod windows;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering},
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
 };
-use std::{borrow::Cow, collections::BTreeSet};
 
 use futures::future::BoxFuture;
 use http::StatusCode;

@@ -13,7 +13,8 @@ use super::{
     windows::{excerpt, is_window},
 };
 use crate::{
-    encoder::{EncodeError, Encoder, Urgency, Vector},
+    encoder::{EncodeError, Encoder, Urgency},
+    storage::Vector,
     telemetry::Trace,
 };
 

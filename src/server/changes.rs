@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     comparison::{comparisons, to_csv},
-    config::{Config, decode_text},
+    config::Config,
     error::{ApiError, Fault},
+    files::decode_text,
     gateway::{Gateway, Snapshot},
     learning::store_failed,
     ledger::times_between,

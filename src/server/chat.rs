@@ -21,7 +21,7 @@ use crate::{
     ledger::{Admission, Demand, Likely},
     routing::{Caller, Decision, Target, has_history, shortened},
     similarity::rounded,
-    store::Learned,
+    storage::Learned,
     telemetry::{Baseline, Record, Routed, Trace},
     wire::{ClientApi, ReplyWriter, Request, StoredExchange, token_count},
 };

@@ -31,7 +31,6 @@ use super::{
 };
 use crate::{
     error::{ApiError, Fault},
-    store::last_write,
     wire::ClientApi,
 };
 
@@ -82,17 +81,8 @@ pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
     server.disconnected.cancel();
     server.tasks.close();
     let _ = timeout(FLUSH_TIME, server.tasks.wait()).await;
-    if let (Some(gateway), Some(ledger), Some(responses), Some(recorder)) =
-        (server.gateway.get(), server.ledger.get(), server.responses.get(), server.recorder.get())
-    {
-        tokio::join!(gateway.services.upstream.background.stop(), gateway.services.shadows.upstream.background.stop());
-        let ((), responses, recordings) =
-            tokio::join!(ledger.writer.finish(), last_write(|| responses.write()), last_write(|| recorder.catch_up()));
-        for (what, written) in [("responses", responses), ("recordings", recordings)] {
-            if let Err(fault) = written {
-                tracing::error!("the last {what} are lost: {fault}");
-            }
-        }
+    if let Some(gateway) = server.gateway.get() {
+        gateway.services.background.stop().await;
     }
 }
 

@@ -6,11 +6,12 @@ use http::StatusCode;
 
 use super::{Response, respond};
 use crate::{
+    clock::unix_time,
     config::did_you_mean,
     error::ApiError,
     gateway::Snapshot,
     routing::Caller,
-    wire::{model_entry, model_list, unix_time},
+    wire::{model_entry, model_list},
 };
 
 static CREATED: LazyLock<u64> = LazyLock::new(unix_time);

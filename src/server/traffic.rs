@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Response, Server, endpoint::QueryString, respond};
 use crate::{
+    background::on_own_thread,
     error::{ApiError, Fault},
     gateway::Gateway,
     learning::{Corrected, store_failed},
     similarity::rounded,
-    store::{ALL_TIME, Extent, Learned, Listing, Recording, RequestRow, Store, on_own_thread},
+    storage::{ALL_TIME, Extent, Learned, Listing, Recording, RequestRow, Store},
     telemetry::Entry,
 };
 

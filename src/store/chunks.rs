@@ -9,7 +9,8 @@ use arrow::{
     array::{FixedSizeListArray, Float32Array, RecordBatch, StringArray},
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
-use futures::{TryStreamExt, future::BoxFuture};
+use async_trait::async_trait;
+use futures::TryStreamExt;
 use lancedb::{
     Connection, Table,
     expr::{col, lit},
@@ -22,27 +23,28 @@ use lancedb::{
     table::{OptimizeAction, OptimizeOptions},
 };
 
-use super::{Key, column, failed, open_if_present, open_or_create, upkeep};
-use crate::{encoder::Vector, error::Fault};
+use super::{
+    LanceStore, column,
+    expiry::{expire_tables, expired},
+    failed, open_if_present, open_or_create,
+    retry::retry_if_pruned,
+    upkeep,
+};
+use crate::{
+    error::Fault,
+    storage::{ChunkRow, ChunkTable, ChunkTables, Key},
+};
 
-pub(super) const PREFIX: &str = "chunks_";
 /// Below this, comparing with every vector is as quick as an index.
 const MIN_INDEXED_ROWS: usize = 4000;
 const PARTITION_ROWS: usize = 1024;
 const PROBED_PARTITIONS: usize = 10;
 const INDEX_ATTEMPTS: u64 = 16;
 
-pub struct Row<'a> {
-    pub key: Key,
-    pub source: &'a str,
-    pub heading: &'a str,
-    pub text: &'a str,
-    pub vector: Vector,
-}
-
-#[derive(Clone)]
 pub struct Chunks {
-    pub(super) table: Table,
+    table: Table,
+    /// For the table of marks on unused rows.
+    marks: Connection,
 }
 
 fn schema(dimensions: usize) -> SchemaRef {
@@ -58,18 +60,10 @@ fn schema(dimensions: usize) -> SchemaRef {
 }
 
 impl Chunks {
-    pub fn table_name(base: &str, encoder: &str) -> String {
-        format!("{PREFIX}{}", &Key::new(encoder, base).stored()[..16])
-    }
-
-    /// `None` if nothing has been stored yet.
-    pub(super) async fn open(database: &Connection, name: &str) -> lancedb::Result<Option<Self>> {
-        Ok(open_if_present(database, name).await?.map(|table| Self { table }))
-    }
-
     /// Searches each of the table's indexes once, if there is such a table.
     pub(super) async fn try_out(database: &Connection, name: &str) -> Result<(), Fault> {
-        let Some(chunks) = Self::open(database, name).await.map_err(failed("read"))? else { return Ok(()) };
+        let Some(table) = open_if_present(database, name).await.map_err(failed("read"))? else { return Ok(()) };
+        let chunks = Self { table, marks: database.clone() };
         let schema = chunks.table.schema().await.map_err(failed("read"))?;
         for index in chunks.table.list_indices().await.map_err(failed("read"))? {
             match schema.field_with_name(&index.columns.concat()).map(|field| field.data_type()) {
@@ -86,66 +80,11 @@ impl Chunks {
         Ok(text.and_then(|texts| texts.iter().next()?).unwrap_or("text").into())
     }
 
-    pub(super) async fn create(database: &Connection, name: &str, dimensions: usize) -> lancedb::Result<Self> {
-        Ok(Self { table: open_or_create(database, name, schema(dimensions)).await? })
-    }
-
-    pub async fn keys(&self) -> Result<HashSet<Key>, Fault> {
-        let reading = async {
-            self.table.checkout_latest().await?;
-            let mut batches = self.table.query().select(Select::columns(&["key"])).execute().await?;
-            let mut keys = HashSet::new();
-            while let Some(batch) = batches.try_next().await? {
-                keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
-            }
-            Ok(keys)
-        };
-        reading.await.map_err(failed("read"))
-    }
-
-    /// All of the rows are stored, or none.
-    pub async fn add(&self, rows: &[Row<'_>]) -> Result<(), Fault> {
-        let adding = async {
-            let dimensions = rows.first().map_or(1, |row| row.vector.len());
-            let values = Float32Array::from_iter_values(rows.iter().flat_map(|row| row.vector.iter().copied()));
-            let item = Arc::new(Field::new_list_field(DataType::Float32, true));
-            let batch = RecordBatch::try_new(
-                schema(dimensions),
-                vec![
-                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.key.stored()))),
-                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.source))),
-                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.heading))),
-                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.text))),
-                    Arc::new(FixedSizeListArray::try_new(item, dimensions as i32, Arc::new(values), None)?),
-                ],
-            );
-            self.table.add(batch?).execute().await
-        };
-        adding.await.map(drop).map_err(failed("write to"))
-    }
-
-    pub(super) async fn delete(&self, keys: &[String]) -> lancedb::Result<()> {
+    async fn delete(&self, keys: &[String]) -> lancedb::Result<()> {
         for keys in keys.chunks(2000) {
             self.table.delete(&col("key").in_list(keys.iter().map(lit).collect(), false)).await?;
         }
         Ok(())
-    }
-
-    /// Brings the indexes up to date. It writes nothing if they are.
-    pub async fn index(&self) -> Result<(), Fault> {
-        let indexing = async {
-            for attempt in 1..INDEX_ATTEMPTS {
-                let version = self.table.version().await?;
-                let Err(error) = self.index_once().await else { return Ok(()) };
-                // Of gateways that index together only one can commit. The rest wait, to find their work done.
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(..attempt * 100))).await;
-                if self.table.checkout_latest().await.is_err() || self.table.version().await? == version {
-                    return Err(error);
-                }
-            }
-            self.index_once().await
-        };
-        indexing.await.map_err(failed("index"))
     }
 
     async fn index_once(&self) -> lancedb::Result<()> {
@@ -180,24 +119,91 @@ impl Chunks {
         Ok(())
     }
 
-    /// Joins small files and removes old versions.
-    pub async fn tidy(&self) -> Result<(), Fault> {
+    /// This handle does not look for newer versions by itself.
+    async fn search<F>(&self, search: impl Fn() -> F) -> Result<Vec<(Key, f32)>, Fault>
+    where
+        F: Future<Output = lancedb::Result<Vec<(Key, f32)>>>,
+    {
+        retry_if_pruned(|is_retry| {
+            let searching = search();
+            async move {
+                if is_retry {
+                    self.table.checkout_latest().await?;
+                }
+                searching.await
+            }
+        })
+        .await
+        .map_err(failed("search"))
+    }
+}
+
+#[async_trait]
+impl ChunkTable for Chunks {
+    async fn keys(&self) -> Result<HashSet<Key>, Fault> {
+        let reading = async {
+            self.table.checkout_latest().await?;
+            let mut batches = self.table.query().select(Select::columns(&["key"])).execute().await?;
+            let mut keys = HashSet::new();
+            while let Some(batch) = batches.try_next().await? {
+                keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
+            }
+            Ok(keys)
+        };
+        reading.await.map_err(failed("read"))
+    }
+
+    async fn add(&self, rows: &[ChunkRow<'_>]) -> Result<(), Fault> {
+        let adding = async {
+            let dimensions = rows.first().map_or(1, |row| row.vector.len());
+            let values = Float32Array::from_iter_values(rows.iter().flat_map(|row| row.vector.iter().copied()));
+            let item = Arc::new(Field::new_list_field(DataType::Float32, true));
+            let batch = RecordBatch::try_new(
+                schema(dimensions),
+                vec![
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.key.stored()))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.source))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.heading))),
+                    Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.text))),
+                    Arc::new(FixedSizeListArray::try_new(item, dimensions as i32, Arc::new(values), None)?),
+                ],
+            );
+            self.table.add(batch?).execute().await
+        };
+        adding.await.map(drop).map_err(failed("write to"))
+    }
+
+    async fn index(&self) -> Result<(), Fault> {
+        let indexing = async {
+            for attempt in 1..INDEX_ATTEMPTS {
+                let version = self.table.version().await?;
+                let Err(error) = self.index_once().await else { return Ok(()) };
+                // Of gateways that index together only one can commit. The rest wait, to find their work done.
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..attempt * 100))).await;
+                if self.table.checkout_latest().await.is_err() || self.table.version().await? == version {
+                    return Err(error);
+                }
+            }
+            self.index_once().await
+        };
+        indexing.await.map_err(failed("index"))
+    }
+
+    async fn tidy(&self) -> Result<(), Fault> {
         upkeep::tidy(&self.table).await.map_err(failed("tidy"))
     }
 
-    /// The nearest rows with their cosines, best first.
-    pub async fn near(&self, vector: &[f32], limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
+    async fn near(&self, vector: &[f32], limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
         let search = || async {
             let query = self.table.query().nearest_to(vector)?.column("vector").nprobes(PROBED_PARTITIONS)?;
             let batches = query.limit(limit).select(Select::columns(&["key", "_distance"])).execute().await?;
             // The squared distance of unit vectors.
             ranked(batches.try_collect().await?, "_distance", |distance| 1.0 - distance / 2.0)
         };
-        self.with_retry(search).await
+        self.search(search).await
     }
 
-    /// The rows that best match these words, by BM25, best first.
-    pub async fn matching(&self, words: &str, limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
+    async fn matching(&self, words: &str, limit: usize) -> Result<Vec<(Key, f32)>, Fault> {
         // Quotes would make it a search for one exact phrase.
         let words = words.replace('"', " ");
         let search = || async {
@@ -205,22 +211,34 @@ impl Chunks {
             let batches = query.limit(limit).select(Select::columns(&["key", "_score"])).execute().await?;
             ranked(batches.try_collect().await?, "_score", |score| score)
         };
-        self.with_retry(search).await
+        self.search(search).await
     }
 
-    /// Another process may have pruned the version that this one is reading.
-    fn with_retry<'a, F>(&'a self, search: impl Fn() -> F + Send + 'a) -> BoxFuture<'a, Result<Vec<(Key, f32)>, Fault>>
-    where
-        F: Future<Output = lancedb::Result<Vec<(Key, f32)>>> + Send,
-    {
-        // Boxed, so that LanceDB's deep types stay out of every caller's future.
-        Box::pin(async move {
-            if let Ok(found) = search().await {
-                return Ok(found);
-            }
-            self.table.checkout_latest().await.map_err(failed("search"))?;
-            search().await.map_err(failed("search"))
-        })
+    async fn expire(&self, unused: &[Key], grace: Duration) -> Result<(), Fault> {
+        let unused = unused.iter().map(Key::stored).collect();
+        let expiring = async { self.delete(&expired(&self.marks, self.table.name(), unused, grace).await?).await };
+        expiring.await.map_err(failed("tidy"))
+    }
+}
+
+#[async_trait]
+impl ChunkTables for LanceStore {
+    async fn check(&self, table: &str) -> Result<(), Fault> {
+        self.healer.check_chunks(table).await.map_err(failed("read"))
+    }
+
+    async fn open(&self, table: &str) -> Result<Option<Arc<dyn ChunkTable>>, Fault> {
+        let table = open_if_present(&self.searching, table).await.map_err(failed("read"))?;
+        Ok(table.map(|table| Arc::new(Chunks { table, marks: self.database.clone() }) as _))
+    }
+
+    async fn create(&self, table: &str, dimensions: usize) -> Result<Arc<dyn ChunkTable>, Fault> {
+        let table = open_or_create(&self.searching, table, schema(dimensions)).await.map_err(failed("write to"))?;
+        Ok(Arc::new(Chunks { table, marks: self.database.clone() }))
+    }
+
+    async fn expire_others(&self, in_use: &[String], grace: Duration) -> Result<(), Fault> {
+        expire_tables(&self.database, in_use, grace).await.map_err(failed("tidy"))
     }
 }
 

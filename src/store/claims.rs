@@ -8,26 +8,13 @@ use std::{net::SocketAddr, time::Duration};
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 
-use super::{Opener, Store, failed, now_ms};
-use crate::error::Fault;
+use super::{LanceStore, Opener, failed};
+use crate::{clock::unix_time_ms, error::Fault, storage::Retention};
 
 const RENEWED_AFTER: Duration = Duration::from_secs(3600);
 /// A claim outlasts its holder by its own `keep`, within these bounds. The longest covers a month's budget.
 const SHORTEST_LIFE: Duration = Duration::from_secs(4 * 3600);
 const LONGEST_LIFE: Duration = Duration::from_secs(31 * 24 * 3600);
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Retention {
-    pub keep: Duration,
-    /// The most bytes that the rows take together.
-    pub size: usize,
-}
-
-impl Retention {
-    pub fn of_any_size(keep: Duration) -> Self {
-        Self { keep, size: usize::MAX }
-    }
-}
 
 /// The same for a gateway that is started again, so that a shorter `keep` then replaces its earlier one.
 #[derive(Clone, PartialEq)]
@@ -50,7 +37,7 @@ impl Claim {
     fn of(file: &ObjectMeta) -> Option<Self> {
         let [holder, keep, size] = file.location.filename()?.split('-').collect::<Vec<_>>()[..] else { return None };
         let retention = Retention { keep: Duration::from_millis(keep.parse().ok()?), size: size.parse().ok()? };
-        let age = Duration::from_millis((now_ms() - file.last_modified.timestamp_millis()).max(0) as u64);
+        let age = Duration::from_millis((unix_time_ms() - file.last_modified.timestamp_millis()).max(0) as u64);
         Some(Self { holder: Holder(holder.into()), retention, age })
     }
 
@@ -59,9 +46,8 @@ impl Claim {
     }
 }
 
-impl Store {
-    /// Claims `own` for this gateway, and returns the most that any gateway claims. Prune by that alone.
-    pub async fn agree_on(&self, table: &str, own: Retention) -> Result<Retention, Fault> {
+impl LanceStore {
+    pub(super) async fn claim(&self, table: &str, own: Retention) -> Result<Retention, Fault> {
         let Opener::Server(holder) = &self.healer.opener else {
             return Err(Fault::new("only `serve` prunes the store"));
         };

@@ -12,6 +12,7 @@ use arrow::{
     array::{Int64Array, RecordBatch, RecordBatchIterator, StringArray},
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
+use async_trait::async_trait;
 use futures::TryStreamExt;
 use lancedb::{
     Connection, Table,
@@ -19,60 +20,19 @@ use lancedb::{
     query::ExecutableQuery,
     table::AddDataMode,
 };
-use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::{Key, RequestName, column, failed, now_ms, open_or_create, upkeep};
-use crate::error::Fault;
+use super::{column, failed, open_or_create, origins::Origins, retry::retry_if_pruned, upkeep};
+use crate::{
+    error::Fault,
+    storage::{ExampleTable, Learned, Teacher},
+};
 
 pub(super) const TABLE: &str = "examples";
 
-/// Later ones outrank earlier ones.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Teacher {
-    Judge,
-    Person,
-}
-
-impl Teacher {
-    pub fn name(self) -> &'static str {
-        if self == Self::Judge { "judge" } else { "person" }
-    }
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-pub struct Learned {
-    /// The same for texts that differ only in case and spacing, so that one text has one route.
-    pub id: String,
-    pub text: String,
-    pub route: String,
-    pub source: Teacher,
-    pub created_ms: i64,
-    /// Known only until it is stored.
-    #[serde(skip)]
-    pub origin: Option<RequestName>,
-}
-
-impl Learned {
-    pub fn new(text: &str, route: &str, source: Teacher) -> Self {
-        Self {
-            id: Self::id_of(text),
-            text: text.trim().into(),
-            route: route.into(),
-            source,
-            created_ms: now_ms(),
-            origin: None,
-        }
-    }
-
-    pub fn id_of(text: &str) -> String {
-        Key::new(TABLE, &text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")).stored()[..24].into()
-    }
-}
-
 pub struct Examples {
     table: Table,
+    pub(super) origins: Origins,
     /// `None` on object storage, where a write that has returned is durable.
     folder: Option<PathBuf>,
     /// The files that are known to be on disk. Holding it also keeps this process's writes from conflicting.
@@ -89,25 +49,12 @@ fn schema() -> SchemaRef {
 impl Examples {
     pub(super) async fn open(database: &Connection, store: Option<&Path>) -> lancedb::Result<Self> {
         let folder = store.map(|store| store.join(format!("{TABLE}.lance")));
-        Ok(Self { table: open_or_create(database, TABLE, schema()).await?, folder, synced: Mutex::default() })
-    }
-
-    /// Rises with every write, by any process.
-    pub async fn version(&self) -> Result<u64, Fault> {
-        self.table.version().await.map_err(failed("read"))
-    }
-
-    pub async fn count(&self) -> Result<usize, Fault> {
-        self.table.count_rows(None).await.map_err(failed("read"))
-    }
-
-    /// In the order of their ids.
-    pub async fn all(&self) -> Result<Vec<Learned>, Fault> {
-        match self.read().await {
-            // Another process may have pruned the version that was being read.
-            Err(_) => self.read().await.map_err(failed("read")),
-            Ok(all) => Ok(all),
-        }
+        Ok(Self {
+            table: open_or_create(database, TABLE, schema()).await?,
+            origins: Origins::new(database),
+            folder,
+            synced: Mutex::default(),
+        })
     }
 
     async fn read(&self) -> lancedb::Result<Vec<Learned>> {
@@ -120,29 +67,6 @@ impl Examples {
         self.durably(async { self.table.add(batch_of(&rows)?).mode(AddDataMode::Overwrite).execute().await })
             .await
             .map(drop)
-    }
-
-    /// A person's examples replace any with the same id, and the judge's never do. The last of one id counts.
-    pub async fn put(&self, examples: &[Learned]) -> Result<(), Fault> {
-        let rows: Vec<&Learned> =
-            examples.iter().map(|example| (&example.id, example)).collect::<BTreeMap<_, _>>().into_values().collect();
-        let writing = async {
-            let batch = batch_of(&rows);
-            let mut merge = self.table.merge_insert(&["id"]);
-            merge.when_not_matched_insert_all();
-            if rows.iter().all(|row| row.source == Teacher::Person) {
-                merge.when_matched_update_all(None);
-            }
-            merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await
-        };
-        self.durably(writing).await.map(drop)
-    }
-
-    /// Whether there was such an example.
-    pub async fn delete(&self, id: &str) -> Result<bool, Fault> {
-        self.durably(async { self.table.delete(&col("id").eq(lit(id))).await })
-            .await
-            .map(|result| result.num_deleted_rows > 0)
     }
 
     /// For changes that were made through another handle.
@@ -164,6 +88,43 @@ impl Examples {
             *synced = syncing.map_err(|error| Fault(format!("cannot sync the store to disk: {error}")))?;
         }
         Ok(result)
+    }
+}
+
+#[async_trait]
+impl ExampleTable for Examples {
+    async fn version(&self) -> Result<u64, Fault> {
+        self.table.version().await.map_err(failed("read"))
+    }
+
+    async fn count(&self) -> Result<usize, Fault> {
+        self.table.count_rows(None).await.map_err(failed("read"))
+    }
+
+    async fn all(&self) -> Result<Vec<Learned>, Fault> {
+        retry_if_pruned(|_| self.read()).await.map_err(failed("read"))
+    }
+
+    async fn put(&self, examples: &[Learned]) -> Result<(), Fault> {
+        self.origins.add(examples).await?;
+        let rows: Vec<&Learned> =
+            examples.iter().map(|example| (&example.id, example)).collect::<BTreeMap<_, _>>().into_values().collect();
+        let writing = async {
+            let batch = batch_of(&rows);
+            let mut merge = self.table.merge_insert(&["id"]);
+            merge.when_not_matched_insert_all();
+            if rows.iter().all(|row| row.source == Teacher::Person) {
+                merge.when_matched_update_all(None);
+            }
+            merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await
+        };
+        self.durably(writing).await.map(drop)
+    }
+
+    async fn delete(&self, id: &str) -> Result<bool, Fault> {
+        self.durably(async { self.table.delete(&col("id").eq(lit(id))).await })
+            .await
+            .map(|result| result.num_deleted_rows > 0)
     }
 }
 

@@ -15,12 +15,13 @@ use arrow::{
 };
 use futures::TryStreamExt;
 use lancedb::{
+    Connection,
     expr::{col, lit},
     query::{ExecutableQuery, QueryBase},
 };
 
-use super::{Chunks, Key, Store, chunks::PREFIX, column, failed, now_ms, open_or_create, upkeep};
-use crate::error::Fault;
+use super::{column, open_or_create, upkeep};
+use crate::{clock::unix_time_ms, storage::CHUNK_TABLE_PREFIX};
 
 /// The scope of the marks on whole tables.
 const TABLES: &str = "tables";
@@ -30,63 +31,53 @@ fn schema() -> SchemaRef {
     Arc::new(Schema::new(vec![text("scope"), text("name"), Field::new("since_ms", DataType::Int64, false)]))
 }
 
-impl Store {
-    pub async fn expire_chunks(
-        &self,
-        chunks: &Chunks,
-        unused: impl Iterator<Item = Key>,
-        grace: Duration,
-    ) -> Result<(), Fault> {
-        let unused = unused.map(|key| key.stored()).collect();
-        let expiring = async { chunks.delete(&self.expired(chunks.table.name(), unused, grace).await?).await };
-        expiring.await.map_err(failed("tidy"))
+pub async fn expire_tables(database: &Connection, in_use: &[String], grace: Duration) -> lancedb::Result<()> {
+    let mut names = database.table_names().execute().await?;
+    names.retain(|name| name.starts_with(CHUNK_TABLE_PREFIX));
+    if names.is_empty() {
+        return Ok(());
     }
+    names.retain(|name| !in_use.contains(name));
+    for name in expired(database, TABLES, names.into_iter().collect(), grace).await? {
+        database.drop_table(&name, &[]).await?;
+        expired(database, &name, HashSet::new(), grace).await?;
+    }
+    Ok(())
+}
 
-    pub async fn expire_tables(&self, in_use: &[String], grace: Duration) -> Result<(), Fault> {
-        let expiring = async {
-            let mut names = self.database.table_names().execute().await?;
-            if !names.iter().any(|name| name.starts_with(PREFIX)) {
-                return Ok(());
-            }
-            names.retain(|name| name.starts_with(PREFIX) && !in_use.contains(name));
-            for name in self.expired(TABLES, names.into_iter().collect(), grace).await? {
-                self.database.drop_table(&name, &[]).await?;
-                self.expired(&name, HashSet::new(), grace).await?;
-            }
-            Ok(())
-        };
-        expiring.await.map_err(failed("tidy"))
+/// Makes `unused` the scope's marks, and returns those that have stood for `grace`.
+pub async fn expired(
+    database: &Connection,
+    scope: &str,
+    unused: HashSet<String>,
+    grace: Duration,
+) -> lancedb::Result<Vec<String>> {
+    let table = open_or_create(database, "unused", schema()).await?;
+    let now = unix_time_ms();
+    let own = col("scope").eq(lit(scope));
+    let mut batches = table.query().only_if_expr(own.clone()).execute().await?;
+    let mut marks = HashMap::new();
+    while let Some(batch) = batches.try_next().await? {
+        let rows = column::<StringArray>(&batch, "name")?
+            .iter()
+            .flatten()
+            .zip(column::<Int64Array>(&batch, "since_ms")?.values());
+        marks.extend(rows.map(|(name, since)| (name.to_string(), *since)));
     }
-
-    /// Makes `unused` the scope's marks, and returns those that have stood for `grace`.
-    async fn expired(&self, scope: &str, unused: HashSet<String>, grace: Duration) -> lancedb::Result<Vec<String>> {
-        let table = open_or_create(&self.database, "unused", schema()).await?;
-        let now = now_ms();
-        let own = col("scope").eq(lit(scope));
-        let mut batches = table.query().only_if_expr(own.clone()).execute().await?;
-        let mut marks = HashMap::new();
-        while let Some(batch) = batches.try_next().await? {
-            let rows = column::<StringArray>(&batch, "name")?
-                .iter()
-                .flatten()
-                .zip(column::<Int64Array>(&batch, "since_ms")?.values());
-            marks.extend(rows.map(|(name, since)| (name.to_string(), *since)));
-        }
-        let since = |name: &String| marks.get(name).copied().unwrap_or(now);
-        let (expired, waiting): (Vec<String>, Vec<String>) =
-            unused.into_iter().partition(|name| since(name) < now - grace.as_millis() as i64);
-        if waiting.len() != marks.len() || waiting.iter().any(|name| !marks.contains_key(name)) {
-            // A mark that is lost between these two writes only makes its row last longer.
-            table.delete(&own).await?;
-            let scopes = StringArray::from_iter_values(waiting.iter().map(|_| scope));
-            let names = StringArray::from_iter_values(&waiting);
-            let times = Int64Array::from_iter_values(waiting.iter().map(since));
-            table
-                .add(RecordBatch::try_new(schema(), vec![Arc::new(scopes), Arc::new(names), Arc::new(times)])?)
-                .execute()
-                .await?;
-            upkeep::tidy(&table).await?;
-        }
-        Ok(expired)
+    let since = |name: &String| marks.get(name).copied().unwrap_or(now);
+    let (expired, waiting): (Vec<String>, Vec<String>) =
+        unused.into_iter().partition(|name| since(name) < now - grace.as_millis() as i64);
+    if waiting.len() != marks.len() || waiting.iter().any(|name| !marks.contains_key(name)) {
+        // A mark that is lost between these two writes only makes its row last longer.
+        table.delete(&own).await?;
+        let scopes = StringArray::from_iter_values(waiting.iter().map(|_| scope));
+        let names = StringArray::from_iter_values(&waiting);
+        let times = Int64Array::from_iter_values(waiting.iter().map(since));
+        table
+            .add(RecordBatch::try_new(schema(), vec![Arc::new(scopes), Arc::new(names), Arc::new(times)])?)
+            .execute()
+            .await?;
+        upkeep::tidy(&table).await?;
     }
+    Ok(expired)
 }

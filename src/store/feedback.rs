@@ -6,6 +6,7 @@ use arrow::{
     array::{BinaryArray, Float32Array, Int64Array, StringArray},
     datatypes::{Float32Type, Int64Type},
 };
+use async_trait::async_trait;
 use lancedb::{Connection, expr::col};
 
 use super::{
@@ -13,27 +14,15 @@ use super::{
     failed,
     journal::{Journal, Scan},
 };
-use crate::error::Fault;
+use crate::{
+    error::Fault,
+    storage::{Feedback, RequestName, ScoreTable},
+};
 
 pub(super) const TABLE: &str = "feedback";
 pub(super) const GRADES: &str = "grades";
 /// What the ledger's row of the request gives.
 pub(super) const OF_REQUEST: [&str; 6] = ["time_ms", "request_id", "key", "route", "backend", "features"];
-
-/// A key's name, and the id of one of its requests.
-pub type RequestName = (Option<String>, String);
-
-#[derive(Clone)]
-pub struct Feedback {
-    pub time_ms: i64,
-    pub request_id: String,
-    pub key: Option<String>,
-    pub route: Option<String>,
-    pub backend: Option<String>,
-    /// Set if `choose` picked the backend.
-    pub features: Option<Vec<u8>>,
-    pub score: f32,
-}
 
 /// The cells are those of `OF_REQUEST`.
 pub(super) fn row_of(cells: Cells, score: f32) -> lancedb::Result<Feedback> {
@@ -68,14 +57,15 @@ impl FeedbackTable {
     pub(super) fn new(database: &Connection, table: &'static str) -> Self {
         Self(Journal::new(database, table, schema_of(columns(&[]))))
     }
+}
 
-    pub async fn add(&self, rows: &[&Feedback]) -> Result<(), Fault> {
+#[async_trait]
+impl ScoreTable for FeedbackTable {
+    async fn add(&self, rows: &[&Feedback]) -> Result<(), Fault> {
         Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
     }
 
-    /// The table's version, and for each route and backend the latest `most` rows that `choose` can learn from.
-    /// `None` if the version is still `known`.
-    pub async fn lessons_after(&self, known: u64, most: usize) -> Result<Option<(u64, Vec<Feedback>)>, Fault> {
+    async fn lessons_after(&self, known: u64, most: usize) -> Result<Option<(u64, Vec<Feedback>)>, Fault> {
         let reading = async {
             let Some(latest) = self.0.latest().await?.filter(|it| it.manifest.version != known) else {
                 return Ok(None);
@@ -100,11 +90,10 @@ impl FeedbackTable {
             }
             Ok(Some((latest.manifest.version, groups.into_values().flatten().collect())))
         };
-        Box::pin(reading).await.map_err(failed("read"))
+        reading.await.map_err(failed("read"))
     }
 
-    /// Each latest score, under its row's `key` or `backend`, as `whose` says, and its request's id.
-    pub async fn scores(&self, whose: &str) -> Result<HashMap<RequestName, f32>, Fault> {
+    async fn scores(&self, whose: &str) -> Result<HashMap<RequestName, f32>, Fault> {
         let read = |cells: Cells| {
             let name = (cells.owned(whose)?, cells.string("request_id")?);
             Ok((cells.number::<Int64Type>("time_ms")?, name, cells.number::<Float32Type>("score")?))
@@ -115,12 +104,12 @@ impl FeedbackTable {
         Ok(rows.into_iter().map(|(_, name, score)| (name, score)).collect())
     }
 
-    pub async fn tidy(&self) -> Result<(), Fault> {
-        Box::pin(self.0.tidy()).await.map_err(failed("tidy"))
+    async fn tidy(&self) -> Result<(), Fault> {
+        self.0.tidy().await.map_err(failed("tidy"))
     }
 
-    pub async fn prune(&self, keep: Duration) -> Result<(), Fault> {
-        Box::pin(self.0.prune(keep)).await.map_err(failed("tidy"))
+    async fn prune(&self, keep: Duration) -> Result<(), Fault> {
+        self.0.prune(keep).await.map_err(failed("tidy"))
     }
 }
 

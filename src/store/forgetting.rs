@@ -6,15 +6,19 @@ use lance::Dataset;
 use lancedb::expr::{DfExpr, col, lit};
 
 use super::{
-    Extent, Learned, Store,
+    LanceStore,
     conversation::{Conversation, conversation_of},
     examples, failed,
     filters::is_one_of,
     journal::Merging,
-    now_ms, open_if_present, recordings, responses,
+    open_if_present, recordings, responses,
     table_files::{TableFiles, set_aside_of},
 };
-use crate::error::Fault;
+use crate::{
+    clock::unix_time_ms,
+    error::Fault,
+    storage::{ExampleTable, Extent, Forgotten, Learned, Whose},
+};
 
 /// Other gateways may merge the same files meanwhile.
 const MAX_REWRITES: usize = 10;
@@ -24,33 +28,14 @@ const LONGEST_COMMIT_MS: i64 = 30_000;
 /// The tables that hold users' text.
 const TABLES: [&str; 3] = [examples::TABLE, responses::TABLE, recordings::TABLE];
 
-pub enum Whose {
-    Key(String),
-    /// With the rest of its conversation. Clients choose their own ids, so `key` may be needed to tell whose it is.
-    Request {
-        id: String,
-        key: Option<String>,
-    },
-}
-
-pub struct Forgotten {
-    pub recordings: usize,
-    pub responses: usize,
-    pub examples: usize,
-    /// Requests that were left, because they may as well be turns of someone else's conversation.
-    pub doubtful: Vec<String>,
-    /// Folders of the store that a repair has set aside. They cannot be searched.
-    pub damaged_copies: Vec<String>,
-}
-
 /// For the column `key`.
 fn is_of(key: Option<&str>) -> DfExpr {
     key.map_or(col("key").is_null(), |key| col("key").eq(lit(key)))
 }
 
-impl Store {
+impl LanceStore {
     /// It can be run again after a failure: the rows that lead to the others go last, and every run clears the files.
-    pub async fn forget(&self, whose: &Whose) -> Result<Forgotten, Fault> {
+    pub(super) async fn erase(&self, whose: &Whose) -> Result<Forgotten, Fault> {
         let (filter, of_responses, doubtful) = match whose {
             Whose::Key(name) => (is_of(Some(name)), responses::is_owned_by(name), Vec::new()),
             Whose::Request { id, key } => {
@@ -64,7 +49,7 @@ impl Store {
             }
         };
         let recordings = self.recordings.find(filter.clone(), Extent::Gist).await?;
-        let origins = self.origins.examples(filter.clone()).await?;
+        let origins = self.examples.origins.examples(filter.clone()).await?;
         let mut ids: BTreeSet<String> = origins.into_iter().map(|(_, example)| example).collect();
         ids.extend(recordings.iter().map(|row| Learned::id_of(&row.text)));
         let examples = self.examples.all().await?.into_iter().map(|it| it.id).filter(|id| ids.contains(id));
@@ -92,7 +77,7 @@ impl Store {
         let own = col("request_id").eq(lit(request_id));
         let recordings = self.recordings.find(own.clone(), Extent::Gist).await?;
         let mut keys: BTreeSet<Option<String>> = recordings.into_iter().map(|row| row.key).collect();
-        keys.extend(self.origins.examples(own).await?.into_iter().map(|(key, _)| key));
+        keys.extend(self.examples.origins.examples(own).await?.into_iter().map(|(key, _)| key));
         let owners = Box::pin(self.owners_of_responses_to(request_id)).await.map_err(failed("read"))?;
         keys.extend(owners.into_iter().map(|owner| Some(owner).filter(|owner| !owner.is_empty())));
         if keys.len() > 1 {
@@ -142,7 +127,7 @@ impl Store {
             let unused =
                 files.unused_by(&latest).filter(|it| strays.as_ref().is_none_or(|all| all.contains(&it.location)));
             let (old, young): (Vec<_>, Vec<_>) =
-                unused.partition(|file| file.last_modified.timestamp_millis() < now_ms() - LONGEST_COMMIT_MS);
+                unused.partition(|file| file.last_modified.timestamp_millis() < unix_time_ms() - LONGEST_COMMIT_MS);
             latest.cleanup_old_versions(chrono::Duration::zero(), Some(false), Some(false)).await?;
             files.delete_where(|path| old.iter().any(|file| file.location == *path)).await?;
             if young.is_empty() {

@@ -9,13 +9,16 @@ use lancedb::{
 use parking_lot::Mutex;
 
 use super::{
-    Chunks, Opener, Settings, chunks,
+    Chunks, Opener, Settings,
     examination::{Depth, Examination, survived},
     examples::{self, Examples},
     feedback, format, ledger, origins, recordings, responses,
     table_files::TableFiles,
 };
-use crate::error::{Fault, counted};
+use crate::{
+    error::{Fault, counted},
+    storage::CHUNK_TABLE_PREFIX,
+};
 
 /// Tables that can be made again from the config and the documents.
 const INDEXES: [&str; 2] = ["vectors", "unused"];
@@ -45,7 +48,7 @@ impl Healer {
         let Some(Damage { files, .. }) = self.damage_in(format::TABLE).await.map_err(unusable)? else { return Ok(()) };
         let is_known = |name: &String| {
             let mut known = [format::TABLE, examples::TABLE].into_iter().chain(INDEXES).chain(JOURNALS);
-            known.any(|known| known == name) || name.starts_with(chunks::PREFIX)
+            known.any(|known| known == name) || name.starts_with(CHUNK_TABLE_PREFIX)
         };
         let names = self.database.table_names().execute().await.map_err(unusable)?;
         let examination = Examination::of(&files, Depth::Rows).await.map_err(unusable)?;

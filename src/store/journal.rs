@@ -27,9 +27,10 @@ use tokio::sync::Mutex;
 
 use super::{
     cells::{Cells, each_row},
-    column, now_ms, open_if_present, open_or_create,
+    column, open_if_present, open_or_create,
+    retry::retry_if_pruned,
 };
-use crate::error::Fault;
+use crate::{clock::unix_time_ms, storage::ALL_TIME};
 
 /// This many files of like size are merged into one, so a row is rewritten only a few times.
 const MERGED_AT_ONCE: usize = 16;
@@ -40,7 +41,6 @@ const BATCH_ROWS: usize = 32_768;
 /// The same two for rows that hold whole requests.
 const MAX_MERGED_BYTES: u64 = 4 << 20;
 const BULKY_BATCH_ROWS: usize = 64;
-pub const ALL_TIME: Range<i64> = 0..i64::MAX;
 
 pub struct Journal {
     database: Connection,
@@ -92,7 +92,7 @@ impl Journal {
     }
 
     pub async fn prune(&self, keep: Duration) -> lancedb::Result<()> {
-        self.delete_where(format!("time_ms < {}", now_ms() - keep.as_millis() as i64)).await
+        self.delete_where(format!("time_ms < {}", unix_time_ms() - keep.as_millis() as i64)).await
     }
 
     pub async fn delete_where(&self, expired: String) -> lancedb::Result<()> {
@@ -119,11 +119,7 @@ impl Journal {
             }
             Ok(rows)
         };
-        match Box::pin(finding()).await {
-            // Another process may have pruned the version that was being read.
-            Err::<_, lancedb::Error>(_) => Box::pin(finding()).await,
-            rows => rows,
-        }
+        retry_if_pruned(|_| finding()).await
     }
 }
 
@@ -178,15 +174,6 @@ pub async fn within(dataset: &Dataset, fragments: &[Fragment], times: &Range<i64
     });
     scanning.await?;
     Ok(fragments.iter().filter(|fragment| found.contains(&fragment.id)).cloned().collect())
-}
-
-/// Lance computes for tens of milliseconds at a time, which on an async thread would hold up its requests. The work
-/// goes on if the caller gives up.
-pub async fn on_own_thread<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Fault>> + Send + 'static,
-) -> Result<T, Fault> {
-    let runtime = tokio::runtime::Handle::current();
-    tokio::task::spawn_blocking(move || runtime.block_on(work)).await.map_err(|error| Fault(error.to_string()))?
 }
 
 pub fn rows_in(fragment: &Fragment) -> usize {

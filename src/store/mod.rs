@@ -4,7 +4,6 @@ mod cells;
 mod chunks;
 mod claims;
 mod conversation;
-mod embedder;
 mod environment;
 mod examination;
 mod examples;
@@ -15,8 +14,6 @@ mod forgetting;
 mod format;
 mod healing;
 mod journal;
-mod key;
-mod last_write;
 mod ledger;
 mod opening;
 mod origins;
@@ -25,7 +22,7 @@ mod permissions;
 mod races;
 mod recordings;
 mod responses;
-pub mod shipped;
+mod retry;
 mod table_files;
 mod upkeep;
 mod vectors;
@@ -38,43 +35,35 @@ use std::{
 };
 
 use arrow::array::{Array, RecordBatch};
+use async_trait::async_trait;
+use futures::future::BoxFuture;
 use lance::io::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
 use lancedb::{Connection, ObjectStoreRegistry, Session};
 
-use crate::{config, error::Fault, wire::unix_time_ms as now_ms};
-pub use chunks::{Chunks, Row};
-pub use claims::{Holder, Retention};
-pub use embedder::Embedder;
+use crate::{
+    config,
+    error::Fault,
+    storage::{Forgotten, Retention, Store, Upkeep, Whose},
+};
+use chunks::Chunks;
+pub use claims::Holder;
 pub use environment::withhold_foreign_variables;
-pub use examples::{Examples, Learned, Teacher};
+use examples::Examples;
 use feedback::FeedbackTable;
-pub use feedback::{Feedback, RequestName};
-pub use forgetting::{Forgotten, Whose};
 use healing::Healer;
-pub use journal::{ALL_TIME, on_own_thread};
-pub use key::Key;
-pub use last_write::last_write;
-use ledger::LedgerTable;
-pub use ledger::{Batch, Dimension, Group, Listing, RequestRow, Sums, Tail};
+use ledger::Ledger;
 use opening::{open_if_present, open_or_create};
-use origins::Origins;
 use recordings::Recordings;
-pub use recordings::{Extent, Recording};
-pub use responses::StoredReply;
 use vectors::Vectors;
 
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
 const INDEX_CACHE_SIZE: usize = 128 << 20;
 const METADATA_CACHE_SIZE: usize = 8 << 20;
 
-pub struct Store {
-    pub vectors: Vectors,
-    pub examples: Examples,
-    pub ledger: LedgerTable,
-    pub feedback: FeedbackTable,
-    pub grades: FeedbackTable,
-    pub recordings: Recordings,
-    pub origins: Origins,
+/// What the tables share, for the work that needs more than one of them.
+struct LanceStore {
+    examples: Arc<Examples>,
+    recordings: Arc<Recordings>,
     database: Connection,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
@@ -130,13 +119,13 @@ impl Settings {
     }
 }
 
-impl Store {
-    /// For a command.
-    pub async fn open(config: &config::Store) -> Result<Self, Fault> {
-        Self::open_as(Opener::Command, config).await
-    }
+/// Checks the store's format and its tables, and makes it if there is none.
+pub fn open(opener: Opener, config: &config::Store) -> BoxFuture<'_, Result<Arc<Store>, Fault>> {
+    Box::pin(LanceStore::connect(opener, config))
+}
 
-    pub async fn open_as(opener: Opener, config: &config::Store) -> Result<Self, Fault> {
+impl LanceStore {
+    async fn connect(opener: Opener, config: &config::Store) -> Result<Arc<Store>, Fault> {
         let settings = Settings::of(&usable_uri(config))?;
         let uri = &settings.uri;
         let folder = settings.folder.as_deref();
@@ -163,37 +152,45 @@ impl Store {
             format::write(&database).await.map_err(unusable)?;
         }
         Box::pin(healer.check_tables()).await?;
-        let examples = Examples::open(&database, folder).await.map_err(unusable)?;
+        let examples = Arc::new(Examples::open(&database, folder).await.map_err(unusable)?);
         let vectors = Vectors::open(&database).await.map_err(unusable)?;
         let searching = connecting().execute().await.map_err(unusable)?;
-        let [feedback, grades] = [feedback::TABLE, feedback::GRADES].map(|table| FeedbackTable::new(&database, table));
-        let ledger = LedgerTable::new(&database);
-        let recordings = Recordings::new(&database);
-        let origins = Origins::new(&database);
-        Ok(Self { vectors, examples, ledger, feedback, grades, recordings, origins, database, searching, healer })
+        let recordings = Arc::new(Recordings::new(&database));
+        let shared = Arc::new(Self { examples, recordings, database, searching, healer });
+        Ok(Arc::new(Store {
+            vectors: Arc::new(vectors),
+            examples: shared.examples.clone(),
+            chunks: shared.clone(),
+            ledger: Arc::new(Ledger::new(&shared.database)),
+            feedback: Arc::new(FeedbackTable::new(&shared.database, feedback::TABLE)),
+            grades: Arc::new(FeedbackTable::new(&shared.database, feedback::GRADES)),
+            recordings: shared.recordings.clone(),
+            responses: shared.clone(),
+            upkeep: shared,
+        }))
     }
+}
 
-    /// Whether each look at it is a paid request.
-    pub fn is_remote(&self) -> bool {
+#[async_trait]
+impl Upkeep for LanceStore {
+    fn is_remote(&self) -> bool {
         self.healer.settings.folder.is_none()
     }
 
-    /// What was found damaged since the start, and what was done about it.
-    pub fn repairs(&self) -> Vec<String> {
+    fn repairs(&self) -> Vec<String> {
         self.healer.repairs.lock().clone()
     }
 
-    /// Removes a table of chunks whose rows or indexes cannot be read. Only before the table is first opened.
-    pub async fn check_chunks(&self, table: &str) -> Result<(), Fault> {
-        Box::pin(self.healer.check_chunks(table)).await.map_err(failed("read"))
+    async fn agree_on(&self, table: &str, own: Retention) -> Result<Retention, Fault> {
+        self.claim(table, own).await
     }
 
-    pub async fn chunks(&self, table: &str) -> Result<Option<Chunks>, Fault> {
-        Chunks::open(&self.searching, table).await.map_err(failed("read"))
+    async fn prune_recordings(&self, own: Option<Retention>) -> Result<(), Fault> {
+        self.expire_recordings(own).await
     }
 
-    pub async fn new_chunks(&self, table: &str, dimensions: usize) -> Result<Chunks, Fault> {
-        Chunks::create(&self.searching, table, dimensions).await.map_err(failed("write to"))
+    async fn forget(&self, whose: &Whose) -> Result<Forgotten, Fault> {
+        self.erase(whose).await
     }
 }
 

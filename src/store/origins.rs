@@ -6,13 +6,15 @@ use arrow::array::{Int64Array, StringArray};
 use lancedb::{Connection, expr::DfExpr};
 
 use super::{
-    Learned, RequestName,
     cells::{Cells, Columns, batch_of, schema_of},
     failed,
     journal::Journal,
-    now_ms,
 };
-use crate::error::Fault;
+use crate::{
+    clock::unix_time_ms,
+    error::Fault,
+    storage::{Learned, RequestName},
+};
 
 pub(super) const TABLE: &str = "origins";
 
@@ -20,7 +22,7 @@ pub struct Origins(Journal);
 
 fn columns(rows: &[(&str, &RequestName)]) -> Columns {
     vec![
-        ("time_ms", Arc::new(Int64Array::from_value(now_ms(), rows.len()))),
+        ("time_ms", Arc::new(Int64Array::from_value(unix_time_ms(), rows.len()))),
         ("example", Arc::new(StringArray::from_iter_values(rows.iter().map(|(example, _)| example)))),
         ("key", Arc::new(rows.iter().map(|(_, (key, _))| key.as_deref()).collect::<StringArray>())),
         ("request_id", Arc::new(StringArray::from_iter_values(rows.iter().map(|(_, (_, id))| id)))),
@@ -41,7 +43,7 @@ impl Origins {
             self.0.append(batch_of(columns(&rows))?).await?;
             self.0.tidy().await.or(Ok(()))
         };
-        Box::pin(adding).await.map_err(failed("write to"))
+        adding.await.map_err(failed("write to"))
     }
 
     /// The examples whose `key` and `request_id` pass the filter, each as its key and its id.

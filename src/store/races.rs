@@ -1,16 +1,17 @@
 //! Gateways that write to one store at the same moment. Each has a `Store` of its own, as each process would.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 
-use super::{Key, Learned, Row, Store, Teacher};
+use super::{Opener, open};
+use crate::storage::{ChunkRow, Key, Learned, Store, Teacher};
 
 const GATEWAYS: usize = 6;
 const ROUNDS: usize = 8;
 
 /// Runs each gateway's work on a new store. Their starts are spread more widely in each round.
-async fn together<F>(round: usize, work: fn(Store, usize) -> F) -> (tempfile::TempDir, Store)
+async fn together<F>(round: usize, work: fn(Arc<Store>, usize) -> F) -> (tempfile::TempDir, Arc<Store>)
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -20,11 +21,11 @@ where
         let uri = uri.to_string();
         tokio::spawn(async move {
             tokio::time::sleep(Duration::from_millis((number * round) as u64)).await;
-            work(Store::open(&at(&uri)).await.unwrap(), number).await;
+            work(open(Opener::Command, &at(&uri)).await.unwrap(), number).await;
         })
     });
     try_join_all(gateways).await.unwrap();
-    let store = Store::open(&at(uri)).await.unwrap();
+    let store = open(Opener::Command, &at(uri)).await.unwrap();
     (folder, store)
 }
 
@@ -46,14 +47,14 @@ async fn gateways_that_index_together_each_find_their_own_chunks() {
         let (_folder, store) = together(round, |store, number| async move {
             let text = format!("word{number}");
             let key = Key::new("encoder", &text);
-            let row = Row { key, source: "file", heading: "", text: &text, vector: vec![1.0, 0.0].into() };
-            let chunks = store.new_chunks("chunks_shared", 2).await.unwrap();
+            let row = ChunkRow { key, source: "file", heading: "", text: &text, vector: vec![1.0, 0.0].into() };
+            let chunks = store.chunks.create("chunks_shared", 2).await.unwrap();
             chunks.add(&[row]).await.unwrap();
             chunks.index().await.unwrap();
             assert!(chunks.matching(&text, 1).await.unwrap()[0].0 == key);
         })
         .await;
-        let chunks = store.chunks("chunks_shared").await.unwrap().unwrap();
+        let chunks = store.chunks.open("chunks_shared").await.unwrap().unwrap();
         assert_eq!(chunks.keys().await.unwrap().len(), GATEWAYS);
     }
 }

@@ -6,24 +6,26 @@ use arrow::{
     array::{BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray, UInt16Array, UInt64Array},
     datatypes::{Float64Type, Int64Type, UInt16Type, UInt64Type},
 };
+use async_trait::async_trait;
 use lancedb::{
     Connection,
     expr::{DfExpr, col, lit},
 };
 
 use super::{
-    Retention, Store,
+    LanceStore,
     cells::{Cells, Columns, batch_of, schema_of},
     conversation::{Said, Turn},
     failed,
     filters::{is_among, is_one_of},
     journal::Journal,
-    now_ms,
     table_files::expire_set_aside,
 };
 use crate::{
+    clock::unix_time_ms,
     config,
     error::Fault,
+    storage::{Extent, Pages, Recording, RecordingTable, Retention},
     wire::{ClientApi, Usage},
 };
 
@@ -34,65 +36,11 @@ const PAGE_BYTES: u64 = 16 << 20;
 const ROW_BYTES: usize = 400;
 const BULKY: [&str; 4] = ["headers", "body", "answers", "vectors"];
 
-#[derive(Default)]
-pub struct Recording {
-    pub time_ms: i64,
-    pub expires_ms: i64,
-    pub request_id: String,
-    pub key: Option<String>,
-    pub api: String,
-    /// Of the masked text.
-    pub conversation: Option<i64>,
-    pub lot: u16,
-    pub is_diverted: bool,
-    pub has_history: bool,
-    /// With ` + ` between the routes of a message that held several requests.
-    pub route: String,
-    pub stage: String,
-    pub confidence: f64,
-    pub reason: String,
-    /// The one that was planned, whichever answered. `cost` is `usage` at its price.
-    pub backend: Option<String>,
-    pub usage: Usage,
-    pub cost: Option<f64>,
-    /// The latest user message, cut short.
-    pub text: String,
-    /// These three are JSON, and empty if only the gist was read.
-    pub headers: String,
-    pub body: String,
-    /// Each backend's answer, for a request that was split or shadowed.
-    pub answers: Option<String>,
-    /// As `Encodings` writes them. None is of a text that was masked.
-    pub vectors: Vec<u8>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
-    Gist,
-    Whole,
-}
-
-/// Spans of time, the newest first, each with no more than can be held in memory.
-pub struct Pages {
-    pub times: Vec<Range<i64>>,
-    pub rows: usize,
-}
-
 pub struct Recordings(Journal);
 
 impl Recordings {
     pub(super) fn new(database: &Connection) -> Self {
         Self(Journal::new(database, TABLE, schema_of(columns(&[]))).of_texts())
-    }
-
-    pub async fn add(&self, rows: &[Recording]) -> Result<(), Fault> {
-        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
-    }
-
-    /// Whether a write that seemed to fail did land. All of its rows are stored, or none.
-    pub async fn has(&self, row: &Recording) -> Result<bool, Fault> {
-        let filter = col("request_id").eq(lit(row.request_id.as_str())).and(col("time_ms").eq(lit(row.time_ms)));
-        Ok(!self.sizes(filter).await?.is_empty())
     }
 
     /// The requests of these conversations, as far as `forget` must know them.
@@ -103,35 +51,6 @@ impl Recordings {
             Ok(Turn::recorded(cells.string("request_id")?, cells.number::<Int64Type>("time_ms")?, said))
         };
         self.0.find(&["request_id", "time_ms", "api", "body"], filter, read).await.map_err(failed("read"))
-    }
-
-    /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
-    pub async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault> {
-        let mut pages = Pages { times: Vec::new(), rows: 0 };
-        let mut bytes = 0;
-        for instant in self.sizes(is_kept().and(is_among(times))).await?.chunk_by(|a, b| a.0 == b.0) {
-            let time = instant[0].0;
-            match pages.times.last_mut() {
-                _ if pages.rows >= most => break,
-                Some(page) if bytes < PAGE_BYTES => page.start = time,
-                _ => {
-                    pages.times.push(time..time + 1);
-                    bytes = 0;
-                }
-            }
-            bytes += instant.iter().map(|(_, size)| size).sum::<u64>();
-            pages.rows += instant.len();
-        }
-        Ok(pages)
-    }
-
-    /// The newest first.
-    pub async fn page(&self, times: &Range<i64>, extent: Extent) -> Result<Vec<Recording>, Fault> {
-        self.find(is_kept().and(is_among(times)), extent).await
-    }
-
-    pub async fn with_ids(&self, ids: &[String]) -> Result<Vec<Recording>, Fault> {
-        self.find(is_kept().and(is_one_of("request_id", ids)), Extent::Gist).await
     }
 
     pub(super) async fn find(&self, filter: DfExpr, extent: Extent) -> Result<Vec<Recording>, Fault> {
@@ -159,22 +78,60 @@ impl Recordings {
                 total > size as u64
             };
             let beyond = self.sizes(is_kept()).await?.into_iter().find(is_beyond).map_or(0, |(time, _)| time + 1);
-            oldest_kept = beyond.max(now_ms() - keep.as_millis() as i64);
+            oldest_kept = beyond.max(unix_time_ms() - keep.as_millis() as i64);
         }
-        let expired = format!("time_ms < {oldest_kept} OR expires_ms <= {}", now_ms());
+        let expired = format!("time_ms < {oldest_kept} OR expires_ms <= {}", unix_time_ms());
         Box::pin(self.0.delete_where(expired)).await.map_err(failed("tidy"))
-    }
-
-    pub async fn tidy(&self) -> Result<(), Fault> {
-        Box::pin(self.0.tidy()).await.map_err(failed("tidy"))
     }
 }
 
-impl Store {
-    /// A row has its own time to go, so that it does even after recording has been switched off.
-    pub async fn prune_recordings(&self, settings: Option<config::Recording>) -> Result<(), Fault> {
-        let agreed = match settings {
-            Some(config::Recording { keep, size, .. }) => Some(self.agree_on(TABLE, Retention { keep, size }).await?),
+#[async_trait]
+impl RecordingTable for Recordings {
+    async fn add(&self, rows: &[&Recording]) -> Result<(), Fault> {
+        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
+    }
+
+    async fn has(&self, row: &Recording) -> Result<bool, Fault> {
+        let filter = col("request_id").eq(lit(row.request_id.as_str())).and(col("time_ms").eq(lit(row.time_ms)));
+        Ok(!self.sizes(filter).await?.is_empty())
+    }
+
+    async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault> {
+        let mut pages = Pages { times: Vec::new(), rows: 0 };
+        let mut bytes = 0;
+        for instant in self.sizes(is_kept().and(is_among(times))).await?.chunk_by(|a, b| a.0 == b.0) {
+            let time = instant[0].0;
+            match pages.times.last_mut() {
+                _ if pages.rows >= most => break,
+                Some(page) if bytes < PAGE_BYTES => page.start = time,
+                _ => {
+                    pages.times.push(time..time + 1);
+                    bytes = 0;
+                }
+            }
+            bytes += instant.iter().map(|(_, size)| size).sum::<u64>();
+            pages.rows += instant.len();
+        }
+        Ok(pages)
+    }
+
+    async fn page(&self, times: &Range<i64>, extent: Extent) -> Result<Vec<Recording>, Fault> {
+        self.find(is_kept().and(is_among(times)), extent).await
+    }
+
+    async fn with_ids(&self, ids: &[String]) -> Result<Vec<Recording>, Fault> {
+        self.find(is_kept().and(is_one_of("request_id", ids)), Extent::Gist).await
+    }
+
+    async fn tidy(&self) -> Result<(), Fault> {
+        self.0.tidy().await.map_err(failed("tidy"))
+    }
+}
+
+impl LanceStore {
+    pub(super) async fn expire_recordings(&self, own: Option<Retention>) -> Result<(), Fault> {
+        let agreed = match own {
+            Some(own) => Some(self.claim(TABLE, own).await?),
             None => None,
         };
         self.recordings.prune(agreed).await?;
@@ -184,16 +141,16 @@ impl Store {
 }
 
 fn is_kept() -> DfExpr {
-    col("expires_ms").gt(lit(now_ms()))
+    col("expires_ms").gt(lit(unix_time_ms()))
 }
 
-fn columns(rows: &[Recording]) -> Columns {
-    let text = |cell: fn(&Recording) -> Option<&str>| Arc::new(rows.iter().map(cell).collect::<StringArray>());
+fn columns(rows: &[&Recording]) -> Columns {
+    let text = |cell: fn(&Recording) -> Option<&str>| Arc::new(rows.iter().copied().map(cell).collect::<StringArray>());
     let flag =
         |cell: fn(&Recording) -> bool| Arc::new(rows.iter().map(|row| Some(cell(row))).collect::<BooleanArray>());
-    let count = |cell: fn(&Recording) -> u64| Arc::new(UInt64Array::from_iter_values(rows.iter().map(cell)));
-    let signed = |cell: fn(&Recording) -> Option<i64>| Arc::new(rows.iter().map(cell).collect::<Int64Array>());
-    let real = |cell: fn(&Recording) -> Option<f64>| Arc::new(rows.iter().map(cell).collect::<Float64Array>());
+    let count = |cell: fn(&Recording) -> u64| Arc::new(UInt64Array::from_iter_values(rows.iter().copied().map(cell)));
+    let signed = |cell: fn(&Recording) -> Option<i64>| Arc::new(rows.iter().copied().map(cell).collect::<Int64Array>());
+    let real = |cell: fn(&Recording) -> Option<f64>| Arc::new(rows.iter().copied().map(cell).collect::<Float64Array>());
     let size = |row: &Recording| {
         let answers = row.answers.as_ref().map_or(0, String::len);
         (ROW_BYTES + row.text.len() + row.headers.len() + row.body.len() + answers + row.vectors.len()) as u64

@@ -6,6 +6,7 @@ use arrow::{
     array::{Int64Array, LargeStringArray, RecordBatch, StringArray},
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
+use async_trait::async_trait;
 use futures::TryStreamExt;
 use indexmap::IndexMap;
 use lancedb::{
@@ -15,59 +16,21 @@ use lancedb::{
 };
 
 use super::{
-    Retention, Store, column,
+    LanceStore, column,
     conversation::{Said, Turn},
-    failed, now_ms, open_if_present, open_or_create,
+    failed, open_if_present, open_or_create,
+    retry::retry_if_pruned,
     table_files::expire_set_aside,
     upkeep,
 };
 use crate::{
+    clock::unix_time_ms,
     error::Fault,
+    storage::{ResponseTable, Retention, StoredReply},
     wire::{ClientApi, StoredExchange},
 };
 
 pub(super) const TABLE: &str = "responses";
-/// How the ids of some rows begin.
-const FROM_REQUEST: &str = "request:";
-const AFTER: &str = "after:";
-const SEALED: &str = "sealed:";
-
-/// A response, or one of its output items.
-#[derive(Clone)]
-pub struct StoredReply {
-    pub id: String,
-    pub response_id: String,
-    /// The name of the client's key, or nothing.
-    pub owner: String,
-    /// JSON. An item has none.
-    pub input: String,
-    pub json: String,
-}
-
-impl StoredReply {
-    pub fn size(&self) -> usize {
-        self.input.len() + self.json.len()
-    }
-
-    /// The id of an empty row that leads from a request to its response.
-    pub fn link_from(request_id: &str) -> String {
-        format!("{FROM_REQUEST}{request_id}")
-    }
-
-    /// The id of an empty row that leads from a response or an item to a response that went on from it.
-    pub fn link_after(id: &str) -> String {
-        format!("{AFTER}{}", Self::sealed_id(id))
-    }
-
-    /// What stands for an id in the store when that id is the key to its row.
-    pub fn sealed_id(id: &str) -> String {
-        format!("{SEALED}{}", blake3::hash(id.as_bytes()).to_hex())
-    }
-
-    pub fn is_sealed(&self) -> bool {
-        self.id.starts_with(SEALED)
-    }
-}
 
 pub(super) fn is_owned_by(owner: &str) -> DfExpr {
     col("owner").eq(lit(owner))
@@ -94,12 +57,12 @@ impl Turns {
     fn add(&mut self, row: StoredReply, time_ms: i64) {
         let turn = self.by_response.entry(row.response_id.clone()).or_default();
         turn.time_ms = time_ms;
-        if let Some(request_id) = row.id.strip_prefix(FROM_REQUEST) {
+        if let Some(request_id) = row.linked_request() {
             turn.request_id = Some(request_id.into());
             return;
         }
-        if let Some(past) = row.id.strip_prefix(AFTER) {
-            self.pasts.insert(row.response_id, past.into());
+        if let Some(past) = row.linked_past() {
+            self.pasts.insert(row.response_id.clone(), past.into());
             return;
         }
         if let Some(exchange) = StoredExchange::of(&row.input, &row.json) {
@@ -135,67 +98,9 @@ fn row_at(batch: &RecordBatch, row: usize) -> lancedb::Result<StoredReply> {
     })
 }
 
-impl Store {
+impl LanceStore {
     async fn responses(&self) -> lancedb::Result<Option<Table>> {
         open_if_present(&self.database, TABLE).await
-    }
-
-    pub async fn add_replies(&self, rows: &[StoredReply]) -> Result<(), Fault> {
-        let adding = async {
-            let names = |cell: fn(&StoredReply) -> &str| Arc::new(StringArray::from_iter_values(rows.iter().map(cell)));
-            let texts =
-                |cell: fn(&StoredReply) -> &str| Arc::new(LargeStringArray::from_iter_values(rows.iter().map(cell)));
-            let batch = RecordBatch::try_new(
-                schema(),
-                vec![
-                    names(|row| &row.id),
-                    names(|row| &row.response_id),
-                    names(|row| &row.owner),
-                    texts(|row| &row.input),
-                    texts(|row| &row.json),
-                    Arc::new(Int64Array::from_value(now_ms(), rows.len())),
-                    Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.size() as i64))),
-                ],
-            );
-            let table = open_or_create(&self.database, TABLE, schema()).await?;
-            table.add(batch?).execute().await?;
-            upkeep::tidy(&table).await.or(Ok(()))
-        };
-        Box::pin(adding).await.map_err(failed("write to"))
-    }
-
-    /// Those of `ids` that are the owner's and younger than `keep`. Some servers repeat ids, so the latest
-    /// comes last.
-    pub async fn find_replies(&self, owner: &str, ids: &[&str], keep: Duration) -> Result<Vec<StoredReply>, Fault> {
-        let finding = || async {
-            let Some(table) = self.responses().await? else { return Ok(Vec::new()) };
-            let is_wanted =
-                col("id").in_list(ids.iter().copied().map(lit).collect(), false).and(col("owner").eq(lit(owner)));
-            let filter = is_wanted.and(col("created_ms").gt(lit(now_ms() - keep.as_millis() as i64)));
-            let mut batches = table.query().only_if_expr(filter).execute().await?;
-            let mut found = IndexMap::new();
-            while let Some(batch) = batches.try_next().await? {
-                for row in 0..batch.num_rows() {
-                    let row = row_at(&batch, row)?;
-                    found.shift_remove(&row.id);
-                    found.insert(row.id.clone(), row);
-                }
-            }
-            Ok(found.into_values().collect())
-        };
-        match Box::pin(finding()).await {
-            // Another process may have pruned the version that was being read.
-            Err::<_, lancedb::Error>(_) => Box::pin(finding()).await.map_err(failed("read")),
-            Ok(found) => Ok(found),
-        }
-    }
-
-    pub async fn delete_response(&self, owner: &str, id: &str) -> Result<(), Fault> {
-        let deleting = async {
-            let Some(table) = self.responses().await? else { return Ok(()) };
-            table.delete(&col("response_id").eq(lit(id)).and(col("owner").eq(lit(owner)))).await.map(drop)
-        };
-        Box::pin(deleting).await.map_err(failed("write to"))
     }
 
     pub(super) async fn owners_of_responses_to(&self, request_id: &str) -> lancedb::Result<Vec<String>> {
@@ -228,10 +133,67 @@ impl Store {
         let batches = query.select(Select::columns(&["id"])).execute().await?;
         batches.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await
     }
+}
 
-    /// Removes what is too old, and then the oldest until the rest is small enough, also from the files.
-    pub async fn prune_replies(&self, own: Retention) -> Result<(), Fault> {
-        let Retention { keep, size: most } = self.agree_on(TABLE, own).await?;
+#[async_trait]
+impl ResponseTable for LanceStore {
+    async fn add(&self, rows: &[&StoredReply]) -> Result<(), Fault> {
+        let adding = async {
+            let names = |cell: fn(&StoredReply) -> &str| {
+                Arc::new(StringArray::from_iter_values(rows.iter().copied().map(cell)))
+            };
+            let texts = |cell: fn(&StoredReply) -> &str| {
+                Arc::new(LargeStringArray::from_iter_values(rows.iter().copied().map(cell)))
+            };
+            let batch = RecordBatch::try_new(
+                schema(),
+                vec![
+                    names(|row| &row.id),
+                    names(|row| &row.response_id),
+                    names(|row| &row.owner),
+                    texts(|row| &row.input),
+                    texts(|row| &row.json),
+                    Arc::new(Int64Array::from_value(unix_time_ms(), rows.len())),
+                    Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.size() as i64))),
+                ],
+            );
+            let table = open_or_create(&self.database, TABLE, schema()).await?;
+            table.add(batch?).execute().await?;
+            upkeep::tidy(&table).await.or(Ok(()))
+        };
+        adding.await.map_err(failed("write to"))
+    }
+
+    async fn find(&self, owner: &str, ids: &[&str], keep: Duration) -> Result<Vec<StoredReply>, Fault> {
+        let finding = || async {
+            let Some(table) = self.responses().await? else { return Ok(Vec::new()) };
+            let is_wanted =
+                col("id").in_list(ids.iter().copied().map(lit).collect(), false).and(col("owner").eq(lit(owner)));
+            let filter = is_wanted.and(col("created_ms").gt(lit(unix_time_ms() - keep.as_millis() as i64)));
+            let mut batches = table.query().only_if_expr(filter).execute().await?;
+            let mut found = IndexMap::new();
+            while let Some(batch) = batches.try_next().await? {
+                for row in 0..batch.num_rows() {
+                    let row = row_at(&batch, row)?;
+                    found.shift_remove(&row.id);
+                    found.insert(row.id.clone(), row);
+                }
+            }
+            Ok(found.into_values().collect())
+        };
+        retry_if_pruned(|_| finding()).await.map_err(failed("read"))
+    }
+
+    async fn delete(&self, owner: &str, id: &str) -> Result<(), Fault> {
+        let deleting = async {
+            let Some(table) = self.responses().await? else { return Ok(()) };
+            table.delete(&col("response_id").eq(lit(id)).and(col("owner").eq(lit(owner)))).await.map(drop)
+        };
+        deleting.await.map_err(failed("write to"))
+    }
+
+    async fn prune(&self, own: Retention) -> Result<(), Fault> {
+        let Retention { keep, size: most } = self.claim(TABLE, own).await?;
         let pruning = async {
             expire_set_aside(&self.healer.settings, TABLE, keep).await?;
             let Some(table) = self.responses().await? else { return Ok(()) };
@@ -243,7 +205,7 @@ impl Store {
                 rows.extend(times?.values().iter().copied().zip(sizes?.values().iter().copied()));
             }
             rows.sort_unstable();
-            let oldest_kept = now_ms() - keep.as_millis() as i64;
+            let oldest_kept = unix_time_ms() - keep.as_millis() as i64;
             let mut room = most as i64;
             let is_beyond = |(time, size): &&(i64, i64)| {
                 room -= size;
@@ -254,6 +216,6 @@ impl Store {
             }
             upkeep::erase_deleted(&table).await
         };
-        Box::pin(pruning).await.map_err(failed("tidy"))
+        pruning.await.map_err(failed("tidy"))
     }
 }

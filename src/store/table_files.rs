@@ -18,7 +18,8 @@ use lance_table::{
 };
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 
-use super::{Settings, now_ms};
+use super::Settings;
+use crate::clock::unix_time_ms;
 
 /// Stands between a table's name and a time, in the name of a folder that a repair has set aside.
 const SET_ASIDE: &str = ".damaged-";
@@ -102,7 +103,7 @@ impl TableFiles {
 
     /// Copies all files but those of the `staying` fragments to a new folder of the store, and returns its name.
     pub async fn set_aside(&self, staying: &[Fragment]) -> lancedb::Result<String> {
-        let name = format!("{}{SET_ASIDE}{}", self.name, now_ms());
+        let name = format!("{}{SET_ASIDE}{}", self.name, unix_time_ms());
         let folder = self.root.clone().join(name.as_str());
         let staying: BTreeSet<Path> =
             staying.iter().flat_map(|it| self.of_fragment(it)).map(|(path, _)| path).collect();
@@ -149,7 +150,7 @@ pub async fn set_aside_of(settings: &Settings, tables: &[&str]) -> lancedb::Resu
 pub async fn expire_set_aside(settings: &Settings, table: &str, keep: Duration) -> lancedb::Result<()> {
     let (store, root) = settings.object_store().await?;
     for (name, time_ms) in set_aside_of(settings, &[table]).await? {
-        if time_ms < now_ms() - keep.as_millis() as i64 {
+        if time_ms < unix_time_ms() - keep.as_millis() as i64 {
             store.remove_dir_all(root.clone().join(name)).await?;
         }
     }

@@ -13,6 +13,7 @@ use arrow::{
     array::{Float32Array, Float32Builder, Int64Array, ListArray, ListBuilder, RecordBatch, StringArray},
     datatypes::{DataType, Field, Schema, SchemaRef},
 };
+use async_trait::async_trait;
 use futures::TryStreamExt;
 use lancedb::{
     Connection, Table,
@@ -20,8 +21,12 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
-use super::{Key, column, failed, now_ms, open_or_create, upkeep};
-use crate::{encoder::Vector, error::Fault};
+use super::{column, failed, open_or_create, retry::retry_if_pruned, upkeep};
+use crate::{
+    clock::unix_time_ms,
+    error::Fault,
+    storage::{Key, Vector, VectorTable},
+};
 
 /// Up to this many rows are asked for by key. For more, reading all of the encoder's rows is quicker.
 const MAX_LISTED_KEYS: usize = 64;
@@ -43,14 +48,6 @@ fn schema() -> SchemaRef {
 impl Vectors {
     pub(super) async fn open(database: &Connection) -> lancedb::Result<Self> {
         Ok(Self { table: open_or_create(database, "vectors", schema()).await? })
-    }
-
-    pub async fn find(&self, encoder: &str, wanted: &HashSet<Key>) -> Result<HashMap<Key, Vector>, Fault> {
-        match self.read(encoder, wanted).await {
-            // Another process may have pruned the version that was being read.
-            Err(_) => self.read(encoder, wanted).await.map_err(failed("read")),
-            Ok(found) => Ok(found),
-        }
     }
 
     async fn read(&self, encoder: &str, wanted: &HashSet<Key>) -> lancedb::Result<HashMap<Key, Vector>> {
@@ -75,14 +72,25 @@ impl Vectors {
         Ok(found)
     }
 
-    /// The text of private inputs is left out, so that it does not outlast their own rows.
-    pub async fn add(
-        &self,
-        encoder: &str,
-        inputs: &[String],
-        vectors: &[Vector],
-        is_private: bool,
-    ) -> Result<(), Fault> {
+    async fn keys_marked_since(&self, time: i64) -> lancedb::Result<HashSet<Key>> {
+        let query =
+            self.table.query().only_if_expr(col("used_at_ms").gt_eq(lit(time))).select(Select::columns(&["key"]));
+        let mut batches = query.execute().await?;
+        let mut keys = HashSet::new();
+        while let Some(batch) = batches.try_next().await? {
+            keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
+        }
+        Ok(keys)
+    }
+}
+
+#[async_trait]
+impl VectorTable for Vectors {
+    async fn find(&self, encoder: &str, wanted: &HashSet<Key>) -> Result<HashMap<Key, Vector>, Fault> {
+        retry_if_pruned(|_| self.read(encoder, wanted)).await.map_err(failed("read"))
+    }
+
+    async fn add(&self, encoder: &str, inputs: &[String], vectors: &[Vector], is_private: bool) -> Result<(), Fault> {
         let mut lists = ListBuilder::new(Float32Builder::new());
         for vector in vectors {
             lists.values().append_slice(vector);
@@ -95,17 +103,16 @@ impl Vectors {
                 Arc::new(StringArray::from_iter_values(inputs.iter().map(|_| encoder))),
                 Arc::new(StringArray::from_iter_values(inputs.iter().map(|input| if is_private { "" } else { input }))),
                 Arc::new(lists.finish()),
-                Arc::new(Int64Array::from_value(now_ms(), inputs.len())),
+                Arc::new(Int64Array::from_value(unix_time_ms(), inputs.len())),
             ],
         );
         let adding = async { self.table.add(batch?).execute().await };
         adding.await.map(drop).map_err(failed("write to"))
     }
 
-    /// Marks this gateway's rows as used, drops those that nobody has marked within `keep_unused`, and tidies up.
-    pub async fn maintain(&self, in_use: &HashSet<Key>, keep_unused: Duration) -> Result<(), Fault> {
+    async fn maintain(&self, in_use: &HashSet<Key>, keep_unused: Duration) -> Result<(), Fault> {
         let maintaining = async {
-            let now = now_ms();
+            let now = unix_time_ms();
             let grace = keep_unused.as_millis() as i64;
             let query = self.table.query().only_if_expr(col("used_at_ms").lt(lit(now - grace / 2)));
             let mut batches = query.execute().await?;
@@ -129,17 +136,6 @@ impl Vectors {
             upkeep::tidy(&self.table).await
         };
         maintaining.await.map_err(failed("tidy"))
-    }
-
-    async fn keys_marked_since(&self, time: i64) -> lancedb::Result<HashSet<Key>> {
-        let query =
-            self.table.query().only_if_expr(col("used_at_ms").gt_eq(lit(time))).select(Select::columns(&["key"]));
-        let mut batches = query.execute().await?;
-        let mut keys = HashSet::new();
-        while let Some(batch) = batches.try_next().await? {
-            keys.extend(column::<StringArray>(&batch, "key")?.iter().filter_map(Key::parse));
-        }
-        Ok(keys)
     }
 }
 

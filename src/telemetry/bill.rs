@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 
 use super::{Account, Baseline, Ending, LedgerCall, LedgerRow, Metrics, Purpose, Trial, metrics::NONE};
-use crate::wire::{Usage, unix_time_ms};
+use crate::{clock::unix_time_ms, wire::Usage};
 
 /// Who a request's calls are put down to, and what they are measured against.
 #[derive(Default)]

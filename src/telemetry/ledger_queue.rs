@@ -14,11 +14,10 @@ use parking_lot::{Mutex, MutexGuard};
 use prometheus::IntCounter;
 
 use super::Ending;
-use crate::wire::Usage;
+use crate::{clock::DAY_MS, wire::Usage, write_behind::Queue};
 
 /// About 40 MB, and some seconds of the most that a core can serve.
 const MAX_WAITING: usize = 100_000;
-pub const DAY_MS: i64 = 24 * 3600 * 1000;
 
 /// A call to a backend, or a request that made none. It holds no text.
 pub struct LedgerRow {
@@ -75,7 +74,7 @@ impl DailyCosts {
 
 pub struct LedgerQueue {
     is_on: AtomicBool,
-    waiting: Mutex<Vec<LedgerRow>>,
+    pub rows: Arc<Queue<LedgerRow>>,
     /// Of this process, whether or not the rows reach the store.
     spent: Mutex<DailyCosts>,
     dropped: IntCounter,
@@ -83,7 +82,7 @@ pub struct LedgerQueue {
 
 impl LedgerQueue {
     pub(super) fn new(dropped: IntCounter) -> Self {
-        Self { is_on: AtomicBool::new(false), waiting: Mutex::default(), spent: Mutex::default(), dropped }
+        Self { is_on: AtomicBool::new(false), rows: Queue::new(MAX_WAITING, |_| 1), spent: Mutex::default(), dropped }
     }
 
     pub fn switch(&self, is_on: bool) {
@@ -97,14 +96,9 @@ impl LedgerQueue {
         if let Some((key, cost)) = row.key.as_ref().zip(row.call.as_ref().and_then(|call| call.cost)) {
             self.spent().add(key, row.time_ms, cost);
         }
-        let mut waiting = self.waiting.lock();
-        if waiting.len() < MAX_WAITING { waiting.push(row) } else { self.dropped.inc() }
-    }
-
-    pub fn take(&self) -> Vec<LedgerRow> {
-        let mut waiting = self.waiting.lock();
-        let room = Vec::with_capacity(waiting.len());
-        std::mem::replace(&mut waiting, room)
+        if !self.rows.push(row) {
+            self.dropped.inc();
+        }
     }
 
     pub fn spent(&self) -> MutexGuard<'_, DailyCosts> {

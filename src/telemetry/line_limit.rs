@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::wire::unix_time;
+use crate::clock::unix_time;
 
 const LINES_A_SECOND: u32 = 10;
 

@@ -26,7 +26,7 @@ pub use encodings::Encodings;
 pub use ending::{Ending, Served, Trial};
 pub use facts::Grounded;
 pub use hops::Hops;
-pub use ledger_queue::{DAY_MS, DailyCosts, LedgerCall, LedgerQueue, LedgerRow};
+pub use ledger_queue::{DailyCosts, LedgerCall, LedgerQueue, LedgerRow};
 pub use logs::{Verbosity, start_logging};
 pub use metrics::Metrics;
 pub use progress::progress;

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use http::StatusCode;
 
 use super::{Ending, Served, Trace, account::milliseconds, facts::Facts, metrics::NONE, recent::Entry};
-use crate::wire::unix_time;
+use crate::clock::unix_time;
 
 /// nginx's code for a client that left before the reply was complete.
 const CLIENT_LEFT: &str = "499";

@@ -16,7 +16,6 @@ use opentelemetry_sdk::{
     propagation::TraceContextPropagator,
     trace::{SdkTracer, SdkTracerProvider},
 };
-
 use reqwest::{Certificate, ClientBuilder, Identity};
 
 use crate::error::Fault;

@@ -8,10 +8,10 @@ use super::{
 };
 use crate::{
     config::{ToolUse, WorkedExample},
-    encoder::{EncodeError, Vector},
+    encoder::{Embedder, EncodeError},
     error::{ApiError, Fault},
     similarity::{Wording, best, matrix::Rows},
-    store::Embedder,
+    storage::Vector,
     telemetry::Trace,
     wire::Request,
 };

@@ -1,7 +1,7 @@
 //! Talks to backends. Never knows about routes.
 
 mod attempt;
-mod background;
+
 mod balance;
 mod call;
 mod clients;
@@ -16,6 +16,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use crate::{background::Background, config::Backend, wire::Memory};
 pub use call::Terms;
 pub use clients::Clients;
 pub use failover::{Dispatcher, Work};
@@ -25,14 +26,12 @@ pub use refusal::retry_after;
 pub use reply::{Piece, Reply};
 use retry_budget::RetryBudget;
 
-use crate::{config::Backend, wire::Memory};
-
 /// Holds the connections and the backends' health, so it outlives reloads.
 #[derive(Default)]
 pub struct Upstream {
     pub clients: Clients,
     pub health: Registry,
-    pub background: background::Background,
+    pub background: Background,
     retries: RetryBudget,
     openings: balance::Openings,
     transports: transport::Transports,
@@ -40,6 +39,11 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    /// Probes and copies run in `background`.
+    pub fn new(background: Background) -> Self {
+        Self { background, ..Self::default() }
+    }
+
     /// Forgets the replicas that a reload has removed.
     pub fn keep_only(&self, backends: &[Arc<Backend>]) {
         let replicas = backends.iter().flat_map(|backend| &backend.replicas).map(|replica| replica.id).collect();

@@ -44,6 +44,7 @@ pub use dialect::{CallIds, Dialect, JsonSupport, LimitField, Quirks, ReasoningFi
 pub use errors::{Complaint, OVERFLOW};
 pub use identity::LOTS;
 use json::fields;
+
 pub(crate) use json::object;
 pub use json::{Json, json_within};
 pub use leaving::Leaving;
@@ -62,11 +63,3 @@ pub use request::Request;
 pub use responses::{References, StoredExchange, deletion};
 pub use size::estimate_tokens;
 pub use sse::{Event, Framer};
-
-pub fn unix_time() -> u64 {
-    unix_time_ms() as u64 / 1000
-}
-
-pub fn unix_time_ms() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
-}

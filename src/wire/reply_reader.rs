@@ -5,8 +5,12 @@ use std::{collections::VecDeque, sync::Arc};
 use bytes::Bytes;
 
 use super::{
-    CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage, history::Renamed,
-    history::acceptable_id, memory::Requester, neutral::State, protocol::for_backend, size::Characters,
+    CallIds, Completion, Delta, Event, Json, Memory, Protocol, Stop, ToolCall, Usage,
+    history::{Renamed, acceptable_id},
+    memory::Requester,
+    neutral::State,
+    protocol::for_backend,
+    size::Characters,
 };
 
 /// What one event, or a whole reply, turned out to be.

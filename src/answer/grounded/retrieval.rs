@@ -8,8 +8,7 @@ use serde_json::json;
 use crate::{
     answer::job::{Job, tool_error},
     config::Knowledge,
-    encoder::EncodeError,
-    encoder::Urgency,
+    encoder::{EncodeError, Urgency},
     error::ApiError,
     knowledge::{Base, Corpus, Passage},
     tools::Catalog,

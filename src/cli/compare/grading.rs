@@ -10,12 +10,13 @@ use crate::{
         grade::{Examiner, MAX_FAILURES, OutcomesFile},
         output::complain,
     },
+    clock::unix_time_ms,
     config::{Config, Model},
     error::{Fault, counted},
+    recording::request_of,
     sensitive::with_stand_ins,
-    store::{Extent, Feedback, Recording, Store},
+    storage::{Extent, Feedback, Recording, Store},
     telemetry::progress,
-    wire::unix_time_ms,
 };
 
 const AT_ONCE: usize = 4;
@@ -81,7 +82,7 @@ pub async fn grade(
 
 /// All of a request's answers get a score, or none does.
 async fn scores(row: &Recording, grader: &Model, examiner: &Examiner) -> Result<Vec<Feedback>, String> {
-    let request = &row.request().map_err(|error| error.message)?;
+    let request = &request_of(row).map_err(|error| error.message)?;
     let each = answers_in(row).into_iter().map(async |(backend, answer)| {
         Ok(Feedback {
             score: examiner.grade(grader, request, None, &answer).await? as f32,

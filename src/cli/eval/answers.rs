@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     answer::Relaying,
-    cli::output::{print, print_json, section},
+    cli::{
+        offline,
+        output::{print, print_json, section},
+    },
     config::{Location, Question},
     error::{ApiError, Fault, counted},
     gateway::Gateway,
@@ -96,7 +99,7 @@ pub async fn run(location: &Location, questions: &[Question], options: &Options)
     if std::fs::read(&options.output).is_ok_and(|old| !old.is_empty() && !old.starts_with(header.as_bytes())) {
         return Err(unwritable(&"it holds something other than earlier results. Name another file with `--output`"));
     }
-    let gateway = Gateway::offline(location).await?;
+    let gateway = offline::gateway(location.load().0?).await?;
     let grader = Grader::choose(&gateway, options.judge.as_deref())?;
     gateway.await_documents().await?;
     // The byte order mark tells Excel that this is UTF-8.

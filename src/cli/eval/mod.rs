@@ -15,6 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::output::{print, print_json};
 use crate::{
+    cli::offline,
     config::{Case, Cases, Location, RouteId, read_cases},
     error::Fault,
     gateway::Gateway,
@@ -83,7 +84,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         }
         Cases::Routes(cases) => cases,
     };
-    let gateway = Gateway::offline(location).await?;
+    let gateway = offline::gateway(location.load().0?).await?;
     if options.trials {
         return trials::run(&gateway, &cases).await;
     }

@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use super::{grader, reference};
 use crate::{
+    background::Background,
     config::{Config, Model, Prompt},
     error::{ApiError, Fault},
-    ledger::Writer,
-    store::Store,
+    ledger::write_ledger,
+    storage::Store,
     telemetry::{Metrics, Purpose, Trace},
-    upstream::{Dispatcher, retry_after},
+    upstream::{Dispatcher, Upstream, retry_after},
     wire::Request,
 };
 
@@ -20,7 +21,7 @@ const MAX_PAUSES: usize = 5;
 pub struct Examiner {
     dispatcher: Dispatcher,
     metrics: Arc<Metrics>,
-    ledger: Arc<Writer>,
+    background: Background,
 }
 
 impl Examiner {
@@ -28,12 +29,14 @@ impl Examiner {
     pub fn start(config: &Config, store: &Arc<Store>) -> Result<Self, Fault> {
         let metrics = Arc::new(Metrics::new()?);
         metrics.ledger.switch(config.ledger.is_on);
-        let dispatcher = Dispatcher::new(Arc::default(), config);
-        Ok(Self { dispatcher, ledger: Writer::start(store, &metrics), metrics })
+        let background = Background::default();
+        write_ledger(store, &metrics, &background);
+        let dispatcher = Dispatcher::new(Arc::new(Upstream::new(background.clone())), config);
+        Ok(Self { dispatcher, metrics, background })
     }
 
     pub async fn finish(&self) {
-        self.ledger.finish().await;
+        self.background.stop().await;
     }
 
     pub async fn score(&self, prompt: &Prompt, model: &Model, grader: Option<&Model>) -> Result<f64, String> {

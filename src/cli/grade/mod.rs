@@ -9,7 +9,6 @@ mod reference;
 use std::{
     io::{IsTerminal, Write},
     path::PathBuf,
-    sync::Arc,
 };
 
 use futures::{StreamExt, stream};
@@ -18,9 +17,9 @@ use serde_json::{Map, Value};
 
 use super::output::{complain, print, section};
 use crate::{
+    cli::offline,
     config::{Location, read_prompts},
     error::{Fault, counted},
-    store::Store,
 };
 pub use examiner::{Examiner, MAX_FAILURES};
 pub use outcomes_file::OutcomesFile;
@@ -63,7 +62,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     if options.dry_run || plan.tasks.is_empty() || !(options.yes || is_confirmed()) {
         return Ok(());
     }
-    let examiner = Examiner::start(&config, &Arc::new(Store::open(&config.store).await?))?;
+    let examiner = Examiner::start(&config, &offline::store(&config.store).await?)?;
     let mut tallies = vec![Tally::default(); plan.models.len()];
     let outcome = tokio::select! {
         outcome = grade_all(&plan, &examiner, options.jobs.into(), &mut file, &mut tallies) => outcome,

@@ -9,8 +9,9 @@ use std::{
 use serde_json::{Map, Value};
 
 use crate::{
-    config::{Config, Outcome, Sources, extension, parse_outcomes, read_bounded},
+    config::{Config, Outcome, Sources, parse_outcomes},
     error::Fault,
+    files::{extension, read_bounded},
 };
 
 pub struct OutcomesFile {

@@ -2,17 +2,17 @@
 
 mod text;
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use super::output::{print, print_json};
 use crate::{
+    cli::offline,
     config::{self, Location},
     error::{Fault, counted},
-    gateway::{Services, Snapshot},
+    gateway::Snapshot,
     ledger::times_between,
     replay::{Rehearsal, Replay},
-    store::Opener,
-    telemetry::{Metrics, progress},
+    telemetry::progress,
 };
 
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let new = load(&options.new)?;
     let base = options.base.as_ref().map(load).transpose()?;
     let store = store_of(location, &new)?;
-    let services = Services::open(Opener::Command, &store, Arc::new(Metrics::new()?)).await?;
+    let services = offline::services(&store).await?;
     if services.store.recordings.pages(&times, 1).await?.rows == 0 {
         return Err(nothing_recorded(&store.uri));
     }

@@ -5,14 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use indexmap::IndexSet;
 
 use super::{Place, Resolver, did_you_mean, file, values};
-use crate::config::{
-    Action, Route, RouteId, ServerSettings,
-    file::OneOrMany,
-    presets::{PRESETS, Preset},
-    utterances,
+use crate::{
+    config::{
+        Action, Route, RouteId, ServerSettings,
+        file::OneOrMany,
+        presets::{PRESETS, Preset},
+        utterances,
+    },
+    error::counted,
 };
-
-use crate::error::counted;
 
 const MAX_ROUTES: usize = 5_000;
 const MAX_UTTERANCES: usize = 100_000;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use super::reference::{self, Reference};
 use crate::{
     config::{PRESETS, Preset},
-    encoder::{Encoder, Vector},
+    encoder::Encoder,
     routing::{
         constants::ForKinds,
         text::head,
@@ -16,6 +16,7 @@ use crate::{
         matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
         shape,
     },
+    storage::Vector,
 };
 
 /// The words that most often name the task.

@@ -20,8 +20,9 @@ use rten::ThreadPool;
 use super::{constants::Constants, windows};
 use crate::{
     config::{Config, RouteId},
-    encoder::{Encoder, Vector},
+    encoder::Encoder,
     similarity::matrix::{Rows, largest},
+    storage::Vector,
 };
 pub use corrections::{Corrections, Lesson};
 pub use kinds::Kinds;

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use crate::{
     config::example_lines,
-    encoder::Vector,
     similarity::{
         CompactRows,
         matrix::{Rows, centred, largest, mean},
     },
+    storage::Vector,
 };
 
 /// Requests on all kinds of topic. They show the regression on utterances what "none of these" looks like.

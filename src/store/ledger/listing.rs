@@ -11,12 +11,12 @@ use lance_table::format::Fragment;
 use lancedb::expr::{DfExpr, col, lit};
 use tokio::sync::Mutex;
 
-use super::LedgerTable;
+use super::Ledger;
 use crate::{
-    error::Fault,
+    storage::{Listing, Position, RequestRow},
     store::{
         cells::{Cells, each_row},
-        column, failed,
+        column,
         journal::{Scan, rows_in},
     },
 };
@@ -46,54 +46,11 @@ const COLUMNS: [&str; 18] = [
     "outcome",
 ];
 
-/// A request's time and id.
-pub type Position = (i64, String);
-
-#[derive(Clone, Default)]
-pub struct Listing {
-    /// Columns of text, each with the value that it must have.
-    pub equal: Vec<(&'static str, String)>,
-    pub status: Option<u16>,
-    pub confidence_below: Option<f32>,
-    pub before: Option<Position>,
-    pub most: usize,
-}
-
-pub struct RequestRow {
-    pub time_ms: i64,
-    pub id: String,
-    pub key: Option<String>,
-    pub route: String,
-    pub stage: String,
-    pub status: u16,
-    pub api: String,
-    pub confidence: f32,
-    pub reason: String,
-    pub duration_ms: f32,
-    pub details: Option<String>,
-    /// The rest is of the call that answered.
-    pub backend: Option<String>,
-    pub purpose: String,
-    pub outcome: String,
-    pub call_ms: f32,
-    pub tokens: u64,
-    pub cost: Option<f64>,
-}
-
 /// The times of each file's oldest and newest row, under the file's name. Files never change.
 pub(super) type Spans = Mutex<HashMap<String, (i64, i64)>>;
 
-impl LedgerTable {
-    /// Also gives where the next page begins, if there may be one.
-    pub async fn list(&self, listing: &Listing) -> Result<(Vec<RequestRow>, Option<Position>), Fault> {
-        match Box::pin(self.try_listing(listing)).await {
-            // Another process may have pruned the version that was being read.
-            Err(_) => Box::pin(self.try_listing(listing)).await.map_err(failed("read")),
-            Ok(page) => Ok(page),
-        }
-    }
-
-    async fn try_listing(&self, listing: &Listing) -> lancedb::Result<(Vec<RequestRow>, Option<Position>)> {
+impl Ledger {
+    pub(super) async fn read_page(&self, listing: &Listing) -> lancedb::Result<(Vec<RequestRow>, Option<Position>)> {
         let Some(latest) = self.journal.latest().await? else { return Ok(Default::default()) };
         let until = listing.before.as_ref().map_or(i64::MAX, |(time, _)| *time);
         let mut files = self.with_spans(&latest).await?;
@@ -120,7 +77,7 @@ impl LedgerTable {
                 searched += rows_in(&fragment);
                 fragments.push(fragment);
             }
-            let filter = Some(listing.filter().and(col("time_ms").between(lit(last.unwrap_or(0)), lit(until))));
+            let filter = Some(filter_of(listing).and(col("time_ms").between(lit(last.unwrap_or(0)), lit(until))));
             let scan = Scan { columns: &["time_ms", "request_id", "_rowaddr"], filter, fragments: &fragments };
             let scanning = scan.run(&latest, |batch| {
                 for cells in each_row(batch) {
@@ -176,12 +133,10 @@ impl LedgerTable {
     }
 }
 
-impl Listing {
-    fn filter(&self) -> DfExpr {
-        let status = self.status.map_or(col("status").is_not_null(), |status| col("status").eq(lit(status)));
-        let equal = self.equal.iter().map(|(column, value)| col(*column).eq(lit(value.as_str())));
-        equal.chain(self.confidence_below.map(|most| col("confidence").lt(lit(most)))).fold(status, DfExpr::and)
-    }
+fn filter_of(listing: &Listing) -> DfExpr {
+    let status = listing.status.map_or(col("status").is_not_null(), |status| col("status").eq(lit(status)));
+    let equal = listing.equal.iter().map(|(column, value)| col(*column).eq(lit(value.as_str())));
+    equal.chain(listing.confidence_below.map(|most| col("confidence").lt(lit(most)))).fold(status, DfExpr::and)
 }
 
 fn row_of(cells: Cells) -> lancedb::Result<RequestRow> {

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use lancedb::expr::col;
 
-use super::LedgerTable;
+use super::Ledger;
 use crate::{
     error::Fault,
+    storage::{Feedback, RequestName},
     store::{
-        Feedback, RequestName,
         cells::each_row,
         failed, feedback,
         filters::is_one_of,
@@ -19,10 +19,11 @@ use crate::{
 /// Most requests that are asked for are among this many of the latest rows.
 const RECENT_ROWS: usize = 100_000;
 
-impl LedgerTable {
-    /// Each of these requests that the ledger has, as feedback that has yet to be given its score. Clients may repeat
-    /// an id, and the latest counts.
-    pub async fn requests(&self, wanted: &HashSet<RequestName>) -> Result<HashMap<RequestName, Feedback>, Fault> {
+impl Ledger {
+    pub(super) async fn read_requests(
+        &self,
+        wanted: &HashSet<RequestName>,
+    ) -> Result<HashMap<RequestName, Feedback>, Fault> {
         let finding = async {
             let mut found = HashMap::<RequestName, Feedback>::new();
             let Some(latest) = self.journal.latest().await? else { return Ok(found) };

@@ -7,27 +7,35 @@ mod sums;
 mod tail;
 mod trials;
 
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    time::Duration,
+};
 
+use async_trait::async_trait;
 use lancedb::Connection;
 
-use super::{failed, journal::Journal};
-use crate::error::Fault;
-pub use listing::{Listing, RequestRow};
-pub use rows::Batch;
-pub use sums::{Dimension, Group, Sums};
-pub use tail::Tail;
+use super::{failed, journal::Journal, retry::retry_if_pruned};
+use crate::{
+    error::Fault,
+    storage::{
+        Dimension, Feedback, Group, LedgerTable, Listing, Position, RequestName, RequestRow, Tail, TrialVisitor,
+    },
+    telemetry::{DailyCosts, LedgerRow},
+    write_behind::Batch,
+};
 
 pub(super) const TABLE: &str = "ledger";
 
-pub struct LedgerTable {
+pub struct Ledger {
     journal: Journal,
     /// Marks this process's rows.
     writer: u64,
     spans: listing::Spans,
 }
 
-impl LedgerTable {
+impl Ledger {
     pub(super) fn new(database: &Connection) -> Self {
         Self {
             journal: Journal::new(database, TABLE, rows::schema()),
@@ -35,26 +43,48 @@ impl LedgerTable {
             spans: Default::default(),
         }
     }
+}
 
-    /// After a failure, the same batch can be added again. It is stored once, even if that write did land.
-    pub async fn add(&self, batch: &mut Batch) -> Result<(), Fault> {
+#[async_trait]
+impl LedgerTable for Ledger {
+    async fn add(&self, batch: &Batch<LedgerRow>) -> Result<(), Fault> {
         let adding = async {
-            if std::mem::replace(&mut batch.was_tried, true)
+            if batch.was_tried
                 && let Some(latest) = self.journal.latest().await?
                 && latest.count_rows(Some(format!("writer = {} AND batch = {}", self.writer, batch.number))).await? > 0
             {
                 return Ok(());
             }
-            self.journal.append(batch.rows.clone()).await
+            self.journal.append(rows::to_record_batch(&batch.rows, self.writer, batch.number)?).await
         };
-        Box::pin(adding).await.map_err(failed("write to"))
+        adding.await.map_err(failed("write to"))
     }
 
-    pub async fn tidy(&self) -> Result<(), Fault> {
-        Box::pin(self.journal.tidy()).await.map_err(failed("tidy"))
+    async fn list(&self, listing: &Listing) -> Result<(Vec<RequestRow>, Option<Position>), Fault> {
+        retry_if_pruned(|_| self.read_page(listing)).await.map_err(failed("read"))
     }
 
-    pub async fn prune(&self, keep: Duration) -> Result<(), Fault> {
-        Box::pin(self.journal.prune(keep)).await.map_err(failed("tidy"))
+    async fn requests(&self, wanted: &HashSet<RequestName>) -> Result<HashMap<RequestName, Feedback>, Fault> {
+        self.read_requests(wanted).await
+    }
+
+    async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
+        self.read_sums(by, times).await
+    }
+
+    async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
+        self.read_new_costs(tail, since_ms).await
+    }
+
+    async fn trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault> {
+        self.read_trials(times, visit).await
+    }
+
+    async fn tidy(&self) -> Result<(), Fault> {
+        self.journal.tidy().await.map_err(failed("tidy"))
+    }
+
+    async fn prune(&self, keep: Duration) -> Result<(), Fault> {
+        self.journal.prune(keep).await.map_err(failed("tidy"))
     }
 }

@@ -10,33 +10,14 @@ use arrow::{
     datatypes::{Field, Schema, SchemaRef},
 };
 
-use super::LedgerTable;
 use crate::{
-    error::Fault,
     telemetry::{LedgerCall, LedgerRow, milliseconds},
     wire::Usage,
 };
 
-/// The rows of one write.
-pub struct Batch {
-    pub(super) rows: RecordBatch,
-    pub(super) number: u64,
-    pub(super) was_tried: bool,
-}
-
-impl Batch {
-    pub fn size(&self) -> usize {
-        self.rows.num_rows()
-    }
-}
-
-impl LedgerTable {
-    /// Batches must be added in the order of their numbers, which start above 0.
-    pub fn batch(&self, rows: &[LedgerRow], number: u64) -> Result<Batch, Fault> {
-        let columns = columns(rows, self.writer, number).into_iter().map(|(_, column)| column).collect();
-        let rows = RecordBatch::try_new(schema(), columns).map_err(|error| Fault(error.to_string()))?;
-        Ok(Batch { rows, number, was_tried: false })
-    }
+pub fn to_record_batch(rows: &[LedgerRow], writer: u64, number: u64) -> lancedb::Result<RecordBatch> {
+    let columns = columns(rows, writer, number).into_iter().map(|(_, column)| column).collect();
+    Ok(RecordBatch::try_new(schema(), columns)?)
 }
 
 pub fn schema() -> SchemaRef {

@@ -10,14 +10,16 @@ use futures::future::try_join_all;
 use lance::Dataset;
 use lance_table::format::Fragment;
 
-use super::LedgerTable;
+use super::Ledger;
 use crate::{
+    background::on_own_thread,
+    clock::DAY_MS,
     error::Fault,
+    storage::{Dimension, Group, Sums},
     store::{
         column, failed,
-        journal::{Scan, on_own_thread, within},
+        journal::{Scan, within},
     },
-    telemetry::DAY_MS,
     wire::Usage,
 };
 
@@ -28,63 +30,8 @@ const TOKENS: [&str; 5] =
     ["prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"];
 const SUMMED: [&str; 6] = ["time_ms", "status", "duration_ms", "estimated", "cost", "baseline_cost"];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Dimension {
-    Day,
-    Key,
-    Route,
-    Backend,
-    Stage,
-    Purpose,
-}
-
-impl Dimension {
-    pub const ALL: [Self; 6] = [Self::Day, Self::Key, Self::Route, Self::Backend, Self::Stage, Self::Purpose];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Day => "day",
-            Self::Key => "key",
-            Self::Route => "route",
-            Self::Backend => "backend",
-            Self::Stage => "stage",
-            Self::Purpose => "purpose",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Sums {
-    pub requests: u64,
-    pub calls: u64,
-    pub estimated_calls: u64,
-    pub unpriced_calls: u64,
-    pub usage: Usage,
-    pub cost: f64,
-    pub baseline_cost: f64,
-}
-
-impl Sums {
-    pub fn add(&mut self, other: &Self) {
-        self.requests += other.requests;
-        self.calls += other.calls;
-        self.estimated_calls += other.estimated_calls;
-        self.unpriced_calls += other.unpriced_calls;
-        self.usage = self.usage.plus(other.usage);
-        self.cost += other.cost;
-        self.baseline_cost += other.baseline_cost;
-    }
-}
-
-pub struct Group {
-    /// One for each dimension. `None` for rows that have no key, no route or no backend.
-    pub labels: Vec<Option<String>>,
-    pub sums: Sums,
-}
-
-impl LedgerTable {
-    /// `times` are in milliseconds since 1970.
-    pub async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
+impl Ledger {
+    pub(super) async fn read_sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
         let finding = async {
             let Some(latest) = self.journal.latest().await? else { return Ok(None) };
             Ok(Some((within(&latest, latest.fragments(), &times).await?, latest)))

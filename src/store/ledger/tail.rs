@@ -1,13 +1,14 @@
 //! Follows what other processes, past and present, add to the ledger. Each row is counted once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use arrow::array::{Float64Array, Int64Array, StringArray, UInt64Array};
 use foldhash::fast::RandomState;
 
-use super::LedgerTable;
+use super::Ledger;
 use crate::{
     error::Fault,
+    storage::Tail,
     store::{
         column, failed,
         journal::{Scan, within},
@@ -15,18 +16,8 @@ use crate::{
     telemetry::DailyCosts,
 };
 
-/// How far the ledger has been read.
-#[derive(Default)]
-pub struct Tail {
-    fragments: HashSet<u64>,
-    /// Each writer's latest batch. A compaction brings old rows back in a new fragment, and this tells them apart.
-    batches: HashMap<u64, u64, RandomState>,
-}
-
-impl LedgerTable {
-    /// The keys' costs in rows that `tail` has not seen. Those before `since_ms` may be left out.
-    /// After a failure, `tail` is as it was.
-    pub async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
+impl Ledger {
+    pub(super) async fn read_new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
         let reading = async {
             let mut costs = DailyCosts::default();
             let mut batches = HashMap::<_, _, RandomState>::default();
@@ -57,6 +48,6 @@ impl LedgerTable {
             tail.batches.extend(batches);
             Ok(costs)
         };
-        Box::pin(reading).await.map_err(failed("read"))
+        reading.await.map_err(failed("read"))
     }
 }

@@ -4,20 +4,15 @@ use std::ops::Range;
 
 use lancedb::expr::col;
 
-use super::LedgerTable;
+use super::Ledger;
 use crate::{
     error::Fault,
-    store::{RequestName, cells::each_row, failed, filters::is_among, journal::Scan},
-    telemetry::Trial,
+    storage::TrialVisitor,
+    store::{cells::each_row, failed, filters::is_among, journal::Scan},
 };
 
-impl LedgerTable {
-    /// Visits each with its route and its request.
-    pub async fn trials(
-        &self,
-        times: &Range<i64>,
-        mut visit: impl FnMut(&str, RequestName, Trial),
-    ) -> Result<(), Fault> {
+impl Ledger {
+    pub(super) async fn read_trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault> {
         let reading = async {
             let Some(latest) = self.journal.latest().await? else { return Ok(()) };
             let filter = Some(col("trial").is_not_null().and(is_among(times)));
@@ -37,6 +32,6 @@ impl LedgerTable {
             });
             scanning.await
         };
-        Box::pin(reading).await.map_err(failed("read"))
+        reading.await.map_err(failed("read"))
     }
 }

@@ -3,10 +3,11 @@
 use serde_json::{Map, Value};
 
 use crate::{
+    clock::unix_time,
     error::ApiError,
     wire::{
         ClientApi, Completion, Delta, Event, Json, Output, Protocol, ReplyWriter, Request, Stop, ToolCall, Usage,
-        neutral::State, object, sse::write_event, unix_time,
+        neutral::State, object, sse::write_event,
     },
 };
 

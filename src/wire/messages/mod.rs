@@ -8,13 +8,13 @@ mod write_request;
 
 use http::{HeaderName, HeaderValue};
 
+use super::{Json, json::shape::Shape};
+
 pub(super) use read_reply::Decoder;
 pub(super) use read_request::*;
 pub(super) use write_options::*;
 pub(super) use write_reply::Writer;
 pub(super) use write_request::*;
-
-use super::{Json, json::shape::Shape};
 
 pub const LIST: &str = "messages";
 pub const SYSTEM: Option<&str> = Some("system");

@@ -8,6 +8,7 @@ use super::{
     declared::{Declared, Kind, custom_input, declared},
 };
 use crate::{
+    clock::unix_time,
     error::ApiError,
     wire::{
         Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
@@ -17,7 +18,6 @@ use crate::{
         neutral::State,
         object,
         sse::write_event,
-        unix_time,
     },
 };
 

@@ -4,16 +4,14 @@ mod curve;
 mod plot;
 mod text;
 
-use std::sync::Arc;
-
 use super::Options;
 use crate::{
-    cli::output::{print, print_json},
+    cli::{
+        offline,
+        output::{print, print_json},
+    },
     config::{Candidates, Choose, Config, Location, Outcome, RouteId},
     error::Fault,
-    gateway::Gateway,
-    store::Opener,
-    telemetry::Metrics,
 };
 use curve::{Table, Tradeoff};
 
@@ -27,7 +25,7 @@ pub async fn run(
         Some(route) => route,
         None => try_out_on(&mut config, location, options, &outcomes)?,
     };
-    let gateway = Gateway::start(Opener::Command, Arc::new(config), Arc::new(Metrics::new()?)).await?;
+    let gateway = offline::gateway(config).await?;
     let snapshot = gateway.snapshot();
     let (Some(choosers), Some(choose)) = (&snapshot.answerer.choosers, &snapshot.config.routes[route].choose) else {
         return Err(Fault::new("the route has no `choose`"));

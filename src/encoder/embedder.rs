@@ -7,10 +7,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Key, Store, shipped};
+use super::{EncodeError, Encoder, Urgency, shipped};
 use crate::{
-    encoder::{EncodeError, Encoder, Urgency, Vector},
     error::Fault,
+    storage::{Key, Vector, VectorTable},
     telemetry::{Metrics, Trace, progress},
 };
 
@@ -22,7 +22,8 @@ type Known = HashMap<Key, Vector>;
 /// One for each snapshot.
 pub struct Embedder {
     pub encoder: Arc<Encoder>,
-    store: Arc<Store>,
+    /// `None` for a tool that has no store.
+    store: Option<Arc<dyn VectorTable>>,
     metrics: Arc<Metrics>,
     /// Off for a config that is only tried out.
     pub stores_new: bool,
@@ -34,7 +35,12 @@ pub struct Embedder {
 }
 
 impl Embedder {
-    pub fn new(encoder: Arc<Encoder>, store: Arc<Store>, metrics: Arc<Metrics>, previous: Option<&Self>) -> Self {
+    pub fn new(
+        encoder: Arc<Encoder>,
+        store: Option<Arc<dyn VectorTable>>,
+        metrics: Arc<Metrics>,
+        previous: Option<&Self>,
+    ) -> Self {
         let inherited = previous.map(|previous| previous.used.lock().clone()).unwrap_or_default();
         Self {
             encoder,
@@ -73,14 +79,18 @@ impl Embedder {
 
     async fn fetch(&self, texts: Vec<&str>, is_private: bool) -> Result<Vec<Vector>, Fault> {
         let id = self.encoder.id();
-        let store = &self.store.vectors;
+
         let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
         let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used.lock().get(key).cloned());
         let remembered = |key: &Key| remembered(key).or_else(|| shipped::find(key));
         let mut known: Known = keys.iter().filter_map(|key| Some((*key, remembered(key)?))).collect();
         let mut wanted: HashSet<Key> = keys.iter().copied().filter(|key| !known.contains_key(key)).collect();
-        let stored = tolerated(store.find(id, &wanted).await);
-        let is_store_up = stored.is_some();
+        let stored = match &self.store {
+            Some(store) => tolerated(store.find(id, &wanted).await),
+            None => None,
+        };
+        // A store that could not be read is not written to either.
+        let writable = self.store.as_ref().filter(|_| stored.is_some() && self.stores_new);
         known.extend(stored.into_iter().flatten());
         let is_new = |(_, key): &(&&str, &Key)| !known.contains_key(key) && wanted.remove(key);
         let missing: Vec<String> =
@@ -101,7 +111,9 @@ impl Embedder {
             }
             self.metrics.embedded.inc_by(vectors.len() as u64);
             // Also after a failure, because these may have been paid for.
-            if is_store_up && self.stores_new && !vectors.is_empty() {
+            if let Some(store) = writable
+                && !vectors.is_empty()
+            {
                 tolerated(store.add(id, &batch[..vectors.len()], &vectors, is_private).await);
             }
             failure.map_or(Ok(()), Err)?;

@@ -8,15 +8,15 @@ impl Key {
         Self(blake3::Hasher::new().update(encoder.as_bytes()).update(b"\n").update(input.as_bytes()).finalize().into())
     }
 
-    pub(super) fn bytes(&self) -> &[u8; 32] {
+    pub fn bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
-    pub(super) fn parse(stored: Option<&str>) -> Option<Self> {
+    pub fn parse(stored: Option<&str>) -> Option<Self> {
         blake3::Hash::from_hex(stored?).ok().map(|hash| Self(hash.into()))
     }
 
-    pub(super) fn stored(&self) -> String {
+    pub fn stored(&self) -> String {
         blake3::Hash::from(self.0).to_hex().to_string()
     }
 }

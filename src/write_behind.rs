@@ -1,0 +1,312 @@
+//! Rows on their way to the store. A request only adds to a queue, and never waits for the write.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    background::{Background, Chore, Round, on_own_thread},
+    error::Fault,
+};
+
+/// No later write would make up for the last one, so it is tried again for this long.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const LAST_WRITE_PAUSE: Duration = Duration::from_millis(250);
+
+/// Where a queue's rows go, and how often.
+pub trait Sink: Send + Sync + 'static {
+    type Row: Send + Sync + 'static;
+    /// What the log calls the rows.
+    const ROWS: &str;
+    const PACE: Pace;
+
+    /// After a failure, it is given the same batch again.
+    fn write(&self, batch: &Batch<Self::Row>) -> impl Future<Output = Result<(), Fault>> + Send;
+}
+
+pub struct Pace {
+    /// From the start of one write to the next, unless the queue is hurried.
+    pub every: Duration,
+    /// Even a hurried queue pauses this long, so that under load each write takes many rows.
+    pub shortest_pause: Duration,
+    pub pause_after_failure: Duration,
+}
+
+/// The rows of one write.
+pub struct Batch<T> {
+    pub rows: Arc<Vec<T>>,
+    /// Counts from 1.
+    pub number: u64,
+    /// An earlier write of it seemed to fail, but may have landed.
+    pub was_tried: bool,
+}
+
+/// A row stays in it until the store has that row.
+pub struct Queue<T> {
+    capacity: usize,
+    weigh: fn(&T) -> usize,
+    held: Mutex<Held<T>>,
+    hurried: Notify,
+}
+
+struct Held<T> {
+    waiting: Vec<T>,
+    /// The latest batch, while it is being written or after the store has refused it.
+    taken: Arc<Vec<T>>,
+    /// Of both.
+    weight: usize,
+    batches: u64,
+}
+
+impl<T> Queue<T> {
+    /// `capacity` is the most that its rows may weigh together.
+    pub fn new(capacity: usize, weigh: fn(&T) -> usize) -> Arc<Self> {
+        let held = Held { waiting: Vec::new(), taken: Arc::default(), weight: 0, batches: 0 };
+        Arc::new(Self { capacity, weigh, held: Mutex::new(held), hurried: Notify::new() })
+    }
+
+    /// False if there was no room, and the row is dropped.
+    pub fn push(&self, row: T) -> bool {
+        let weight = (self.weigh)(&row);
+        let mut held = self.held.lock();
+        if held.weight + weight > self.capacity {
+            return false;
+        }
+        held.weight += weight;
+        held.waiting.push(row);
+        true
+    }
+
+    /// Asks for a write before it is due.
+    pub fn hurry(&self) {
+        self.hurried.notify_one();
+    }
+
+    /// Shows each row that the store may not have yet, the oldest first.
+    pub fn visit(&self, visit: impl FnMut(&T)) {
+        let held = self.held.lock();
+        held.taken.iter().chain(&held.waiting).for_each(visit);
+    }
+
+    /// How many batches have been taken for writing.
+    pub fn batches(&self) -> u64 {
+        self.held.lock().batches
+    }
+
+    fn row_count(&self) -> usize {
+        let held = self.held.lock();
+        held.taken.len() + held.waiting.len()
+    }
+
+    fn refused_batch(&self) -> Option<Batch<T>> {
+        let held = self.held.lock();
+        (!held.taken.is_empty()).then(|| Batch { rows: held.taken.clone(), number: held.batches, was_tried: true })
+    }
+
+    fn next_batch(&self) -> Option<Batch<T>> {
+        let mut held = self.held.lock();
+        if held.waiting.is_empty() {
+            return None;
+        }
+        let room = Vec::with_capacity(held.waiting.len());
+        held.taken = Arc::new(std::mem::replace(&mut held.waiting, room));
+        held.batches += 1;
+        Some(Batch { rows: held.taken.clone(), number: held.batches, was_tried: false })
+    }
+
+    fn release(&self, written: Batch<T>) {
+        let weight: usize = written.rows.iter().map(self.weigh).sum();
+        let mut held = self.held.lock();
+        held.taken = Arc::default();
+        held.weight -= weight;
+    }
+}
+
+/// Moves a queue's rows to their sink.
+pub struct Writer<S: Sink> {
+    pub queue: Arc<Queue<S::Row>>,
+    pub sink: S,
+    writing: tokio::sync::Mutex<()>,
+}
+
+/// While this is held, nothing is written.
+pub struct Paused<'a, T> {
+    queue: &'a Queue<T>,
+    _writing: tokio::sync::MutexGuard<'a, ()>,
+}
+
+impl<S: Sink> Writer<S> {
+    /// It writes until `background` stops, and once more then.
+    pub fn start(queue: Arc<Queue<S::Row>>, sink: S, background: &Background) -> Arc<Self> {
+        let writer = Arc::new(Self { queue, sink, writing: Default::default() });
+        background.repeat(writer.clone());
+        background.at_stop(Box::pin(writer.clone().write_last()));
+        writer
+    }
+
+    /// Writes all that is queued. The write goes on if the caller gives up, and what the store refuses stays queued.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<(), Fault> {
+        if self.queue.row_count() == 0 {
+            return Ok(());
+        }
+        let writer = self.clone();
+        on_own_thread(async move { writer.write().await }).await
+    }
+
+    /// For a change to the table that must come wholly before or after a write.
+    pub async fn pause(&self) -> Paused<'_, S::Row> {
+        Paused { queue: &self.queue, _writing: self.writing.lock().await }
+    }
+
+    async fn write(&self) -> Result<(), Fault> {
+        let _writing = self.writing.lock().await;
+        for take in [Queue::refused_batch, Queue::next_batch] {
+            if let Some(batch) = take(&self.queue) {
+                self.sink.write(&batch).await?;
+                self.queue.release(batch);
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_last(self: Arc<Self>) {
+        let mut failure = Fault::new("the store did not answer in time");
+        let trying = async {
+            while let Err(fault) = self.catch_up().await {
+                failure = fault;
+                sleep(LAST_WRITE_PAUSE).await;
+            }
+        };
+        if timeout(LAST_WRITE_PATIENCE, trying).await.is_err() {
+            tracing::error!(rows = self.queue.row_count(), "the last {} are lost: {failure}", S::ROWS);
+        }
+    }
+}
+
+impl<T: Clone> Paused<'_, T> {
+    /// Takes rows out of the queue, so that they are never written.
+    pub fn withdraw(&self, is_withdrawn: impl Fn(&T) -> bool) {
+        let mut held = self.queue.held.lock();
+        held.waiting.retain(|row| !is_withdrawn(row));
+        Arc::make_mut(&mut held.taken).retain(|row| !is_withdrawn(row));
+        held.weight = held.taken.iter().chain(&held.waiting).map(self.queue.weigh).sum();
+    }
+}
+
+impl<S: Sink> Chore for Arc<Writer<S>> {
+    async fn work(&mut self) -> Result<(), Fault> {
+        self.catch_up().await
+    }
+
+    async fn rest(&mut self, last: Round) {
+        if last.has_failed {
+            return sleep(S::PACE.pause_after_failure).await;
+        }
+        sleep(S::PACE.shortest_pause).await;
+        let until_due = S::PACE.every.saturating_sub(last.took + S::PACE.shortest_pause);
+        let _ = timeout(until_due, self.queue.hurried.notified()).await;
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("{} wait in memory for now: {fault}", S::ROWS);
+    }
+
+    fn report_recovery(&self) {
+        tracing::info!("{} are being written again", S::ROWS);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use super::*;
+
+    const NEVER: Duration = Duration::from_secs(3600);
+
+    #[derive(Default)]
+    struct Table {
+        is_down: AtomicBool,
+        written: Mutex<Vec<(u64, bool, Vec<usize>)>>,
+    }
+
+    impl Sink for Table {
+        type Row = usize;
+        const ROWS: &str = "numbers";
+        const PACE: Pace = Pace { every: NEVER, shortest_pause: NEVER, pause_after_failure: NEVER };
+
+        async fn write(&self, batch: &Batch<usize>) -> Result<(), Fault> {
+            if self.is_down.load(Relaxed) {
+                return Err(Fault::new("down"));
+            }
+            self.written.lock().push((batch.number, batch.was_tried, batch.rows.to_vec()));
+            Ok(())
+        }
+    }
+
+    /// A row weighs its own number. The chore's first round is over, so only the test writes.
+    async fn writer(background: &Background) -> Arc<Writer<Table>> {
+        let writer = Writer::start(Queue::new(10, |row| *row), Table::default(), background);
+        tokio::task::yield_now().await;
+        writer
+    }
+
+    #[tokio::test]
+    async fn a_refused_batch_keeps_its_number_its_place_and_its_room() {
+        let writer = writer(&Background::default()).await;
+        writer.sink.is_down.store(true, Relaxed);
+        assert!(writer.queue.push(6));
+        assert!(writer.catch_up().await.is_err());
+        assert!(!writer.queue.push(5));
+        assert!(writer.queue.push(4));
+        let mut seen = Vec::new();
+        writer.queue.visit(|row| seen.push(*row));
+        assert_eq!(seen, [6, 4]);
+
+        writer.sink.is_down.store(false, Relaxed);
+        writer.catch_up().await.unwrap();
+        assert_eq!(*writer.sink.written.lock(), [(1, true, vec![6]), (2, false, vec![4])]);
+        assert!(writer.queue.push(10));
+    }
+
+    #[tokio::test]
+    async fn a_withdrawn_row_is_never_written_and_frees_its_room() {
+        let writer = writer(&Background::default()).await;
+        writer.sink.is_down.store(true, Relaxed);
+        assert!(writer.queue.push(1) && writer.queue.push(4));
+        assert!(writer.catch_up().await.is_err());
+        assert!(writer.queue.push(4));
+        writer.pause().await.withdraw(|row| *row == 4);
+        assert!(writer.queue.push(9));
+        writer.sink.is_down.store(false, Relaxed);
+        writer.catch_up().await.unwrap();
+        assert_eq!(*writer.sink.written.lock(), [(1, true, vec![1]), (2, false, vec![9])]);
+    }
+
+    #[tokio::test]
+    async fn the_stop_writes_every_queue_with_the_rows_of_cancelled_tasks() {
+        struct PushOnDrop(Arc<Queue<usize>>);
+        impl Drop for PushOnDrop {
+            fn drop(&mut self) {
+                self.0.push(7);
+            }
+        }
+
+        let background = Background::default();
+        let first = writer(&background).await;
+        let second = writer(&background).await;
+        first.queue.push(3);
+        let call = PushOnDrop(second.queue.clone());
+        background.spawn(async move {
+            let _call = call;
+            std::future::pending().await
+        });
+        background.stop().await;
+        assert_eq!(*first.sink.written.lock(), [(1, false, vec![3])]);
+        assert_eq!(*second.sink.written.lock(), [(1, false, vec![7])]);
+    }
+}

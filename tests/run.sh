@@ -28,8 +28,7 @@ need_producers() {
 
 # Optimising the tests themselves would take far longer than they do.
 unit_tests() {
-  local own=profile.release.package.pointsman
-  cargo test --locked --release --lib --config "$own.opt-level=0" --config "$own.overflow-checks=true"
+  cargo quick-test --workspace
 }
 
 build_integration_tests() {
@@ -73,15 +72,15 @@ case "$task" in
     rm -rf "$DIST" && bash deploy/dist/build.sh "$DIST"
     # The tests often leave a core idle, in which Clippy can do its work. `make lint` gives its verdict.
     if [ -n "${CLIPPY_BESIDE_TESTS:-}" ]; then
-      nice -n 19 cargo clippy --locked --release --all-targets -- -D warnings >/dev/null 2>&1 &
+      nice -n 19 cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings >/dev/null 2>&1 &
     fi
     if [ "$task" = test ]; then integration_tests; fi
     cd tests && OLLAMA_MODEL=$TINY_MODEL pytest -q "${@:2}"
     ;;
   lint)
     python_environment python tests/python/requirements.txt
-    cargo fmt --check
-    cargo clippy --locked --release --all-targets -- -D warnings
+    cargo fmt --all --check
+    cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings
     ruff format --check --config tests/pyproject.toml .
     ruff check --config tests/pyproject.toml .
     mypy --config-file tests/pyproject.toml

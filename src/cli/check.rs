@@ -1,10 +1,9 @@
 //! `pointsman check`.
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Config, Location};
+
 use super::output::{complain, print};
-use crate::{
-    config::{Config, Location},
-    error::{Fault, counted},
-};
 
 pub fn run(location: &Location) -> Result<Config, Fault> {
     let config = location.load().0?;

@@ -2,16 +2,17 @@
 
 use serde_json::json;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Config, Location};
+use pointsman_engine::{
+    experiments::discovery::{Discovery, Group, discover},
+    spending::times_between,
+};
+
 use super::{
     offline,
     output::{one_line, print, print_json},
     replay::nothing_recorded,
-};
-use crate::{
-    config::{Config, Location},
-    discovery::{Discovery, Group, discover},
-    error::{Fault, counted},
-    ledger::times_between,
 };
 
 #[derive(clap::Args)]

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Knowledge, Location, did_you_mean};
+use pointsman_context::telemetry::progress;
+use pointsman_knowledge::files_of;
+use pointsman_wire::estimate_tokens;
+
 use super::output::{complain, one_line, print, print_json, section};
-use crate::{
-    config::{Knowledge, Location, did_you_mean},
-    error::{Fault, counted},
-    knowledge::files_of,
-    telemetry::progress,
-    wire::estimate_tokens,
-};
 
 #[derive(clap::Args)]
 pub struct Options {

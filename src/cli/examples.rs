@@ -5,18 +5,19 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::json;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Config, Location, Model, did_you_mean};
+use pointsman_context::{
+    storage::Learned,
+    telemetry::{Metrics, Purpose, Trace},
+};
+use pointsman_engine::learning::{self, Forecast, Listed};
+use pointsman_upstream::Dispatcher;
+use pointsman_wire::{Message, Request, abridged, json_within, object_schema};
+
 use super::{
     offline,
     output::{complain, one_line, print, print_json, section},
-};
-use crate::{
-    config::{Config, Location, Model, did_you_mean},
-    error::{Fault, counted},
-    learning::{self, Forecast, Listed},
-    storage::Learned,
-    telemetry::{Metrics, Purpose, Trace},
-    upstream::Dispatcher,
-    wire::{Message, Request, abridged, json_within, object_schema},
 };
 
 #[derive(clap::Subcommand)]

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::Location;
+use pointsman_context::storage::{Forgotten, Whose};
+
 use super::{offline, output::print};
-use crate::{
-    config::Location,
-    error::{Fault, counted},
-    storage::{Forgotten, Whose},
-};
 
 /// For running gateways to write the requests that have just ended.
 const WRITE_LAG: Duration = Duration::from_secs(2);

@@ -6,15 +6,14 @@ use futures::future::join_all;
 use serde_json::json;
 use tokio::{net::TcpStream, time::timeout};
 
+use pointsman_base::error::{ApiError, Fault, counted};
+use pointsman_config::{Backend, Config, EncoderSource, Tool, ToolCalling, ToolKind};
+use pointsman_context::telemetry::{Metrics, Trace};
+use pointsman_tools::{Catalog, McpClients};
+use pointsman_upstream::{Dispatcher, Reply, Work};
+use pointsman_wire::{Json, Message, Request, embeddings, object_schema};
+
 use super::output::{one_line, print, section};
-use crate::{
-    config::{Backend, Config, EncoderSource, Tool, ToolCalling, ToolKind},
-    error::{ApiError, Fault, counted},
-    telemetry::{Metrics, Trace},
-    tools::{Catalog, McpClients},
-    upstream::{Dispatcher, Reply, Work},
-    wire::{self, Json, Message, Request, embeddings, object_schema},
-};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 const MAX_CHARS: usize = 600;
@@ -144,7 +143,12 @@ fn tool_request() -> Request {
     let description = Json::of("Gives the weather.");
     let schema = Json::of(&object_schema(json!({"city": {"type": "string"}})));
     request.set_model("auto");
-    request.add_tools(&[wire::Tool { name: "get_weather".into(), description, schema, ..wire::Tool::default() }]);
+    request.add_tools(&[pointsman_wire::Tool {
+        name: "get_weather".into(),
+        description,
+        schema,
+        ..pointsman_wire::Tool::default()
+    }]);
     // Room for a model that thinks first.
     request.limit_output(1024);
     request

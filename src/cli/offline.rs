@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::{
-    config::{self, Config},
-    error::Fault,
-    gateway::{Gateway, Services},
-    storage::Store,
-    store::Opener,
-    telemetry::Metrics,
-};
+use pointsman_base::error::Fault;
+use pointsman_config::Config;
+use pointsman_context::{storage::Store, telemetry::Metrics};
+use pointsman_engine::gateway::{Gateway, Services};
+use pointsman_store::Opener;
 
-pub async fn store(settings: &config::Store) -> Result<Arc<Store>, Fault> {
-    crate::store::open(Opener::Command, settings).await
+pub async fn store(settings: &pointsman_config::Store) -> Result<Arc<Store>, Fault> {
+    pointsman_store::open(Opener::Command, settings).await
 }
 
-pub async fn services(settings: &config::Store) -> Result<Services, Fault> {
+pub async fn services(settings: &pointsman_config::Store) -> Result<Services, Fault> {
     Ok(Services::new(store(settings).await?, Arc::new(Metrics::new()?)))
 }
 

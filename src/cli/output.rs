@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use serde::Serialize;
 
-use crate::error::Fault;
+use pointsman_base::error::Fault;
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &str) -> Result<(), Fault> {

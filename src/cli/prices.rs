@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, io::Write, path::Path, time::Duration};
 
-use super::output::{print, section};
-use crate::{
-    config::{Backend, Listed, Location, Price, PriceList, Rates, Sources, with_backend_keys},
+use pointsman_base::{
     error::{Fault, counted, root_cause},
     files::decode_text,
 };
+use pointsman_config::{Backend, Listed, Location, Price, PriceList, Rates, Sources, with_backend_keys};
+
+use super::output::{print, section};
 
 const MAX_DOWNLOAD_BYTES: usize = 64 << 20;
 

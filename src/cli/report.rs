@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Config, Location};
+use pointsman_context::storage::Sums;
+use pointsman_engine::{
+    experiments::comparison::{self, comparisons},
+    spending::{Report, Selection},
+};
+
 use super::{
     compare, offline,
     output::{amount, print, print_json, section},
-};
-use crate::{
-    comparison::{self, comparisons},
-    config::{Config, Location},
-    error::{Fault, counted},
-    ledger::{Report, Selection},
-    storage::Sums,
 };
 
 #[derive(clap::Args)]

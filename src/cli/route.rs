@@ -2,16 +2,15 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use pointsman_base::error::Fault;
+use pointsman_config::{Action, Location};
+use pointsman_engine::answer::Preview;
+use pointsman_routing::Caller;
+use pointsman_wire::{Message, Request};
+
 use super::{
     offline,
     output::{amount, one_line, print, print_json, section},
-};
-use crate::{
-    answer::Preview,
-    config::{Action, Location},
-    error::Fault,
-    routing::Caller,
-    wire::{Message, Request},
 };
 
 #[derive(clap::Args)]

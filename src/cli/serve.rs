@@ -8,24 +8,27 @@ use tokio::{
     sync::Notify,
 };
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Config, Location, Route};
+use pointsman_context::telemetry::{Metrics, start_tracing};
+use pointsman_engine::gateway::{Gateway, keep_current};
+use pointsman_server::{Port, Server};
+use pointsman_store::{Holder, Opener};
+
 use super::output::{print, section};
-use crate::{
-    config::{Config, Location, Route},
-    error::{Fault, counted},
-    gateway::{Gateway, keep_current},
-    server::{self, Port, Server},
-    store::{Holder, Opener},
-    telemetry::{Metrics, start_tracing},
-};
 
 pub async fn run(location: Location) -> Result<(), Fault> {
     let (config, sources) = location.load();
     let config = Arc::new(config?);
     let metrics = Arc::new(Metrics::new()?);
     // Bound first: a port in use is reported at once, and not after a download.
-    let (listener, address) = server::bind(config.server.listen, "`--listen` or `server.listen`")?;
+    let (listener, address) = pointsman_server::bind(config.server.listen, "`--listen` or `server.listen`")?;
     config.refuse_own_address(address)?;
-    let admin = config.server.admin_listen.map(|address| server::bind(address, "`server.admin_listen`")).transpose()?;
+    let admin = config
+        .server
+        .admin_listen
+        .map(|address| pointsman_server::bind(address, "`server.admin_listen`"))
+        .transpose()?;
     let admin_address = admin.as_ref().map(|(_, address)| *address);
     let mut listeners = vec![(listener, if admin.is_some() { Port::Clients } else { Port::Both })];
     listeners.extend(admin.map(|(listener, _)| (listener, Port::Admin)));
@@ -35,11 +38,11 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     let reload = Arc::new(Notify::new());
     obey_signals(server.clone(), reload.clone())
         .map_err(|error| Fault(format!("cannot listen for signals: {error}")))?;
-    let serving = tokio::spawn(server::serve(server.clone(), listeners));
+    let serving = tokio::spawn(pointsman_server::serve(server.clone(), listeners));
     tracing::info!(%address, admin_address = admin_address.map(|address| address.to_string()), "starting");
     let opener = Opener::Server(Holder::new(&location.path, config.server.listen));
     let starting = async {
-        let store = crate::store::open(opener, &config.store).await?;
+        let store = pointsman_store::open(opener, &config.store).await?;
         Gateway::start(config.clone(), store, metrics).await
     };
     if let Some(started) = server.stopping.run_until_cancelled(starting).await {

@@ -1,14 +1,13 @@
 //! `pointsman test`.
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::Location;
+use pointsman_engine::gateway::FailedTest;
+use pointsman_routing::Mode;
+
 use super::{
     offline,
     output::{one_line, print},
-};
-use crate::{
-    config::Location,
-    error::{Fault, counted},
-    gateway::FailedTest,
-    routing::Mode,
 };
 
 pub async fn run(location: &Location) -> Result<(), Fault> {

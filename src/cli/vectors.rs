@@ -2,19 +2,16 @@
 
 use std::{path::Path, sync::Arc};
 
-use crate::{
-    config::{self, Failover},
-    encoder::{Encoder, shipped},
-    error::Fault,
-    routing::{Kinds, Reference},
-    storage::Key,
-    telemetry::Metrics,
-    upstream::Dispatcher,
-};
+use pointsman_base::error::Fault;
+use pointsman_config::Failover;
+use pointsman_context::{storage::Key, telemetry::Metrics};
+use pointsman_encoder::{Encoder, shipped};
+use pointsman_routing::{Kinds, Reference};
+use pointsman_upstream::Dispatcher;
 
 pub async fn run(file: &Path) -> Result<(), Fault> {
     let dispatcher = Dispatcher { upstream: Arc::default(), policy: Failover::default(), gate: Arc::default() };
-    let encoder = Encoder::load(&config::Encoder::default(), &dispatcher, &Arc::new(Metrics::new()?)).await?;
+    let encoder = Encoder::load(&pointsman_config::Encoder::default(), &dispatcher, &Arc::new(Metrics::new()?)).await?;
     let texts = Reference::texts().map(Into::into).chain(Kinds::texts());
     let inputs: Vec<String> = texts.map(|text| encoder.query(&text)).collect();
     let vectors = encoder.embed_in_bulk(inputs.clone()).await.map_err(|error| Fault(error.to_string()))?;

@@ -6,11 +6,10 @@ use arc_swap::ArcSwapOption;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use url::Url;
 
+use pointsman_base::error::ApiError;
+use pointsman_wire::{Dialect, OVERFLOW, Protocol, Request};
+
 use super::{Flavor, Price, Provider, ToolCalling, resolve::values};
-use crate::{
-    error::ApiError,
-    wire::{Dialect, OVERFLOW, Protocol, Request},
-};
 
 /// Not `Debug`: it holds secrets.
 #[derive(PartialEq)]

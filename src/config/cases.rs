@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use pointsman_base::error::Fault;
+use pointsman_wire::Request;
+
 use super::{
     Config, Outcome, RouteId, Sources, did_you_mean, outcomes,
     records::{FileRow, fault_at},
     requests::{REFERENCE, TEXT, request_from},
     utterances::ROUTE,
 };
-use crate::{error::Fault, wire::Request};
 
 pub enum Cases {
     Routes(Vec<Case>),

@@ -6,8 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use pointsman_base::error::Fault;
+
 use super::yaml::{self, Step};
-use crate::error::Fault;
 
 /// Finding a line reads the file again, so only this many problems of each kind are shown.
 const MAX_SHOWN: usize = 40;

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use pointsman_base::error::counted;
+
 use super::{
     Sources,
     diagnostics::{Diagnostics, Place},
     file_pattern::FilePattern,
 };
-use crate::error::counted;
 
 const MAX_FILES: usize = 1000;
 

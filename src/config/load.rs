@@ -4,6 +4,8 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use serde_json::{Value, json};
 
+use pointsman_base::error::Fault;
+
 use super::{
     Config, EnvFile, Sources,
     diagnostics::{Diagnostics, Place},
@@ -11,7 +13,6 @@ use super::{
     include, resolve, schema, shape,
     yaml::{self, Node},
 };
-use crate::error::Fault;
 
 /// Where the config is, and what the command line overrides in it.
 #[derive(Debug, Clone)]

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use pointsman_wire::Request;
+
 use super::Backend;
-use crate::wire::Request;
 
 /// A backend, and how a route asks it.
 #[derive(Clone)]

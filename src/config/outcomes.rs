@@ -5,12 +5,14 @@ use std::{path::Path, sync::Arc};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use pointsman_base::{error::Fault, files::extension};
+use pointsman_wire::Request;
+
 use super::{
     Sources, did_you_mean,
     records::{self, FileRow, fault_at, field_name},
     requests::{REFERENCE, TEXT, request_from},
 };
-use crate::{error::Fault, files::extension, wire::Request};
 
 #[derive(Clone)]
 pub struct Outcome {

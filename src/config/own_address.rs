@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use url::{Host, Url};
 
+use pointsman_base::error::Fault;
+
 use super::Config;
-use crate::error::Fault;
 
 impl Config {
     /// Not a part of loading, because a command that serves nothing does not know where the gateway listens.

@@ -1,7 +1,8 @@
 //! What a call costs.
 
+use pointsman_wire::Usage;
+
 use super::{Rates, Tier};
-use crate::wire::Usage;
 
 #[derive(Clone, PartialEq)]
 pub struct Price {

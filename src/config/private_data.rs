@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use pointsman_sensitive::Exceptions;
+
 use super::{Backend, RouteId, Tool};
-use crate::sensitive::Exceptions;
 
 #[derive(Default)]
 pub struct PrivateData {

@@ -8,8 +8,9 @@ use proptest::{
 };
 use serde_json::json;
 
+use pointsman_base::error::Fault;
+
 use super::Location;
-use crate::error::Fault;
 
 const SAMPLE: &str = "server: {max_body: 1MiB, api_keys: [{name: k, key: hunter2-secret, routes: [a]}]}
 backends:

@@ -2,8 +2,9 @@
 
 use url::Url;
 
+use pointsman_wire::{CallIds, JsonSupport, LimitField, Protocol, Quirks, ReasoningField};
+
 use super::Flavor;
-use crate::wire::{CallIds, JsonSupport, LimitField, Protocol, Quirks, ReasoningField};
 
 pub struct Provider {
     pub name: &'static str,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::{error::Fault, files::extension};
+use pointsman_base::{error::Fault, files::extension};
 
 /// How many rows of titles and notes may stand above a CSV file's header.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::wire::{Message, Request};
+use pointsman_wire::{Message, Request};
 
 pub(super) const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
 

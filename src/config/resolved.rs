@@ -4,11 +4,13 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderMap;
 
+use pointsman_base::error::Fault;
+use pointsman_wire::Request;
+
 use super::{
     Action, ApiKey, Backend, Choose, Failover, Knowledge, Model, Pooling, Preset, PrivateData, Rule, Seal,
     ServerSettings, Shadow, Split, Tool, did_you_mean,
 };
-use crate::{error::Fault, wire::Request};
 
 /// A position in `Config::routes`.
 pub type RouteId = usize;

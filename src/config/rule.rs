@@ -7,8 +7,10 @@ use http::HeaderName;
 use regex::{Regex, RegexBuilder};
 use unicode_normalization::UnicodeNormalization;
 
+use pointsman_sensitive::KindSet;
+use pointsman_wire::ClientApi;
+
 use super::Scope;
-use crate::{sensitive::KindSet, wire::ClientApi};
 
 #[derive(Default)]
 pub struct Rule {

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::file_pattern::FilePattern;
-use crate::{
+use pointsman_base::{
     error::Fault,
     files::{decode_text, read_bounded},
 };
+
+use super::file_pattern::FilePattern;
 
 const SEALED: &str = "a pasted config cannot read files. Write their content into it, or run `pointsman replay`";
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use pointsman_wire::LOTS;
+
 use super::{Action, Backend, Model};
-use crate::wire::LOTS;
 
 pub struct Split {
     /// In the order in which they are written, each with its share of 1.

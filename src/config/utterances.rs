@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use pointsman_base::{error::Fault, files::extension};
+
 use super::records::{self, fault_at};
-use crate::{error::Fault, files::extension};
 
 const TEXT: &[&str] = &["text", "utterance", "utterances", "query", "message", "prompt", "question", "example"];
 pub const ROUTE: &[&str] = &["route", "expected_route", "intent", "label"];

@@ -4,8 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use pointsman_base::error::Fault;
+use pointsman_wire::Request;
+
 use super::records::{self, FileRow, fault_at};
-use crate::{error::Fault, wire::Request};
 
 const MESSAGE: &[&str] = &["message", "text"];
 

@@ -7,12 +7,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{EncodeError, Encoder, Urgency, shipped};
-use crate::{
-    error::Fault,
+use pointsman_base::error::Fault;
+use pointsman_context::{
     storage::{Key, Vector, VectorTable},
     telemetry::{Metrics, Trace, progress},
 };
+
+use super::{EncodeError, Encoder, Urgency, shipped};
 
 /// Stored after each batch, so that an interrupted start keeps its work.
 const BATCH: usize = 1024;

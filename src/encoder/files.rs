@@ -7,8 +7,9 @@ use std::{
 
 use serde_json::Value;
 
+use pointsman_base::error::Fault;
+
 use super::hub::HubModel;
-use crate::error::Fault;
 
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const CONFIG: &str = "config.json";

@@ -7,10 +7,8 @@ use std::{io::Write, path::PathBuf, time::Duration};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Client, Method, Response, redirect::Policy};
 
-use crate::{
-    config::DEFAULT_ENCODER,
-    error::{Fault, root_cause},
-};
+use pointsman_base::error::{Fault, root_cause};
+use pointsman_config::DEFAULT_ENCODER;
 
 /// Models whose commit is fixed, so that a later upload changes no decision and spoils no shipped vector.
 const PINNED: [(&str, &str); 1] = [(DEFAULT_ENCODER, "751bff37182d3f1213fa05d7196b954e230abad9")];

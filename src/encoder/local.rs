@@ -5,6 +5,10 @@ use std::{fmt::Display, path::Path, sync::Arc};
 use rten::ThreadPool;
 use tokenizers::{Tokenizer, TruncationParams};
 
+use pointsman_base::error::Fault;
+use pointsman_config::Pooling;
+use pointsman_context::storage::Vector;
+
 use super::{
     EncodeError,
     bert::Bert,
@@ -13,7 +17,6 @@ use super::{
     recipe::Recipe,
     unit_vector,
 };
-use crate::{config::Pooling, error::Fault, storage::Vector};
 
 pub struct LocalModel {
     pub id: String,

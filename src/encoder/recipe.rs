@@ -1,7 +1,8 @@
 //! How a model expects to be used: its pooling, its prefix and its longest input.
 
+use pointsman_config::Pooling;
+
 use super::files::{CONFIG, MODULES, ModelFiles, POOLING, PROMPTS, SENTENCE_CONFIG};
-use crate::config::Pooling;
 
 /// Time grows with tokens, and these models were trained on shorter texts than this.
 pub const MAX_TOKENS: u64 = 256;

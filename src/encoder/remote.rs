@@ -8,15 +8,16 @@ use std::{
 use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 
-use super::{EncodeError, unit_vector};
-use crate::{
-    config::Backend,
-    error::ApiError,
+use pointsman_base::error::ApiError;
+use pointsman_config::Backend;
+use pointsman_context::{
     storage::Vector,
     telemetry::{Metrics, Purpose, Trace},
-    upstream::{Dispatcher, retry_after},
-    wire::embeddings,
 };
+use pointsman_upstream::{Dispatcher, retry_after};
+use pointsman_wire::embeddings;
+
+use super::{EncodeError, unit_vector};
 
 const MAX_LIVE_CALLS: usize = 1024;
 /// A request is waiting, and the default route is better than the backend's long time-outs.

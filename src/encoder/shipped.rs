@@ -3,7 +3,7 @@
 //! `make vectors` writes the file. A record is the start of a text's key, then a signed byte for each dimension.
 //! The key covers the encoder, so under another one, or after an edit, a text is simply not found.
 
-use crate::storage::{Key, Vector};
+use pointsman_context::storage::{Key, Vector};
 
 const RECORDS: &[u8] = include_bytes!("shipped.bin");
 const KEY_BYTES: usize = 8;

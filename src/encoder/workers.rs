@@ -11,12 +11,14 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rten::ThreadPool;
 use tokio::{sync::oneshot, time::timeout_at};
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::Vector;
+
 use super::{
     EncodeError,
     local::LocalModel,
     queues::{Priority, Queues, Urgency},
 };
-use crate::{error::Fault, storage::Vector};
 
 /// A few seconds of work. Past that, a quick refusal serves a client better than a wait.
 const MAX_WAITING_PER_THREAD: usize = 512;

@@ -4,7 +4,7 @@ use std::{ops::Range, path::Path, sync::Arc};
 
 use text_splitter::{ChunkCapacity, ChunkConfig, ChunkSizer, TextSplitter};
 
-use crate::documents::{Parsed, Table};
+use pointsman_documents::{Parsed, Table};
 
 const MAX_HEADING_BYTES: usize = 120;
 /// A longer first row is no header, and is not repeated.

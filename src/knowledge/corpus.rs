@@ -4,13 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use pointsman_context::storage::{ChunkTable, Key};
+use pointsman_documents::Parsed;
+use pointsman_encoder::Encoder;
+use pointsman_wire::estimate_tokens;
+
 use super::chunking::{self, Cut};
-use crate::{
-    documents::Parsed,
-    encoder::Encoder,
-    storage::{ChunkTable, Key},
-    wire::estimate_tokens,
-};
 
 pub struct Document {
     pub source: Arc<str>,

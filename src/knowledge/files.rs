@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, os::unix::fs::MetadataExt, path::PathBuf, sync:
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{config::Root, documents};
+use pointsman_config::Root;
 
 const MAX_FILES: usize = 200_000;
 
@@ -36,7 +36,7 @@ pub fn list(roots: &[Root]) -> Listing {
                 entry.as_ref().map_or_else(|error| error.path().unwrap_or(&root.path), DirEntry::path).to_path_buf();
             let inner = path.strip_prefix(&root.path).unwrap_or(&path);
             let is_named = inner.as_os_str().is_empty();
-            let unread = documents::unread_because(&path).filter(|_| !is_named);
+            let unread = pointsman_documents::unread_because(&path).filter(|_| !is_named);
             let file = match entry.and_then(|entry| entry.metadata()) {
                 Err(error) => Err(error.io_error().map_or("its links form a loop".into(), ToString::to_string)),
                 Ok(found) if !found.is_file() => continue,

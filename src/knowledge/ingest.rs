@@ -8,18 +8,18 @@ use std::{
 
 use tokio::{sync::watch, task::spawn_blocking};
 
+use pointsman_base::error::Fault;
+use pointsman_config::Root;
+use pointsman_context::{
+    storage::{ChunkRow, ChunkTable, Store, chunk_table_name},
+    telemetry::{Metrics, progress},
+};
+use pointsman_encoder::Encoder;
+
 use super::{
     BaseState, Corpus, Document, Skipped, Status,
     corpus::Chunk,
     files::{self, File, Listing},
-};
-use crate::{
-    config::Root,
-    documents,
-    encoder::Encoder,
-    error::Fault,
-    storage::{ChunkRow, ChunkTable, Store, chunk_table_name},
-    telemetry::{Metrics, progress},
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -128,7 +128,8 @@ impl Ingestion {
         let source = source.clone();
         let path = file.clone()?.path;
         let encoder = self.encoder.clone();
-        let reading = spawn_blocking(move || Ok(Arc::new(Document::new(source, documents::read(&path)?, &encoder))));
+        let reading =
+            spawn_blocking(move || Ok(Arc::new(Document::new(source, pointsman_documents::read(&path)?, &encoder))));
         match reading.await {
             Ok(read) => read,
             // The process is ending, which says nothing about the file.

@@ -3,12 +3,11 @@
 use futures::future::{try_join, try_join_all};
 use indexmap::IndexMap;
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::{Key, Vector};
+use pointsman_routing::similarity::rounded;
+
 use super::{Corpus, Passage};
-use crate::{
-    error::Fault,
-    similarity::rounded,
-    storage::{Key, Vector},
-};
 
 /// How many rows each search contributes, at least.
 const DEPTH: usize = 20;

@@ -2,11 +2,10 @@
 
 use http::StatusCode;
 
+use pointsman_base::error::ApiError;
+use pointsman_config::{Action, Route};
+
 use super::{Decider, Decision, Stage, Target};
-use crate::{
-    config::{Action, Route},
-    error::ApiError,
-};
 
 impl Decider<'_> {
     /// Guards hold whatever they cost, and a fixed reply costs nothing.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 use tokio::time::Instant;
 
-use crate::config::{ApiKey, RouteId};
+use pointsman_config::{ApiKey, RouteId};
 
 #[derive(Clone, Default)]
 pub struct Caller {

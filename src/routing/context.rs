@@ -4,15 +4,14 @@
 
 use std::sync::Arc;
 
+use pointsman_config::{RouteId, Scope};
+use pointsman_encoder::EncodeError;
+use pointsman_wire::{Message, Role};
+
 use super::{
     Decider, Decision, Stage, Target,
     scorer::{Scores, probability},
     semantic::Reading,
-};
-use crate::{
-    config::{RouteId, Scope},
-    encoder::EncodeError,
-    wire::{Message, Role},
 };
 
 /// How many user turns back a conversation is followed.

@@ -1,12 +1,14 @@
 //! Where learned examples have their say outside the scorer's regression.
 
+use pointsman_config::RouteId;
+use pointsman_encoder::EncodeError;
+
 use super::{
     Decider, Mode,
     scorer::{Candidate, Scores},
     semantic::{Basis, Reading},
     windows::Window,
 };
-use crate::{config::RouteId, encoder::EncodeError};
 
 /// Beats every margin.
 const CERTAIN: f32 = 50.0;

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use pointsman_config::{Backend, Config, RouteId};
+
 use super::{
     judge::Verdict,
     plan::{Intent, Plan},
     scorer::Scores,
 };
-use crate::config::{Backend, Config, RouteId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use pointsman_config::RouteId;
+use pointsman_wire::Request;
+
 use super::{
     Caller, Decision, Expectation, Router,
     scorer::{Candidate, probability},
 };
-use crate::{config::RouteId, similarity::rounded, wire::Request};
+use crate::similarity::rounded;
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;

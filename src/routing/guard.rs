@@ -1,11 +1,10 @@
 //! The `guard` stage, which comes before all others and never fails open.
 
+use pointsman_config::{Route, RouteId, Scope};
+use pointsman_encoder::EncodeError;
+use pointsman_wire::{Message, Role};
+
 use super::{Decider, Decision, Stage, Target, semantic::CORRECTED, text::without_marks, windows};
-use crate::{
-    config::{Route, RouteId, Scope},
-    encoder::EncodeError,
-    wire::{Message, Role},
-};
 
 impl Decider<'_> {
     pub(super) async fn guard(&self) -> Result<Option<Decision>, EncodeError> {

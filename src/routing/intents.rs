@@ -4,8 +4,10 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use pointsman_config::RouteId;
+use pointsman_encoder::EncodeError;
+
 use super::{Decider, Intent, semantic::Reading, text::exceeds};
-use crate::{config::RouteId, encoder::EncodeError};
 
 /// A longer message is prose or pasted text, whose sentences are not requests.
 const MAX_WORDS: usize = 96;

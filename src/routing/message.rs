@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
+use pointsman_config::Config;
+use pointsman_wire::{Request, Role, abridged};
+
 use super::{text, windows};
-use crate::{
-    config::Config,
-    wire::{Request, Role, abridged},
-};
 
 /// Whether the user has said anything before the latest message.
 pub fn has_history(request: &Request) -> bool {

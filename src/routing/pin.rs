@@ -2,8 +2,10 @@
 
 use http::StatusCode;
 
+use pointsman_base::error::ApiError;
+use pointsman_config::did_you_mean;
+
 use super::{Decider, Decision, Stage, Target};
-use crate::{config::did_you_mean, error::ApiError};
 
 impl Decider<'_> {
     pub(super) fn pin(&self) -> Result<Option<Decision>, ApiError> {

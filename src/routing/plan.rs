@@ -1,6 +1,6 @@
 //! The parts of a message that holds several requests, and the judge's plan for them.
 
-use crate::config::RouteId;
+use pointsman_config::RouteId;
 
 /// One of several requests in a message.
 #[derive(Clone)]

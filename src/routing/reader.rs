@@ -7,15 +7,13 @@ use std::sync::Arc;
 
 use moka::{policy::EvictionPolicy, sync::Cache};
 
+use pointsman_context::{storage::Vector, telemetry::Trace};
+use pointsman_encoder::{EncodeError, Encoder, Urgency};
+
 use super::{
     scorer::{Encoded, Scorer, Scores},
     text::{exceeds, head},
     windows::{excerpt, is_window},
-};
-use crate::{
-    encoder::{EncodeError, Encoder, Urgency},
-    storage::Vector,
-    telemetry::Trace,
 };
 
 /// The first words of a longer text are scored too, because they name the task and the rest its topic.

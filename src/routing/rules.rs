@@ -8,12 +8,11 @@ use std::{
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use pointsman_config::{Config, Route, RouteId, Rule, Scope};
+use pointsman_context::gate::{Finding, Gate, Watch};
+use pointsman_wire::{Message, Request, Role};
+
 use super::{Caller, Decider, Decision, Stage, Target};
-use crate::{
-    config::{Config, Route, RouteId, Rule, Scope},
-    gate::{Finding, Gate, Watch},
-    wire::{Message, Request, Role},
-};
 
 /// A request, as rules read it.
 pub struct Subject<'a> {

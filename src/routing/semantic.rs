@@ -2,15 +2,14 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use pointsman_config::RouteId;
+use pointsman_encoder::{EncodeError, Priority, Urgency};
+
 use super::{
     Decider, Decision, Stage, Target,
     scorer::{Candidate, Scores},
     text::head,
     windows::{self, Window},
-};
-use crate::{
-    config::RouteId,
-    encoder::{EncodeError, Priority, Urgency},
 };
 
 /// What a message is taken to mean.

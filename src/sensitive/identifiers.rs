@@ -64,7 +64,7 @@ fn lines_around<'a>(before: &'a [u8], after: &'a [u8]) -> impl Iterator<Item = &
 mod tests {
     use fastrand::Rng;
 
-    use crate::sensitive::{Exceptions, KindSet, Search};
+    use crate::{Exceptions, KindSet, Search};
 
     fn values_in(text: &str) -> Vec<String> {
         Search::new(&Exceptions::default()).values_in(text)

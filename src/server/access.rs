@@ -4,10 +4,8 @@ use std::{net::IpAddr, sync::Arc};
 
 use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Authority};
 
-use crate::{
-    config::{ApiKey, ServerSettings},
-    error::ApiError,
-};
+use pointsman_base::error::ApiError;
+use pointsman_config::{ApiKey, ServerSettings};
 
 const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
     x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, x-pointsman-cache, request-id, \

@@ -4,6 +4,14 @@ use http::{HeaderValue, Method, StatusCode, header};
 use serde::Deserialize;
 use serde_json::json;
 
+use pointsman_base::error::ApiError;
+use pointsman_context::telemetry::Entry;
+use pointsman_engine::{
+    gateway::Gateway,
+    learning::{self, Forecast, store_failed},
+};
+use pointsman_wire::without_bom;
+
 use super::{
     Handler, HttpRequest, Response, access,
     admission::Sender,
@@ -11,13 +19,6 @@ use super::{
     incoming, respond,
     spend::spend,
     traffic::KeptMessage,
-};
-use crate::{
-    error::ApiError,
-    gateway::Gateway,
-    learning::{self, Forecast, store_failed},
-    telemetry::Entry,
-    wire::without_bom,
 };
 
 #[derive(Deserialize)]

@@ -9,19 +9,18 @@ use bytes::Bytes;
 use http::StatusCode;
 use tokio::time::Instant;
 
+use pointsman_base::error::ApiError;
+use pointsman_context::telemetry::{Hops, Record, Span, Trace};
+use pointsman_engine::gateway::{Gateway, Snapshot};
+use pointsman_routing::Caller;
+use pointsman_wire::ClientApi;
+
 use super::{
     Handler, HttpRequest, Response, access,
     body::{Permits, ResponseContent},
     cut_short,
     headers::{describe, request_id},
     incoming, respond, stopping,
-};
-use crate::{
-    error::ApiError,
-    gateway::{Gateway, Snapshot},
-    routing::Caller,
-    telemetry::{Hops, Record, Span, Trace},
-    wire::ClientApi,
 };
 
 /// A decision that still waits for the encoder after this long is refused. Its work is kept, so a retry gets further.

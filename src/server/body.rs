@@ -11,8 +11,10 @@ use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use http_body::{Frame, SizeHint};
 
+use pointsman_context::telemetry::Record;
+use pointsman_engine::{experiments::recording::Draft, spending::Hold};
+
 use super::{capacity::Lease, rate::Reservation, stalls};
-use crate::{ledger::Hold, recording::Draft, telemetry::Record};
 
 /// A large reply goes out in parts, so that a client that stops reading it is noticed.
 const MAX_FRAME_BYTES: usize = 256 << 10;

@@ -6,20 +6,25 @@ use http::StatusCode;
 use indicatif::ProgressBar;
 use serde_json::json;
 
+use pointsman_base::{
+    error::{ApiError, Fault},
+    files::decode_text,
+};
+use pointsman_config::Config;
+use pointsman_engine::{
+    experiments::{
+        comparison::{comparisons, to_csv},
+        replay::Rehearsal,
+    },
+    gateway::{Gateway, Snapshot},
+    learning::store_failed,
+    spending::times_between,
+};
+
 use super::{
     Response, Server,
     endpoint::{QueryString, wants_csv},
     respond,
-};
-use crate::{
-    comparison::{comparisons, to_csv},
-    config::Config,
-    error::{ApiError, Fault},
-    files::decode_text,
-    gateway::{Gateway, Snapshot},
-    learning::store_failed,
-    ledger::times_between,
-    replay::Rehearsal,
 };
 
 const MAX_CONFIG_BYTES: usize = 4 << 20;

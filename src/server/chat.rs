@@ -4,26 +4,28 @@ use std::{sync::Arc, time::Instant};
 
 use futures::FutureExt;
 
+use pointsman_base::error::ApiError;
+use pointsman_config::Config;
+use pointsman_context::{
+    gate::Gate,
+    storage::Learned,
+    telemetry::{Baseline, Record, Routed, Trace},
+};
+use pointsman_engine::{
+    answer::Relaying,
+    gateway::{Gateway, Snapshot},
+    learning::lesson_in,
+    spending::{Admission, Demand, Likely},
+};
+use pointsman_routing::{Caller, Decision, Target, has_history, shortened, similarity::rounded};
+use pointsman_wire::{ClientApi, ReplyWriter, Request, StoredExchange, token_count};
+
 use super::{
     Handler, HttpRequest, Response,
     admission::{Arrival, Sender, Visit},
     body::{Permits, ResponseContent},
     delivery::{Delivery, ResponseSaver, begun_in_time},
     respond,
-};
-use crate::{
-    answer::Relaying,
-    config::Config,
-    error::ApiError,
-    gate::Gate,
-    gateway::{Gateway, Snapshot},
-    learning::lesson_in,
-    ledger::{Admission, Demand, Likely},
-    routing::{Caller, Decision, Target, has_history, shortened},
-    similarity::rounded,
-    storage::Learned,
-    telemetry::{Baseline, Record, Routed, Trace},
-    wire::{ClientApi, ReplyWriter, Request, StoredExchange, token_count},
 };
 
 const MAX_LOGGED_TEXT: usize = 2000;

@@ -16,13 +16,12 @@ use futures::{
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use pointsman_base::error::ApiError;
+use pointsman_context::telemetry::Trace;
+use pointsman_upstream::{Piece, Reply};
+use pointsman_wire::{Delta, Json, ReplyWriter};
+
 use super::{body::ResponseContent, cut_short};
-use crate::{
-    error::ApiError,
-    telemetry::Trace,
-    upstream::{Piece, Reply},
-    wire::{Delta, Json, ReplyWriter},
-};
 
 /// A keep-alive goes out after this much silence, so that nothing on the way takes a working stream for dead.
 const HEARTBEAT: Duration = Duration::from_secs(5);

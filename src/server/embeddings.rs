@@ -5,19 +5,20 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::StatusCode;
 
+use pointsman_base::error::ApiError;
+use pointsman_config::{Backend, Config, did_you_mean};
+use pointsman_context::telemetry::{Purpose, Routed};
+use pointsman_encoder::EncodeError;
+use pointsman_engine::{
+    gateway::Gateway,
+    spending::{Admission, Demand},
+};
+use pointsman_wire::{ClientApi, embeddings::Request};
+
 use super::{
     Handler, HttpRequest, Response,
     admission::{Arrival, Sender, Visit},
     body::ResponseContent,
-};
-use crate::{
-    config::{Backend, Config, did_you_mean},
-    encoder::EncodeError,
-    error::ApiError,
-    gateway::Gateway,
-    ledger::{Admission, Demand},
-    telemetry::{Purpose, Routed},
-    wire::{ClientApi, embeddings::Request},
 };
 
 /// The name of the encoder that runs inside the gateway.

@@ -4,8 +4,10 @@ use std::{borrow::Cow, collections::HashMap};
 
 use http::{Method, StatusCode};
 
+use pointsman_base::error::ApiError;
+use pointsman_wire::ClientApi;
+
 use super::{HttpRequest, Port};
-use crate::{error::ApiError, wire::ClientApi};
 
 /// What follows the `?` of a URL.
 pub type QueryString<'a> = HashMap<Cow<'a, str>, Cow<'a, str>>;

@@ -4,8 +4,12 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
+use pointsman_base::error::ApiError;
+use pointsman_engine::gateway::Gateway;
+use pointsman_routing::similarity::rounded;
+use pointsman_wire::without_bom;
+
 use super::{Handler, HttpRequest, Response, admission::Sender, body::Permits, respond};
-use crate::{error::ApiError, gateway::Gateway, similarity::rounded, wire::without_bom};
 
 #[derive(Deserialize)]
 struct Score {

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::{
-    telemetry::{REQUEST_ID, Record, Trace},
-    wire::ClientApi,
-};
+use pointsman_context::telemetry::{REQUEST_ID, Record, Trace};
+use pointsman_wire::ClientApi;
 
 const MAX_REQUEST_ID: usize = 128;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');

@@ -10,8 +10,10 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use pointsman_base::error::ApiError;
+use pointsman_config::ServerSettings;
+
 use super::capacity::{Counter, Lease};
-use crate::{config::ServerSettings, error::ApiError};
 
 const LINGER: Duration = Duration::from_secs(5);
 const MIN_BYTES_A_SECOND: u64 = 16 << 10;

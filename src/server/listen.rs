@@ -24,14 +24,13 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use pointsman_base::error::{ApiError, Fault};
+use pointsman_wire::ClientApi;
+
 use super::{
     Handler, Port, Server,
     capacity::{ClientConnections, Counter},
     stalls::WatchedStreams,
-};
-use crate::{
-    error::{ApiError, Fault},
-    wire::ClientApi,
 };
 
 const BACKLOG: u32 = 4096;

@@ -4,15 +4,13 @@ use std::sync::LazyLock;
 
 use http::StatusCode;
 
+use pointsman_base::{clock::unix_time, error::ApiError};
+use pointsman_config::did_you_mean;
+use pointsman_engine::gateway::Snapshot;
+use pointsman_routing::Caller;
+use pointsman_wire::{model_entry, model_list};
+
 use super::{Response, respond};
-use crate::{
-    clock::unix_time,
-    config::did_you_mean,
-    error::ApiError,
-    gateway::Snapshot,
-    routing::Caller,
-    wire::{model_entry, model_list},
-};
 
 static CREATED: LazyLock<u64> = LazyLock::new(unix_time);
 

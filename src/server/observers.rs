@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Server, body::Permits};
-use crate::{
-    answer::copied,
-    config::{Config, RouteId},
-    error::ApiError,
+use pointsman_base::error::ApiError;
+use pointsman_config::{Config, RouteId};
+use pointsman_context::{
     gate::Gate,
-    gateway::Snapshot,
-    recording::Draft,
-    routing::{Caller, Decision},
     telemetry::{Trace, Trial},
-    upstream::Reply,
-    wire::{Completion, Protocol, Request},
 };
+use pointsman_engine::{answer::copied, experiments::recording::Draft, gateway::Snapshot};
+use pointsman_routing::{Caller, Decision};
+use pointsman_upstream::Reply;
+use pointsman_wire::{Completion, Protocol, Request};
+
+use super::{Server, body::Permits};
 
 /// For a request that is split or shadowed.
 pub struct Observers {

@@ -4,12 +4,11 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde::Serialize;
 
+use pointsman_base::error::ApiError;
+use pointsman_upstream::retry_after;
+use pointsman_wire::{ClientApi, Json};
+
 use super::{Response, body::ResponseContent};
-use crate::{
-    error::ApiError,
-    upstream::retry_after,
-    wire::{ClientApi, Json},
-};
 
 /// Told to wait any longer, Anthropic's clients give up.
 const LONGEST_ANTHROPIC_WAIT: u64 = 60;

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
+use pointsman_base::error::ApiError;
+use pointsman_engine::spending::{Ledger, Selection};
+
 use super::{
     Response,
     endpoint::{QueryString, wants_csv},
     respond,
-};
-use crate::{
-    error::ApiError,
-    ledger::{Ledger, Selection},
 };
 
 pub async fn spend(ledger: &Ledger, query: &QueryString<'_>) -> Result<Response, ApiError> {

@@ -6,16 +6,21 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Response, Server, endpoint::QueryString, respond};
-use crate::{
+use pointsman_base::{
     background::on_own_thread,
     error::{ApiError, Fault},
-    gateway::Gateway,
-    learning::{Corrected, store_failed},
-    similarity::rounded,
+};
+use pointsman_context::{
     storage::{ALL_TIME, Extent, Learned, Listing, Recording, RequestRow, Store},
     telemetry::Entry,
 };
+use pointsman_engine::{
+    gateway::Gateway,
+    learning::{Corrected, store_failed},
+};
+use pointsman_routing::similarity::rounded;
+
+use super::{Response, Server, endpoint::QueryString, respond};
 
 const PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;

@@ -23,16 +23,15 @@ use lancedb::{
     table::{OptimizeAction, OptimizeOptions},
 };
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::{ChunkRow, ChunkTable, ChunkTables, Key};
+
 use super::{
     LanceStore, column,
     expiry::{expire_tables, expired},
     failed, open_if_present, open_or_create,
     retry::retry_if_pruned,
     upkeep,
-};
-use crate::{
-    error::Fault,
-    storage::{ChunkRow, ChunkTable, ChunkTables, Key},
 };
 
 /// Below this, comparing with every vector is as quick as an index.

@@ -8,8 +8,10 @@ use std::{net::SocketAddr, time::Duration};
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::Retention;
+
 use super::{LanceStore, Opener, failed};
-use crate::{clock::unix_time_ms, error::Fault, storage::Retention};
 
 const RENEWED_AFTER: Duration = Duration::from_secs(3600);
 /// A claim outlasts its holder by its own `keep`, within these bounds. The longest covers a month's budget.

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bytes::Bytes;
 
-use crate::wire::{ClientApi, Request, Role};
+use pointsman_wire::{ClientApi, Request, Role};
 
 /// A hash of a request's messages up to one of them.
 type Step = blake3::Hash;

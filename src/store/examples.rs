@@ -22,11 +22,10 @@ use lancedb::{
 };
 use tokio::sync::Mutex;
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::{ExampleTable, Learned, Teacher};
+
 use super::{column, failed, open_or_create, origins::Origins, retry::retry_if_pruned, upkeep};
-use crate::{
-    error::Fault,
-    storage::{ExampleTable, Learned, Teacher},
-};
 
 pub(super) const TABLE: &str = "examples";
 

@@ -20,8 +20,10 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase},
 };
 
+use pointsman_base::clock::unix_time_ms;
+use pointsman_context::storage::CHUNK_TABLE_PREFIX;
+
 use super::{column, open_or_create, upkeep};
-use crate::{clock::unix_time_ms, storage::CHUNK_TABLE_PREFIX};
 
 /// The scope of the marks on whole tables.
 const TABLES: &str = "tables";

@@ -9,14 +9,13 @@ use arrow::{
 use async_trait::async_trait;
 use lancedb::{Connection, expr::col};
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::{Feedback, RequestName, ScoreTable};
+
 use super::{
     cells::{Cells, Columns, batch_of, each_row, schema_of},
     failed,
     journal::{Journal, Scan},
-};
-use crate::{
-    error::Fault,
-    storage::{Feedback, RequestName, ScoreTable},
 };
 
 pub(super) const TABLE: &str = "feedback";

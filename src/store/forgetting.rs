@@ -5,6 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use lance::Dataset;
 use lancedb::expr::{DfExpr, col, lit};
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::{ExampleTable, Extent, Forgotten, Learned, Whose};
+
 use super::{
     LanceStore,
     conversation::{Conversation, conversation_of},
@@ -13,11 +16,6 @@ use super::{
     journal::Merging,
     open_if_present, recordings, responses,
     table_files::{TableFiles, set_aside_of},
-};
-use crate::{
-    clock::unix_time_ms,
-    error::Fault,
-    storage::{ExampleTable, Extent, Forgotten, Learned, Whose},
 };
 
 /// Other gateways may merge the same files meanwhile.

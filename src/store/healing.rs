@@ -8,16 +8,15 @@ use lancedb::{
 };
 use parking_lot::Mutex;
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_context::storage::CHUNK_TABLE_PREFIX;
+
 use super::{
     Chunks, Opener, Settings,
     examination::{Depth, Examination, survived},
     examples::{self, Examples},
     feedback, format, ledger, origins, recordings, responses,
     table_files::TableFiles,
-};
-use crate::{
-    error::{Fault, counted},
-    storage::CHUNK_TABLE_PREFIX,
 };
 
 /// Tables that can be made again from the config and the documents.

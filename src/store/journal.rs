@@ -25,12 +25,14 @@ use lance_table::format::Fragment;
 use lancedb::{Connection, Table, expr::DfExpr};
 use tokio::sync::Mutex;
 
+use pointsman_base::clock::unix_time_ms;
+use pointsman_context::storage::ALL_TIME;
+
 use super::{
     cells::{Cells, each_row},
     column, open_if_present, open_or_create,
     retry::retry_if_pruned,
 };
-use crate::{clock::unix_time_ms, storage::ALL_TIME};
 
 /// This many files of like size are merged into one, so a row is rewritten only a few times.
 const MERGED_AT_ONCE: usize = 16;

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Int64Array, StringArray};
 use lancedb::{Connection, expr::DfExpr};
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::{Learned, RequestName};
+
 use super::{
     cells::{Cells, Columns, batch_of, schema_of},
     failed,
     journal::Journal,
-};
-use crate::{
-    clock::unix_time_ms,
-    error::Fault,
-    storage::{Learned, RequestName},
 };
 
 pub(super) const TABLE: &str = "origins";

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 
+use pointsman_context::storage::{ChunkRow, Key, Learned, Store, Teacher};
+
 use super::{Opener, open};
-use crate::storage::{ChunkRow, Key, Learned, Store, Teacher};
 
 const GATEWAYS: usize = 6;
 const ROUNDS: usize = 8;
@@ -72,9 +73,9 @@ async fn examples_are_kept_while_other_gateways_compact_and_prune() {
     assert_eq!(store.examples.all().await.unwrap().len(), GATEWAYS * EACH);
 }
 
-fn at(uri: &str) -> crate::config::Store {
+fn at(uri: &str) -> pointsman_config::Store {
     let long = std::time::Duration::from_secs(3600);
-    crate::config::Store {
+    pointsman_config::Store {
         uri: uri.into(),
         is_default: false,
         keep_unused: long,

@@ -12,6 +12,10 @@ use lancedb::{
     expr::{DfExpr, col, lit},
 };
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::{Extent, Pages, Recording, RecordingTable, Retention};
+use pointsman_wire::{ClientApi, Usage};
+
 use super::{
     LanceStore,
     cells::{Cells, Columns, batch_of, schema_of},
@@ -20,13 +24,6 @@ use super::{
     filters::{is_among, is_one_of},
     journal::Journal,
     table_files::expire_set_aside,
-};
-use crate::{
-    clock::unix_time_ms,
-    config,
-    error::Fault,
-    storage::{Extent, Pages, Recording, RecordingTable, Retention},
-    wire::{ClientApi, Usage},
 };
 
 pub(super) const TABLE: &str = "recordings";
@@ -135,7 +132,7 @@ impl LanceStore {
             None => None,
         };
         self.recordings.prune(agreed).await?;
-        let keep = agreed.map_or(config::Recording::USUAL_KEEP, |agreed| agreed.keep);
+        let keep = agreed.map_or(pointsman_config::Recording::USUAL_KEEP, |agreed| agreed.keep);
         Box::pin(expire_set_aside(&self.healer.settings, TABLE, keep)).await.map_err(failed("tidy"))
     }
 }

@@ -15,6 +15,10 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::{ResponseTable, Retention, StoredReply};
+use pointsman_wire::{ClientApi, StoredExchange};
+
 use super::{
     LanceStore, column,
     conversation::{Said, Turn},
@@ -22,12 +26,6 @@ use super::{
     retry::retry_if_pruned,
     table_files::expire_set_aside,
     upkeep,
-};
-use crate::{
-    clock::unix_time_ms,
-    error::Fault,
-    storage::{ResponseTable, Retention, StoredReply},
-    wire::{ClientApi, StoredExchange},
 };
 
 pub(super) const TABLE: &str = "responses";

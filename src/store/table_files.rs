@@ -18,8 +18,9 @@ use lance_table::{
 };
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 
+use pointsman_base::clock::unix_time_ms;
+
 use super::Settings;
-use crate::clock::unix_time_ms;
 
 /// Stands between a table's name and a time, in the name of a folder that a repair has set aside.
 const SET_ASIDE: &str = ".damaged-";

@@ -21,12 +21,10 @@ use lancedb::{
     query::{ExecutableQuery, QueryBase, Select},
 };
 
+use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_context::storage::{Key, Vector, VectorTable};
+
 use super::{column, failed, open_or_create, retry::retry_if_pruned, upkeep};
-use crate::{
-    clock::unix_time_ms,
-    error::Fault,
-    storage::{Key, Vector, VectorTable},
-};
 
 /// Up to this many rows are asked for by key. For more, reading all of the encoder's rows is quicker.
 const MAX_LISTED_KEYS: usize = 64;

@@ -1,12 +1,11 @@
 //! A tool that is another model.
 
+use pointsman_base::error::ApiError;
+use pointsman_config::Model;
+use pointsman_context::telemetry::Purpose;
+use pointsman_wire::{Message, Part, Request, Role};
+
 use super::{Context, Failure};
-use crate::{
-    config::Model,
-    error::ApiError,
-    telemetry::Purpose,
-    wire::{Message, Part, Request, Role},
-};
 
 /// The conversation as the user wrote it, without the client's instructions and tool traffic.
 pub fn agent_request(original: &Request) -> Result<Request, ApiError> {

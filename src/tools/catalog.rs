@@ -4,14 +4,13 @@ use std::{collections::HashSet, sync::Arc};
 
 use tokio::sync::Mutex;
 
+use pointsman_base::error::ApiError;
+use pointsman_config::{Tool, ToolKind};
+use pointsman_routing::similarity::{Wording, matrix::Rows};
+
 use super::{
     Function, McpClients,
     mcp::{Listing, McpClient},
-};
-use crate::{
-    config::{Tool, ToolKind},
-    error::ApiError,
-    similarity::{Wording, matrix::Rows},
 };
 
 const MAX_NAME: usize = 64;

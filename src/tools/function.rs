@@ -5,14 +5,13 @@ use std::sync::{Arc, OnceLock};
 use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
+use pointsman_config::Tool;
+use pointsman_wire::Json;
+
 use super::{
     Arguments,
     binding::{self, Places},
     mcp::McpClient,
-};
-use crate::{
-    config::Tool,
-    wire::{self, Json},
 };
 
 pub struct Function {
@@ -52,10 +51,10 @@ impl Function {
         Self { name, own_name, description, schema, tool, server, bound_places, validator: OnceLock::new() }
     }
 
-    pub fn definition(&self) -> wire::Tool {
+    pub fn definition(&self) -> pointsman_wire::Tool {
         let description = Json::of(&self.description);
         let schema = Json::of(&self.schema);
-        wire::Tool { name: self.name.clone(), description, schema, ..wire::Tool::default() }
+        pointsman_wire::Tool { name: self.name.clone(), description, schema, ..pointsman_wire::Tool::default() }
     }
 
     /// The arguments in `text`, or what the model must mend.
@@ -66,7 +65,7 @@ impl Function {
         if !is_open && self.schema["properties"].as_object().is_none_or(Map::is_empty) {
             return Ok(Arguments::new());
         }
-        let parsed = if text.trim().is_empty() { Some(json!({})) } else { wire::json_within(text) };
+        let parsed = if text.trim().is_empty() { Some(json!({})) } else { pointsman_wire::json_within(text) };
         let Some(Value::Object(mut arguments)) = parsed else {
             return Err("the arguments must be one JSON object".into());
         };

@@ -7,13 +7,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
+use pointsman_base::{error::root_cause, redaction::without_secrets};
+use pointsman_config::{HttpTool, Tool, places};
+use pointsman_context::telemetry::Span;
+
 use super::{Arguments, Context, Failure};
-use crate::{
-    config::{HttpTool, Tool, places},
-    error::root_cause,
-    redaction::without_secrets,
-    telemetry::Span,
-};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const MAX_REDIRECTS: usize = 3;

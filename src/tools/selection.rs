@@ -2,18 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use pointsman_base::error::{ApiError, Fault};
+use pointsman_config::{ToolUse, WorkedExample};
+use pointsman_context::{storage::Vector, telemetry::Trace};
+use pointsman_encoder::{Embedder, EncodeError};
+use pointsman_routing::similarity::{Wording, best, matrix::Rows};
+use pointsman_wire::Request;
+
 use super::{
     Catalog, Function,
     catalog::{Index, ToolSet},
-};
-use crate::{
-    config::{ToolUse, WorkedExample},
-    encoder::{Embedder, EncodeError},
-    error::{ApiError, Fault},
-    similarity::{Wording, best, matrix::Rows},
-    storage::Vector,
-    telemetry::Trace,
-    wire::Request,
 };
 
 const SHOWN_EXAMPLES: usize = 3;

@@ -7,16 +7,15 @@ use futures::FutureExt;
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
+use pointsman_base::error::ApiError;
+use pointsman_config::{Backend, Replica};
+use pointsman_context::telemetry::{Account, Purpose, Span, Trace};
+use pointsman_wire::{Request, Usage};
+
 use super::{
     health::{Health, LastCall},
     outcome::{HealthSignal, Outcome},
     transport::{Progress, ReplyBody, TransportError},
-};
-use crate::{
-    config::{Backend, Replica},
-    error::ApiError,
-    telemetry::{Account, Purpose, Span, Trace},
-    wire::{Request, Usage},
 };
 
 /// A backend that only pings is given this many times its `idle` limit.

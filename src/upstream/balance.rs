@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use moka::sync::Cache;
 
+use pointsman_config::Replica;
+use pointsman_wire::Request;
+
 use super::attempt::ReplicaTarget;
-use crate::{config::Replica, wire::Request};
 
 /// A conversation leaves its replica once that has this many times the others' load, and this many calls more.
 const BUSY_FACTOR: f64 = 2.0;

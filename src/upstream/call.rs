@@ -6,6 +6,10 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue, StatusCode};
 use tokio::time::timeout_at;
 
+use pointsman_base::error::ApiError;
+use pointsman_context::telemetry::{Purpose, REQUEST_ID, Trace};
+use pointsman_wire::{Complaint, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings};
+
 use super::{
     Reply, Upstream,
     attempt::{Attempt, Interruption, Prompt, ReplicaTarget},
@@ -14,11 +18,6 @@ use super::{
     reply::MAX_REPLY_SIZE,
     stream::BackendStream,
     transport::{Post, Response, TransportError},
-};
-use crate::{
-    error::ApiError,
-    telemetry::{Purpose, REQUEST_ID, Trace},
-    wire::{Complaint, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings},
 };
 
 /// Further calls to one replica, each without something that it refused.

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Availability, Reply, Terms, Upstream, attempt::ReplicaTarget, balance, call::Miss};
-use crate::{
-    config::{Backend, Config, Failover, Model, Seal},
-    error::{ApiError, Retry},
+use pointsman_base::error::{ApiError, Retry};
+use pointsman_config::{Backend, Config, Failover, Model, Seal};
+use pointsman_context::{
     gate::{self, Gate, Outbound},
     telemetry::{Purpose, Trace},
-    wire::{Completion, Message, Request, embeddings},
 };
+use pointsman_wire::{Completion, Message, Request, embeddings};
+
+use super::{Availability, Reply, Terms, Upstream, attempt::ReplicaTarget, balance, call::Miss};
 
 /// The connections, with one config's rules for using them.
 #[derive(Clone)]

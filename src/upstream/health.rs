@@ -12,12 +12,11 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
+use pointsman_base::breaker::{Breaker, Policy};
+use pointsman_config::Replica;
+use pointsman_wire::Concessions;
+
 use super::outcome::HealthSignal;
-use crate::{
-    breaker::{Breaker, Policy},
-    config::Replica,
-    wire::Concessions,
-};
 
 const POLICY: Policy =
     Policy { failures: 3, first_pause: Duration::from_secs(1), longest_pause: Duration::from_secs(16) };

@@ -1,7 +1,8 @@
 //! The one table of what a backend's answer means: whose fault it is, whether to try elsewhere, and whether it
 //! counts against the replica's health.
 
-use crate::{error::Retry, wire::Complaint};
+use pointsman_base::error::Retry;
+use pointsman_wire::Complaint;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {

@@ -5,16 +5,17 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, StatusCode};
 use tokio::time::timeout;
 
+use pointsman_base::{
+    error::ApiError,
+    redaction::{without_secrets, without_users_text},
+};
+use pointsman_sensitive::without_private_data;
+use pointsman_wire::{Complaint, OVERFLOW, Protocol};
+
 use super::{
     attempt::{Attempt, Prompt},
     outcome::Outcome,
     transport::Response,
-};
-use crate::{
-    error::ApiError,
-    redaction::{without_secrets, without_users_text},
-    sensitive::without_private_data,
-    wire::{Complaint, OVERFLOW, Protocol},
 };
 
 const MAX_ERROR_SIZE: usize = 1 << 20;

@@ -6,10 +6,8 @@ use futures::{
     stream::{self, BoxStream},
 };
 
-use crate::{
-    error::ApiError,
-    wire::{Completion, Delta, Event},
-};
+use pointsman_base::error::ApiError;
+use pointsman_wire::{Completion, Delta, Event};
 
 pub const MAX_REPLY_SIZE: usize = 64 << 20;
 

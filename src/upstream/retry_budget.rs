@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::config::Failover;
+use pointsman_config::Failover;
 
 /// What has been spent of the reserve. Each first attempt pays a little back.
 #[derive(Default)]

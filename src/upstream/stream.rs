@@ -5,6 +5,9 @@ use std::{collections::VecDeque, time::Duration};
 use futures::StreamExt;
 use tokio::time::timeout;
 
+use pointsman_base::error::ApiError;
+use pointsman_wire::{Event, Framer, ReplyReader, Seen};
+
 use super::{
     Piece, Reply,
     attempt::{Attempt, Interruption},
@@ -12,10 +15,6 @@ use super::{
     refusal,
     reply::MAX_REPLY_SIZE,
     transport::ReplyBody,
-};
-use crate::{
-    error::ApiError,
-    wire::{Event, Framer, ReplyReader, Seen},
 };
 
 const MAX_EVENT_SIZE: usize = 16 << 20;

@@ -1,7 +1,8 @@
 //! A request for a shadow, which must have no effect anywhere.
 
+use pointsman_base::error::ApiError;
+
 use super::{Json, Request, json::Object};
-use crate::error::ApiError;
 
 /// Fields with which a provider would run something, or add to what it keeps.
 const WITH_EFFECTS: &[&str] =

@@ -2,8 +2,10 @@
 
 use http::StatusCode;
 
+use pointsman_base::error::ApiError;
+use pointsman_sensitive::without_private_data;
+
 use super::{Json, Protocol, json::Object};
-use crate::{error::ApiError, sensitive::without_private_data};
 
 /// The names of what a translation left out.
 #[derive(Debug, Default)]

@@ -3,11 +3,12 @@
 
 use serde_json::{Map, Value};
 
+use pointsman_base::error::ApiError;
+
 use super::{
     Json, Message, Request, Role, Tool, Turn, json::shape::reads_as, message::Source, neutral::Format,
     parsing::ambiguous,
 };
-use crate::error::ApiError;
 
 impl Request {
     pub fn messages_mut(&mut self) -> &mut Vec<Message> {

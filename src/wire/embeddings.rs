@@ -4,6 +4,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::Deserialize;
 
+use pointsman_base::error::ApiError;
+
 use super::{
     Json, Leaving, Usage,
     json::{Object, shape::Shape},
@@ -11,7 +13,6 @@ use super::{
     parsing::checked_fields,
     size::Characters,
 };
-use crate::error::ApiError;
 
 pub const PATH: &str = "embeddings";
 /// OpenAI's own limit.

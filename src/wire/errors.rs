@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use http::StatusCode;
 
+use pointsman_base::error::{ApiError, Relayed};
+
 use super::{ClientApi, Json, Protocol, object};
-use crate::error::{ApiError, Relayed};
 
 /// The code by which Codex knows to compact its history.
 pub const OVERFLOW: &str = "context_length_exceeded";

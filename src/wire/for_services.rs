@@ -1,7 +1,8 @@
 //! The conversation as a tool service is sent it.
 
+use pointsman_base::error::ApiError;
+
 use super::{Json, Part, Request, Turn, dropped::Dropped, message::Source, translation::in_order};
-use crate::error::ApiError;
 
 impl Request {
     /// The conversation as Chat Completions writes it, which is how services are sent one.

@@ -1,5 +1,7 @@
 //! All that would leave with a request: every key, string and number, wherever it stands, and what is attached.
 
+use pointsman_sensitive::BREAK;
+
 use super::{
     Json, Part, Request,
     attachment::{Attachment, MIN_BARE_BYTES, attachment},
@@ -8,7 +10,6 @@ use super::{
     neutral::State,
     tokens::{Kind, tokens},
 };
-use crate::sensitive::BREAK;
 
 /// No value of private data is written in fewer bytes.
 const SHORTEST_VALUE: usize = 6;

@@ -2,13 +2,14 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
+use pointsman_sensitive::{Masker, with_stand_ins};
+
 use super::{
     Json,
     attachment::{Attachment, attachment},
     json::unescaped,
     tokens::{Kind, tokens},
 };
-use crate::sensitive::{Masker, with_stand_ins};
 
 /// Long enough to pass for an attachment, and not for a text.
 const STUB_BYTES: usize = 260;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 
+use pointsman_base::error::ApiError;
+
 use super::{
     CallIds, ClientApi, Concessions, Dialect, Json, JsonSupport, Memory, Message, Negotiable, Protocol, ReplyReader,
     Request, Role, ToolChoice, Turn, chat,
@@ -19,7 +21,6 @@ use super::{
     protocol::{for_backend, for_client},
     writing::Writing,
 };
-use crate::error::ApiError;
 
 /// Fields by which a client has OpenRouter, Anthropic or LiteLLM answer with a model that the route did not choose.
 const OTHER_MODELS: &[&str] = &["models", "fallbacks"];

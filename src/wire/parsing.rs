@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
+use pointsman_base::error::ApiError;
+
 use super::{
     ClientApi, Json, Message, Request, Role, Tool, ToolChoice, Turn,
     dropped::Dropped,
@@ -10,7 +12,6 @@ use super::{
     message::Source,
     protocol::for_client,
 };
-use crate::error::ApiError;
 
 const MAX_MESSAGES: usize = 10_000;
 

@@ -74,16 +74,16 @@ impl ClientApi {
 macro_rules! for_client {
     ($api:expr, $module:ident => $body:expr) => {
         match $api {
-            $crate::wire::ClientApi::Chat => {
-                use $crate::wire::chat as $module;
+            $crate::ClientApi::Chat => {
+                use $crate::chat as $module;
                 $body
             }
-            $crate::wire::ClientApi::Responses => {
-                use $crate::wire::responses as $module;
+            $crate::ClientApi::Responses => {
+                use $crate::responses as $module;
                 $body
             }
-            $crate::wire::ClientApi::Messages => {
-                use $crate::wire::messages as $module;
+            $crate::ClientApi::Messages => {
+                use $crate::messages as $module;
                 $body
             }
         }
@@ -95,20 +95,20 @@ pub(super) use for_client;
 macro_rules! for_backend {
     ($protocol:expr, $module:ident => $body:expr) => {
         match $protocol {
-            $crate::wire::Protocol::Chat => {
-                use $crate::wire::chat as $module;
+            $crate::Protocol::Chat => {
+                use $crate::chat as $module;
                 $body
             }
-            $crate::wire::Protocol::Responses => {
-                use $crate::wire::responses as $module;
+            $crate::Protocol::Responses => {
+                use $crate::responses as $module;
                 $body
             }
-            $crate::wire::Protocol::Messages => {
-                use $crate::wire::messages as $module;
+            $crate::Protocol::Messages => {
+                use $crate::messages as $module;
                 $body
             }
-            $crate::wire::Protocol::Gemini => {
-                use $crate::wire::gemini as $module;
+            $crate::Protocol::Gemini => {
+                use $crate::gemini as $module;
                 $body
             }
         }

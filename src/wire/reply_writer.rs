@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
+use pointsman_base::error::ApiError;
+
 use super::{Completion, Delta, Event, Json, Request, protocol::for_client};
-use crate::error::ApiError;
 
 /// Each method for a stream adds events to `out`.
 pub trait ReplyWriter: Send {

@@ -1,5 +1,7 @@
 //! From a request in one protocol to the neutral form, ready to be written in another.
 
+use pointsman_base::error::ApiError;
+
 use super::{
     Json, Part, Request, Role, ToolChoice, Turn,
     dropped::{Dropped, cannot_carry},
@@ -8,7 +10,6 @@ use super::{
     neutral::{Conversation, merged},
     protocol::for_client,
 };
-use crate::error::ApiError;
 
 impl Request {
     pub(super) fn conversation(&self, history: &mut History, dropped: &mut Dropped) -> Result<Conversation, ApiError> {

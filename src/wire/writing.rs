@@ -1,5 +1,7 @@
 //! What the protocols' writers share while one request is written for one backend.
 
+use pointsman_base::error::ApiError;
+
 use super::{
     ClientApi, Concessions, Json, Negotiable, Quirks, Role,
     dropped::{Dropped, cannot_carry},
@@ -7,7 +9,6 @@ use super::{
     json::Object,
     protocol::for_client,
 };
-use crate::error::ApiError;
 
 /// What a protocol's writer needs to know of the attempt, and what it reports back.
 pub(super) struct Writing<'a> {

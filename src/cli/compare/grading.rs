@@ -5,18 +5,21 @@ use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc};
 use futures::{StreamExt, future::try_join_all, stream};
 use serde_json::{Map, json};
 
-use crate::{
-    cli::{
-        grade::{Examiner, MAX_FAILURES, OutcomesFile},
-        output::complain,
-    },
+use pointsman_base::{
     clock::unix_time_ms,
-    config::{Config, Model},
     error::{Fault, counted},
-    recording::request_of,
-    sensitive::with_stand_ins,
+};
+use pointsman_config::{Config, Model};
+use pointsman_context::{
     storage::{Extent, Feedback, Recording, Store},
     telemetry::progress,
+};
+use pointsman_engine::experiments::recording::request_of;
+use pointsman_sensitive::with_stand_ins;
+
+use crate::{
+    grade::{Examiner, MAX_FAILURES, OutcomesFile},
+    output::complain,
 };
 
 const AT_ONCE: usize = 4;

@@ -2,8 +2,9 @@
 
 mod grading;
 
+use pointsman_engine::experiments::comparison::{Comparison, Measure, Side};
+
 use super::output::{amount, section};
-use crate::comparison::{Comparison, Measure, Side};
 pub use grading::{export, grade};
 
 const LABELS: [&str; 6] = ["errors (%)", "median (ms)", "p95 (ms)", "cost of an answer", "feedback", "quality"];

@@ -5,6 +5,16 @@ use std::{collections::BTreeMap, io::Write, sync::Arc};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
+use pointsman_base::{
+    error::{ApiError, Fault, counted},
+    spreadsheet::inert,
+};
+use pointsman_config::{Location, Question};
+use pointsman_context::telemetry::{Grounded, Trace, progress};
+use pointsman_engine::{answer::Relaying, gateway::Gateway};
+use pointsman_routing::Caller;
+use pointsman_wire::Completion;
+
 use super::{
     Options,
     grading::{Grader, Grades, MEASURES},
@@ -12,18 +22,8 @@ use super::{
     text::row,
 };
 use crate::{
-    answer::Relaying,
-    cli::{
-        offline,
-        output::{print, print_json, section},
-    },
-    config::{Location, Question},
-    error::{ApiError, Fault, counted},
-    gateway::Gateway,
-    routing::Caller,
-    spreadsheet::inert,
-    telemetry::{Grounded, Trace, progress},
-    wire::Completion,
+    offline,
+    output::{print, print_json, section},
 };
 
 const CONCURRENCY: usize = 4;

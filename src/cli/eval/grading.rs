@@ -2,13 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    config::{Model, Question},
-    error::Fault,
-    gateway::Gateway,
-    telemetry::Purpose,
-    wire::{Completion, Message, Request, abridged, json_within, object_schema},
-};
+use pointsman_base::error::Fault;
+use pointsman_config::{Model, Question};
+use pointsman_context::telemetry::Purpose;
+use pointsman_engine::gateway::Gateway;
+use pointsman_wire::{Completion, Message, Request, abridged, json_within, object_schema};
 
 pub const MEASURES: [&str; 3] = ["correctness", "faithfulness", "completeness"];
 const INSTRUCTIONS: &str = "Grade an answer from 1 (worst) to 5 (best) on three measures. Correctness: it agrees with the reference. \

@@ -13,15 +13,14 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use pointsman_base::error::Fault;
+use pointsman_config::{Case, Cases, Location, RouteId, read_cases};
+use pointsman_context::telemetry::progress;
+use pointsman_engine::gateway::Gateway;
+use pointsman_routing::{Caller, Decision};
+
 use super::output::{print, print_json};
-use crate::{
-    cli::offline,
-    config::{Case, Cases, Location, RouteId, read_cases},
-    error::Fault,
-    gateway::Gateway,
-    routing::{Caller, Decision},
-    telemetry::progress,
-};
+use crate::offline;
 
 const CONCURRENCY: usize = 16;
 

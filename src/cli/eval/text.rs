@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{report::Report, share::Share};
-use crate::cli::output::{one_line, section};
+use crate::output::{one_line, section};
 
 pub fn render(report: &Report) -> String {
     let summary = [

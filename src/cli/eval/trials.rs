@@ -2,8 +2,12 @@
 
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
+use pointsman_base::error::Fault;
+use pointsman_config::Case;
+use pointsman_engine::gateway::Gateway;
+
 use super::{decide_all, report::Report};
-use crate::{cli::output::print, config::Case, error::Fault, gateway::Gateway};
+use crate::output::print;
 
 pub async fn run(gateway: &Gateway, cases: &[Case]) -> Result<(), Fault> {
     let mut lines = BufReader::new(stdin()).lines();

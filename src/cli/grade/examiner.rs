@@ -2,17 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{grader, reference};
-use crate::{
+use pointsman_base::{
     background::Background,
-    config::{Config, Model, Prompt},
     error::{ApiError, Fault},
-    ledger::write_ledger,
+};
+use pointsman_config::{Config, Model, Prompt};
+use pointsman_context::{
     storage::Store,
     telemetry::{Metrics, Purpose, Trace},
-    upstream::{Dispatcher, Upstream, retry_after},
-    wire::Request,
 };
+use pointsman_engine::spending::write_ledger;
+use pointsman_upstream::{Dispatcher, Upstream, retry_after};
+use pointsman_wire::Request;
+
+use super::{grader, reference};
 
 /// A backend that has failed this often, and given no score, is taken to be down.
 pub const MAX_FAILURES: usize = 5;

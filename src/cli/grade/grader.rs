@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::wire::{Message, Request, abridged, json_within, object_schema};
+use pointsman_wire::{Message, Request, abridged, json_within, object_schema};
 
 pub const VERDICT_TOKENS: u64 = 60;
 const MAX_PART_BYTES: usize = 16_000;

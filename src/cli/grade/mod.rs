@@ -15,12 +15,11 @@ use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, Value};
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Location, read_prompts};
+
 use super::output::{complain, print, section};
-use crate::{
-    cli::offline,
-    config::{Location, read_prompts},
-    error::{Fault, counted},
-};
+use crate::offline;
 pub use examiner::{Examiner, MAX_FAILURES};
 pub use outcomes_file::OutcomesFile;
 use plan::Plan;

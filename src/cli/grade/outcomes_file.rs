@@ -8,11 +8,11 @@ use std::{
 
 use serde_json::{Map, Value};
 
-use crate::{
-    config::{Config, Outcome, Sources, parse_outcomes},
+use pointsman_base::{
     error::Fault,
     files::{extension, read_bounded},
 };
+use pointsman_config::{Config, Outcome, Sources, parse_outcomes};
 
 pub struct OutcomesFile {
     path: PathBuf,

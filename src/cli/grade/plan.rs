@@ -2,14 +2,13 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::{Backend, Config, Model, Outcome, Price, Prompt, Route};
+use pointsman_context::gate::{Clearance, Gate, Outbound};
+use pointsman_wire::Usage;
+
 use super::{Options, grader};
-use crate::{
-    cli::output::{amount, section},
-    config::{Backend, Config, Model, Outcome, Price, Prompt, Route},
-    error::{Fault, counted},
-    gate::{Clearance, Gate, Outbound},
-    wire::Usage,
-};
+use crate::output::{amount, section};
 
 pub struct Plan<'a> {
     /// Each has one backend, because a fallback's answer would be scored as another's.

@@ -8,11 +8,10 @@ use std::{
     path::Path,
 };
 
+use pointsman_base::error::Fault;
+use pointsman_config::{EnvFile, Sources};
+
 use super::output::print;
-use crate::{
-    config::{EnvFile, Sources},
-    error::Fault,
-};
 use models::{Models, find_models};
 
 const GENERAL: &str = include_str!("starters/general.yaml");

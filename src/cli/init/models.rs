@@ -5,10 +5,8 @@ use std::{fmt, time::Duration};
 use serde_json::Value;
 use url::Url;
 
-use crate::{
-    config::{EnvFile, Provider},
-    upstream::Clients,
-};
+use pointsman_config::{EnvFile, Provider};
+use pointsman_upstream::Clients;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -4,16 +4,17 @@ mod text;
 
 use std::path::PathBuf;
 
-use super::output::{print, print_json};
-use crate::{
-    cli::offline,
-    config::{self, Location},
-    error::{Fault, counted},
+use pointsman_base::error::{Fault, counted};
+use pointsman_config::Location;
+use pointsman_context::telemetry::progress;
+use pointsman_engine::{
+    experiments::replay::{Rehearsal, Replay},
     gateway::Snapshot,
-    ledger::times_between,
-    replay::{Rehearsal, Replay},
-    telemetry::progress,
+    spending::times_between,
 };
+
+use super::output::{print, print_json};
+use crate::offline;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,7 +90,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
 }
 
 /// That of the config in use, if there is one: an edited copy may lie in another folder.
-fn store_of(location: &Location, new: &config::Config) -> Result<config::Store, Fault> {
+fn store_of(location: &Location, new: &pointsman_config::Config) -> Result<pointsman_config::Store, Fault> {
     let is_absent = location.path == std::path::Path::new(super::DEFAULT_CONFIG) && !location.path.exists();
     Ok(if is_absent || location.store.is_some() { new.store.clone() } else { location.load().0?.store })
 }

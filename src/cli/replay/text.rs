@@ -1,12 +1,11 @@
 //! A replay for a terminal, and for a pull request.
 
+use pointsman_base::error::counted;
+use pointsman_engine::experiments::replay::{Move, Replay};
+
 use crate::{
-    cli::{
-        output::{amount, one_line, section},
-        test,
-    },
-    error::counted,
-    replay::{Move, Replay},
+    output::{amount, one_line, section},
+    test,
 };
 
 /// Keeps a comment well within what code hosts take.

@@ -5,8 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use pointsman_sensitive::Sensitive;
+use pointsman_wire::ClientApi;
+
 use super::{Grounding, Judge, OneOrMany, ToolMode};
-use crate::{sensitive::Sensitive, wire::ClientApi};
 
 /// How requests are decided.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde_json::{Map, Value};
 
 use super::{Place, Resolver, file, knowledge::lookups, look_up, values};
-use crate::config::{Action, Caching, Model, Tool, ToolKind, ToolMode, ToolUse, WorkedExample, worked};
+use crate::{Action, Caching, Model, Tool, ToolKind, ToolMode, ToolUse, WorkedExample, worked};
 
 impl Resolver<'_> {
     pub(super) fn action(&mut self, place: &Place, mut route: file::Route) -> Option<Action> {

@@ -10,14 +10,13 @@ use http::{HeaderMap, HeaderName, header};
 use indexmap::IndexMap;
 use url::Url;
 
+use pointsman_wire::{Dialect, Protocol, Quirks};
+
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::{
-    config::{
-        Backend, BackendKey, Flavor, Replica, Timeouts,
-        file::{Affinity, Api, PromptCache},
-        providers::{PROVIDERS, Provider},
-    },
-    wire::{Dialect, Protocol, Quirks},
+    Backend, BackendKey, Flavor, Replica, Timeouts,
+    file::{Affinity, Api, PromptCache},
+    providers::{PROVIDERS, Provider},
 };
 
 impl Resolver<'_> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Place, Resolver, file};
-use crate::config::{Action, Backend, Candidates, Choose, Outcome, parse_outcomes};
+use crate::{Action, Backend, Candidates, Choose, Outcome, parse_outcomes};
 
 impl Resolver<'_> {
     /// The route's action with its dearest candidate, and its `choose`.

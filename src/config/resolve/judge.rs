@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{Judge, Model};
+use crate::{Judge, Model};
 
 impl Resolver<'_> {
     pub(super) fn judge(&mut self, judge: file::Judge) -> Option<Judge> {

@@ -10,7 +10,7 @@ use globset::GlobBuilder;
 use serde_json::json;
 
 use super::{Place, Resolver, file, look_up, values};
-use crate::config::{Gate, Grounding, Knowledge, Lookup, Model, Root, Tool, ToolKind, file_pattern::plain_start};
+use crate::{Gate, Grounding, Knowledge, Lookup, Model, Root, Tool, ToolKind, file_pattern::plain_start};
 
 impl Resolver<'_> {
     pub(super) fn knowledge(&mut self, name: &str, knowledge: file::Knowledge) -> Knowledge {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use pointsman_sensitive::{Exceptions, KindSet, Search, stand_ins_for};
+
 use super::{Place, Resolver, did_you_mean, file};
-use crate::{
-    config::{Action, PrivateData, Route, RouteId, Seal},
-    sensitive::{Exceptions, KindSet, Search, stand_ins_for},
-};
+use crate::{Action, PrivateData, Route, RouteId, Seal};
 
 const MAX_EXCEPTIONS: usize = 10_000;
 

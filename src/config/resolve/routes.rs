@@ -4,15 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 
+use pointsman_base::error::counted;
+
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::{
-    config::{
-        Action, Route, RouteId, ServerSettings,
-        file::OneOrMany,
-        presets::{PRESETS, Preset},
-        utterances,
-    },
-    error::counted,
+    Action, Route, RouteId, ServerSettings,
+    file::OneOrMany,
+    presets::{PRESETS, Preset},
+    utterances,
 };
 
 const MAX_ROUTES: usize = 5_000;

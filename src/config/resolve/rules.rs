@@ -3,11 +3,10 @@
 use globset::{Glob, GlobSet};
 use regex::Regex;
 
+use pointsman_sensitive::KindSet;
+
 use super::{Place, Resolver, file, values};
-use crate::{
-    config::{Rule, Scope, file::OneOrMany, rule::Keywords},
-    sensitive::KindSet,
-};
+use crate::{Rule, Scope, file::OneOrMany, rule::Keywords};
 
 impl Resolver<'_> {
     pub(super) fn rules(&mut self, place: &Place, when: OneOrMany<file::When>) -> Vec<Rule> {

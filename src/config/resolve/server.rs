@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use url::Url;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{
+use crate::{
     ApiKey, Ledger, Limits, ServerSettings, is_loopback,
     server::{Secret, hashed},
 };

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{
-    Encoder, EncoderSource, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER,
-};
+use crate::{Encoder, EncoderSource, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER};
 
 /// What coding agents wrap around the user's words.
 const DEFAULT_IGNORED_TAGS: [&str; 9] = [

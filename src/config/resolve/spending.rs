@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{Place, Resolver, file, values};
-use crate::config::{
+use crate::{
     Action, ApiKey, Backend, Config, EncoderSource, KeyBudget, Ledger, Period, Price, Rates, Recording, Route, RouteId,
 };
 

@@ -6,7 +6,7 @@ use http::Method;
 use serde_json::Value;
 
 use super::{Place, Resolver, file, values};
-use crate::config::{Binding, HttpTool, McpServer, Model, Tool, ToolKind, places};
+use crate::{Binding, HttpTool, McpServer, Model, Tool, ToolKind, places};
 
 impl Resolver<'_> {
     pub(super) fn tool(&mut self, name: &str, tool: file::Tool) -> Option<Tool> {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{Place, Resolver, file};
-use crate::config::{Action, Model, Route, Shadow, Split};
+use crate::{Action, Model, Route, Shadow, Split};
 
 impl Resolver<'_> {
     /// The route's action on its first side, and its `split`.

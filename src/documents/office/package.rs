@@ -13,7 +13,7 @@ use quick_xml::{
 };
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::error::counted;
+use pointsman_base::error::counted;
 
 /// A small archive can unpack to any size.
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;

@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
+use pointsman_config::{Judge, RouteId};
+use pointsman_wire::{Message, Request, Role, abridged, object_schema};
+
 use super::verdict::MAX_STEPS;
-use crate::{
-    config::{Judge, RouteId},
-    routing::{Decider, Decision},
-    wire::{Message, Request, Role, abridged, object_schema},
-};
+use crate::{Decider, Decision};
 
 const INSTRUCTIONS: &str = "You decide which route should answer a user's latest message. Read the message in the light of the \
     conversation and the user's profile, and choose the one route that fits best. If none fits, choose the default route. \

@@ -1,9 +1,7 @@
 //! The question that the gateway asks back. It is made of the config's words alone, and is known again by its opening.
 
-use crate::{
-    config::{Config, Route, RouteId},
-    wire::{Request, Role},
-};
+use pointsman_config::{Config, Route, RouteId};
+use pointsman_wire::{Request, Role};
 
 /// Conversations in flight hold this text, so later versions must still recognise it.
 const OPENING: &str = "I want to be sure that I understand.";

@@ -7,14 +7,13 @@ use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
+use pointsman_base::breaker::{Breaker, Policy};
+use pointsman_config::{Config, Judge, Model, RouteId};
+use pointsman_context::telemetry::{Purpose, Trace};
+use pointsman_upstream::Dispatcher;
+use pointsman_wire::Request;
+
 use super::Verdict;
-use crate::{
-    breaker::{Breaker, Policy},
-    config::{Config, Judge, Model, RouteId},
-    telemetry::{Purpose, Trace},
-    upstream::Dispatcher,
-    wire::Request,
-};
 
 const PAUSE: Duration = Duration::from_secs(15);
 

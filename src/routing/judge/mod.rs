@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use futures::future::{Either, select};
 
+use pointsman_config::{Judge, RouteId};
+
 use super::{Decider, Decision, Intent, Mode, Stage, Target};
-use crate::config::{Judge, RouteId};
 pub use clarify::asked_before;
 pub use client::JudgeClient;
 pub use verdict::{MAX_STEPS, Verdict};

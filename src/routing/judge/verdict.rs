@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{
-    config::{Config, Judge, RouteId},
-    routing::plan::{Intent, Plan},
-    wire::{abridged, json_within},
-};
+use pointsman_config::{Config, Judge, RouteId};
+use pointsman_wire::{abridged, json_within};
+
+use crate::plan::{Intent, Plan};
 
 pub const MAX_STEPS: usize = 5;
 const MAX_TEXT_BYTES: usize = 4000;

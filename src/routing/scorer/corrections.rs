@@ -4,8 +4,10 @@
 
 use std::collections::HashMap;
 
+use pointsman_config::RouteId;
+
 use super::Scores;
-use crate::{config::RouteId, similarity::matrix::dot};
+use crate::similarity::matrix::dot;
 
 /// How much of each end tells a message from others. The log keeps a little more.
 const END_BYTES: usize = 900;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    routing::constants::ForTopics,
+    constants::ForTopics,
     similarity::{
         CompactRows, Wording, cholesky,
         matrix::{Rows, exponentiate, product},

@@ -1,6 +1,6 @@
 //! How one text fits one route.
 
-use crate::config::RouteId;
+use pointsman_config::RouteId;
 
 #[derive(Clone, Copy)]
 pub struct Fit {

@@ -2,21 +2,20 @@
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
+use pointsman_config::{PRESETS, Preset};
+use pointsman_context::storage::Vector;
+use pointsman_encoder::Encoder;
+
 use super::reference::{self, Reference};
 use crate::{
-    config::{PRESETS, Preset},
-    encoder::Encoder,
-    routing::{
-        constants::ForKinds,
-        text::head,
-        windows::{digest, excerpt},
-    },
+    constants::ForKinds,
     similarity::{
         CompactRows, Wording, cholesky,
         matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
         shape,
     },
-    storage::Vector,
+    text::head,
+    windows::{digest, excerpt},
 };
 
 /// The words that most often name the task.

@@ -17,13 +17,12 @@ use std::sync::{Arc, OnceLock};
 
 use rten::ThreadPool;
 
+use pointsman_config::{Config, RouteId};
+use pointsman_context::storage::Vector;
+use pointsman_encoder::Encoder;
+
 use super::{constants::Constants, windows};
-use crate::{
-    config::{Config, RouteId},
-    encoder::Encoder,
-    similarity::matrix::{Rows, largest},
-    storage::Vector,
-};
+use crate::similarity::matrix::{Rows, largest};
 pub use corrections::{Corrections, Lesson};
 pub use kinds::Kinds;
 pub use map::Point;

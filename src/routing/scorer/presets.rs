@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use pointsman_config::{Config, RouteId};
+
 use super::{
     Example,
     fit::Fit,
     kinds::{Guess, Kinds, kind_of, rows_of},
 };
-use crate::{
-    config::{Config, RouteId},
-    similarity::matrix::largest,
-};
+use crate::similarity::matrix::largest;
 
 /// Keeps log odds finite.
 const LEAST: f32 = 1e-6;

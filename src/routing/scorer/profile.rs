@@ -1,7 +1,7 @@
 //! What each route's own utterances say about how close a real match will be.
 
 use crate::{
-    routing::constants::ForTopics,
+    constants::ForTopics,
     similarity::matrix::{Rows, dot, normalised, sum},
 };
 

@@ -1,14 +1,15 @@
 //! A first stage with no transformer: the same regression, on token vectors and wording. It takes only clear cases.
 
+use pointsman_config::RouteId;
+use pointsman_encoder::Encoder;
+
 use super::{
     expert::{Expert, Sample},
     fit::Fit,
     reference::BACKGROUND,
 };
 use crate::{
-    config::RouteId,
-    encoder::Encoder,
-    routing::constants::ForTopics,
+    constants::ForTopics,
     similarity::{
         CompactRows, best,
         matrix::{Rows, centred, largest, mean},

@@ -2,13 +2,12 @@
 
 use std::sync::LazyLock;
 
-use crate::{
-    config::example_lines,
-    similarity::{
-        CompactRows,
-        matrix::{Rows, centred, largest, mean},
-    },
-    storage::Vector,
+use pointsman_config::example_lines;
+use pointsman_context::storage::Vector;
+
+use crate::similarity::{
+    CompactRows,
+    matrix::{Rows, centred, largest, mean},
 };
 
 /// Requests on all kinds of topic. They show the regression on utterances what "none of these" looks like.

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use pointsman_config::RouteId;
+
 use super::{fit::Fit, presets::Shares};
-use crate::{
-    config::RouteId,
-    similarity::matrix::{dot, largest},
-};
+use crate::similarity::matrix::{dot, largest};
 
 #[derive(Clone, Copy)]
 pub struct Candidate {

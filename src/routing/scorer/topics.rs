@@ -4,6 +4,9 @@ use std::{collections::BTreeSet, sync::OnceLock};
 
 use indexmap::IndexMap;
 
+use pointsman_config::RouteId;
+use pointsman_encoder::Encoder;
+
 use super::{
     Example, Role, cells,
     expert::{Expert, Sample},
@@ -13,9 +16,7 @@ use super::{
     reference::{BACKGROUND, HARMLESS, Match, REQUESTS, Reference, SMALL_TALK, Stock},
 };
 use crate::{
-    config::RouteId,
-    encoder::Encoder,
-    routing::constants::{Constants, ForTopics},
+    constants::{Constants, ForTopics},
     similarity::{
         CompactRows,
         matrix::{Rows, largest},

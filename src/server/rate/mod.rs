@@ -10,11 +10,10 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 use http::{HeaderName, StatusCode};
 use parking_lot::Mutex;
 
-use crate::{
-    config::{ApiKey, ServerSettings},
-    error::ApiError,
-    telemetry::{Metrics, Trace},
-};
+use pointsman_base::error::ApiError;
+use pointsman_config::{ApiKey, ServerSettings};
+use pointsman_context::telemetry::{Metrics, Trace};
+
 use shared::Shared;
 
 const MINUTE_MS: f64 = 60_000.0;

@@ -8,11 +8,10 @@ use redis::{
     aio::{ConnectionManager, ConnectionManagerConfig},
 };
 
+use pointsman_base::breaker::{Breaker, Policy};
+use pointsman_context::telemetry::Metrics;
+
 use super::Costs;
-use crate::{
-    breaker::{Breaker, Policy},
-    telemetry::Metrics,
-};
 
 const CALL_TIME: Duration = Duration::from_millis(500);
 /// After a failure, requests do not wait for the server for this long.

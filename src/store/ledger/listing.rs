@@ -11,14 +11,13 @@ use lance_table::format::Fragment;
 use lancedb::expr::{DfExpr, col, lit};
 use tokio::sync::Mutex;
 
+use pointsman_context::storage::{Listing, Position, RequestRow};
+
 use super::Ledger;
 use crate::{
-    storage::{Listing, Position, RequestRow},
-    store::{
-        cells::{Cells, each_row},
-        column,
-        journal::{Scan, rows_in},
-    },
+    cells::{Cells, each_row},
+    column,
+    journal::{Scan, rows_in},
 };
 
 /// Small files are searched together.

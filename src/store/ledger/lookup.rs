@@ -4,16 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use lancedb::expr::col;
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::{Feedback, RequestName};
+
 use super::Ledger;
 use crate::{
-    error::Fault,
-    storage::{Feedback, RequestName},
-    store::{
-        cells::each_row,
-        failed, feedback,
-        filters::is_one_of,
-        journal::{Scan, rows_in},
-    },
+    cells::each_row,
+    failed, feedback,
+    filters::is_one_of,
+    journal::{Scan, rows_in},
 };
 
 /// Most requests that are asked for are among this many of the latest rows.

@@ -16,15 +16,15 @@ use std::{
 use async_trait::async_trait;
 use lancedb::Connection;
 
-use super::{failed, journal::Journal, retry::retry_if_pruned};
-use crate::{
-    error::Fault,
+use pointsman_base::{error::Fault, write_behind::Batch};
+use pointsman_context::{
     storage::{
         Dimension, Feedback, Group, LedgerTable, Listing, Position, RequestName, RequestRow, Tail, TrialVisitor,
     },
     telemetry::{DailyCosts, LedgerRow},
-    write_behind::Batch,
 };
+
+use super::{failed, journal::Journal, retry::retry_if_pruned};
 
 pub(super) const TABLE: &str = "ledger";
 

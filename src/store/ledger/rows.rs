@@ -10,10 +10,8 @@ use arrow::{
     datatypes::{Field, Schema, SchemaRef},
 };
 
-use crate::{
-    telemetry::{LedgerCall, LedgerRow, milliseconds},
-    wire::Usage,
-};
+use pointsman_context::telemetry::{LedgerCall, LedgerRow, milliseconds};
+use pointsman_wire::Usage;
 
 pub fn to_record_batch(rows: &[LedgerRow], writer: u64, number: u64) -> lancedb::Result<RecordBatch> {
     let columns = columns(rows, writer, number).into_iter().map(|(_, column)| column).collect();

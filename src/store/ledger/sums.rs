@@ -10,17 +10,14 @@ use futures::future::try_join_all;
 use lance::Dataset;
 use lance_table::format::Fragment;
 
+use pointsman_base::{background::on_own_thread, clock::DAY_MS, error::Fault};
+use pointsman_context::storage::{Dimension, Group, Sums};
+use pointsman_wire::Usage;
+
 use super::Ledger;
 use crate::{
-    background::on_own_thread,
-    clock::DAY_MS,
-    error::Fault,
-    storage::{Dimension, Group, Sums},
-    store::{
-        column, failed,
-        journal::{Scan, within},
-    },
-    wire::Usage,
+    column, failed,
+    journal::{Scan, within},
 };
 
 /// Threads that each add up a share of the files.

@@ -5,15 +5,13 @@ use std::collections::HashMap;
 use arrow::array::{Float64Array, Int64Array, StringArray, UInt64Array};
 use foldhash::fast::RandomState;
 
+use pointsman_base::error::Fault;
+use pointsman_context::{storage::Tail, telemetry::DailyCosts};
+
 use super::Ledger;
 use crate::{
-    error::Fault,
-    storage::Tail,
-    store::{
-        column, failed,
-        journal::{Scan, within},
-    },
-    telemetry::DailyCosts,
+    column, failed,
+    journal::{Scan, within},
 };
 
 impl Ledger {

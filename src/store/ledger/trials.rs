@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use lancedb::expr::col;
 
+use pointsman_base::error::Fault;
+use pointsman_context::storage::TrialVisitor;
+
 use super::Ledger;
-use crate::{
-    error::Fault,
-    storage::TrialVisitor,
-    store::{cells::each_row, failed, filters::is_among, journal::Scan},
-};
+use crate::{cells::each_row, failed, filters::is_among, journal::Scan};
 
 impl Ledger {
     pub(super) async fn read_trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault> {

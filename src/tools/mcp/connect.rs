@@ -16,8 +16,11 @@ use tokio::{
     sync::Notify,
 };
 
+use pointsman_base::{error::root_cause, redaction::without_secrets};
+use pointsman_config::McpServer;
+use pointsman_upstream::Upstream;
+
 use super::http::Http;
-use crate::{config::McpServer, error::root_cause, redaction::without_secrets, upstream::Upstream};
 
 /// The gateway's own environment holds its keys, so a child gets only these.
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "LANG", "TZ"];

@@ -22,8 +22,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use pointsman_config::McpServer;
+use pointsman_upstream::Upstream;
+
 use super::{Arguments, Failure};
-use crate::{config::McpServer, upstream::Upstream};
 use supervisor::{SessionState, Signals, Supervisor};
 
 /// For this long after a server is first started, requests wait for its tools.

@@ -14,8 +14,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
+use pointsman_config::McpServer;
+use pointsman_upstream::Upstream;
+
 use super::{Listing, connect};
-use crate::{config::McpServer, upstream::Upstream};
 
 /// A child may have to download itself first.
 const START_TIME: Duration = Duration::from_secs(120);

@@ -27,7 +27,7 @@ use super::{
     head::Head,
     socket::{Connection, Socket},
 };
-use crate::upstream::clients::is_loopback;
+use crate::clients::is_loopback;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 

@@ -25,8 +25,11 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 use url::Url;
 
+use pointsman_base::error::root_cause;
+use pointsman_config::Backend;
+use pointsman_wire::Protocol;
+
 use super::clients::USER_AGENT;
-use crate::{config::Backend, error::root_cause, wire::Protocol};
 pub use body::ReplyBody;
 use connect::Connector;
 use exchange::{Breakdown, Outbound, exchange};

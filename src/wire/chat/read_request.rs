@@ -1,16 +1,15 @@
 //! A client's request, read.
 
+use pointsman_base::error::ApiError;
+
 use super::OPTION_FIELDS;
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
-        dropped::{Dropped, cannot_carry},
-        json::Object,
-        message::Source,
-        neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
-        object,
-    },
+    Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
+    dropped::{Dropped, cannot_carry},
+    json::Object,
+    message::Source,
+    neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
+    object,
 };
 
 pub fn entries(fields: &Object) -> Result<Json, ApiError> {

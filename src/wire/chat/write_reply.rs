@@ -2,13 +2,11 @@
 
 use serde_json::{Map, Value};
 
+use pointsman_base::{clock::unix_time, error::ApiError};
+
 use crate::{
-    clock::unix_time,
-    error::ApiError,
-    wire::{
-        ClientApi, Completion, Delta, Event, Json, Output, Protocol, ReplyWriter, Request, Stop, ToolCall, Usage,
-        neutral::State, object, sse::write_event,
-    },
+    ClientApi, Completion, Delta, Event, Json, Output, Protocol, ReplyWriter, Request, Stop, ToolCall, Usage,
+    neutral::State, object, sse::write_event,
 };
 
 const DONE: &[u8] = b"data: [DONE]\n\n";

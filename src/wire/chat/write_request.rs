@@ -2,20 +2,19 @@
 
 use std::borrow::Cow;
 
+use pointsman_base::error::ApiError;
+
 use crate::{
-    error::ApiError,
-    wire::{
-        CallIds, ClientApi, Json, LimitField, Part, Protocol, Quirks, ReasoningField, Role, Tool, ToolChoice, Turn,
-        dialect::is_openai_reasoner,
-        dropped::{cannot_carry, native},
-        fields,
-        gemini::SKIP_SIGNATURE,
-        history::History,
-        json::{Emit, ListWriter, Object},
-        neutral::{Conversation, Format, Options},
-        object,
-        writing::{Writing, refitted},
-    },
+    CallIds, ClientApi, Json, LimitField, Part, Protocol, Quirks, ReasoningField, Role, Tool, ToolChoice, Turn,
+    dialect::is_openai_reasoner,
+    dropped::{cannot_carry, native},
+    fields,
+    gemini::SKIP_SIGNATURE,
+    history::History,
+    json::{Emit, ListWriter, Object},
+    neutral::{Conversation, Format, Options},
+    object,
+    writing::{Writing, refitted},
 };
 
 pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {

@@ -1,6 +1,6 @@
 //! A backend's reply, read. A stream's events have the shape of a whole reply, and it ends by closing.
 
-use crate::wire::{
+use crate::{
     Json, Seen, Stop, ToolCall, Usage, object,
     reply_reader::{self, ReplyProgress},
 };

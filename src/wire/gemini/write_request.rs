@@ -4,18 +4,17 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use pointsman_base::error::ApiError;
+
 use super::SKIP_SIGNATURE;
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
-        dialect::version_of,
-        dropped::native,
-        json::Object,
-        neutral::{Conversation, Effort, Format, Media, Options},
-        object,
-        writing::Writing,
-    },
+    Json, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
+    dialect::version_of,
+    dropped::native,
+    json::Object,
+    neutral::{Conversation, Effort, Format, Media, Options},
+    object,
+    writing::Writing,
 };
 
 const CONFIG: &str = "generationConfig";

@@ -6,13 +6,13 @@ use super::Json;
 
 /// `object! {"key": value}`.
 macro_rules! object {
-    ($($field:tt)*) => { $crate::wire::json::Emit::to_json(&$crate::wire::json::fields! {$($field)*}) };
+    ($($field:tt)*) => { $crate::json::Emit::to_json(&$crate::json::fields! {$($field)*}) };
 }
 
 /// The same for an object inside another, into which it is written directly. Keys need no escaping.
 macro_rules! fields {
     ($($key:literal: $value:expr),* $(,)?) => {
-        $crate::wire::json::Fields(&[$((concat!("\"", $key, "\":"), &$value as &dyn $crate::wire::json::Emit)),*])
+        $crate::json::Fields(&[$((concat!("\"", $key, "\":"), &$value as &dyn $crate::json::Emit)),*])
     };
 }
 pub(crate) use {fields, object};

@@ -1,17 +1,16 @@
 //! A client's request, read.
 
+use pointsman_base::error::ApiError;
+
 use super::is_billing_note;
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
-        dropped::{Dropped, cannot_carry},
-        errors::NO_THREADS,
-        json::Object,
-        message::Source,
-        neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
-        object,
-    },
+    Json, Message, Part, Protocol, Request, Role, Tool, ToolCall, ToolChoice, Turn,
+    dropped::{Dropped, cannot_carry},
+    errors::NO_THREADS,
+    json::Object,
+    message::Source,
+    neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
+    object,
 };
 
 pub fn entries(fields: &Object) -> Result<Json, ApiError> {

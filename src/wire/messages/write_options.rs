@@ -4,17 +4,16 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use pointsman_base::error::ApiError;
+
 use super::{cache_mark, thinks};
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, ToolChoice,
-        dialect::version_of,
-        json::Object,
-        neutral::{Effort, Format, Options},
-        object,
-        writing::{Writing, refuse_set},
-    },
+    Json, ToolChoice,
+    dialect::version_of,
+    json::Object,
+    neutral::{Effort, Format, Options},
+    object,
+    writing::{Writing, refuse_set},
 };
 
 /// The protocol requires a limit. Every current model takes this one, to which a budget for thinking is added.

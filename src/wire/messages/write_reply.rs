@@ -2,13 +2,12 @@
 
 use serde_json::{Map, Value};
 
+use pointsman_base::error::ApiError;
+
 use super::thinks;
 use crate::{
-    error::ApiError,
-    wire::{
-        ClientApi, Completion, Delta, Event, Json, Output, ReplyWriter, Request, Stop, ToolCall, Usage, fields,
-        json::Emit, neutral::State, object, sse::write_event,
-    },
+    ClientApi, Completion, Delta, Event, Json, Output, ReplyWriter, Request, Stop, ToolCall, Usage, fields, json::Emit,
+    neutral::State, object, sse::write_event,
 };
 
 #[derive(Default)]

@@ -2,17 +2,16 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
+use pointsman_base::error::ApiError;
+
 use crate::{
-    error::ApiError,
-    wire::{
-        ClientApi, Json, Part, Protocol, Quirks, Role, Tool, Turn,
-        dropped::native,
-        history::History,
-        json::Object,
-        neutral::{Conversation, Media, Reasoning, merged},
-        object,
-        writing::{Writing, refitted},
-    },
+    ClientApi, Json, Part, Protocol, Quirks, Role, Tool, Turn,
+    dropped::native,
+    history::History,
+    json::Object,
+    neutral::{Conversation, Media, Reasoning, merged},
+    object,
+    writing::{Writing, refitted},
 };
 
 pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {

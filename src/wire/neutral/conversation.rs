@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Options, Reasoning};
-use crate::wire::{Json, Protocol, json::is_one_object};
+use crate::{Json, Protocol, json::is_one_object};
 
 #[derive(Debug, Clone, Default)]
 pub struct Conversation {
@@ -36,7 +36,7 @@ impl Role {
             ("function", Self::Tool),
             ("human", Self::User),
         ];
-        let respelt = || known.iter().find(|(known, _)| crate::wire::json::shape::reads_as(name.trim(), known));
+        let respelt = || known.iter().find(|(known, _)| crate::json::shape::reads_as(name.trim(), known));
         known.iter().find(|(known, _)| name == *known).or_else(respelt).map_or(Self::Other, |(_, role)| *role)
     }
 
@@ -110,7 +110,7 @@ impl ToolCall {
     pub fn arguments_object(&self) -> Json {
         let kept = || Some(&self.arguments).filter(|text| !text.trim().is_empty());
         let object = Json::from_text(&self.arguments).filter(Json::is_object);
-        object.unwrap_or_else(|| crate::wire::object! {"invalid_arguments": kept()})
+        object.unwrap_or_else(|| crate::object! {"invalid_arguments": kept()})
     }
 
     /// The same as text.
@@ -154,9 +154,7 @@ impl Tool {
     pub fn object_schema(&self) -> Json {
         match self.schema.at(["type", "properties"]) {
             [kind, properties] if kind.exists() && properties.exists() => self.schema.clone(),
-            [_, properties] => {
-                self.schema.with("type", "object").with("properties", properties.or(crate::wire::object! {}))
-            }
+            [_, properties] => self.schema.with("type", "object").with("properties", properties.or(crate::object! {})),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::wire::Json;
+use crate::Json;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Part, Reasoning, Role, State, ToolCall, Turn, Usage};
-use crate::wire::Json;
+use crate::Json;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use crate::wire::{Json, Protocol, object};
+use crate::{Json, Protocol, object};
 
 /// Clients keep sealed states in their histories, so later versions must still open this form.
 pub const SEAL: &str = "pointsman1.";
@@ -39,7 +39,7 @@ impl State {
     pub fn unsealed(text: &Json) -> Option<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.text().strip_prefix(SEAL)?).ok()?;
         let json = Json::parse(&bytes.into())?;
-        crate::wire::json::shape::check(json.bytes(), &crate::wire::json::shape::Shape::ANY).ok()?;
+        crate::json::shape::check(json.bytes(), &crate::json::shape::Shape::ANY).ok()?;
         let [maker, protocol, data] = json.at(["maker", "api", "data"]);
         Some(Self { maker: maker.text().into(), protocol: Protocol::named(&protocol.text())?, data })
     }

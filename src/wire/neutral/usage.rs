@@ -1,6 +1,6 @@
 //! Tokens, by kind.
 
-use crate::wire::Json;
+use crate::Json;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Usage {
@@ -23,7 +23,7 @@ pub struct Usage {
 
 impl Usage {
     /// From OpenAI's details of the input and of the output, which are the same in Chat Completions and Responses.
-    pub(in crate::wire) fn detailed(input: &Json, output: &Json) -> Self {
+    pub(crate) fn detailed(input: &Json, output: &Json) -> Self {
         let [read, written, tiers, audio] =
             input.at(["cached_tokens", "cache_write_tokens", "cache_write_tokens_details", "audio_tokens"]);
         let in_tiers = tiers.entries().fold(0, |sum: u64, (_, tokens)| sum.saturating_add(tokens.count()));

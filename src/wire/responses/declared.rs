@@ -1,13 +1,12 @@
 //! A client's tools. Other protocols know only functions, so each kind is turned into one, and its calls back.
 
+use pointsman_base::error::ApiError;
+
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Request, Role, Tool, ToolCall,
-        dropped::{Dropped, cannot_carry},
-        message::Source,
-        object,
-    },
+    Json, Request, Role, Tool, ToolCall,
+    dropped::{Dropped, cannot_carry},
+    message::Source,
+    object,
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,6 @@
 //! A backend's reply, read.
 
-use crate::wire::{
+use crate::{
     Json, Seen, Stop, ToolCall, Usage, object,
     reply_reader::{self, ReplyProgress},
 };

@@ -1,19 +1,18 @@
 //! A client's request, read.
 
+use pointsman_base::error::ApiError;
+
 use super::{
     OWN_ID,
     declared::{SEARCH, flat_name},
 };
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Message, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
-        dropped::{Dropped, cannot_carry},
-        json::Object,
-        message::Source,
-        neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
-        object,
-    },
+    Json, Message, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
+    dropped::{Dropped, cannot_carry},
+    json::Object,
+    message::Source,
+    neutral::{Effort, Format, Media, Options, Reasoning, State, ToolResult},
+    object,
 };
 
 pub fn entries(fields: &Object) -> Result<Json, ApiError> {

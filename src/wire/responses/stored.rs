@@ -3,10 +3,9 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    error::ApiError,
-    wire::{ClientApi, Json, Request, Role, message::Source, object},
-};
+use pointsman_base::error::ApiError;
+
+use crate::{ClientApi, Json, Request, Role, message::Source, object};
 
 /// The ids by which a request refers to earlier replies.
 #[derive(Default)]

@@ -3,22 +3,20 @@
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+use pointsman_base::{clock::unix_time, error::ApiError};
+
 use super::{
     OWN_ID,
     declared::{Declared, Kind, custom_input, declared},
 };
 use crate::{
-    clock::unix_time,
-    error::ApiError,
-    wire::{
-        Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
-        dropped::Dropped,
-        errors::{message_of, openai_error},
-        json::ObjectWriter,
-        neutral::State,
-        object,
-        sse::write_event,
-    },
+    Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
+    dropped::Dropped,
+    errors::{message_of, openai_error},
+    json::ObjectWriter,
+    neutral::State,
+    object,
+    sse::write_event,
 };
 
 pub struct Writer {

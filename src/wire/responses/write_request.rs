@@ -2,18 +2,17 @@
 
 use std::borrow::Cow;
 
+use pointsman_base::error::ApiError;
+
 use super::read_request::{is_own_id, reasoning};
 use crate::{
-    error::ApiError,
-    wire::{
-        Json, Part, Protocol, Quirks, Role, Tool, ToolChoice, Turn,
-        dropped::native,
-        history::History,
-        json::Object,
-        neutral::{Conversation, Format, Options, Reasoning},
-        object,
-        writing::{Writing, refuse_set},
-    },
+    Json, Part, Protocol, Quirks, Role, Tool, ToolChoice, Turn,
+    dropped::native,
+    history::History,
+    json::Object,
+    neutral::{Conversation, Format, Options, Reasoning},
+    object,
+    writing::{Writing, refuse_set},
 };
 
 /// OpenAI refuses a lower limit on output, and a longer id of an item.

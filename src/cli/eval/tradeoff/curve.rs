@@ -5,9 +5,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{
+use pointsman_config::{Candidates, Outcome};
+use pointsman_routing::{
     choice::{Forecast, cheapest_within},
-    config::{Candidates, Outcome},
     similarity::matrix::largest,
 };
 

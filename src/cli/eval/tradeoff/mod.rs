@@ -4,14 +4,13 @@ mod curve;
 mod plot;
 mod text;
 
+use pointsman_base::error::Fault;
+use pointsman_config::{Candidates, Choose, Config, Location, Outcome, RouteId};
+
 use super::Options;
 use crate::{
-    cli::{
-        offline,
-        output::{print, print_json},
-    },
-    config::{Candidates, Choose, Config, Location, Outcome, RouteId},
-    error::Fault,
+    offline,
+    output::{print, print_json},
 };
 use curve::{Table, Tradeoff};
 

@@ -1,11 +1,10 @@
 //! The trade-off as a table.
 
+use pointsman_base::error::counted;
+use pointsman_config::Price;
+
 use super::curve::{Point, Routed, Tradeoff};
-use crate::{
-    cli::output::{amount, section},
-    config::Price,
-    error::counted,
-};
+use crate::output::{amount, section};
 
 pub fn render(tradeoff: &Tradeoff) -> String {
     let best = tradeoff.backends.values().map(|point| point.quality).fold(1e-12, f64::max);

@@ -1,0 +1,10 @@
+//! What every other crate needs, and what knows nothing of models or routes.
+
+pub mod background;
+pub mod breaker;
+pub mod clock;
+pub mod error;
+pub mod files;
+pub mod redaction;
+pub mod spreadsheet;
+pub mod write_behind;

@@ -1,0 +1,79 @@
+//! What a call would have cost had everything gone to the baseline backend. Doubt counts against the saving.
+
+use std::{sync::Arc, time::Duration};
+
+use moka::sync::Cache;
+
+use pointsman_config::{Backend, Price};
+use pointsman_wire::{Request, Usage};
+
+use super::{Account, Purpose};
+
+/// A token is seldom less than three bytes.
+const MIN_CACHED_BYTES: usize = 3 * Price::MIN_CACHED_TOKENS as usize;
+
+/// The baseline, and what its prompt cache would have held of one request.
+pub struct Baseline {
+    backend: Arc<Backend>,
+    /// The share of the prompt that the conversation's last request had too.
+    repeated: f64,
+    /// Set only if a cache could matter.
+    conversation: Option<u64>,
+}
+
+/// The long conversations whose last answer came from another backend than the baseline.
+pub struct Strayed(Cache<u64, ()>);
+
+impl Default for Strayed {
+    fn default() -> Self {
+        Self(Cache::builder().max_capacity(50_000).time_to_live(Duration::from_secs(3600)).build())
+    }
+}
+
+impl Baseline {
+    pub fn of(backend: &Arc<Backend>, request: &Request) -> Option<Self> {
+        let mut baseline = Self { backend: backend.clone(), repeated: 0.0, conversation: None };
+        if backend.price.as_ref()?.rewards_caching() {
+            let (repeated, all) = request.repeated_bytes(request.messages().len());
+            baseline.repeated = repeated as f64 / all.max(1) as f64;
+            baseline.conversation = (all >= MIN_CACHED_BYTES).then(|| request.conversation_id()).flatten();
+        }
+        Some(baseline)
+    }
+
+    /// Notes who answered, and returns whether the conversation's last answer was another backend's.
+    pub(super) fn follow(&self, answering: &Backend, strayed: &Strayed) -> bool {
+        match self.conversation {
+            Some(conversation) if answering.name == self.backend.name => strayed.0.remove(&conversation).is_some(),
+            Some(conversation) => {
+                strayed.0.insert(conversation, ());
+                true
+            }
+            None => false,
+        }
+    }
+
+    /// `None` for a call with no price, which must not pass for a saving.
+    pub(super) fn cost_of(&self, account: &Account, has_strayed: bool) -> Option<f64> {
+        let cost = account.cost()?;
+        let is_baseline = account.backend.name == self.backend.name;
+        Some(match account.purpose {
+            // An agent is a tool, which would have run either way.
+            Purpose::Agent => cost,
+            Purpose::Answer | Purpose::ToolRound if is_baseline && !has_strayed => cost,
+            Purpose::Answer | Purpose::ToolRound if is_baseline || matches!(account.outcome, "ok" | "cancelled") => {
+                self.cost_for(account.usage)
+            }
+            // The price of routing: the judge, embeddings, probes, and attempts that failed elsewhere.
+            _ => 0.0,
+        })
+    }
+
+    /// As if all the earlier turns were still in the baseline's cache.
+    pub(super) fn cost_for(&self, usage: Usage) -> f64 {
+        let repeated = (usage.prompt as f64 * self.repeated) as u64;
+        let cache_read = usage.cache_read.max(if repeated >= Price::MIN_CACHED_TOKENS { repeated } else { 0 });
+        let cache_written = usage.cache_written.min(usage.prompt.saturating_sub(cache_read));
+        self.backend.price.as_ref().map_or(0.0, |price| price.of(Usage { cache_read, cache_written, ..usage }))
+    }
+}

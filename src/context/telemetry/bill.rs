@@ -1,0 +1,79 @@
+//! Turns a request's accounts into metrics and rows of the ledger.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+
+use pointsman_base::clock::unix_time_ms;
+use pointsman_wire::Usage;
+
+use super::{Account, Baseline, Ending, LedgerCall, LedgerRow, Metrics, Purpose, Trial, metrics::NONE};
+
+/// Who a request's calls are put down to, and what they are measured against.
+#[derive(Default)]
+pub struct Bill {
+    pub key: Option<Arc<str>>,
+    pub baseline: Option<Baseline>,
+    /// The client asked for embeddings, on which routing can save nothing.
+    pub is_for_embeddings: bool,
+    /// No route answers with a backend that has a price, so nothing can be saved either.
+    pub lacks_baseline: bool,
+    pub features: Option<Arc<[u8]>>,
+    pub trial: Option<Box<Trial>>,
+    /// The tokens of the stored reply that the request was given.
+    pub(super) reused: Option<Usage>,
+    pub(super) route: Option<Arc<str>>,
+    pub(super) stage: Option<&'static str>,
+}
+
+impl Bill {
+    /// `ending` is set once for a request that was routed, or for its copy, as it ends.
+    pub(super) fn settle(&self, id: &HeaderValue, accounts: &[Account], mut ending: Option<Ending>, metrics: &Metrics) {
+        let route = self.route.as_deref().unwrap_or(NONE);
+        let time_ms = unix_time_ms();
+        let enter = |call: Option<LedgerCall>, baseline_cost, ending: Option<Ending>| {
+            metrics.count_costs(self.key.as_deref(), route, call.as_ref().and_then(|call| call.cost), baseline_cost);
+            metrics.ledger.push(LedgerRow {
+                time_ms,
+                request_id: id.clone(),
+                key: self.key.clone(),
+                route: self.route.clone(),
+                stage: self.stage,
+                call,
+                baseline_cost,
+                features: ending.as_ref().and_then(|_| self.features.clone()),
+                ending: ending.unwrap_or_default(),
+            });
+        };
+        let is_answer = |it: &Account| it.was_sent && it.purpose.answers();
+        let answer = accounts.iter().rposition(is_answer);
+        let followed = self.baseline.as_ref().zip(answer);
+        let has_strayed =
+            followed.is_some_and(|(baseline, at)| baseline.follow(&accounts[at].backend, &metrics.strayed));
+        for (position, account) in accounts.iter().enumerate().filter(|(_, account)| account.was_sent) {
+            metrics.count_tokens(route, account);
+            let baseline_cost = match &self.baseline {
+                _ if self.is_for_embeddings || self.lacks_baseline => account.cost(),
+                Some(baseline) => baseline.cost_of(account, has_strayed),
+                None => account.cost().map(|_| 0.0),
+            };
+            enter(Some(self.call_of(account)), baseline_cost, ending.take_if(|_| answer == Some(position)));
+        }
+        if ending.is_some() {
+            enter(None, self.baseline.as_ref().zip(self.reused).map(|(baseline, it)| baseline.cost_for(it)), ending);
+        }
+    }
+
+    fn call_of(&self, account: &Account) -> LedgerCall {
+        LedgerCall {
+            backend: account.backend.name.clone(),
+            purpose: if self.is_for_embeddings { Purpose::Embedding } else { account.purpose }.name(),
+            outcome: account.outcome,
+            usage: account.usage,
+            is_estimated: account.is_estimated,
+            cost: account.cost(),
+            first_byte: account.first_byte,
+            took: account.took,
+        }
+    }
+}

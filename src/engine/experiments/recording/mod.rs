@@ -1,0 +1,117 @@
+//! `ledger.record`: keeps requests so that they can be decided again. No request waits for the masking or the write.
+
+mod draft;
+mod reenactment;
+mod upkeep;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+
+use pointsman_base::{
+    error::Fault,
+    write_behind::{Batch, Pace, Queue, Sink, Writer},
+};
+use pointsman_context::storage::Recording;
+
+use crate::gateway::Gateway;
+pub use draft::Draft;
+use draft::Unmasked;
+pub use reenactment::{Destination, UNSURE_BELOW, reenact, request_of};
+use upkeep::RecordingUpkeep;
+
+/// Of the requests that are being answered, or that wait to be written.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+const WRITE_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Recorder {
+    writer: Arc<Writer<RecordingSink>>,
+    /// A draft takes its room before it is queued, so this bounds the queue too.
+    room: Arc<Semaphore>,
+}
+
+/// It is masked at its first write, and only once however often the store refuses it.
+struct Queued {
+    unmasked: Mutex<Option<Unmasked>>,
+    /// Holds `None` if the masked body is no longer a request.
+    masked: OnceCell<Option<Recording>>,
+    room: OwnedSemaphorePermit,
+}
+
+struct RecordingSink {
+    gateway: Arc<Gateway>,
+    written_bytes: Arc<AtomicUsize>,
+}
+
+impl Recorder {
+    pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
+        let background = &gateway.services.background;
+        let written_bytes = Arc::<AtomicUsize>::default();
+        background.repeat(RecordingUpkeep::new(gateway.clone(), written_bytes.clone()));
+        let queue = Queue::new(MAX_WAITING_BYTES, |queued: &Queued| queued.room.num_permits());
+        let writer = Writer::start(queue, RecordingSink { gateway: gateway.clone(), written_bytes }, background);
+        Arc::new(Self { writer, room: Arc::new(Semaphore::new(MAX_WAITING_BYTES)) })
+    }
+
+    /// Writes all that is waiting. What the store refuses goes on waiting.
+    pub async fn catch_up(&self) -> Result<(), Fault> {
+        self.writer.catch_up().await
+    }
+
+    fn take_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.room.clone().try_acquire_many_owned(u32::try_from(bytes).ok()?).ok()
+    }
+
+    fn queue(&self, unmasked: Unmasked, room: OwnedSemaphorePermit) {
+        self.writer.queue.push(Queued { unmasked: Mutex::new(Some(unmasked)), masked: OnceCell::new(), room });
+        if self.room.available_permits() < MAX_WAITING_BYTES / 4 * 3 {
+            self.writer.queue.hurry();
+        }
+    }
+}
+
+impl Sink for RecordingSink {
+    type Row = Queued;
+    const ROWS: &str = "recordings";
+    const PACE: Pace = Pace { every: WRITE_EVERY, shortest_pause: Duration::ZERO, pause_after_failure: WRITE_EVERY };
+
+    async fn write(&self, batch: &Batch<Queued>) -> Result<(), Fault> {
+        let mut rows = Vec::new();
+        for queued in batch.rows.iter() {
+            if let Some(row) = queued.masked.get_or_init(|| self.mask(queued)).await {
+                rows.push(row);
+            }
+        }
+        let Some(first) = rows.first() else { return Ok(()) };
+        let table = &self.gateway.services.store.recordings;
+        if !batch.was_tried || !table.has(first).await? {
+            table.add(&rows).await?;
+        }
+        self.count("kept", rows.len());
+        let bytes = batch.rows.iter().map(|queued| queued.room.num_permits()).sum();
+        self.written_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl RecordingSink {
+    async fn mask(&self, queued: &Queued) -> Option<Recording> {
+        let unmasked = queued.unmasked.lock().take()?;
+        let row = unmasked.masked(&self.gateway).await;
+        if row.is_none() {
+            self.count("dropped", 1);
+        }
+        row
+    }
+
+    fn count(&self, outcome: &str, requests: usize) {
+        self.gateway.services.metrics.recorded.with_label_values(&[outcome]).inc_by(requests as u64);
+    }
+}

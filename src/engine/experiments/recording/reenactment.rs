@@ -1,0 +1,95 @@
+//! Makes a request of a recording again, and decides it as a gateway would.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue};
+
+use pointsman_base::error::{ApiError, Fault};
+use pointsman_config::{Backend, Config};
+use pointsman_context::{
+    storage::Recording,
+    telemetry::{Encodings, Trace},
+};
+use pointsman_routing::{Caller, Decision, Mode};
+use pointsman_sensitive::with_stand_ins;
+use pointsman_wire::{ClientApi, Request, Usage};
+
+use crate::gateway::Snapshot;
+
+/// A decision with less confidence than this is worth a person's look.
+pub const UNSURE_BELOW: f64 = 0.7;
+/// Clients' requests come first at a busy encoder.
+const BUSY_PAUSES: [u64; 5] = [10, 50, 200, 1000, 3000];
+
+pub struct Destination {
+    pub route: String,
+    pub backend: Option<Arc<Backend>>,
+}
+
+impl Destination {
+    pub fn of(decision: &Decision, config: &Config) -> Self {
+        Self { route: decision.full_label(config), backend: decision.backend(config).cloned() }
+    }
+
+    /// `None` for a backend with no price.
+    pub fn cost_at(backend: Option<&Backend>, usage: Usage) -> Option<f64> {
+        backend.map_or(Some(0.0), |backend| Some(backend.price.as_ref()?.of(usage)))
+    }
+}
+
+/// With stand-ins for what was masked.
+pub fn request_of(row: &Recording) -> Result<Request, ApiError> {
+    let api = ClientApi::named(&row.api).unwrap_or_default();
+    let body = with_stand_ins(&row.body);
+    let mut request = Request::parse(api, &Bytes::from(body.into_owned()))?;
+    request.owner = row.key.as_deref().map(Into::into);
+    request.known_lot = Some(row.lot);
+    Ok(request)
+}
+
+/// `None` if the config has keys, and this request's is not one of them.
+fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
+    let key = row.key.as_ref().and_then(|name| config.server.key_named(name)).cloned();
+    let headers: Vec<(String, String)> = serde_json::from_str(&with_stand_ins(&row.headers)).unwrap_or_default();
+    let headers = headers.into_iter().filter_map(|(name, value)| {
+        Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    });
+    let diverted_to = key.as_ref().filter(|_| row.is_diverted).and_then(|key| key.budget?.then);
+    (key.is_some() || !config.server.needs_key).then(|| Caller {
+        headers: headers.collect(),
+        key,
+        is_admin: false,
+        diverted_to,
+        decide_by: None,
+    })
+}
+
+/// The decision, or why the request would be refused. The judge is not asked.
+pub async fn reenact(
+    row: &Recording,
+    snapshot: &Snapshot,
+    trace: &Arc<Trace>,
+) -> Result<Result<Decision, String>, Fault> {
+    let Some(caller) = caller_of(row, &snapshot.config) else { return Ok(Err("The config has no such key.".into())) };
+    let request = match request_of(row) {
+        Ok(request) => snapshot.router.with_notes_marked(&request).unwrap_or(request),
+        Err(error) => return Ok(Err(error.message)),
+    };
+    trace.encodings.get_or_init(|| Encodings::from_bytes(&row.vectors));
+    let mut pauses = BUSY_PAUSES.into_iter().map(Duration::from_millis);
+    loop {
+        return match (snapshot.decide_as(Mode::WithoutJudge, &request, &caller, trace).await, pauses.next()) {
+            (Ok(decision), _) if decision.degraded => {
+                Err(Fault(format!("a request could not be decided: {}", decision.reason)))
+            }
+            (Ok(decision), _) => Ok(Ok(decision)),
+            (Err(error), _) if error.status.is_client_error() => Ok(Err(error.message)),
+            (Err(error), Some(pause)) if error.code == "overloaded" => {
+                tokio::time::sleep(pause).await;
+                continue;
+            }
+            (Err(error), _) => Err(error.into()),
+        };
+    }
+}

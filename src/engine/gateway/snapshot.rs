@@ -1,0 +1,209 @@
+//! A config with everything that is derived from it. It is built aside and swapped in as one.
+
+use std::sync::Arc;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use pointsman_base::error::{ApiError, Fault};
+use pointsman_config::Config;
+use pointsman_context::{gate::Gate, storage::Learned, telemetry::Trace};
+use pointsman_encoder::{Embedder, Encoder};
+use pointsman_routing::{
+    Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer,
+    choice::{Choosers, side_for},
+    train,
+};
+use pointsman_upstream::Dispatcher;
+use pointsman_wire::Request;
+
+use super::Services;
+use crate::answer::{Answerer, Preview};
+
+pub struct Snapshot {
+    pub config: Arc<Config>,
+    pub router: Router,
+    pub answerer: Arc<Answerer>,
+    /// 1 at start-up, and one more for each reload.
+    pub version: u64,
+    /// Differs between any two snapshots, so that the console knows when to look again.
+    pub revision: u64,
+    pub(super) embedder: Option<Arc<Embedder>>,
+    pub scorer: Option<Arc<Scorer>>,
+    /// All of them, also those whose route the config does not have.
+    pub learned: Arc<[Learned]>,
+    preparing: Arc<AbortOnDropHandle<()>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SnapshotUse {
+    Serving,
+    Rehearsing,
+}
+
+impl Snapshot {
+    /// One that decides and cannot answer. Building it writes nothing, and starts no tool server.
+    pub async fn for_rehearsal(config: Config, services: &Services, like: Option<&Self>) -> Result<Self, Fault> {
+        let learned = services.store.examples.all().await?.into();
+        Box::pin(Self::build(Arc::new(config), learned, services, like, SnapshotUse::Rehearsing)).await
+    }
+
+    pub(super) async fn build(
+        config: Arc<Config>,
+        learned: Arc<[Learned]>,
+        services: &Services,
+        previous: Option<&Self>,
+        used_for: SnapshotUse,
+    ) -> Result<Self, Fault> {
+        if used_for == SnapshotUse::Serving {
+            for warning in &config.warnings {
+                tracing::warn!("{warning}");
+            }
+        }
+        let dispatcher = Dispatcher::new(services.upstream.clone(), &config);
+        let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
+        let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
+        let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
+        let encoder = match last_embedder {
+            _ if !config.needs_encoder() && !has_learned => None,
+            Some(embedder) => Some(embedder.encoder.clone()),
+            None => Some(Arc::new(Encoder::load(&config.encoder, &dispatcher, &services.metrics).await?)),
+        };
+        if let Some(encoder) = encoder.as_ref().filter(|_| used_for == SnapshotUse::Serving) {
+            encoder.follow(&dispatcher);
+        }
+        let embedder = encoder.clone().map(|encoder| {
+            let mut embedder =
+                Embedder::new(encoder, Some(services.store.vectors.clone()), services.metrics.clone(), last_embedder);
+            embedder.stores_new = used_for == SnapshotUse::Serving;
+            Arc::new(embedder)
+        });
+        let scorer = match &embedder {
+            Some(embedder) => {
+                let last = same_encoder.and_then(|previous| previous.scorer.as_ref());
+                train(&config, &learned, embedder, last, Constants::default()).await?
+            }
+            None => None,
+        };
+        // A replay's texts must not push the clients' vectors out.
+        let last_reader =
+            previous.filter(|_| used_for == SnapshotUse::Serving).and_then(|previous| previous.router.reader());
+        let reader = scorer
+            .clone()
+            .zip(encoder)
+            .map(|(scorer, encoder)| Reader::new(scorer, encoder, config.routing.cache_size, last_reader));
+        let choosers = match embedder.as_ref().filter(|_| config.routes.iter().any(|route| route.choose.is_some())) {
+            Some(embedder) => {
+                let last = previous.and_then(|previous| previous.answerer.choosers.as_ref());
+                Some(Box::pin(Choosers::fit(&config, embedder, &services.store, last)).await?)
+            }
+            None => None,
+        };
+        let answerer = Arc::new(match used_for {
+            SnapshotUse::Serving => Answerer::new(
+                config.clone(),
+                dispatcher.clone(),
+                embedder.clone(),
+                choosers,
+                &services.mcp,
+                &services.library,
+            ),
+            SnapshotUse::Rehearsing => Answerer::idle(config.clone(), dispatcher.clone(), choosers),
+        });
+        Ok(Self {
+            router: Router::new(config.clone(), reader, dispatcher),
+            version: previous.map_or(1, |previous| previous.version + 1),
+            revision: fastrand::u64(..),
+            preparing: Arc::new(AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare()))),
+            learned,
+            config,
+            answerer,
+            embedder,
+            scorer,
+        })
+    }
+
+    /// The same config with other learned examples.
+    pub async fn having_learned(&self, learned: Arc<[Learned]>, services: &Services) -> Result<Self, Fault> {
+        self.refitted(learned, Constants::default(), services).await
+    }
+
+    pub(super) async fn refitted(
+        &self,
+        learned: Arc<[Learned]>,
+        constants: Constants,
+        services: &Services,
+    ) -> Result<Self, Fault> {
+        let config = self.config.clone();
+        let Some(embedder) = self.embedder.clone() else {
+            let built = Self::build(config, learned, services, Some(self), SnapshotUse::Serving).await?;
+            return Ok(Self { version: self.version, ..built });
+        };
+        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref(), constants).await?;
+        let reader = scorer.clone().map(|scorer| {
+            Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size, self.router.reader())
+        });
+        let answerer = self.answerer.clone();
+        let preparing = self.preparing.clone();
+        Ok(Self {
+            router: self.router.with_reader(reader),
+            version: self.version,
+            revision: fastrand::u64(..),
+            embedder: Some(embedder),
+            config,
+            answerer,
+            scorer,
+            learned,
+            preparing,
+        })
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.answerer.dispatcher.gate
+    }
+
+    pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
+        self.decide_as(Mode::Full, request, caller, trace).await
+    }
+
+    pub async fn decide_as(
+        &self,
+        mode: Mode,
+        request: &Request,
+        caller: &Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Decision, ApiError> {
+        let mut decision =
+            self.router.decide(Query { request, caller, trace, prefetch: &*self.answerer }, mode).await?;
+        let is_whole = decision.question.is_none() && decision.intents.is_empty();
+        let Some(route) = decision.route().filter(|_| is_whole) else { return Ok(decision) };
+        let choice = match (&self.config.routes[route].split, &self.answerer.choosers) {
+            (Some(split), _) => Some(side_for(split, request)),
+            (None, Some(choosers)) => choosers.choose(route, request, trace).await,
+            (None, None) => None,
+        };
+        if let Some(choice) = choice {
+            tracing::debug!(request_id = trace.id_text(), "choice: {}", choice.reason);
+            decision.reason = format!("{}; {}", decision.reason, choice.reason);
+            decision.choice = Some(choice.into());
+        }
+        Ok(decision)
+    }
+
+    /// For a request that no client has sent.
+    pub async fn rehearse(&self, request: &Request, mode: Mode, trace: &Arc<Trace>) -> Result<Decision, Fault> {
+        let query = Query { request, caller: &Caller::default(), trace, prefetch: &*self.answerer };
+        let decision = self.router.decide(query, mode).await?;
+        if decision.degraded { Err(Fault(decision.reason)) } else { Ok(decision) }
+    }
+
+    /// The decision, with all that can be said of it without answering.
+    pub async fn preview(
+        &self,
+        decision: &Decision,
+        request: &Request,
+        caller: &Caller,
+        trace: &Arc<Trace>,
+    ) -> Result<Preview, ApiError> {
+        self.answerer.preview(decision, self.router.explain(request, caller, decision), request, caller, trace).await
+    }
+}

@@ -1,0 +1,84 @@
+//! The state of the gateway and of all that it depends on, for its operator.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use pointsman_upstream::Availability;
+
+use super::Gateway;
+
+#[derive(Serialize)]
+pub struct Reload {
+    pub time: u64,
+    pub error: Option<String>,
+}
+
+impl Gateway {
+    pub fn status(&self) -> Value {
+        let snapshot = self.snapshot();
+        let backends = snapshot.config.backends.iter().map(|backend| {
+            let replicas = backend.replicas.iter().map(|replica| {
+                let health = self.services.upstream.health.of(replica);
+                let last_call = health.last_call().or_else(|| self.services.shadows.upstream.health.of(replica).last_call());
+                // Only the origin, because a path or a query may hold a key.
+                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load(), "last_call": last_call})
+            });
+            json!({"name": backend.name, "model": backend.model(), "replicas": replicas.collect::<Vec<_>>()})
+        });
+        let knowledge = snapshot.answerer.bases().map(|(name, base)| (name.to_string(), json!(base.status())));
+        json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "config_version": snapshot.version,
+            "revision": snapshot.revision.to_string(),
+            "last_reload": self.last_reload.load().as_deref(),
+            "log_text": snapshot.config.server.log_text,
+            "ledger": snapshot.config.ledger.is_on,
+            "recording": snapshot.config.ledger.record.is_some(),
+            "routes": snapshot.config.route_names().collect::<Vec<_>>(),
+            "learned_examples": snapshot.learned.len(),
+            "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
+            "store_repairs": self.services.store.upkeep.repairs(),
+            "backends": backends.collect::<Vec<_>>(),
+            "mcp_servers": self.services.mcp.status(),
+            "tool_calls": self.services.metrics.tool_outcomes(),
+            "knowledge": knowledge.collect::<Map<_, _>>(),
+        })
+    }
+
+    /// Each route with its action and its first utterances, and the map of them all.
+    pub async fn atlas(&self) -> Value {
+        const LISTED: usize = 100;
+        let snapshot = self.snapshot();
+        let drawing = tokio::task::spawn_blocking(move || {
+            let config = &snapshot.config;
+            let routes = config.routes.iter().enumerate().map(|(id, route)| {
+                json!({
+                    "name": route.name, "description": route.description, "action": route.summary(),
+                    "default": id == config.routing.default, "guard": route.guard, "rules": route.rules.len(),
+                    "tools": route.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+                    "utterance_count": route.examples().count(), "utterances": route.examples().take(LISTED).collect::<Vec<_>>(),
+                })
+            });
+            let points = snapshot.scorer.iter().flat_map(|scorer| {
+                let route = |example: usize| &config.routes[scorer.examples[example].route].name;
+                scorer.map().iter().map(move |point| {
+                    json!({"text": scorer.examples[point.example].text, "route": route(point.example), "place": point.place, "rival": point.rival.map(route)})
+                })
+            });
+            json!({"routes": routes.collect::<Vec<_>>(), "map": points.collect::<Vec<_>>()})
+        });
+        drawing.await.unwrap_or_default()
+    }
+
+    /// Sets the gauges that are read off the gateway's state at each scrape.
+    pub fn measure(&self) {
+        let gauge = &self.services.metrics.backend_up;
+        let health = &self.services.upstream.health;
+        let snapshot = self.snapshot();
+        gauge.reset();
+        for backend in &snapshot.config.backends {
+            let up = backend.replicas.iter().filter(|replica| health.of(replica).availability() != Availability::Down);
+            gauge.with_label_values(&[&*backend.name]).set(up.count() as i64);
+        }
+    }
+}

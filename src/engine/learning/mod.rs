@@ -1,0 +1,153 @@
+//! Takes examples from people and from the judge, stores them, and asks for one refit for many writes.
+
+mod book;
+mod effect;
+mod verdicts;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, mpsc, oneshot},
+    time::{Instant, timeout},
+};
+
+use pointsman_base::{
+    background::{Chore, Round, next_batch},
+    error::{ApiError, Fault},
+};
+use pointsman_context::storage::Learned;
+
+use crate::gateway::Gateway;
+pub use book::{Listed, checked, export, listed, save, store_failed};
+pub use effect::{Corrected, Forecast};
+pub use verdicts::lesson_in;
+
+const MAX_WAITING: usize = 1024;
+/// How often the store is asked for what other processes have written.
+const POLL: Duration = Duration::from_millis(500);
+/// Each look at a remote store is a paid request, so a gateway with no traffic looks only this often.
+const IDLE_POLL: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(10);
+
+type Correction = (Learned, oneshot::Sender<Result<(), ApiError>>);
+
+pub struct Learner {
+    corrections: mpsc::Sender<Correction>,
+    verdicts: mpsc::Sender<Learned>,
+    written: Arc<Notify>,
+    has_traffic: Arc<AtomicBool>,
+}
+
+impl Learner {
+    pub fn start(gateway: &Arc<Gateway>) -> Self {
+        let (corrections, waiting) = mpsc::channel(MAX_WAITING);
+        let (verdicts, heard) = mpsc::channel(MAX_WAITING);
+        let written = Arc::new(Notify::new());
+        let has_traffic = Arc::<AtomicBool>::default();
+        let background = &gateway.services.background;
+        background.repeat(Saving { gateway: gateway.clone(), waiting, batch: Vec::new(), written: written.clone() });
+        background.repeat(verdicts::Studying::new(gateway.clone(), heard));
+        background.repeat(Following {
+            gateway: gateway.clone(),
+            written: written.clone(),
+            has_traffic: has_traffic.clone(),
+            version: None,
+        });
+        Self { corrections, verdicts, written, has_traffic }
+    }
+
+    pub fn note_traffic(&self) {
+        // Read first, so that cores do not fight over the flag.
+        if !self.has_traffic.load(Ordering::Relaxed) {
+            self.has_traffic.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Returns once the example is on disk. Routing follows a moment later.
+    pub async fn correct(&self, example: Learned) -> Result<(), ApiError> {
+        let full = || ApiError::overloaded("examples waiting to be saved");
+        let (saved, outcome) = oneshot::channel();
+        self.corrections.try_send((example, saved)).map_err(|_| full())?;
+        outcome.await.map_err(|_| full())?
+    }
+
+    pub async fn forget(&self, gateway: &Gateway, id: &str) -> Result<bool, ApiError> {
+        gateway.services.store.examples.delete(id).await.map_err(store_failed).inspect(|_| self.written.notify_one())
+    }
+
+    /// No request waits for this. If too many are waiting, the example is dropped.
+    pub fn offer(&self, example: Learned) {
+        let _ = self.verdicts.try_send(example);
+    }
+}
+
+/// All the corrections that are waiting share one write.
+struct Saving {
+    gateway: Arc<Gateway>,
+    waiting: mpsc::Receiver<Correction>,
+    batch: Vec<Correction>,
+    written: Arc<Notify>,
+}
+
+impl Chore for Saving {
+    /// A failure goes to the correction's author.
+    async fn work(&mut self) -> Result<(), Fault> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        let services = &self.gateway.services;
+        let (examples, authors): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
+        for (author, outcome) in authors.into_iter().zip(save(&services.store, &examples).await) {
+            let label = if outcome.is_ok() { "stored" } else { "error" };
+            services.metrics.learned.with_label_values(&["person", label]).inc();
+            let _ = author.send(outcome);
+        }
+        self.written.notify_one();
+        Ok(())
+    }
+
+    async fn rest(&mut self, _: Round) {
+        self.batch = next_batch(&mut self.waiting).await;
+    }
+}
+
+/// Refits to the store's examples. Whatever is written during one refit goes into the next.
+struct Following {
+    gateway: Arc<Gateway>,
+    written: Arc<Notify>,
+    has_traffic: Arc<AtomicBool>,
+    /// Of the table, at the last round that succeeded.
+    version: Option<u64>,
+}
+
+impl Chore for Following {
+    async fn work(&mut self) -> Result<(), Fault> {
+        let followed = self.version.take();
+        let version = self.gateway.services.store.examples.version().await?;
+        if followed != Some(version) {
+            self.gateway.relearn().await?;
+        }
+        self.version = Some(version);
+        Ok(())
+    }
+
+    async fn rest(&mut self, last: Round) {
+        let pause = if last.has_failed { RETRY } else { POLL };
+        let since = Instant::now();
+        while timeout(pause, self.written.notified()).await.is_err() && since.elapsed() < IDLE_POLL {
+            if !self.gateway.services.store.upkeep.is_remote() || self.has_traffic.swap(false, Ordering::Relaxed) {
+                break;
+            }
+        }
+    }
+
+    fn report_failure(&self, fault: &Fault) {
+        tracing::warn!("learned examples cannot be followed now: {fault}");
+    }
+}

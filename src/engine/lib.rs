@@ -1,0 +1,8 @@
+//! All that happens to a request between its arrival and its reply, and what is learned from it. Never knows about sockets.
+
+pub mod answer;
+pub mod experiments;
+pub mod gateway;
+pub mod learning;
+pub mod responses;
+pub mod spending;

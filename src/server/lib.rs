@@ -1,0 +1,275 @@
+//! Listens, authenticates, dispatches and drains.
+
+mod access;
+mod admin;
+mod admission;
+mod body;
+mod capacity;
+mod changes;
+mod chat;
+mod console;
+mod delivery;
+mod embeddings;
+mod endpoint;
+mod feedback;
+mod headers;
+mod incoming;
+mod listen;
+mod models;
+mod observers;
+mod rate;
+mod respond;
+mod spend;
+mod stalls;
+mod traffic;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use http::{HeaderValue, Method, StatusCode, header};
+use tokio::sync::SetOnce;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use pointsman_base::error::ApiError;
+use pointsman_config::{Config, is_loopback};
+use pointsman_context::telemetry::Metrics;
+use pointsman_engine::{
+    experiments::recording::Recorder, gateway::Gateway, learning::Learner, responses::Responses, spending::Ledger,
+};
+use pointsman_routing::Caller;
+use pointsman_wire::deletion;
+
+use admission::Sender;
+use capacity::{ClientConnection, Counter};
+use endpoint::Endpoint;
+pub use listen::{bind, serve};
+use rate::Limiter;
+
+type HttpRequest = http::Request<hyper::body::Incoming>;
+type Response = http::Response<body::ResponseBody>;
+
+/// How long a request waits for a gateway that is still starting.
+const START_WAIT: Duration = Duration::from_secs(30);
+
+/// What one address serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Port {
+    Both,
+    Clients,
+    Admin,
+}
+
+pub struct Server {
+    /// Empty while the encoder loads. Health checks are answered meanwhile.
+    gateway: SetOnce<Arc<Gateway>>,
+    learner: SetOnce<Learner>,
+    ledger: SetOnce<Ledger>,
+    responses: SetOnce<Arc<Responses>>,
+    recorder: SetOnce<Arc<Recorder>>,
+    /// One replay at a time, because it shares the encoder with clients.
+    replaying: tokio::sync::Mutex<()>,
+    pub stopping: CancellationToken,
+    /// Ends the requests that have outlasted the stop.
+    aborted: CancellationToken,
+    /// Closes the connections that are open even then.
+    disconnected: CancellationToken,
+    /// Those of all connections, which hold their requests' records.
+    tasks: TaskTracker,
+    /// Set a while after `stopping`. No request is taken from then on.
+    is_closed: AtomicBool,
+    first_config: Arc<Config>,
+    /// Whether the clients' address is on loopback, and whether every address is.
+    is_local: bool,
+    is_all_local: bool,
+    metrics: Arc<Metrics>,
+    requests: Counter,
+    buffered: Counter,
+    limiter: Arc<Limiter>,
+}
+
+/// One connection's view of the server.
+struct Handler {
+    server: Arc<Server>,
+    port: Port,
+    address: IpAddr,
+    connection: Arc<ClientConnection>,
+    /// The connection is past the limit, and is served only to say so.
+    is_refused: bool,
+}
+
+impl Server {
+    /// `bound` holds the addresses in use, the clients' first.
+    pub fn new(config: Arc<Config>, metrics: Arc<Metrics>, bound: &[SocketAddr]) -> Self {
+        Self {
+            gateway: SetOnce::new(),
+            learner: SetOnce::new(),
+            ledger: SetOnce::new(),
+            responses: SetOnce::new(),
+            recorder: SetOnce::new(),
+            replaying: Default::default(),
+            stopping: CancellationToken::new(),
+            aborted: CancellationToken::new(),
+            disconnected: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            is_closed: AtomicBool::new(false),
+            first_config: config,
+            is_local: bound.first().copied().is_some_and(is_loopback),
+            is_all_local: bound.iter().copied().all(is_loopback),
+            requests: Counter::default(),
+            buffered: Counter::default(),
+            limiter: Arc::new(Limiter::new(metrics.clone())),
+            metrics,
+        }
+    }
+
+    pub fn open(&self, gateway: &Arc<Gateway>) {
+        let _ = self.recorder.set(Recorder::start(gateway)).is_ok();
+        let _ =
+            (self.responses.set(Responses::start(gateway)).is_ok(), self.ledger.set(Ledger::start(gateway)).is_ok());
+        let _ = (self.learner.set(Learner::start(gateway)).is_ok(), self.gateway.set(gateway.clone()).is_ok());
+    }
+
+    fn config(&self) -> Arc<Config> {
+        self.gateway.get().map_or_else(|| self.first_config.clone(), |gateway| gateway.snapshot().config.clone())
+    }
+
+    async fn ready(&self) -> Result<&Arc<Gateway>, ApiError> {
+        match self.gateway.get() {
+            Some(gateway) => Ok(gateway),
+            None => Box::pin(tokio::time::timeout(START_WAIT, self.gateway.wait())).await.map_err(|_| starting()),
+        }
+    }
+
+    fn count_refusal(&self, error: &ApiError) {
+        self.metrics.refusals.with_label_values(&[error.code]).inc();
+    }
+}
+
+impl Handler {
+    async fn handle(&self, request: HttpRequest) -> Response {
+        self.connection.has_asked.store(true, Ordering::Relaxed);
+        let method = request.method().clone();
+        let uri = request.uri().clone();
+        let shape = endpoint::error_shape(&request);
+        let endpoint = match self.is_refused {
+            true => Err(ApiError::overloaded("connections")),
+            false => Endpoint::at(&method, uri.path(), self.port),
+        };
+        let is_from_page = request.headers().contains_key(header::ORIGIN)
+            && endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_for_clients());
+        let cors =
+            is_from_page.then(|| access::cors_headers(&self.server.config().server, request.headers())).flatten();
+        let is_preflight = cors.is_some() && method == Method::OPTIONS;
+        let served = match endpoint.and_then(|endpoint| endpoint.check_method(&method).map(|()| endpoint)) {
+            _ if is_preflight => Ok(respond::empty(StatusCode::NO_CONTENT)),
+            Ok(endpoint) => self.dispatch(endpoint, request).await,
+            Err(error) => {
+                Box::pin(incoming::drain(request)).await;
+                Err(error)
+            }
+        };
+        let mut response = served.unwrap_or_else(|error| {
+            self.log_refusal(&method, uri.path(), &error);
+            respond::error(shape, &error)
+        });
+        if let Some(cors) = cors {
+            response.headers_mut().extend(*cors);
+        }
+        // Sends the client's next request through its load balancer again.
+        if self.is_refused || self.server.stopping.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    /// For a request that has no record of its own.
+    fn log_refusal(&self, method: &Method, path: &str, error: &ApiError) {
+        const MAX_PATH_BYTES: usize = 100;
+        if let Some(unlogged) = (path != "/readyz").then(|| self.server.metrics.refusal_lines.admit()).flatten() {
+            tracing::info!(
+                status = error.status.as_u16(),
+                client = %self.address,
+                method = &method.as_str()[..method.as_str().len().min(16)],
+                path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)],
+                code = error.code,
+                unlogged = Some(unlogged).filter(|count| *count > 0),
+                "refused"
+            );
+        }
+    }
+
+    /// Checks the key of a request that has no body.
+    fn caller(&self, config: &Config, request: HttpRequest) -> Result<Caller, ApiError> {
+        let (head, _) = request.into_parts();
+        let key = access::client(&config.server, &head, self.server.is_local)?;
+        Ok(Caller { headers: head.headers, key, ..Caller::default() })
+    }
+
+    async fn stored_response(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
+        let config = gateway.snapshot().config.clone();
+        let responses = self.server.responses.wait().await;
+        let id = endpoint::id_in(request.uri().path());
+        let deletes = request.method() == Method::DELETE;
+        let caller = self.caller(&config, request)?;
+        let json = match deletes {
+            true => responses.delete(caller.key_name(), &id, &config).await.map(|()| deletion(&id)),
+            false => responses.get(caller.key_name(), &id, &config).await,
+        };
+        json.map(respond::written)
+    }
+
+    async fn dispatch(&self, endpoint: Endpoint, request: HttpRequest) -> Result<Response, ApiError> {
+        let server = &*self.server;
+        match endpoint {
+            Endpoint::Conversation(api) => Ok(self.complete(server.ready().await?, api, request, Sender::Client).await),
+            Endpoint::CountTokens => Box::pin(self.count_tokens(server.ready().await?, request)).await,
+            Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
+            Endpoint::Embeddings => Ok(Box::pin(self.embed(server.ready().await?, request)).await),
+            Endpoint::Feedback => Box::pin(self.take_feedback(server.ready().await?, request)).await,
+            Endpoint::Route => {
+                let api = endpoint::api_in_query(request.uri())?;
+                Box::pin(self.explain(server.ready().await?, api, request, Sender::Client)).await
+            }
+            Endpoint::Models => {
+                let snapshot = server.ready().await?.snapshot();
+                let wanted = endpoint::id_in(request.uri().path());
+                models::list(&snapshot, &self.caller(&snapshot.config, request)?, &wanted)
+            }
+            Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,
+            Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),
+            Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
+            Endpoint::Readiness if server.stopping.is_cancelled() => Err(stopping()),
+            Endpoint::Readiness => {
+                server.gateway.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
+            }
+            Endpoint::Metrics => {
+                server.gateway.get().inspect(|gateway| gateway.measure());
+                server.ledger.get().inspect(|ledger| ledger.budgets.measure());
+                let shows_keys =
+                    self.port == Port::Admin || access::has_admin_key(&server.config().server, request.headers());
+                Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render(shows_keys)))
+            }
+        }
+    }
+}
+
+fn starting() -> ApiError {
+    ApiError::unavailable("starting", "The gateway is still loading its encoder and its routes.")
+}
+
+fn stopping() -> ApiError {
+    ApiError::unavailable("stopping", "The gateway is stopping.")
+}
+
+fn cut_short() -> ApiError {
+    ApiError::unavailable(
+        "stopping",
+        "The gateway is stopping, and this request has outlasted `server.shutdown.timeout`.",
+    )
+}

@@ -1,0 +1,63 @@
+//! The wire formats. No other crate names a JSON field of any of them, and this one never knows about routes.
+//!
+//! Each protocol has a folder with the same few files. A request is read only as far as routing needs, and is
+//! passed on as it came. The neutral form is built when an attempt must translate.
+
+mod attachment;
+mod chat;
+mod concessions;
+mod contents;
+mod copy;
+mod dialect;
+mod dropped;
+mod edits;
+pub mod embeddings;
+mod errors;
+mod for_services;
+mod gemini;
+mod history;
+mod identity;
+mod json;
+mod leaving;
+mod masking;
+mod memory;
+mod message;
+mod messages;
+mod neutral;
+mod outgoing;
+mod parsing;
+#[cfg(test)]
+mod properties;
+mod protocol;
+mod reply_reader;
+mod reply_writer;
+mod request;
+mod responses;
+mod size;
+mod sse;
+mod tokens;
+mod translation;
+mod writing;
+
+pub use concessions::{Concessions, Negotiable};
+pub use dialect::{CallIds, Dialect, JsonSupport, LimitField, Quirks, ReasoningField};
+pub use errors::{Complaint, OVERFLOW};
+pub use identity::LOTS;
+pub use json::{Json, json_within};
+use json::{fields, object};
+pub use leaving::Leaving;
+pub use masking::{Masking, masked};
+pub use memory::Memory;
+pub use message::{Message, abridged};
+pub use neutral::{
+    Completion, Delta, Output, Part, Role, Stop, Tool, ToolCall, ToolChoice, Turn, Usage, object_schema,
+};
+pub use outgoing::Outgoing;
+pub use parsing::without_bom;
+pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
+pub use reply_reader::{ReplyReader, Seen};
+pub use reply_writer::ReplyWriter;
+pub use request::Request;
+pub use responses::{References, StoredExchange, deletion};
+pub use size::estimate_tokens;
+pub use sse::{Event, Framer};

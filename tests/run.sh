@@ -95,7 +95,7 @@ case "$task" in
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [[ "$2" =~ ^(overhead|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
+    if [[ "$2" =~ ^(overhead|client|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi
@@ -103,7 +103,9 @@ case "$task" in
     if [ "$2" = contains ]; then node_environment; fi
     if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
-    cargo build --locked --release
+    build=(cargo build --locked --release)
+    if [ "$2" = client ]; then build+=(--features hyper-client); fi
+    "${build[@]}"
     export LITELLM="$LOCAL/litellm/bin/litellm" SMG="$LOCAL/smg/bin/smg"
     PYTHONPATH=tests/python "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"
     ;;

@@ -19,7 +19,8 @@ use super::{
 
 pub enum ReplyBody {
     Plain(Frames),
-    Decompressed(UnsyncBoxBody<Bytes, TransportError>),
+    /// One that a library decodes.
+    Boxed(UnsyncBoxBody<Bytes, TransportError>),
 }
 
 #[derive(Default)]
@@ -54,14 +55,14 @@ impl ReplyBody {
         let Ok(response) = Decompression::new(service).call(http::Request::new(())).await else {
             return Self::default();
         };
-        Self::Decompressed(response.into_body().map_err(|error| TransportError::midway(&*error)).boxed_unsync())
+        Self::Boxed(response.into_body().map_err(|error| TransportError::midway(&*error)).boxed_unsync())
     }
 
     /// `None` at the end. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Result<Option<Bytes>, TransportError> {
         match self {
             Self::Plain(frames) => frames.next().await.map_err(|error| TransportError::midway(&error)),
-            Self::Decompressed(body) => {
+            Self::Boxed(body) => {
                 while let Some(frame) = body.frame().await.transpose()? {
                     if let Ok(bytes) = frame.into_data() {
                         return Ok(Some(bytes));

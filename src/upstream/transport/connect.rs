@@ -32,7 +32,7 @@ use crate::clients::is_loopback;
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// Made at the first use, so that plain HTTP works on a system without root certificates.
-static TLS: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
+pub static TLS: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
     let mut config = ClientConfig::with_platform_verifier()?;
     config.alpn_protocols = vec![b"http/1.1".into()];
     Ok(Arc::new(config))

@@ -2,13 +2,16 @@
 //!
 //! Each call has a connection to itself, so no request waits behind another. The request's own task writes and reads
 //! the socket, where a general client passes each message through channels to a task of the connection's. That is
-//! what this client earns over reqwest, and `docs/benchmarks.md` has the figure.
+//! what this client earns over hyper's pooled one. `make bench-client` measures it, and it stays only while it gains
+//! 15% or more on the TLS paths.
 
 mod body;
 mod connect;
 mod exchange;
 mod framing;
 mod head;
+#[cfg(feature = "hyper-client")]
+mod hyper_client;
 mod pool;
 mod socket;
 
@@ -122,8 +125,12 @@ impl Transports {
 
 impl Transport {
     pub async fn post(&self, post: Post<'_>, progress: &mut Progress) -> Result<Response, TransportError> {
+        #[cfg(feature = "hyper-client")]
+        if let Some(client) = &*hyper_client::CHOSEN {
+            return futures::FutureExt::boxed(hyper_client::post(client, self, post, progress)).await;
+        }
         let mut idle = if post.needs_new_connection { None } else { self.pool.take() };
-        let request = self.outbound(post);
+        let request = self.outbound(&post);
         loop {
             let is_reused = idle.is_some();
             let mut connection = match idle.take() {
@@ -162,32 +169,45 @@ impl Transport {
         self.pool.clear();
     }
 
-    fn outbound<'a>(&self, Post { protocol, path, configured, headers, body, .. }: Post<'a>) -> Outbound<'a> {
-        let length: usize = body.iter().map(Bytes::len).sum();
-        let (copied, rest) = body.split_at(if length <= MAX_COPIED { body.len() } else { 0 });
-        let mut start = Vec::with_capacity(512 + if rest.is_empty() { length } else { 0 });
-        let (base, version) = protocol.base_path(self.url.path());
+    /// The path and the query, in pieces.
+    fn target<'a>(&'a self, post: &Post<'a>) -> [&'a str; 6] {
+        let (base, version) = post.protocol.base_path(self.url.path());
         // The query is kept, because Azure has its API version there.
         let query = self.url.query().unwrap_or_default();
         let joint = if query.is_empty() {
             ""
-        } else if path.contains('?') {
+        } else if post.path.contains('?') {
             "&"
         } else {
             "?"
         };
-        for part in ["POST ", self.connector.target_prefix(), base, version, "/", path, joint, query, " HTTP/1.1\r\n"] {
+        [base, version, "/", post.path, joint, query]
+    }
+
+    /// All but `content-length`.
+    fn fields<'a>(&'a self, post: &'a Post) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+        let own = self.connector.headers.iter().chain(&post.headers).chain(&USUAL_FIELDS);
+        // Betas add up, so the client's go along with the configured ones.
+        let is_kept = |name: &HeaderName| !post.configured.contains_key(name) || name.as_str().ends_with("-beta");
+        own.filter(move |(name, _)| is_kept(name)).map(|(name, value)| (name, value)).chain(post.configured)
+    }
+
+    fn outbound<'a>(&self, post: &Post<'a>) -> Outbound<'a> {
+        let length: usize = post.body.iter().map(Bytes::len).sum();
+        let (copied, rest) = post.body.split_at(if length <= MAX_COPIED { post.body.len() } else { 0 });
+        let mut start = Vec::with_capacity(512 + if rest.is_empty() { length } else { 0 });
+        start.extend_from_slice(b"POST ");
+        start.extend_from_slice(self.connector.target_prefix().as_bytes());
+        for part in self.target(post) {
             start.extend_from_slice(part.as_bytes());
         }
+        start.extend_from_slice(b" HTTP/1.1\r\n");
         let mut add = |name: &HeaderName, value: &[u8]| {
             for part in [name.as_str().as_bytes(), b": ", value, b"\r\n"] {
                 start.extend_from_slice(part);
             }
         };
-        let own = self.connector.headers.iter().chain(&headers).chain(&USUAL_FIELDS).map(|field| (&field.0, &field.1));
-        // Betas add up, so the client's go along with the configured ones.
-        let is_kept = |name: &HeaderName| !configured.contains_key(name) || name.as_str().ends_with("-beta");
-        for (name, value) in own.filter(|(name, _)| is_kept(name)).chain(configured) {
+        for (name, value) in self.fields(post) {
             add(name, value.as_bytes());
         }
         add(&header::CONTENT_LENGTH, itoa::Buffer::new().format(length).as_bytes());

@@ -105,6 +105,7 @@ case "$task" in
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
     build=(cargo build --locked --release)
     if [ "$2" = client ]; then build+=(--features hyper-client); fi
+    if [ "$2" = constants ]; then build+=(--workspace); fi
     "${build[@]}"
     export LITELLM="$LOCAL/litellm/bin/litellm" SMG="$LOCAL/smg/bin/smg"
     PYTHONPATH=tests/python "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"

@@ -3,6 +3,7 @@
 pub mod background;
 pub mod breaker;
 pub mod clock;
+pub mod delimited;
 pub mod error;
 pub mod files;
 pub mod redaction;

@@ -7,10 +7,7 @@ use serde_json::json;
 
 use pointsman_base::error::{Fault, counted};
 use pointsman_config::{Config, Location, Model, did_you_mean};
-use pointsman_context::{
-    storage::Learned,
-    telemetry::{Metrics, Purpose, Trace},
-};
+use pointsman_context::{RequestContext, accounts::Purpose, storage::Learned, telemetry::Metrics};
 use pointsman_engine::learning::{self, Forecast, Listed};
 use pointsman_upstream::Dispatcher;
 use pointsman_wire::{Message, Request, abridged, json_within, object_schema};
@@ -141,7 +138,7 @@ async fn suggest(config: &Config, name: &str, backend: Option<&str>, count: u8) 
     let model = Model::plain(vec![chosen.clone()]);
     let reply = json_within(
         &dispatcher
-            .ask(&model, request, Purpose::Evaluation, &Trace::internal(Arc::new(Metrics::new()?)))
+            .ask(&model, request, Purpose::Evaluation, &RequestContext::internal(Arc::new(Metrics::new()?)))
             .await?
             .text(),
     )

@@ -18,7 +18,6 @@ mod report;
 mod route;
 mod serve;
 mod test;
-mod vectors;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -93,9 +92,6 @@ enum Command {
     /// Run by the gateway itself, for each PDF and office file
     #[command(hide = true)]
     ReadDocument { extension: String },
-    /// Run by `make vectors`
-    #[command(hide = true)]
-    PackVectors { file: PathBuf },
 }
 
 /// Runs the `pointsman` command with this process's arguments. Call it before starting any thread.
@@ -130,7 +126,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Completions { shell } => output::print(&completions(shell)),
         Command::ReadDocument { extension } => read_for_parent(&extension).map_err(|error| Fault(error.to_string())),
         Command::Documents(options) => documents::run(&location, options),
-        Command::PackVectors { file } => block_on(vectors::run(&file)),
+
         Command::Serve => block_on(serve::run(location)),
         Command::Route(options) => block_on(route::run(&location, options)),
         Command::Examples(command) => block_on(examples::run(&location, command)),

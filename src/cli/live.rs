@@ -8,7 +8,7 @@ use tokio::{net::TcpStream, time::timeout};
 
 use pointsman_base::error::{ApiError, Fault, counted};
 use pointsman_config::{Backend, Config, EncoderSource, Tool, ToolCalling, ToolKind};
-use pointsman_context::telemetry::{Metrics, Trace};
+use pointsman_context::{RequestContext, telemetry::Metrics};
 use pointsman_tools::{Catalog, McpClients};
 use pointsman_upstream::{Dispatcher, Reply, Work};
 use pointsman_wire::{Json, Message, Request, embeddings, object_schema};
@@ -30,7 +30,7 @@ enum Verdict {
 
 pub async fn run(config: &Config) -> Result<(), Fault> {
     let dispatcher = Dispatcher::new(Arc::default(), config);
-    let prober = Prober { config, dispatcher, trace: Trace::internal(Arc::new(Metrics::new()?)) };
+    let prober = Prober { config, dispatcher, context: RequestContext::internal(Arc::new(Metrics::new()?)) };
     let replicas = config.backends.iter().flat_map(|backend| (0..backend.replicas.len()).map(move |it| (backend, it)));
     let backends = join_all(replicas.map(async |(backend, replica)| {
         let origin = backend.replicas[replica].url.origin().ascii_serialization();
@@ -59,12 +59,12 @@ pub async fn run(config: &Config) -> Result<(), Fault> {
 struct Prober<'a> {
     config: &'a Config,
     dispatcher: Dispatcher,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
 }
 
 impl Prober<'_> {
     async fn backend(&self, backend: &Arc<Backend>, replica: usize) -> Vec<Finding> {
-        let put = async |work| self.dispatcher.probe(backend, replica, work, &self.trace).await;
+        let put = async |work| self.dispatcher.probe(backend, replica, work, &self.context).await;
         let ask = async |request| put(Work::Chat(Arc::new(request))).await;
         let is_encoder = matches!(&self.config.encoder.source, EncoderSource::Remote { backend: own, .. } if own.name == backend.name);
         let embeds = is_encoder || backend.dialect.protocols.is_empty();

@@ -41,12 +41,12 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     request.set_model(&options.model);
     let caller = Caller { headers: HeaderMap::from_iter(options.headers), is_admin: true, ..Caller::default() };
     let snapshot = gateway.snapshot();
-    let trace = gateway.trace();
-    let decision = snapshot.decide(&request, &caller, &trace).await?;
+    let context = gateway.internal_context();
+    let decision = snapshot.decide(&request, &caller, &context).await?;
     if decision.route().is_some_and(|route| matches!(snapshot.config.routes[route].action, Action::Knowledge(_))) {
         gateway.await_documents().await?;
     }
-    let explanation = snapshot.preview(&decision, &request, &caller, &trace).await?;
+    let explanation = snapshot.preview(&decision, &request, &caller, &context).await?;
     if options.json { print_json(&explanation) } else { print(&describe(&explanation)) }
 }
 

@@ -15,7 +15,7 @@ pub fn with_backend_keys(text: &str, backend: &str, entries: &[(&str, String)]) 
     for (key, value) in entries {
         own.insert((*key).into(), serde_yaml::from_str(value).ok()?);
     }
-    let line = yaml::line_of(text, &["backends", backend, "model"].map(|key| Step::Key(key.into(), 0)))?;
+    let line = yaml::parse(text).ok()?.line_of(&["backends", backend, "model"].map(|key| Step::Key(key.into(), 0)));
     let start: usize = text.split_inclusive('\n').take(line - 1).map(str::len).sum();
     let indent = " ".repeat(text[start..].len() - text[start..].trim_start_matches(' ').len());
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };

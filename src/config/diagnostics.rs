@@ -4,13 +4,14 @@ use std::{
     collections::HashMap,
     fmt,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use pointsman_base::error::Fault;
 
-use super::yaml::{self, Step};
+use super::yaml::{self, Document, Step, SyntaxError};
 
-/// Finding a line reads the file again, so only this many problems of each kind are shown.
+/// Of errors, and of warnings.
 const MAX_SHOWN: usize = 40;
 
 /// A place in the file, such as `routes[2].backend`.
@@ -68,7 +69,7 @@ struct Problem {
 
 #[derive(Default)]
 pub struct Diagnostics {
-    files: Vec<(PathBuf, String)>,
+    files: Vec<(PathBuf, Rc<Document>)>,
     /// Set while an included file is read. Places are then that file's own.
     reading: Option<usize>,
     /// Where the parts of the merged config that the main file lacks were written.
@@ -80,10 +81,12 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
-    /// The first file is the main one.
-    pub fn open(&mut self, path: &Path, text: &str) {
+    /// Parses a file, so that its problems can be given their lines. The first is the main one.
+    pub fn open(&mut self, path: &Path, text: &str) -> Result<Rc<Document>, Fault> {
+        let document = Rc::new(yaml::parse(text).map_err(|error| not_yaml(path, text, error))?);
         self.reading = Some(self.files.len()).filter(|file| *file > 0);
-        self.files.push((path.into(), text.into()));
+        self.files.push((path.into(), document.clone()));
+        Ok(document)
     }
 
     /// From here on, places are those of the merged config.
@@ -117,20 +120,6 @@ impl Diagnostics {
 
     pub fn warn(&mut self, place: Place, message: impl Into<String>) {
         self.warnings.push(Problem { spot: self.spot(place), message: message.into(), other: None });
-    }
-
-    pub fn syntax(&self, error: &serde_yaml::Error) -> Fault {
-        let file = self.reading.unwrap_or(0);
-        let line = error.location().map(|location| location.line());
-        let typed = line.and_then(|line| self.files[file].1.lines().nth(line.saturating_sub(1))).unwrap_or_default();
-        let hint = if typed.trim_start_matches(' ').starts_with('\t') {
-            ". Indent with spaces, not tabs"
-        } else if typed.matches('{').count() > typed.matches("${").count() && typed.contains(" ${") {
-            ". Inside { }, put quotes around \"${NAME}\""
-        } else {
-            ""
-        };
-        Fault(format!("{}: not valid YAML: {error}{hint}", self.position((file, line))))
     }
 
     /// The warnings, or all the errors as one fault.
@@ -169,7 +158,7 @@ impl Diagnostics {
     }
 
     fn render(&self, problems: &[Problem]) -> Vec<String> {
-        let line = |(file, place): &Spot| (*file, yaml::line_of(&self.files[*file].1, &place.0));
+        let line = |(file, place): &Spot| (*file, self.files[*file].1.line_of(&place.0));
         let mut located: Vec<_> = problems.iter().take(MAX_SHOWN).map(|it| (line(&it.spot), it)).collect();
         located.sort_by_key(|(line, _)| *line);
         let lines = located.into_iter().map(|(own, Problem { spot: (_, place), message, other })| {
@@ -181,9 +170,26 @@ impl Diagnostics {
         lines.chain((hidden > 0).then(|| format!("and {hidden} more"))).collect()
     }
 
-    fn position(&self, (file, line): (usize, Option<usize>)) -> String {
-        format!("{}:{}", self.files[file].0.display(), line.unwrap_or(1))
+    fn position(&self, (file, line): (usize, usize)) -> String {
+        format!("{}:{line}", self.files[file].0.display())
     }
+}
+
+fn not_yaml(path: &Path, text: &str, SyntaxError { line, message }: SyntaxError) -> Fault {
+    let fault = |line: usize, cause: &str| Fault(format!("{}:{line}: not valid YAML: {cause}", path.display()));
+    let mut from_there = text.lines().zip(1..).skip(line.saturating_sub(1)).peekable();
+    let typed = from_there.peek().map_or("", |(typed, _)| typed);
+    let has_tab = |typed: &str| typed.trim_start_matches(' ').starts_with('\t');
+    // The parser may name the line of the value before the tab.
+    if (has_tab(typed) || message.contains(" tab"))
+        && let Some((_, line)) = from_there.find(|(typed, _)| has_tab(typed))
+    {
+        return fault(line, "this line begins with a tab. Indent with spaces, not tabs");
+    }
+    if typed.matches('{').count() > typed.matches("${").count() && typed.contains(" ${") {
+        return fault(line, &format!("{message}. Inside {{ }}, put quotes around \"${{NAME}}\""));
+    }
+    fault(line, &message)
 }
 
 /// The valid name that a typo most likely meant.

@@ -46,7 +46,7 @@ impl ListedKeys {
     /// Returns its tree, if it is YAML.
     fn add_file(&mut self, file: &Path, variables: &EnvFile, sources: &mut Sources) -> Option<Node> {
         let text = sources.read(file).ok();
-        let tree = text.as_deref().and_then(|text| yaml::parse(text).ok());
+        let tree = text.as_deref().and_then(|text| Some(yaml::parse(text).ok()?.root));
         let mut values = Vec::new();
         match (&tree, &text) {
             (Some(Node::Map(sections)), _) => {

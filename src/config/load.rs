@@ -11,7 +11,7 @@ use super::{
     diagnostics::{Diagnostics, Place},
     file::{self, File},
     include, resolve, schema, shape,
-    yaml::{self, Node},
+    yaml::Node,
 };
 
 /// Where the config is, and what the command line overrides in it.
@@ -45,22 +45,20 @@ impl Location {
     fn read(&self, text: &str, sources: &mut Sources, wants_prices: bool) -> Result<Config, Fault> {
         let mut diagnostics = Diagnostics::default();
         let schema = schema();
-        diagnostics.open(&self.path, text);
-        let tree = yaml::parse(text).map_err(|error| diagnostics.syntax(&error))?;
+        let tree = &diagnostics.open(&self.path, text)?.root;
         let mut of_main = schema.clone();
-        if !matches!(&tree, Node::Map(entries) if entries.iter().any(|(key, _)| key == "include")) {
+        if !matches!(tree, Node::Map(entries) if entries.iter().any(|(key, _)| key == "include")) {
             of_main["required"] = json!(["routes"]);
         }
         let variables = (!sources.is_sealed()).then(|| EnvFile::beside(&self.path, sources));
-        let mut merged = shape::check(&tree, &of_main, variables.as_ref(), &mut diagnostics);
+        let mut merged = shape::check(tree, &of_main, variables.as_ref(), &mut diagnostics);
         for path in include::listed_in(&merged, &self.path, sources, &mut diagnostics) {
             match sources.read(&path) {
                 Err(fault) => diagnostics.error(Place::top("include"), fault.0),
                 Ok(text) => {
-                    diagnostics.open(&path, &text);
-                    let tree = yaml::parse(&text).map_err(|error| diagnostics.syntax(&error))?;
+                    let tree = &diagnostics.open(&path, &text)?.root;
                     if !matches!(tree, Node::Scalar { value: Value::Null, .. }) {
-                        let part = shape::check(&tree, &schema, variables.as_ref(), &mut diagnostics);
+                        let part = shape::check(tree, &schema, variables.as_ref(), &mut diagnostics);
                         include::merge(part, &mut merged, &mut diagnostics);
                     }
                     diagnostics.close();

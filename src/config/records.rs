@@ -4,12 +4,14 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use pointsman_base::{error::Fault, files::extension};
+use pointsman_base::{
+    delimited::{DELIMITERS, DelimitedText, NO_DELIMITER, Row},
+    error::Fault,
+    files::extension,
+};
 
 /// How many rows of titles and notes may stand above a CSV file's header.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
-/// The last stands for no delimiter at all: a single column whose commas nobody quoted.
-const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', 0x1F];
 
 /// Field names are in lower case. A CSV cell is a string, and an empty one is null.
 pub struct FileRow {
@@ -113,11 +115,10 @@ fn json_records(text: &str, main: &str) -> Result<Vec<FileRow>, Problem> {
 }
 
 fn csv_records(text: &str, main: &[&str]) -> Result<Vec<FileRow>, Problem> {
-    // A quote that is never closed swallows the rest of the file, and this mark with it.
-    let marked = format!("{text}\n\0");
+    let text = DelimitedText::new(text);
     let mut first_problem = None;
-    for delimiter in DELIMITERS {
-        match split(&marked, delimiter, main) {
+    for delimiter in DELIMITERS.into_iter().chain([NO_DELIMITER]) {
+        match split(&text, delimiter, main) {
             Ok(Some(records)) => return Ok(records),
             Ok(None) => {}
             Err(problem) => first_problem = first_problem.or(Some(problem)),
@@ -127,13 +128,12 @@ fn csv_records(text: &str, main: &[&str]) -> Result<Vec<FileRow>, Problem> {
 }
 
 /// `None` if this delimiter does not bring out a header.
-fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<FileRow>>, Problem> {
-    let mut format = csv::ReaderBuilder::new();
-    format.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All);
-    let mut rows = format.from_reader(marked.as_bytes()).into_records().map_while(Result::ok);
-    let names = |row: csv::StringRecord| row.iter().map(field_name).collect::<Vec<_>>();
+fn split(text: &DelimitedText, delimiter: u8, main: &[&str]) -> Result<Option<Vec<FileRow>>, Problem> {
+    let mut rows = text.rows(delimiter);
+    let names = |row: &Row| row.cells.iter().map(|cell| field_name(cell)).collect::<Vec<_>>();
     let is_header = |names: &Vec<String>| names.iter().any(|name| main.contains(&name.as_str()));
-    let Some(header) = rows.by_ref().take(MAX_ROWS_ABOVE_HEADER).map(names).find(is_header) else { return Ok(None) };
+    let candidates = rows.by_ref().take(MAX_ROWS_ABOVE_HEADER).map_while(Result::ok);
+    let Some(header) = candidates.map(|row| names(&row)).find(is_header) else { return Ok(None) };
     if let Some((_, name)) =
         header.iter().enumerate().find(|(at, name)| !name.is_empty() && header[..*at].contains(name))
     {
@@ -141,27 +141,20 @@ fn split(marked: &str, delimiter: u8, main: &[&str]) -> Result<Option<Vec<FileRo
     }
     let mut records = Vec::new();
     for row in rows {
-        let line = row.position().map_or(1, |position| {
-            let blank_lines = marked.bytes().skip(position.byte() as usize).take_while(|byte| *byte == b'\n');
-            position.line() as usize + blank_lines.count()
-        });
-        if row.as_slice() == "\0" {
-            break;
-        }
-        if row.as_slice().contains('\0') {
-            return Err((line, "a quote is never closed".into()));
-        }
-        if row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+        let row = row.map_err(|quote| (quote.line, "a quote is never closed".to_string()))?;
+        let line = row.line;
+        let cells: Vec<&str> = row.cells.iter().map(|cell| cell.trim()).collect();
+        if cells.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err((
                 line,
                 "this row has more cells than the header. Put quotes around text that holds the delimiter".into(),
             ));
         }
         // The fence is left over from a table that was copied out of a chat.
-        if matches!(row.as_slice(), "" | "```") || row.iter().map(field_name).eq(header.iter().cloned()) {
+        if matches!(cells.concat().as_str(), "" | "```") || names(&row) == header {
             continue;
         }
-        let cell = |at: usize| row.get(at).filter(|cell| !cell.is_empty()).map_or(Value::Null, Value::from);
+        let cell = |at: usize| cells.get(at).copied().filter(|cell| !cell.is_empty()).map_or(Value::Null, Value::from);
         records.push(FileRow {
             line,
             fields: header.iter().enumerate().map(|(at, name)| (name.clone(), cell(at))).collect(),

@@ -1,12 +1,15 @@
-//! YAML as a tree that keeps what a typed read would lose: repeated keys, and how scalars were spelled.
+//! YAML as a tree that keeps what a typed read would lose: lines, repeated keys, and how scalars were spelled.
 
-use std::{cell::Cell, fmt};
+use std::collections::HashMap;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, EnumAccess, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
-};
+use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 use serde_json::Value;
+
+/// What aliases may add to the tree, beyond what the text could hold without them.
+const MAX_ALIASED_BYTES: usize = 32 << 20;
+const NODE_BYTES: usize = 100;
+const MAX_DEPTH: usize = 128;
+const NO_ANCHOR: usize = 0;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -15,11 +18,7 @@ pub enum Step {
     Item(usize),
 }
 
-/// What aliases may add to the tree, beyond what the text could hold without them.
-const MAX_ALIASED_BYTES: usize = 32 << 20;
-const NODE_SIZE: usize = 100;
-
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Node {
     /// `value` is what YAML makes of the scalar, and `text` is what was typed: `1.10` is not `1.1`.
     Scalar {
@@ -30,210 +29,216 @@ pub enum Node {
     Map(Vec<(String, Node)>),
 }
 
-pub fn parse(text: &str) -> serde_yaml::Result<Node> {
-    // A scalar gives up its spelling only when asked for a string, so the shape must be known first.
-    let room = Cell::new(text.len() * NODE_SIZE + MAX_ALIASED_BYTES);
-    let mut tree = Shape(&room).deserialize(serde_yaml::Deserializer::from_str(text))?;
-    if !matches!(tree, Node::Scalar { .. }) {
-        Spelling(&mut tree).deserialize(serde_yaml::Deserializer::from_str(text))?;
-    }
-    Ok(tree)
+#[derive(Clone)]
+pub struct Document {
+    pub root: Node,
+    lines: Lines,
 }
 
-/// The line of a place, or of the nearest enclosing one that exists.
-pub fn line_of(text: &str, place: &[Step]) -> Option<usize> {
-    // The parser tells positions only in its errors, so one is raised at the place.
-    let error = Seek(place).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
-    error.location().map(|location| location.line())
+/// Where a node and each of its children begin.
+#[derive(Clone)]
+struct Lines {
+    /// That of its key, if it has one.
+    entry: usize,
+    value: usize,
+    children: Vec<Lines>,
 }
 
-/// Holds the bytes that the tree may still take.
-#[derive(Clone, Copy)]
-struct Shape<'a>(&'a Cell<usize>);
-
-impl Shape<'_> {
-    fn spend<E: Error>(self, bytes: usize) -> Result<(), E> {
-        let too_large = || E::custom(format_args!("its aliases repeat more than {} MiB", MAX_ALIASED_BYTES >> 20));
-        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).ok_or_else(too_large)
-    }
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
 }
 
-impl<'de> DeserializeSeed<'de> for Shape<'_> {
-    type Value = Node;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        self.spend(NODE_SIZE)?;
-        deserializer.deserialize_any(self)
-    }
-}
-
-fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
-    Ok(Node::Scalar { value: value.into(), text: String::new() })
-}
-
-impl<'de> Visitor<'de> for Shape<'_> {
-    type Value = Node;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a YAML value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Node, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_i128<E>(self, value: i128) -> Result<Node, E> {
-        scalar(value as f64)
-    }
-
-    fn visit_u128<E>(self, value: u128) -> Result<Node, E> {
-        scalar(value as f64)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
-        if value.is_finite() { scalar(value) } else { scalar(value.to_string()) }
-    }
-
-    fn visit_str<E: Error>(self, value: &str) -> Result<Node, E> {
-        self.spend(value.len())?;
-        scalar(value)
-    }
-
-    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
-        Err(A::Error::custom("text that starts with `!` needs quotes"))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| list.next_element_seed(self).transpose()).collect::<Result<_, _>>().map(Node::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let mut entries = Vec::new();
-        while let Some(key) = map.next_key::<String>()? {
-            self.spend(key.len())?;
-            entries.push((key, map.next_value_seed(self)?));
-        }
-        Ok(Node::Map(entries))
-    }
-}
-
-struct Spelling<'a>(&'a mut Node);
-
-impl<'de> DeserializeSeed<'de> for Spelling<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        match self.0 {
-            Node::Scalar { text, .. } => String::deserialize(deserializer).map(|typed| *text = typed),
-            _ => deserializer.deserialize_any(self),
-        }
-    }
-}
-
-impl<'de> Visitor<'de> for Spelling<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list or a mapping")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let Node::List(items) = self.0 else { return Ok(()) };
-        items.iter_mut().try_for_each(|item| list.next_element_seed(Spelling(item)).map(drop))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Node::Map(entries) = self.0 else { return Ok(()) };
-        for (_, value) in entries {
-            map.next_key::<IgnoredAny>()?;
-            map.next_value_seed(Spelling(value))?;
-        }
-        Ok(())
-    }
-}
-
-struct Seek<'a>(&'a [Step]);
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("here")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        if let [Step::Item(index), rest @ ..] = self.0 {
-            (0..*index).try_for_each(|_| list.next_element::<IgnoredAny>().map(drop))?;
-            list.next_element_seed(Seek(rest))?;
-        }
-        Err(A::Error::custom("here"))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        match self.0 {
-            [Step::Key(name, repeats), rest @ ..] => {
-                let mut to_skip = *repeats;
-                while let Some(found) = map.next_key_seed(SeekKey { name, is_goal: rest.is_empty() && to_skip == 0 })? {
-                    if found && to_skip == 0 {
-                        return map.next_value_seed(Seek(rest));
-                    }
-                    to_skip -= usize::from(found);
-                    map.next_value::<IgnoredAny>()?;
-                }
+pub fn parse(text: &str) -> Result<Document, SyntaxError> {
+    // As serde_yaml reads them, which checks the edits that `pointsman prices` makes.
+    let options =
+        granit_parser::options! { block_scalar_eof_without_line_feed: true, bom_inside_document_as_content: true };
+    let parser = Parser::new_from_str_with_options(text, options);
+    let mut reader = Reader { parser, anchors: HashMap::new(), room: text.len() * NODE_BYTES + MAX_ALIASED_BYTES };
+    let mut document = None;
+    loop {
+        match reader.next_event()? {
+            (Event::StreamEnd { .. }, _) => {
+                return Ok(document.unwrap_or_else(|| Document::new(plain(String::new()), 1, Vec::new())));
             }
-            // One block where a list of them is allowed.
-            [Step::Item(_), rest @ ..] => return Seek(rest).visit_map(map),
-            [] => {}
+            (Event::DocumentStart { .. }, mark) if document.is_some() => {
+                return Err(SyntaxError::at(mark, "a file can hold only one document, and a second begins"));
+            }
+            (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
+            (event, mark) => document = Some(reader.node(event, mark, 0)?),
         }
-        Err(A::Error::custom("here"))
     }
 }
 
-struct SeekKey<'a> {
-    name: &'a str,
-    is_goal: bool,
-}
+impl Document {
+    fn new(root: Node, line: usize, children: Vec<Lines>) -> Self {
+        Self { root, lines: Lines { entry: line, value: line, children } }
+    }
 
-impl<'de> DeserializeSeed<'de> for SeekKey<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_str(self)
+    /// The line of a place, or of the nearest enclosing one that exists.
+    pub fn line_of(&self, place: &[Step]) -> usize {
+        let mut node = &self.root;
+        let mut lines = &self.lines;
+        let mut line = lines.entry;
+        for step in place {
+            let child = match (node, step) {
+                (Node::List(items), Step::Item(index)) => items.get(*index).map(|item| (*index, item)),
+                (Node::Map(entries), Step::Key(name, repeats)) => {
+                    let mut named = entries.iter().enumerate().filter(|(_, (key, _))| key == name);
+                    named.nth(*repeats).map(|(index, (_, value))| (index, value))
+                }
+                // One block where a list of them is allowed.
+                (Node::Map(_), Step::Item(_)) => {
+                    line = lines.value;
+                    continue;
+                }
+                (Node::Scalar { .. }, _) => break,
+                (Node::List(_), Step::Key(..)) => None,
+            };
+            let Some((index, child)) = child else { return lines.value };
+            node = child;
+            lines = &lines.children[index];
+            line = lines.entry;
+        }
+        line
     }
 }
 
-impl Visitor<'_> for SeekKey<'_> {
-    type Value = bool;
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Document>,
+    /// The bytes that copies of anchored nodes may still take.
+    room: usize,
+}
 
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a key")
+impl<'a> Reader<'a> {
+    fn next_event(&mut self) -> Result<(Event<'a>, Marker), SyntaxError> {
+        let ended = || SyntaxError { line: 1, message: "it ends too early".into() };
+        let (event, span) = self.parser.next().ok_or_else(ended)??;
+        Ok((event, span.start))
     }
 
-    fn visit_str<E: Error>(self, key: &str) -> Result<bool, E> {
-        if key == self.name && self.is_goal { Err(E::custom("here")) } else { Ok(key == self.name) }
+    /// The node that begins with this event.
+    fn node(&mut self, event: Event, mark: Marker, depth: usize) -> Result<Document, SyntaxError> {
+        let line = mark.line();
+        let (anchor, document) = match event {
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(&anchor_id);
+                let anchored = anchored.ok_or_else(|| SyntaxError::at(mark, "an alias is inside its own anchor"))?;
+                return copy(anchored, depth, &mut self.room, mark);
+            }
+            Event::Scalar { tag: Some(tag), .. }
+            | Event::SequenceStart { tag: Some(tag), .. }
+            | Event::MappingStart { tag: Some(tag), .. }
+                if !tag.original().starts_with("!!") =>
+            {
+                return Err(SyntaxError::at(mark, "text that starts with `!` needs quotes"));
+            }
+            // Nothing was typed, and the parser says `~`.
+            Event::Scalar { style: ScalarStyle::Plain { implicit: true, .. }, anchor_id, tag: None, .. } => {
+                (anchor_id, Document::new(plain(String::new()), line, Vec::new()))
+            }
+            Event::Scalar { value: text, style, anchor_id, tag, .. } => {
+                let is_typed = match tag {
+                    Some(tag) => matches!(tag.suffix(), "null" | "bool" | "int" | "float"),
+                    None => matches!(style, ScalarStyle::Plain { .. }),
+                };
+                let node = if is_typed {
+                    plain(text.into())
+                } else {
+                    Node::Scalar { value: text.as_ref().into(), text: text.into() }
+                };
+                (anchor_id, Document::new(node, line, Vec::new()))
+            }
+            _ if depth == MAX_DEPTH => return Err(too_deep(mark)),
+            Event::SequenceStart { anchor_id, .. } => {
+                let (items, lines) = self.children(depth)?.into_iter().map(|item| (item.root, item.lines)).unzip();
+                (anchor_id, Document::new(Node::List(items), line, lines))
+            }
+            Event::MappingStart { anchor_id, .. } => (anchor_id, mapping(self.children(depth)?, line)?),
+            _ => return Err(SyntaxError::at(mark, "a value is missing")),
+        };
+        if anchor != NO_ANCHOR {
+            self.anchors.insert(anchor, copy(&document, depth, &mut self.room, mark)?);
+        }
+        Ok(document)
+    }
+
+    /// The nodes up to the end of a list or a mapping.
+    fn children(&mut self, depth: usize) -> Result<Vec<Document>, SyntaxError> {
+        let mut children = Vec::new();
+        loop {
+            match self.next_event()? {
+                (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => return Ok(children),
+                (event, mark) => children.push(self.node(event, mark, depth + 1)?),
+            }
+        }
+    }
+}
+
+/// `children` are its keys and values in turn.
+fn mapping(children: Vec<Document>, line: usize) -> Result<Document, SyntaxError> {
+    let mut children = children.into_iter();
+    let mut entries = Vec::new();
+    let mut lines = Vec::new();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        let Node::Scalar { text, .. } = key.root else {
+            let message = "a key must be text. Text that starts with `{` or `[` needs quotes".into();
+            return Err(SyntaxError { line: key.lines.value, message });
+        };
+        entries.push((text, value.root));
+        lines.push(Lines { entry: key.lines.value, ..value.lines });
+    }
+    Ok(Document::new(Node::Map(entries), line, lines))
+}
+
+/// A scalar without quotes.
+fn plain(text: String) -> Node {
+    let value = match text.as_str() {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "true" | "True" | "TRUE" => true.into(),
+        "false" | "False" | "FALSE" => false.into(),
+        other => match other.parse::<serde_yaml::Number>() {
+            Ok(number) if number.is_finite() => serde_json::json!(number),
+            _ => other.into(),
+        },
+    };
+    Node::Scalar { value, text }
+}
+
+/// Aliases of aliases can make a short text into a tree of any size and depth.
+fn copy(document: &Document, depth: usize, room: &mut usize, mark: Marker) -> Result<Document, SyntaxError> {
+    let mut nodes = vec![(&document.root, depth)];
+    while let Some((node, depth)) = nodes.pop() {
+        let mut bytes = NODE_BYTES;
+        match node {
+            Node::Scalar { text, .. } => bytes += text.len(),
+            _ if depth == MAX_DEPTH => return Err(too_deep(mark)),
+            Node::List(items) => nodes.extend(items.iter().map(|item| (item, depth + 1))),
+            Node::Map(entries) => {
+                bytes += entries.iter().map(|(key, _)| key.len()).sum::<usize>();
+                nodes.extend(entries.iter().map(|(_, value)| (value, depth + 1)));
+            }
+        }
+        let too_large =
+            || SyntaxError::at(mark, &format!("its aliases repeat more than {} MiB", MAX_ALIASED_BYTES >> 20));
+        *room = room.checked_sub(bytes).ok_or_else(too_large)?;
+    }
+    Ok(document.clone())
+}
+
+fn too_deep(mark: Marker) -> SyntaxError {
+    SyntaxError::at(mark, &format!("it is nested more than {MAX_DEPTH} deep"))
+}
+
+impl SyntaxError {
+    fn at(mark: Marker, problem: &str) -> Self {
+        Self { line: mark.line(), message: format!("{problem} at column {}", mark.col() + 1) }
+    }
+}
+
+impl From<ScanError> for SyntaxError {
+    fn from(error: ScanError) -> Self {
+        Self::at(*error.marker(), &error.info())
     }
 }

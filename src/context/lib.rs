@@ -1,5 +1,16 @@
 //! What goes along with a request: the gate, its accounts and telemetry, and the traits of the store.
 
+pub mod accounts;
+mod encodings;
 pub mod gate;
+mod hops;
+mod record;
+mod request;
+mod settlement;
 pub mod storage;
 pub mod telemetry;
+
+pub use encodings::Encodings;
+pub use hops::Hops;
+pub use record::{Record, Routed};
+pub use request::RequestContext;

@@ -2,49 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use csv::{ReaderBuilder, StringRecord};
+use pointsman_base::delimited::{DELIMITERS, DelimitedText, NO_DELIMITER};
 
 use super::Parsed;
 
-/// Of those that fit equally well, the last is taken: a comma is the likeliest to stand inside a cell.
-const DELIMITERS: [u8; 4] = [b',', b'|', b';', b'\t'];
-const NO_DELIMITER: u8 = 0x1F;
 const SAMPLED_ROWS: usize = 200;
 
 pub fn parse(text: &str) -> Result<Parsed, String> {
-    // Excel's own way to name the delimiter.
-    let named = text.split_once('\n').and_then(|(first, rest)| match first.trim_matches('"').as_bytes() {
-        [b's', b'e', b'p', b'=', delimiter] => Some((*delimiter, rest)),
-        _ => None,
-    });
-    let (delimiter, body) = named.unwrap_or_else(|| (delimiter_of(text), text));
-    // A quote that is never closed swallows the rest of the file, and this mark with it.
-    let marked = format!("{body}\n\0");
+    let text = DelimitedText::new(text);
+    let delimiter = text.named_delimiter.unwrap_or_else(|| delimiter_of(&text));
     let mut parsed = Parsed::default();
     let mut unclosed = None;
-    let rows = records(&marked, delimiter).filter(|row| row.as_slice() != "\0").map(|row| {
-        if row.as_slice().contains('\0') {
-            unclosed = row.position().map(|position| position.line() + u64::from(named.is_some()));
-        }
-        row.iter().map(String::from).collect()
-    });
-    parsed.push_table(rows);
+    let rows = text.rows(delimiter).map_while(|row| row.map_err(|quote| unclosed = Some(quote.line)).ok());
+    parsed.push_table(rows.map(|row| row.cells));
     unclosed.map_or(Ok(parsed), |line| Err(format!("a quote in the row at line {line} is never closed")))
 }
 
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
-    let mut format = ReaderBuilder::new();
-    format.has_headers(false).flexible(true).delimiter(delimiter);
-    format.from_reader(text.as_bytes()).into_records().map_while(Result::ok)
-}
-
-/// The one that gives the most rows the same number of cells.
-fn delimiter_of(text: &str) -> u8 {
+/// The one that gives the most rows the same number of cells. Of those that do equally well, the last is taken.
+fn delimiter_of(text: &DelimitedText) -> u8 {
     let fit = |delimiter: u8| {
         let mut widths = BTreeMap::<usize, usize>::new();
         let mut rows = 0;
-        for row in records(text, delimiter).take(SAMPLED_ROWS) {
-            *widths.entry(row.len()).or_default() += 1;
+        for row in text.rows(delimiter).take(SAMPLED_ROWS) {
+            *widths.entry(row.map_or_else(|quote| quote.cells, |row| row.cells.len())).or_default() += 1;
             rows += 1;
         }
         // Rows that are cut short still count for something, and prose with a comma here and there does not.

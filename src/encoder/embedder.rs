@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 
 use pointsman_base::error::Fault;
 use pointsman_context::{
+    RequestContext,
     storage::{Key, Vector, VectorTable},
-    telemetry::{Metrics, Trace, progress},
+    telemetry::{Metrics, progress},
 };
 
 use super::{EncodeError, Encoder, Urgency, shipped};
@@ -55,11 +56,11 @@ impl Embedder {
     }
 
     /// For a request that is waiting. Its text is not stored.
-    pub async fn live(&self, texts: &[&str], trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
+    pub async fn live(&self, texts: &[&str], context: &Arc<RequestContext>) -> Result<Vec<Vector>, EncodeError> {
         let each = texts.iter().map(|text| self.encoder.query(text)).map(|input| async move {
             let embedding = async {
                 self.encoder
-                    .embed(vec![input.clone()], Urgency::default(), trace)
+                    .embed(vec![input.clone()], Urgency::default(), context)
                     .await?
                     .pop()
                     .ok_or(EncodeError::Overloaded)

@@ -19,10 +19,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use pointsman_base::error::Fault;
 use pointsman_config::EncoderSource;
-use pointsman_context::{
-    storage::Vector,
-    telemetry::{Metrics, Trace},
-};
+use pointsman_context::{RequestContext, storage::Vector, telemetry::Metrics};
 use pointsman_upstream::Dispatcher;
 
 pub use embedder::Embedder;
@@ -159,13 +156,13 @@ impl Encoder {
         &self,
         inputs: Vec<String>,
         urgency: Urgency,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Vec<Vector>, EncodeError> {
         let memory = self.memory.get().map(|memory| (memory, inputs.clone()));
         if let Some(vectors) = memory.as_ref().and_then(|(memory, inputs)| memory.get(inputs)) {
             return Ok(vectors);
         }
-        let of_request = trace.encodings.get().map(|encodings| (encodings, inputs.clone()));
+        let of_request = context.encodings.get().map(|encodings| (encodings, inputs.clone()));
         if let Some(vectors) = of_request.as_ref().and_then(|(encodings, inputs)| encodings.get(self.id(), inputs)) {
             return Ok(vectors);
         }
@@ -175,7 +172,7 @@ impl Encoder {
             Engine::Remote(_) if urgency.priority == Priority::History && urgency.is_overdue() => {
                 return Err(EncodeError::Overloaded);
             }
-            Engine::Remote(remote) => remote.embed_live(&inputs, trace).await?,
+            Engine::Remote(remote) => remote.embed_live(&inputs, context).await?,
         };
         if let Some((encodings, inputs)) = &of_request {
             encodings.note(self.id(), inputs, &vectors);

@@ -10,10 +10,7 @@ use tokio::sync::Semaphore;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::Backend;
-use pointsman_context::{
-    storage::Vector,
-    telemetry::{Metrics, Purpose, Trace},
-};
+use pointsman_context::{RequestContext, accounts::Purpose, storage::Vector, telemetry::Metrics};
 use pointsman_upstream::{Dispatcher, retry_after};
 use pointsman_wire::embeddings;
 
@@ -59,11 +56,15 @@ impl Remote {
         self.dispatcher.store(Arc::new(dispatcher.clone()));
     }
 
-    pub async fn embed_live(&self, inputs: &[String], trace: &Arc<Trace>) -> Result<Vec<Vector>, EncodeError> {
+    pub async fn embed_live(
+        &self,
+        inputs: &[String],
+        context: &Arc<RequestContext>,
+    ) -> Result<Vec<Vector>, EncodeError> {
         let batches = async {
             let mut vectors = Vec::with_capacity(inputs.len());
             for batch in inputs.chunks(self.batch_size) {
-                vectors.extend(self.vectors_in(self.call(batch, trace).await, batch)?);
+                vectors.extend(self.vectors_in(self.call(batch, context).await, batch)?);
             }
             Ok(vectors)
         };
@@ -76,7 +77,7 @@ impl Remote {
         for batch in inputs.chunks(self.batch_size) {
             let mut waited = Duration::ZERO;
             let reply = loop {
-                let reply = self.call(batch, &Trace::internal(self.metrics.clone())).await;
+                let reply = self.call(batch, &RequestContext::internal(self.metrics.clone())).await;
                 // A backend that keeps naming short pauses is left alone for longer and longer.
                 let pause = reply.as_ref().err().and_then(pause_asked_by).map(|pause| pause.max(waited / 2));
                 let Some(pause) = pause.filter(|pause| waited + *pause <= BULK_PATIENCE) else { break reply };
@@ -93,11 +94,11 @@ impl Remote {
         Ok(vectors)
     }
 
-    async fn call(&self, batch: &[String], trace: &Arc<Trace>) -> Result<bytes::Bytes, ApiError> {
+    async fn call(&self, batch: &[String], context: &Arc<RequestContext>) -> Result<bytes::Bytes, ApiError> {
         let backends = std::slice::from_ref(&self.backend);
         let dispatcher = self.dispatcher.load_full();
         let texts: Vec<String> = batch.iter().map(|text| dispatcher.gate.for_encoder(text, &self.backend)).collect();
-        dispatcher.embeddings(backends, embeddings::Request::of(&texts), Purpose::Embedding, trace).await
+        dispatcher.embeddings(backends, embeddings::Request::of(&texts), Purpose::Embedding, context).await
     }
 
     fn vectors_in(&self, reply: Result<bytes::Bytes, ApiError>, batch: &[String]) -> Result<Vec<Vector>, EncodeError> {

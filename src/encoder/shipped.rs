@@ -6,8 +6,8 @@
 use pointsman_context::storage::{Key, Vector};
 
 const RECORDS: &[u8] = include_bytes!("shipped.bin");
-const KEY_BYTES: usize = 8;
-const DIMENSIONS: usize = 384;
+pub const KEY_BYTES: usize = 8;
+pub const DIMENSIONS: usize = 384;
 
 pub fn find(key: &Key) -> Option<Vector> {
     let records = RECORDS.as_chunks::<{ KEY_BYTES + DIMENSIONS }>().0;
@@ -16,16 +16,4 @@ pub fn find(key: &Key) -> Option<Vector> {
     let values = record[KEY_BYTES..].iter().map(|byte| f32::from(byte.cast_signed()));
     let length = values.clone().map(|value| value * value).sum::<f32>().sqrt();
     Some(values.map(|value| value / length).collect())
-}
-
-/// The file's content. `None` if the vectors are not the default encoder's size.
-pub fn pack(mut all: Vec<(Key, Vector)>) -> Option<Vec<u8>> {
-    all.sort_by_key(|(key, _)| *key);
-    all.dedup_by_key(|(key, _)| *key);
-    let records = all.iter().flat_map(|(key, vector)| {
-        let scale = 127.0 / vector.iter().fold(0.0, |most: f32, value| most.max(value.abs()));
-        let values = vector.iter().map(move |value| ((value * scale).round() as i8).cast_unsigned());
-        key.bytes()[..KEY_BYTES].iter().copied().chain(values)
-    });
-    all.iter().all(|(_, vector)| vector.len() == DIMENSIONS).then(|| records.collect())
 }

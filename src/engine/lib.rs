@@ -4,5 +4,6 @@ pub mod answer;
 pub mod experiments;
 pub mod gateway;
 pub mod learning;
+pub mod pipeline;
 pub mod responses;
 pub mod spending;

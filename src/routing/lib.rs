@@ -7,6 +7,7 @@ mod constants;
 mod context;
 mod corrected;
 mod decision;
+pub mod evaluation;
 mod explanation;
 mod guard;
 mod intents;
@@ -38,7 +39,7 @@ use http::StatusCode;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Action, Config, RouteId, Scope, ToolMode};
-use pointsman_context::{gate::Gate, telemetry::Trace};
+use pointsman_context::{RequestContext, gate::Gate};
 use pointsman_encoder::{EncodeError, Urgency};
 use pointsman_upstream::Dispatcher;
 use pointsman_wire::{Message, Request, embeddings};
@@ -67,13 +68,13 @@ const CODEX_INSTRUCTIONS: &str = "# AGENTS.md instructions";
 pub struct Query<'a> {
     pub request: &'a Request,
     pub caller: &'a Caller,
-    pub trace: &'a Arc<Trace>,
+    pub context: &'a Arc<RequestContext>,
     pub prefetch: &'a dyn Prefetch,
 }
 
 /// Work that helps whichever route wins, and so can run while the judge thinks. It has no side effects.
 pub trait Prefetch: Sync {
-    fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()>;
+    fn prepare_for<'a>(&'a self, request: &'a Request, context: &'a Arc<RequestContext>) -> BoxFuture<'a, ()>;
 }
 
 impl Query<'_> {
@@ -147,10 +148,15 @@ impl Router {
         request.with_notes_marked(is_note)
     }
 
-    pub async fn decide(&self, query: Query<'_>, mode: Mode) -> Result<Decision, ApiError> {
+    // Boxed, so that the stages are compiled in this crate alone, and not again in each caller.
+    pub fn decide<'a>(&'a self, query: Query<'a>, mode: Mode) -> BoxFuture<'a, Result<Decision, ApiError>> {
+        Box::pin(self.run_stages(query, mode))
+    }
+
+    async fn run_stages(&self, query: Query<'_>, mode: Mode) -> Result<Decision, ApiError> {
         let marked = self.with_notes_marked(query.request);
         let query = Query { request: marked.as_ref().unwrap_or(query.request), ..query };
-        let clearance = &query.trace.clearance;
+        let clearance = &query.context.clearance;
         let mut subject = Subject::new(query.request, query.caller, &self.gate);
         subject.found =
             self.gate.receive(query.request, || subject.watches(&self.config, &[Scope::All]), clearance).await;
@@ -189,12 +195,12 @@ impl Router {
     }
 
     /// Tells the gate which guards apply to a request for embeddings. Only their `contains` does.
-    pub fn watch_embeddings(&self, request: &embeddings::Request, caller: &Caller, trace: &Trace) {
+    pub fn watch_embeddings(&self, request: &embeddings::Request, caller: &Caller, context: &RequestContext) {
         if self.gate.has_seals() {
             let mut stand_in = Request::new(vec![Message::user(&request.leaving().text)]);
             stand_in.set_model(&request.model());
             let scopes = [Scope::All, Scope::Latest, Scope::Conversation];
-            trace.clearance.watch(Subject::new(&stand_in, caller, &self.gate).watches(&self.config, &scopes), None);
+            context.clearance.watch(Subject::new(&stand_in, caller, &self.gate).watches(&self.config, &scopes), None);
         }
     }
 
@@ -215,11 +221,14 @@ impl Router {
     }
 
     /// Whether the text only carries on a conversation, as "yes please" does.
-    pub async fn is_follow_up(&self, text: &str, trace: &Arc<Trace>) -> bool {
+    pub async fn is_follow_up(&self, text: &str, context: &Arc<RequestContext>) -> bool {
         const LONGEST: usize = 12;
         let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else { return false };
-        let scored =
-            reader.read(&[text.trim()], Urgency::default(), trace).await.map(|(scored, _)| scored).unwrap_or_default();
+        let scored = reader
+            .read(&[text.trim()], Urgency::default(), context)
+            .await
+            .map(|(scored, _)| scored)
+            .unwrap_or_default();
         scored.iter().any(|scores| scores.follow_up >= self.constants.caution.stock_phrase)
     }
 
@@ -298,7 +307,7 @@ impl Decider<'_> {
 
     fn enter(&self, decision: &Decision) {
         for route in decision.route().into_iter().chain(decision.intents.iter().map(|intent| intent.route)) {
-            self.query.trace.clearance.enter(&self.config.routes[route], decision.stage == Stage::Guard);
+            self.query.context.clearance.enter(&self.config.routes[route], decision.stage == Stage::Guard);
         }
     }
 
@@ -353,7 +362,7 @@ impl Decider<'_> {
 
     fn log_step(&self, step: &str, found: Option<&Decision>) {
         tracing::debug!(
-            request_id = self.query.trace.id_text(),
+            request_id = self.query.context.trace.id_text(),
             route = found.map(|decision| decision.label(self.config)).as_deref(),
             confidence = found.map(|decision| rounded(decision.confidence)),
             "{step}: {}",
@@ -395,7 +404,7 @@ impl Decider<'_> {
         match error {
             EncodeError::Overloaded => Err(ApiError::overloaded("requests waiting for the encoder")),
             EncodeError::Failed(cause) => {
-                self.query.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
+                self.query.context.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
                 tracing::warn!(cause, "a request could not be matched by meaning");
                 Ok(())
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use moka::{policy::EvictionPolicy, sync::Cache};
 
-use pointsman_context::{storage::Vector, telemetry::Trace};
+use pointsman_context::{RequestContext, storage::Vector};
 use pointsman_encoder::{EncodeError, Encoder, Urgency};
 
 use super::{
@@ -69,14 +69,14 @@ impl Reader {
         &self,
         texts: &[&str],
         urgency: Urgency,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
         let keys: Vec<_> = texts.iter().map(|text| (blake3::hash(text.as_bytes()), false)).collect();
         let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key).flatten()).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh =
-                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), urgency, trace))
+                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), urgency, context))
                     .await?;
             for (index, scores) in missing.iter().zip(fresh) {
                 self.cache.insert(keys[*index], Some(all[*index].insert(Arc::new(scores)).clone()));
@@ -89,7 +89,7 @@ impl Reader {
         &self,
         texts: Vec<String>,
         urgency: Urgency,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Vec<Scores>, EncodeError> {
         let scorer = self.scorer.clone();
         let encoder = self.encoder.clone();
@@ -99,8 +99,8 @@ impl Reader {
         };
         let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
         let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(&excerpt(text)));
-        let (vectors, were_made) = self.vectors_of(inputs.collect(), urgency, trace).await?;
-        trace.metrics.encoded.inc_by(were_made.into_iter().filter(|index| *index < texts.len()).count() as u64);
+        let (vectors, were_made) = self.vectors_of(inputs.collect(), urgency, context).await?;
+        context.trace.metrics.encoded.inc_by(were_made.into_iter().filter(|index| *index < texts.len()).count() as u64);
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
@@ -122,14 +122,14 @@ impl Reader {
         &self,
         inputs: Vec<String>,
         urgency: Urgency,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<(Vec<Vector>, Vec<usize>), EncodeError> {
         let keys: Vec<_> = inputs.iter().map(|input| blake3::hash(input.as_bytes())).collect();
         let mut all: Vec<_> = keys.iter().map(|key| self.vectors.get(key)).collect();
         let (missing, unknown): (Vec<usize>, Vec<String>) =
             inputs.into_iter().enumerate().filter(|(index, _)| all[*index].is_none()).unzip();
         if !missing.is_empty() {
-            for (index, vector) in missing.iter().zip(self.encoder.embed(unknown, urgency, trace).await?) {
+            for (index, vector) in missing.iter().zip(self.encoder.embed(unknown, urgency, context).await?) {
                 self.vectors.insert(keys[*index], all[*index].insert(vector).clone());
             }
         }

@@ -145,7 +145,7 @@ impl Decider<'_> {
 
     pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, fresh) = reader.read(texts, self.urgency(), self.query.trace).await?;
+        let (scores, fresh) = reader.read(texts, self.urgency(), self.query.context).await?;
         if fresh > 0 {
             self.computed.store(true, Ordering::Relaxed);
             self.texts_scored.fetch_add(fresh, Ordering::Relaxed);

@@ -1,158 +1,77 @@
 //! `/admin`.
 
-use http::{HeaderValue, Method, StatusCode, header};
-use serde::Deserialize;
+use std::sync::Arc;
+
+use http::{HeaderValue, Method, header};
 use serde_json::json;
 
 use pointsman_base::error::ApiError;
 use pointsman_context::telemetry::Entry;
-use pointsman_engine::{
-    gateway::Gateway,
-    learning::{self, Forecast, store_failed},
-};
-use pointsman_wire::without_bom;
+use pointsman_engine::pipeline::{Engine, Operation};
 
 use super::{
     Handler, HttpRequest, Response, access,
-    admission::Sender,
-    endpoint::{self, QueryString},
-    incoming, respond,
+    changes::compare,
+    endpoint::{self, Admin, Found, QueryString},
+    examples, incoming,
+    pipeline::Sender,
+    respond,
     spend::spend,
-    traffic::KeptMessage,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NewExample {
-    text: Option<String>,
-    #[serde(alias = "id")]
-    request_id: Option<String>,
-    route: String,
-}
-
 impl Handler {
-    pub(super) async fn administer(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
+    pub(super) async fn administer(
+        &self,
+        engine: &Arc<Engine>,
+        admin: Admin,
+        found: Found,
+        request: HttpRequest,
+    ) -> Result<Response, ApiError> {
         let server = &*self.server;
+        let gateway = &engine.gateway;
         let config = gateway.snapshot().config.clone();
         let (head, body) = request.into_parts();
         access::admin(&config.server, &head, server.is_all_local).inspect_err(|error| server.count_refusal(error))?;
-        let method = head.method.clone();
+        if admin != Admin::Unknown {
+            found.check_method(&head.method)?;
+        }
         let uri = head.uri.clone();
-        let learner = server.learner.wait().await;
-        let path = uri.path().trim_end_matches('/').strip_prefix("/admin/").unwrap_or_default();
-        let query: QueryString = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
-        let mut response = match (method, path, path.strip_prefix("examples/")) {
-            (Method::GET, "status", _) => respond::json(&gateway.status()),
-            (Method::GET, "routes", _) => respond::json(&gateway.atlas().await),
-            (Method::GET, "spend", _) => spend(server.ledger.wait().await, &query).await?,
-            (Method::GET, "traffic", _) => Box::pin(server.traffic(gateway, &query)).await?,
-            (Method::GET, "review", _) => Box::pin(server.review(gateway)).await?,
-            (Method::GET, "comparisons", _) => Box::pin(server.compare(&query)).await?,
-            (Method::POST, "replay", _) => {
+        let parameters = || url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        let query: QueryString = parameters().collect();
+        let mut response = match admin {
+            Admin::Status => respond::json(&gateway.status()),
+            Admin::Routes => respond::json(&gateway.atlas().await),
+            Admin::Spend => spend(&engine.ledger, &query).await?,
+            Admin::Traffic => Box::pin(server.traffic(engine, &query)).await?,
+            Admin::Review => Box::pin(server.review(engine)).await?,
+            Admin::Comparisons => Box::pin(compare(&engine.ledger, &query)).await?,
+            Admin::Replay => {
                 let body = incoming::read(&head.headers, body, &config.server, &server.buffered).await?;
-                Box::pin(server.replay(gateway, &body, &query)).await?
+                Box::pin(server.replay(engine, &body, &query)).await?
             }
-            (Method::GET, "decisions", _) => {
-                let filters = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-                let all = server.metrics.recent.all(config.server.log_text);
-                respond::json(
-                    &json!({"decisions": filters.into_iter().try_fold(all, |all, (name, value)| filtered(all, &name, &value))?}),
-                )
-            }
-            (Method::POST, "route", _) => {
-                self.explain(gateway, endpoint::api_in_query(&uri)?, HttpRequest::from_parts(head, body), Sender::Admin)
-                    .await?
-            }
-            (Method::POST, "chat", _) => {
-                self.complete(
-                    gateway,
-                    endpoint::api_in_query(&uri)?,
-                    HttpRequest::from_parts(head, body),
-                    Sender::Admin,
-                )
-                .await
-            }
-            (Method::GET, "examples", _) if query.keys().any(|name| name != "route" && name != "format") => {
-                return Err(ApiError::invalid("query", "Examples can be asked for by `route` and `format`."));
-            }
-            (Method::GET, "examples", _) => {
-                let all = learning::listed(&gateway.services.store, &config, query.get("route").map(|route| &**route))
-                    .await
-                    .map_err(store_failed)?;
-                match query.get("format").map(|format| &**format) {
-                    None | Some("json") => respond::json(&json!({"examples": all})),
-                    Some("jsonl") => respond::text("application/jsonl", learning::export(&all)),
-                    Some(_) => return Err(ApiError::invalid("format", "`format` must be json or jsonl.")),
+            Admin::Decisions => {
+                let mut entries = server.metrics.recent.all(config.server.log_text);
+                for (name, value) in parameters() {
+                    entries = filtered(entries, &name, &value)?;
                 }
+                respond::json(&json!({"decisions": entries}))
             }
-            (Method::POST, "examples", _) => {
+            Admin::Route | Admin::Chat => {
+                let api = endpoint::api_in_query(&uri)?;
+                let operation = if admin == Admin::Chat { Operation::Answer(api) } else { Operation::Explain(api) };
+                self.serve(engine, operation, HttpRequest::from_parts(head, body), Sender::Admin).await?
+            }
+            Admin::Examples if head.method == Method::GET => examples::list(gateway, &config, &query).await?,
+            Admin::Examples => {
                 let body = incoming::read(&head.headers, body, &config.server, &server.buffered).await?;
-                let (text, route, request) = Box::pin(self.new_example(gateway, &body)).await?;
-                let mut example = learning::checked(&config, &text, &route)?;
-                example.origin = request.as_ref().map(|request| (request.key.clone(), request.id.clone()));
-                let forecast = Forecast::of(gateway, &example, request.as_ref().map(|it| &it.decided)).await?;
-                learner.correct(example.clone()).await?;
-                let mut reply = json!(example);
-                reply["effect"] = json!(Box::pin(forecast.confirmed(gateway)).await);
-                let mut response = respond::json(&reply);
-                *response.status_mut() = StatusCode::CREATED;
-                response
+                Box::pin(server.add_example(engine, &config, &body)).await?
             }
-            (Method::DELETE, _, Some(id)) => match learner.forget(gateway, id).await? {
-                true => respond::json(&json!({"id": id, "deleted": true})),
-                false => return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id.")),
-            },
-            (_, "status" | "routes" | "decisions" | "spend" | "traffic" | "review" | "comparisons", _) => {
-                return Err(endpoint::wrong_method("GET"));
-            }
-            (_, "route" | "chat" | "replay", _) => return Err(endpoint::wrong_method("POST")),
-            (_, "examples", _) => return Err(endpoint::wrong_method("GET, POST")),
-            (_, _, Some(_)) => return Err(endpoint::wrong_method("DELETE")),
-            _ => return Err(endpoint::not_found(self.port)),
+            Admin::Example => examples::delete(engine, uri.path()).await?,
+            Admin::Unknown => return Err(endpoint::not_found(self.port)),
         };
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         Ok(response)
-    }
-
-    /// The text and the route that a body names, and the request that the text is of.
-    async fn new_example(
-        &self,
-        gateway: &Gateway,
-        body: &[u8],
-    ) -> Result<(String, String, Option<KeptMessage>), ApiError> {
-        let refused = |param, message: &str| Err(ApiError::invalid(param, message));
-        let (id, route) = match serde_json::from_slice(without_bom(body)) {
-            Ok(NewExample { text: Some(text), request_id: None, route }) => return Ok((text, route, None)),
-            Ok(NewExample { text: None, request_id: Some(id), route }) => (id, route),
-            _ => {
-                return refused(
-                    "text",
-                    "Send a JSON object with two strings: `route`, and either `text` or `request_id`.",
-                );
-            }
-        };
-        let mut named: Vec<KeptMessage> = self.server.recent_messages().into_iter().filter(|it| it.id == id).collect();
-        if named.is_empty() {
-            let ids = [id.clone()];
-            let reading =
-                self.server.with_recordings(gateway, |store| async move { store.recordings.with_ids(&ids).await });
-            named.extend(reading.await?.into_iter().map(KeptMessage::from));
-        }
-        named.dedup_by(|a, b| a.text == b.text);
-        let is_recent = || self.server.metrics.recent.all(false).iter().any(|entry| entry.id == id);
-        match (named.pop(), named.is_empty()) {
-            (Some(request), true) => Ok((request.text.clone(), route, Some(request))),
-            (Some(_), false) => refused("request_id", "Several different requests have that id. Send `text`."),
-            (None, _) if is_recent() => refused(
-                "request_id",
-                "That request's text was not kept. Set `ledger.record` or `server.log_text`, or send `text`.",
-            ),
-            (None, _) => refused(
-                "request_id",
-                "This gateway has no recent request with that id, and none is recorded. Send `text`.",
-            ),
-        }
     }
 }
 

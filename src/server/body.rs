@@ -3,7 +3,6 @@
 use std::{
     convert::Infallible,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -11,10 +10,9 @@ use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use http_body::{Frame, SizeHint};
 
-use pointsman_context::telemetry::Record;
-use pointsman_engine::{experiments::recording::Draft, spending::Hold};
+use pointsman_engine::pipeline::Allowance;
 
-use super::{capacity::Lease, rate::Reservation, stalls};
+use super::{capacity::Lease, pipeline::OpenRequest, stalls};
 
 /// A large reply goes out in parts, so that a client that stops reading it is noticed.
 const MAX_FRAME_BYTES: usize = 256 << 10;
@@ -28,23 +26,20 @@ pub enum ResponseContent {
 pub struct ResponseBody {
     /// Dropped first, which cancels a backend's call and closes its account in time for the record.
     content: ResponseContent,
-    pub record: Option<Record>,
-    pub permits: Permits,
+    pub open: Option<OpenRequest>,
 }
 
 /// What a request holds until its reply has ended.
 #[derive(Default)]
 pub struct Permits {
-    pub reservation: Option<Box<Reservation>>,
-    pub hold: Option<Hold>,
+    pub allowance: Allowance,
     pub connection: Option<Lease>,
     pub request: Option<Lease>,
-    pub recording: Option<Arc<Draft>>,
 }
 
 impl From<ResponseContent> for ResponseBody {
     fn from(content: ResponseContent) -> Self {
-        Self { content, record: None, permits: Permits::default() }
+        Self { content, open: None }
     }
 }
 

@@ -16,15 +16,17 @@ use pointsman_engine::{
         comparison::{comparisons, to_csv},
         replay::Rehearsal,
     },
-    gateway::{Gateway, Snapshot},
+    gateway::Snapshot,
     learning::store_failed,
-    spending::times_between,
+    pipeline::Engine,
+    spending::{Ledger, times_between},
 };
 
 use super::{
     Response, Server,
     endpoint::{QueryString, wants_csv},
     respond,
+    traffic::store_own_recordings,
 };
 
 const MAX_CONFIG_BYTES: usize = 4 << 20;
@@ -35,7 +37,7 @@ impl Server {
     /// `body` is a config. It is gone with the reply.
     pub(super) async fn replay(
         &self,
-        gateway: &Gateway,
+        engine: &Engine,
         body: &[u8],
         query: &QueryString<'_>,
     ) -> Result<Response, ApiError> {
@@ -48,27 +50,27 @@ impl Server {
         let text = decode_text(body).map_err(|line| refused(format!("pasted:{line}: this is not UTF-8 text")))?;
         let busy = |_| ApiError::unavailable("overloaded", "Another replay is running. Try again when it has ended.");
         let _alone = self.replaying.try_lock().map_err(busy)?;
-        let current = gateway.snapshot();
+        let current = engine.gateway.snapshot();
         let running = current.config.clone();
         let read = tokio::task::spawn_blocking(move || Config::pasted(&text, &running)).await;
         let config = read.unwrap_or_else(|error| Err(Fault(error.to_string()))).map_err(|fault| refused(fault.0))?;
-        self.store_own_recordings().await;
+        store_own_recordings(engine).await;
         let replaying = async {
-            let new = &Snapshot::for_rehearsal(config, &gateway.services, Some(&current)).await?;
+            let new = &Snapshot::for_rehearsal(config, &engine.gateway.services, Some(&current)).await?;
             let rehearsal = Rehearsal { new, base: None, times, most: MAX_REPLAYED, samples: 3, at_once: 1 };
-            rehearsal.run(&gateway.services, |_| ProgressBar::hidden()).await
+            rehearsal.run(&engine.gateway.services, |_| ProgressBar::hidden()).await
         };
         let failed = |fault| ApiError::unavailable("replay_failed", format!("There is no replay: {fault}."));
         Ok(respond::json(&Box::pin(replaying).await.map_err(failed)?))
     }
+}
 
-    pub(super) async fn compare(&self, query: &QueryString<'_>) -> Result<Response, ApiError> {
-        let times = times_in(query, &["format"])?;
-        let is_csv = wants_csv(query)?;
-        let reading = self.ledger.wait().await.read(|store| async move { comparisons(&store, &times).await });
-        let all = reading.await.map_err(store_failed)?;
-        Ok(if is_csv { respond::csv(to_csv(&all)) } else { respond::json(&json!({"comparisons": all})) })
-    }
+pub async fn compare(ledger: &Ledger, query: &QueryString<'_>) -> Result<Response, ApiError> {
+    let times = times_in(query, &["format"])?;
+    let is_csv = wants_csv(query)?;
+    let reading = ledger.read(|store| async move { comparisons(&store, &times).await });
+    let all = reading.await.map_err(store_failed)?;
+    Ok(if is_csv { respond::csv(to_csv(&all)) } else { respond::json(&json!({"comparisons": all})) })
 }
 
 fn times_in(query: &QueryString, others: &[&str]) -> Result<Range<i64>, ApiError> {

@@ -8,18 +8,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{
-    FutureExt, Stream, StreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
-};
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use tokio::time::{Instant, Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use pointsman_base::error::ApiError;
-use pointsman_context::telemetry::Trace;
+use pointsman_context::{RequestContext, telemetry::Trace};
+use pointsman_engine::responses::ResponseSaver;
 use pointsman_upstream::{Piece, Reply};
-use pointsman_wire::{Delta, Json, ReplyWriter};
+use pointsman_wire::{Delta, ReplyWriter};
 
 use super::{body::ResponseContent, cut_short};
 
@@ -31,42 +28,36 @@ const HEADERS_WAIT_FOR_OUTPUT: Duration = Duration::from_secs(10);
 const HEADERS_WAIT_AT_MOST: Duration = Duration::from_secs(45);
 const MAX_BATCH_BYTES: usize = 32 << 10;
 
-/// Is given the finished response, if the client's protocol can refer to it later.
-pub type ResponseSaver = Box<dyn FnOnce(Json) + Send>;
-
 /// How one client is answered.
 pub struct Delivery {
     pub writer: Box<dyn ReplyWriter>,
+    /// Set if the client's protocol can refer to the response later.
     pub saver: Option<ResponseSaver>,
-    pub trace: Arc<Trace>,
-}
-
-/// The reply, or else a stream that keeps the client waiting for it.
-pub async fn begun_in_time(
-    mut answering: BoxFuture<'static, Result<Reply, ApiError>>,
-    trace: &Trace,
-) -> Result<Reply, ApiError> {
-    let mut wait = HEADERS_WAIT_FOR_OUTPUT;
-    loop {
-        match timeout(wait, &mut answering).await {
-            Ok(reply) => return reply,
-            Err(_) if trace.has_stream() || trace.started.elapsed() >= HEADERS_WAIT_AT_MOST => break,
-            Err(_) => wait = HEARTBEAT,
-        }
-    }
-    let rest = answering.map(|reply| reply.map_or_else(|error| stream::iter([Err(error)]).boxed(), Reply::into_pieces));
-    Ok(Reply::Stream(stream::iter([Ok(Piece::KeepAlive)]).chain(rest.flatten_stream()).boxed()))
+    pub streams: bool,
+    pub context: Arc<RequestContext>,
 }
 
 impl Delivery {
     /// `aborted` ends a stream that has outlasted the gateway's stop.
-    pub fn content(mut self, reply: Reply, streams: bool, aborted: &CancellationToken) -> ResponseContent {
+    pub async fn deliver(
+        self,
+        acting: BoxFuture<'static, Result<Reply, ApiError>>,
+        aborted: &CancellationToken,
+    ) -> Result<ResponseContent, ApiError> {
+        let reply = match self.streams {
+            true => Reply::within(acting, headers_are_due(&self.context.trace)).await?,
+            false => acting.await?,
+        };
+        Ok(self.content(reply, aborted))
+    }
+
+    fn content(mut self, reply: Reply, aborted: &CancellationToken) -> ResponseContent {
         let body = match reply {
-            Reply::Relayed(body) if !streams => {
+            Reply::Relayed(body) if !self.streams => {
                 self.writer.relay_whole(&body);
                 body
             }
-            Reply::Complete(completion) if !streams => self.writer.whole(&completion).into_bytes(),
+            Reply::Complete(completion) if !self.streams => self.writer.whole(&completion).into_bytes(),
             reply => {
                 return ResponseContent::Stream(Box::pin(EventStream {
                     pieces: Some(reply.into_pieces()),
@@ -83,10 +74,19 @@ impl Delivery {
     }
 
     fn succeed(&mut self) {
-        self.trace.succeeded();
-        if let Some((keep, response)) = self.saver.take().zip(self.writer.take_response()) {
+        self.context.trace.succeeded();
+        if let Some(response) = self.writer.take_response()
+            && let Some(keep) = self.saver.take()
+        {
             keep(response);
         }
+    }
+}
+
+async fn headers_are_due(trace: &Trace) {
+    sleep(HEADERS_WAIT_FOR_OUTPUT).await;
+    while !trace.has_stream() && trace.started.elapsed() < HEADERS_WAIT_AT_MOST {
+        sleep(HEARTBEAT).await;
     }
 }
 
@@ -104,21 +104,21 @@ impl Stream for EventStream {
     type Item = Bytes;
 
     /// All that has arrived, in one write. It never waits for more.
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Bytes>> {
+    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context) -> Poll<Option<Bytes>> {
         let this = &mut *self;
         let mut out = Vec::new();
-        if this.pieces.is_some() && this.aborted.poll_unpin(context).is_ready() {
+        if this.pieces.is_some() && this.aborted.poll_unpin(task).is_ready() {
             this.write(Err(cut_short()), &mut out);
         }
         while let Some(pieces) = this.pieces.as_mut().filter(|_| out.len() < MAX_BATCH_BYTES) {
-            match pieces.poll_next_unpin(context) {
+            match pieces.poll_next_unpin(task) {
                 Poll::Ready(Some(piece)) => this.write(piece, &mut out),
                 Poll::Ready(None) => this.pieces = None,
                 Poll::Pending => break,
             }
         }
         while out.is_empty() && this.pieces.is_some() {
-            std::task::ready!(this.heartbeat.poll_unpin(context));
+            std::task::ready!(this.heartbeat.poll_unpin(task));
             // The timer is moved only when it fires, and not for every chunk.
             let due = this.last_write + HEARTBEAT;
             this.heartbeat.as_mut().reset(due);
@@ -139,18 +139,19 @@ impl EventStream {
                 | Piece::Delta(Delta::Text(_) | Delta::Reasoning(_) | Delta::Call(_)))
         );
         if is_output && !std::mem::replace(&mut self.has_output, true) {
-            self.delivery.trace.output_began();
+            self.delivery.context.trace.output_began();
         }
         let writer = &mut self.delivery.writer;
-        let has_succeeded = matches!(piece, Ok(Piece::End(_) | Piece::Delta(Delta::End(..))));
+        let has_succeeded = piece.as_ref().is_ok_and(Piece::is_end);
         match piece {
             Ok(Piece::Event { event, .. }) => writer.relay(&event, out),
             Ok(Piece::End(last)) => writer.relay_end(last.as_ref(), out),
             Ok(Piece::Delta(delta)) => writer.delta(delta, out),
             Ok(Piece::KeepAlive) => writer.keep_alive(out),
+            Ok(Piece::OutputBegan) => {}
             Err(error) => {
                 writer.fail(&error, out);
-                self.delivery.trace.failed(&error);
+                self.delivery.context.trace.failed(&error);
                 self.pieces = None;
             }
         }

@@ -5,8 +5,10 @@ use std::{borrow::Cow, collections::HashMap};
 use http::{Method, StatusCode};
 
 use pointsman_base::error::ApiError;
+use pointsman_engine::pipeline::Operation;
 use pointsman_wire::ClientApi;
 
+use self::Path::{Api, ApiItem, ApiUnder, Exact, Under};
 use super::{HttpRequest, Port};
 
 /// What follows the `?` of a URL.
@@ -14,18 +16,142 @@ pub type QueryString<'a> = HashMap<Cow<'a, str>, Cow<'a, str>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endpoint {
-    Conversation(ClientApi),
-    CountTokens,
-    StoredResponse,
-    Embeddings,
+    Pipeline(Operation),
+    /// The dry run, whose protocol the query names.
     Route,
-    Feedback,
+    StoredResponse,
     Models,
     Health,
     Readiness,
     Metrics,
-    Admin,
     Console,
+    Admin(Admin),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admin {
+    Status,
+    Routes,
+    Decisions,
+    Spend,
+    Traffic,
+    Review,
+    Comparisons,
+    Replay,
+    Route,
+    Chat,
+    Examples,
+    Example,
+    /// Only the admin is told that nothing is there.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+enum Path {
+    /// A client's, with or without `/v1` before it.
+    Api(&'static str),
+    /// The same, with an id after it.
+    ApiItem(&'static str),
+    /// The same, but the id may have slashes in it.
+    ApiUnder(&'static str),
+    Exact(&'static str),
+    Under(&'static str),
+}
+
+/// Every path that is served, with its methods. The first that fits is taken.
+const ENDPOINTS: &[(Path, &str, Endpoint)] = &[
+    (Api("/chat/completions"), "POST", Endpoint::Pipeline(Operation::Answer(ClientApi::Chat))),
+    (Api("/responses"), "POST", Endpoint::Pipeline(Operation::Answer(ClientApi::Responses))),
+    (Api("/messages"), "POST", Endpoint::Pipeline(Operation::Answer(ClientApi::Messages))),
+    (Api("/messages/count_tokens"), "POST", Endpoint::Pipeline(Operation::CountTokens)),
+    (Api("/embeddings"), "POST", Endpoint::Pipeline(Operation::Embed)),
+    (Api("/feedback"), "POST", Endpoint::Pipeline(Operation::Feedback)),
+    (Exact("/v1/route"), "POST", Endpoint::Route),
+    (ApiItem("/responses/"), "GET, DELETE", Endpoint::StoredResponse),
+    (Api("/models"), "GET, HEAD", Endpoint::Models),
+    (ApiUnder("/models/"), "GET, HEAD", Endpoint::Models),
+    (Exact("/ui"), "GET, HEAD", Endpoint::Console),
+    (Under("/ui/"), "GET, HEAD", Endpoint::Console),
+    (Exact("/metrics"), "GET, HEAD", Endpoint::Metrics),
+    (Exact("/admin/status"), "GET", Endpoint::Admin(Admin::Status)),
+    (Exact("/admin/routes"), "GET", Endpoint::Admin(Admin::Routes)),
+    (Exact("/admin/decisions"), "GET", Endpoint::Admin(Admin::Decisions)),
+    (Exact("/admin/spend"), "GET", Endpoint::Admin(Admin::Spend)),
+    (Exact("/admin/traffic"), "GET", Endpoint::Admin(Admin::Traffic)),
+    (Exact("/admin/review"), "GET", Endpoint::Admin(Admin::Review)),
+    (Exact("/admin/comparisons"), "GET", Endpoint::Admin(Admin::Comparisons)),
+    (Exact("/admin/replay"), "POST", Endpoint::Admin(Admin::Replay)),
+    (Exact("/admin/route"), "POST", Endpoint::Admin(Admin::Route)),
+    (Exact("/admin/chat"), "POST", Endpoint::Admin(Admin::Chat)),
+    (Exact("/admin/examples"), "GET, POST", Endpoint::Admin(Admin::Examples)),
+    (Under("/admin/examples/"), "DELETE", Endpoint::Admin(Admin::Example)),
+    (Under("/admin/"), "", Endpoint::Admin(Admin::Unknown)),
+    (Exact("/healthz"), "GET, HEAD", Endpoint::Health),
+    // Claude Code asks for this as it starts.
+    (Exact("/api/hello"), "GET, HEAD", Endpoint::Health),
+    (Exact("/readyz"), "GET, HEAD", Endpoint::Readiness),
+];
+
+/// An endpoint, with the methods that it takes.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub endpoint: Endpoint,
+    methods: &'static str,
+}
+
+pub fn find(method: &Method, path: &str, port: Port) -> Result<Found, ApiError> {
+    let trimmed = path.trim_end_matches('/');
+    let bare = bare(path);
+    // These would pass for a response's id, or for a list of responses. OpenAI serves them, and this gateway does not.
+    let is_unserved = matches!(bare, "/responses/compact" | "/responses/input_tokens")
+        || (bare == "/responses" && method == Method::GET);
+    let fits = |own: Path| match own {
+        Api(own) => bare == own,
+        ApiItem(start) => bare.strip_prefix(start).is_some_and(|id| !id.contains('/')),
+        ApiUnder(start) => bare.starts_with(start),
+        Exact(own) => trimmed == own,
+        Under(start) => trimmed.starts_with(start),
+    };
+    match ENDPOINTS.iter().find(|(own, ..)| fits(*own)) {
+        Some(&(_, methods, endpoint)) if !is_unserved && endpoint.is_on(port) => Ok(Found { endpoint, methods }),
+        _ => Err(not_found(port)),
+    }
+}
+
+impl Found {
+    pub fn check_method(self, method: &Method) -> Result<(), ApiError> {
+        if self.methods.split(", ").any(|allowed| method == allowed) { Ok(()) } else { Err(wrong_method(self.methods)) }
+    }
+}
+
+impl Endpoint {
+    pub fn is_for_clients(self) -> bool {
+        matches!(self, Self::Pipeline(_) | Self::Route | Self::StoredResponse | Self::Models)
+    }
+
+    fn is_on(self, port: Port) -> bool {
+        match self {
+            Self::Health | Self::Readiness => true,
+            _ if self.is_for_clients() => port != Port::Admin,
+            _ => port != Port::Clients,
+        }
+    }
+}
+
+/// It names the first path of each endpoint on this port, unless that has an id in it.
+pub fn not_found(port: Port) -> ApiError {
+    let mut served: Vec<_> = ENDPOINTS.iter().filter(|(.., endpoint)| endpoint.is_on(port)).collect();
+    served.dedup_by_key(|(.., endpoint)| *endpoint);
+    let named = served.into_iter().filter_map(|(path, methods, _)| {
+        let method = methods.split(", ").next()?;
+        match path {
+            Api(path) => Some(format!("{method} /v1{path}")),
+            Exact(path) => Some(format!("{method} {path}")),
+            ApiItem(_) | ApiUnder(_) | Under(_) => None,
+        }
+    });
+    let message = format!("Nothing is at this path. Here Pointsman serves {}.", named.collect::<Vec<_>>().join(", "));
+    ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
 
 /// A path without the version, which a client's base URL may lack or, for Anthropic's clients, have once too often.
@@ -37,53 +163,6 @@ fn bare(path: &str) -> &str {
 pub fn id_in(path: &str) -> String {
     let id = bare(path).splitn(3, '/').nth(2).unwrap_or_default();
     percent_encoding::percent_decode_str(id).decode_utf8_lossy().into()
-}
-
-impl Endpoint {
-    pub fn at(method: &Method, path: &str, port: Port) -> Result<Self, ApiError> {
-        let endpoint = match (path.trim_end_matches('/'), bare(path)) {
-            (_, "/chat/completions") => Some(Self::Conversation(ClientApi::Chat)),
-            // There is no list of responses to get.
-            (_, "/responses") if method != Method::GET => Some(Self::Conversation(ClientApi::Responses)),
-            // Endpoints of OpenAI's that are not served, and no responses' ids.
-            (_, "/responses/compact" | "/responses/input_tokens") => None,
-            (_, "/messages") => Some(Self::Conversation(ClientApi::Messages)),
-            (_, "/messages/count_tokens") => Some(Self::CountTokens),
-            (_, "/embeddings") => Some(Self::Embeddings),
-            ("/v1/route", _) => Some(Self::Route),
-            (_, "/feedback") => Some(Self::Feedback),
-            // Claude Code asks for the second as it starts.
-            ("/healthz" | "/api/hello", _) => Some(Self::Health),
-            ("/readyz", _) => Some(Self::Readiness),
-            ("/metrics", _) => Some(Self::Metrics),
-            (path, _) if path == "/ui" || path.starts_with("/ui/") => Some(Self::Console),
-            (path, _) if path.starts_with("/admin/") => Some(Self::Admin),
-            (_, path) if path.strip_prefix("/responses/").is_some_and(|id| !id.contains('/')) => {
-                Some(Self::StoredResponse)
-            }
-            (_, path) => (path == "/models" || path.starts_with("/models/")).then_some(Self::Models),
-        };
-        let is_served = |endpoint: &Self| match endpoint {
-            Self::Health | Self::Readiness => true,
-            _ if endpoint.is_for_clients() => port != Port::Admin,
-            _ => port != Port::Clients,
-        };
-        endpoint.filter(is_served).ok_or_else(|| not_found(port))
-    }
-
-    pub fn is_for_clients(self) -> bool {
-        !matches!(self, Self::Health | Self::Readiness | Self::Metrics | Self::Admin | Self::Console)
-    }
-
-    pub fn check_method(self, method: &Method) -> Result<(), ApiError> {
-        let allowed = match self {
-            Self::Admin => return Ok(()),
-            Self::Conversation(_) | Self::CountTokens | Self::Embeddings | Self::Route | Self::Feedback => "POST",
-            Self::StoredResponse => "GET, DELETE",
-            _ => "GET, HEAD",
-        };
-        allowed.split(", ").any(|one| method == one).then_some(()).ok_or_else(|| wrong_method(allowed))
-    }
 }
 
 /// The protocol that `?api=` names, and else Chat Completions.
@@ -105,25 +184,9 @@ pub fn error_shape(request: &HttpRequest) -> ClientApi {
     }
 }
 
-pub fn wrong_method(allowed: &'static str) -> ApiError {
+fn wrong_method(allowed: &'static str) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("This path takes {allowed}."))
         .with_header("allow", allowed)
-}
-
-pub fn not_found(port: Port) -> ApiError {
-    let clients = if port == Port::Admin {
-        ""
-    } else {
-        "POST /v1/chat/completions, /v1/responses, /v1/messages, /v1/embeddings, /v1/route and /v1/feedback, GET /v1/models, "
-    };
-    let admin = if port == Port::Clients {
-        ""
-    } else {
-        "GET /ui, GET /metrics, GET /admin/status, GET /admin/decisions, GET /admin/traffic, GET /admin/spend, /admin/examples, "
-    };
-    let message =
-        format!("Nothing is at this path. Pointsman serves {clients}{admin}GET /healthz and GET /readyz here.");
-    ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
 
 pub fn wants_csv(query: &QueryString) -> Result<bool, ApiError> {

@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use pointsman_context::telemetry::{REQUEST_ID, Record, Trace};
+use pointsman_context::{
+    Record,
+    telemetry::{REQUEST_ID, Trace},
+};
 use pointsman_wire::ClientApi;
 
 const MAX_REQUEST_ID: usize = 128;
@@ -38,17 +41,17 @@ pub fn request_id(headers: &HeaderMap, is_harmless: impl Fn(&str) -> bool) -> He
 pub fn describe(record: &Record, api: ClientApi, headers: &mut HeaderMap) {
     let escaped = |name: &str| HeaderValue::from_str(&Cow::from(utf8_percent_encode(name, ESCAPED))).ok();
     let mut set = |name: HeaderName, value: Option<HeaderValue>| value.map(|value| headers.insert(name, value));
-    set(REQUEST_ID, Some(record.trace.id.clone()));
-    set(ANTHROPIC_REQUEST_ID, (api == ClientApi::Messages).then(|| record.trace.id.clone()));
-    set(DROPPED, record.trace.dropped().and_then(|names| escaped(&names)));
+    set(REQUEST_ID, Some(record.context.trace.id.clone()));
+    set(ANTHROPIC_REQUEST_ID, (api == ClientApi::Messages).then(|| record.context.trace.id.clone()));
+    set(DROPPED, record.context.trace.dropped().and_then(|names| escaped(&names)));
     if let Some(routed) = record.routed() {
         let digit = |place: u32| b'0' + ((routed.confidence * 1000.0).round() as u32 / place % 10) as u8;
         set(ROUTE, escaped(&routed.route));
         set(STAGE, Some(HeaderValue::from_static(routed.stage)));
         set(CONFIDENCE, HeaderValue::from_bytes(&[digit(1000), b'.', digit(100), digit(10), digit(1)]).ok());
     }
-    set(ON_ERROR, record.trace.rescuer().and_then(|route| escaped(&route)));
-    set(PATH, record.trace.grounding().map(|grounded| HeaderValue::from_static(grounded.path)));
-    set(CACHE, record.trace.cache_outcome().map(HeaderValue::from_static));
-    set(BACKEND, record.trace.backend().and_then(|backend| escaped(&backend)));
+    set(ON_ERROR, record.context.trace.rescuer().and_then(|route| escaped(&route)));
+    set(PATH, record.context.trace.grounding().map(|grounded| HeaderValue::from_static(grounded.path)));
+    set(CACHE, record.context.trace.cache_outcome().map(HeaderValue::from_static));
+    set(BACKEND, record.context.trace.backend().and_then(|backend| escaped(&backend)));
 }

@@ -1,23 +1,22 @@
 //! Listens, authenticates, dispatches and drains.
 
+// Proving that a request's future is `Send` goes through all of its phases.
+#![recursion_limit = "256"]
+
 mod access;
 mod admin;
-mod admission;
 mod body;
 mod capacity;
 mod changes;
-mod chat;
 mod console;
 mod delivery;
-mod embeddings;
 mod endpoint;
-mod feedback;
+mod examples;
 mod headers;
 mod incoming;
 mod listen;
 mod models;
-mod observers;
-mod rate;
+mod pipeline;
 mod respond;
 mod spend;
 mod stalls;
@@ -40,16 +39,16 @@ use pointsman_base::error::ApiError;
 use pointsman_config::{Config, is_loopback};
 use pointsman_context::telemetry::Metrics;
 use pointsman_engine::{
-    experiments::recording::Recorder, gateway::Gateway, learning::Learner, responses::Responses, spending::Ledger,
+    gateway::Gateway,
+    pipeline::{Engine, Operation},
 };
 use pointsman_routing::Caller;
 use pointsman_wire::deletion;
 
-use admission::Sender;
 use capacity::{ClientConnection, Counter};
-use endpoint::Endpoint;
+use endpoint::{Endpoint, Found};
 pub use listen::{bind, serve};
-use rate::Limiter;
+use pipeline::Sender;
 
 type HttpRequest = http::Request<hyper::body::Incoming>;
 type Response = http::Response<body::ResponseBody>;
@@ -67,11 +66,7 @@ pub enum Port {
 
 pub struct Server {
     /// Empty while the encoder loads. Health checks are answered meanwhile.
-    gateway: SetOnce<Arc<Gateway>>,
-    learner: SetOnce<Learner>,
-    ledger: SetOnce<Ledger>,
-    responses: SetOnce<Arc<Responses>>,
-    recorder: SetOnce<Arc<Recorder>>,
+    engine: SetOnce<Arc<Engine>>,
     /// One replay at a time, because it shares the encoder with clients.
     replaying: tokio::sync::Mutex<()>,
     pub stopping: CancellationToken,
@@ -90,7 +85,6 @@ pub struct Server {
     metrics: Arc<Metrics>,
     requests: Counter,
     buffered: Counter,
-    limiter: Arc<Limiter>,
 }
 
 /// One connection's view of the server.
@@ -107,11 +101,7 @@ impl Server {
     /// `bound` holds the addresses in use, the clients' first.
     pub fn new(config: Arc<Config>, metrics: Arc<Metrics>, bound: &[SocketAddr]) -> Self {
         Self {
-            gateway: SetOnce::new(),
-            learner: SetOnce::new(),
-            ledger: SetOnce::new(),
-            responses: SetOnce::new(),
-            recorder: SetOnce::new(),
+            engine: SetOnce::new(),
             replaying: Default::default(),
             stopping: CancellationToken::new(),
             aborted: CancellationToken::new(),
@@ -123,26 +113,24 @@ impl Server {
             is_all_local: bound.iter().copied().all(is_loopback),
             requests: Counter::default(),
             buffered: Counter::default(),
-            limiter: Arc::new(Limiter::new(metrics.clone())),
+
             metrics,
         }
     }
 
+    /// Requests are answered from here on.
     pub fn open(&self, gateway: &Arc<Gateway>) {
-        let _ = self.recorder.set(Recorder::start(gateway)).is_ok();
-        let _ =
-            (self.responses.set(Responses::start(gateway)).is_ok(), self.ledger.set(Ledger::start(gateway)).is_ok());
-        let _ = (self.learner.set(Learner::start(gateway)).is_ok(), self.gateway.set(gateway.clone()).is_ok());
+        let _ = self.engine.set(Engine::start(gateway.clone()));
     }
 
     fn config(&self) -> Arc<Config> {
-        self.gateway.get().map_or_else(|| self.first_config.clone(), |gateway| gateway.snapshot().config.clone())
+        self.engine.get().map_or_else(|| self.first_config.clone(), |engine| engine.gateway.snapshot().config.clone())
     }
 
-    async fn ready(&self) -> Result<&Arc<Gateway>, ApiError> {
-        match self.gateway.get() {
-            Some(gateway) => Ok(gateway),
-            None => Box::pin(tokio::time::timeout(START_WAIT, self.gateway.wait())).await.map_err(|_| starting()),
+    async fn ready(&self) -> Result<&Arc<Engine>, ApiError> {
+        match self.engine.get() {
+            Some(engine) => Ok(engine),
+            None => Box::pin(tokio::time::timeout(START_WAIT, self.engine.wait())).await.map_err(|_| starting()),
         }
     }
 
@@ -157,18 +145,23 @@ impl Handler {
         let method = request.method().clone();
         let uri = request.uri().clone();
         let shape = endpoint::error_shape(&request);
-        let endpoint = match self.is_refused {
+        let found = match self.is_refused {
             true => Err(ApiError::overloaded("connections")),
-            false => Endpoint::at(&method, uri.path(), self.port),
+            false => endpoint::find(&method, uri.path(), self.port),
         };
         let is_from_page = request.headers().contains_key(header::ORIGIN)
-            && endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_for_clients());
+            && found.as_ref().is_ok_and(|found| found.endpoint.is_for_clients());
         let cors =
             is_from_page.then(|| access::cors_headers(&self.server.config().server, request.headers())).flatten();
         let is_preflight = cors.is_some() && method == Method::OPTIONS;
-        let served = match endpoint.and_then(|endpoint| endpoint.check_method(&method).map(|()| endpoint)) {
+        let allowed = found.and_then(|found| match found.endpoint {
+            // Its key is checked first, so that a stranger learns nothing of its paths.
+            Endpoint::Admin(_) => Ok(found),
+            _ => found.check_method(&method).map(|()| found),
+        });
+        let served = match allowed {
             _ if is_preflight => Ok(respond::empty(StatusCode::NO_CONTENT)),
-            Ok(endpoint) => self.dispatch(endpoint, request).await,
+            Ok(found) => self.dispatch(found, request).await,
             Err(error) => {
                 Box::pin(incoming::drain(request)).await;
                 Err(error)
@@ -207,13 +200,13 @@ impl Handler {
     /// Checks the key of a request that has no body.
     fn caller(&self, config: &Config, request: HttpRequest) -> Result<Caller, ApiError> {
         let (head, _) = request.into_parts();
-        let key = access::client(&config.server, &head, self.server.is_local)?;
+        let key = self.authenticate(config, &head, Sender::Client)?;
         Ok(Caller { headers: head.headers, key, ..Caller::default() })
     }
 
-    async fn stored_response(&self, gateway: &Gateway, request: HttpRequest) -> Result<Response, ApiError> {
-        let config = gateway.snapshot().config.clone();
-        let responses = self.server.responses.wait().await;
+    async fn stored_response(&self, engine: &Engine, request: HttpRequest) -> Result<Response, ApiError> {
+        let config = engine.gateway.snapshot().config.clone();
+        let responses = &engine.responses;
         let id = endpoint::id_in(request.uri().path());
         let deletes = request.method() == Method::DELETE;
         let caller = self.caller(&config, request)?;
@@ -224,33 +217,34 @@ impl Handler {
         json.map(respond::written)
     }
 
-    async fn dispatch(&self, endpoint: Endpoint, request: HttpRequest) -> Result<Response, ApiError> {
+    async fn dispatch(&self, found: Found, request: HttpRequest) -> Result<Response, ApiError> {
         let server = &*self.server;
-        match endpoint {
-            Endpoint::Conversation(api) => Ok(self.complete(server.ready().await?, api, request, Sender::Client).await),
-            Endpoint::CountTokens => Box::pin(self.count_tokens(server.ready().await?, request)).await,
-            Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
-            Endpoint::Embeddings => Ok(Box::pin(self.embed(server.ready().await?, request)).await),
-            Endpoint::Feedback => Box::pin(self.take_feedback(server.ready().await?, request)).await,
-            Endpoint::Route => {
-                let api = endpoint::api_in_query(request.uri())?;
-                Box::pin(self.explain(server.ready().await?, api, request, Sender::Client)).await
+        match found.endpoint {
+            Endpoint::Pipeline(operation) => {
+                self.serve(server.ready().await?, operation, request, Sender::Client).await
             }
+            Endpoint::Route => {
+                let operation = Operation::Explain(endpoint::api_in_query(request.uri())?);
+                Box::pin(self.serve(server.ready().await?, operation, request, Sender::Client)).await
+            }
+            Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
             Endpoint::Models => {
-                let snapshot = server.ready().await?.snapshot();
+                let snapshot = server.ready().await?.gateway.snapshot();
                 let wanted = endpoint::id_in(request.uri().path());
                 models::list(&snapshot, &self.caller(&snapshot.config, request)?, &wanted)
             }
-            Endpoint::Admin => Box::pin(self.administer(server.ready().await?, request)).await,
+            Endpoint::Admin(admin) => Box::pin(self.administer(server.ready().await?, admin, found, request)).await,
             Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),
             Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
             Endpoint::Readiness if server.stopping.is_cancelled() => Err(stopping()),
             Endpoint::Readiness => {
-                server.gateway.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
+                server.engine.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
             }
             Endpoint::Metrics => {
-                server.gateway.get().inspect(|gateway| gateway.measure());
-                server.ledger.get().inspect(|ledger| ledger.budgets.measure());
+                if let Some(engine) = server.engine.get() {
+                    engine.gateway.measure();
+                    engine.ledger.budgets.measure();
+                }
                 let shows_keys =
                     self.port == Port::Admin || access::has_admin_key(&server.config().server, request.headers());
                 Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render(shows_keys)))

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -64,7 +65,12 @@ pub fn bind(address: SocketAddr, setting: &str) -> Result<(TcpListener, SocketAd
 }
 
 /// Returns once the server is stopping and its requests have ended or run out of time.
-pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
+pub fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) -> BoxFuture<'static, ()> {
+    // Boxed, so that the request path is compiled in this crate, and not in the less optimised binary.
+    Box::pin(accept_until_stopped(server, listeners))
+}
+
+async fn accept_until_stopped(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
     // The usual soft limit of 1,024 files is about 500 streams.
     let files =
         rlimit::increase_nofile_limit(u64::MAX).map_or(usize::MAX, |files| files.try_into().unwrap_or(usize::MAX));
@@ -80,8 +86,8 @@ pub async fn serve(server: Arc<Server>, listeners: Vec<(TcpListener, Port)>) {
     server.disconnected.cancel();
     server.tasks.close();
     let _ = timeout(FLUSH_TIME, server.tasks.wait()).await;
-    if let Some(gateway) = server.gateway.get() {
-        gateway.services.background.stop().await;
+    if let Some(engine) = server.engine.get() {
+        engine.gateway.services.background.stop().await;
     }
 }
 

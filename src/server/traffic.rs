@@ -15,8 +15,8 @@ use pointsman_context::{
     telemetry::Entry,
 };
 use pointsman_engine::{
-    gateway::Gateway,
     learning::{Corrected, store_failed},
+    pipeline::Engine,
 };
 use pointsman_routing::similarity::rounded;
 
@@ -64,38 +64,19 @@ impl Server {
         spoken.collect()
     }
 
-    /// A slow store is not waited for.
-    pub(super) async fn store_own_recordings(&self) {
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(5), self.recorder.wait().await.catch_up()).await;
-    }
-
-    /// Runs `work` off the async threads, once this gateway's own recordings are in the store.
-    pub(super) async fn with_recordings<T: Send + 'static, F>(
-        &self,
-        gateway: &Gateway,
-        work: impl FnOnce(Arc<Store>) -> F,
-    ) -> Result<T, ApiError>
-    where
-        F: Future<Output = Result<T, Fault>> + Send + 'static,
-    {
-        self.store_own_recordings().await;
-        on_own_thread(Box::pin(work(gateway.services.store.clone()))).await.map_err(store_failed)
-    }
-
-    pub(super) async fn traffic(&self, gateway: &Gateway, query: &QueryString<'_>) -> Result<Response, ApiError> {
+    pub(super) async fn traffic(&self, engine: &Engine, query: &QueryString<'_>) -> Result<Response, ApiError> {
         let listing = listing_in(query)?;
-        let snapshot = gateway.snapshot();
+        let snapshot = engine.gateway.snapshot();
         let (mut requests, next) = match snapshot.config.ledger.is_on {
             true => {
-                let reading = self.ledger.wait().await.read(|store| async move { store.ledger.list(&listing).await });
+                let reading = engine.ledger.read(|store| async move { store.ledger.list(&listing).await });
                 let (rows, next) = reading.await.map_err(store_failed)?;
                 (rows.into_iter().map(described).collect(), next)
             }
             false => self.remembered(&listing),
         };
         let ids: Vec<String> = requests.iter().filter_map(|it| Some(it["id"].as_str()?.into())).collect();
-        let recorded =
-            self.with_recordings(gateway, |store| async move { store.recordings.with_ids(&ids).await }).await?;
+        let recorded = with_recordings(engine, |store| async move { store.recordings.with_ids(&ids).await }).await?;
         let mut spoken = HashMap::<_, Vec<KeptMessage>>::new();
         for one in self.recent_messages().into_iter().chain(recorded.into_iter().map(KeptMessage::from)) {
             spoken.entry((one.id.clone(), one.key.clone())).or_default().push(one);
@@ -133,7 +114,7 @@ impl Server {
     }
 
     /// Each text once, the least sure first. Those that rules decided, or that have been taught, are left out.
-    pub(super) async fn review(&self, gateway: &Gateway) -> Result<Response, ApiError> {
+    pub(super) async fn review(&self, engine: &Engine) -> Result<Response, ApiError> {
         #[derive(Serialize)]
         struct Doubt {
             id: String,
@@ -145,7 +126,7 @@ impl Server {
             reason: String,
             count: usize,
         }
-        let reading = self.with_recordings(gateway, |store| async move {
+        let reading = with_recordings(engine, |store| async move {
             let mut spoken = Vec::new();
             for page in store.recordings.pages(&ALL_TIME, REVIEWED).await?.times {
                 spoken.extend(store.recordings.page(&page, Extent::Gist).await?.into_iter().map(KeptMessage::from));
@@ -169,6 +150,23 @@ impl Server {
         doubts.sort_by(|_, a, _, b| a.confidence.total_cmp(&b.confidence));
         Ok(respond::json(&json!({"total": doubts.len(), "requests": doubts.values().take(PAGE).collect::<Vec<_>>()})))
     }
+}
+
+/// A slow store is not waited for.
+pub async fn store_own_recordings(engine: &Engine) {
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(5), engine.recorder.catch_up()).await;
+}
+
+/// Runs `work` off the async threads, once this gateway's own recordings are in the store.
+pub async fn with_recordings<T: Send + 'static, F>(
+    engine: &Engine,
+    work: impl FnOnce(Arc<Store>) -> F,
+) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, Fault>> + Send + 'static,
+{
+    store_own_recordings(engine).await;
+    on_own_thread(Box::pin(work(engine.gateway.services.store.clone()))).await.map_err(store_failed)
 }
 
 /// `learned` is in the order of its ids.

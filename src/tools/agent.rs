@@ -2,10 +2,10 @@
 
 use pointsman_base::error::ApiError;
 use pointsman_config::Model;
-use pointsman_context::telemetry::Purpose;
+use pointsman_context::accounts::Purpose;
 use pointsman_wire::{Message, Part, Request, Role};
 
-use super::{Context, Failure};
+use super::{Failure, Invocation};
 
 /// The conversation as the user wrote it, without the client's instructions and tool traffic.
 pub fn agent_request(original: &Request) -> Result<Request, ApiError> {
@@ -20,8 +20,9 @@ pub fn agent_request(original: &Request) -> Result<Request, ApiError> {
     Ok(original.with_only(turns.into_iter().filter(|turn| !turn.parts.is_empty()).map(Message::from).collect()))
 }
 
-pub async fn call(model: &Model, context: Context<'_>) -> Result<String, Failure> {
-    let asking =
-        async { context.dispatcher.ask(model, agent_request(context.request)?, Purpose::Agent, context.trace).await };
+pub async fn call(model: &Model, invocation: Invocation<'_>) -> Result<String, Failure> {
+    let asking = async {
+        invocation.dispatcher.ask(model, agent_request(invocation.request)?, Purpose::Agent, invocation.context).await
+    };
     asking.await.map(|reply| reply.text()).map_err(|error| Failure::new("error", error.message.trim_end_matches('.')))
 }

@@ -11,7 +11,7 @@ use pointsman_base::{error::root_cause, redaction::without_secrets};
 use pointsman_config::{HttpTool, Tool, places};
 use pointsman_context::telemetry::Span;
 
-use super::{Arguments, Context, Failure};
+use super::{Arguments, Failure, Invocation};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const MAX_REDIRECTS: usize = 3;
@@ -21,12 +21,12 @@ pub async fn call(
     tool: &Tool,
     service: &HttpTool,
     mut arguments: Arguments,
-    context: Context<'_>,
+    invocation: Invocation<'_>,
     span: &Span,
 ) -> Result<String, Failure> {
     let unreachable = |error: reqwest::Error| {
         let summary = if error.is_connect() { "its service cannot be reached" } else { "its service broke off" };
-        context.trace.caused_by(root_cause(&error.without_url()));
+        invocation.context.trace.caused_by(root_cause(&error.without_url()));
         Failure::new("error", summary)
     };
     let mut url = with_places(service, &mut arguments)?;
@@ -36,9 +36,10 @@ pub async fn call(
         Method::GET | Method::DELETE => add_query(&mut url, &arguments),
         _ => body = Some(arguments),
     }
-    let client = context.dispatcher.upstream.clients.get(&url, CONNECT_TIME).map_err(unreachable)?;
+    let client = invocation.dispatcher.upstream.clients.get(&url, CONNECT_TIME).map_err(unreachable)?;
     for _ in 0..=MAX_REDIRECTS {
-        let mut request = client.request(method.clone(), url.clone()).headers(context.trace.outgoing_headers(span));
+        let mut request =
+            client.request(method.clone(), url.clone()).headers(invocation.context.outgoing_headers(span));
         if let Some(body) = &body {
             request = request.json(body);
         }

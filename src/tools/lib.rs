@@ -17,7 +17,10 @@ use serde_json::{Map, Value};
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Binding, Knowledge, Lookup, ToolKind};
-use pointsman_context::telemetry::{ToolAccount, Trace, milliseconds};
+use pointsman_context::{
+    RequestContext,
+    accounts::{ToolAccount, milliseconds},
+};
 use pointsman_upstream::Dispatcher;
 use pointsman_wire::Request;
 
@@ -41,14 +44,14 @@ pub trait Documents: Sync {
 
 /// What a call may draw on.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct Invocation<'a> {
     /// As the client sent it.
     pub request: &'a Request,
     pub headers: &'a HeaderMap,
     pub key_name: Option<&'a str>,
     pub dispatcher: &'a Dispatcher,
     pub documents: &'a dyn Documents,
-    pub trace: &'a Arc<Trace>,
+    pub context: &'a Arc<RequestContext>,
 }
 
 pub struct Failure {
@@ -80,19 +83,19 @@ impl Failure {
 
 impl Function {
     /// Calls the tool once. Whatever happens, it is not tried again.
-    pub async fn call(&self, arguments: Arguments, context: Context<'_>) -> Result<String, Failure> {
+    pub async fn call(&self, arguments: Arguments, invocation: Invocation<'_>) -> Result<String, Failure> {
         let tool = &self.tool;
-        let started = context.trace.started.elapsed();
-        let span = context.trace.span.working(|| format!("execute_tool {}", self.name));
+        let started = invocation.context.trace.started.elapsed();
+        let span = invocation.context.trace.span.working(|| format!("execute_tool {}", self.name));
         span.set("gen_ai.operation.name", || Some("execute_tool"));
         span.set("gen_ai.tool.name", || Some(self.name.clone()));
         let calling = async {
             // An agent's call meets the gate with its backend, and a knowledge base is the gateway's own.
             let leaves = matches!(tool.kind, ToolKind::Http(_) | ToolKind::Mcp { .. });
-            if let Some(seal) = context.trace.clearance.seal().filter(|seal| leaves && !seal.admits_tool(tool)) {
+            if let Some(seal) = invocation.context.clearance.seal().filter(|seal| leaves && !seal.admits_tool(tool)) {
                 return Err(Failure::new("error", format!("the guard `{}` keeps private data from it", seal.name)));
             }
-            let arguments = self.bound(arguments, context)?;
+            let arguments = self.bound(arguments, invocation)?;
             let timed_out = |_| {
                 Failure::new(
                     "timeout",
@@ -100,13 +103,13 @@ impl Function {
                 )
             };
             let text = match (&tool.kind, &self.server) {
-                (ToolKind::Agent(model), _) => agent::call(model, context).await?,
+                (ToolKind::Agent(model), _) => agent::call(model, invocation).await?,
                 (ToolKind::Knowledge(knowledge, lookup), _) => {
-                    let found = context.documents.look_up(knowledge, *lookup, arguments).await;
+                    let found = invocation.documents.look_up(knowledge, *lookup, arguments).await;
                     found.map_err(|error| Failure::new("error", error.message.trim_end_matches('.')))?.to_string()
                 }
                 (ToolKind::Http(service), _) => {
-                    tokio::time::timeout(tool.timeout, http::call(tool, service, arguments, context, &span))
+                    tokio::time::timeout(tool.timeout, http::call(tool, service, arguments, invocation, &span))
                         .await
                         .map_err(timed_out)??
                 }
@@ -119,11 +122,11 @@ impl Function {
             if text.len() > tool.max_result { Err(Failure::too_large(tool.max_result)) } else { Ok(text) }
         };
         let result = calling.await;
-        self.account_for(result.as_ref().err(), started, context.trace);
+        self.account_for(result.as_ref().err(), started, invocation.context);
         if let Err(failure) = &result {
             span.fail(failure.outcome);
             tracing::warn!(
-                request_id = context.trace.id.to_str().ok(),
+                request_id = invocation.context.trace.id.to_str().ok(),
                 tool = self.name,
                 "a tool failed: {}",
                 failure.summary
@@ -133,20 +136,20 @@ impl Function {
     }
 
     /// `started` counts from the request's start.
-    pub fn account_for(&self, failure: Option<&Failure>, started: Duration, trace: &Trace) {
+    pub fn account_for(&self, failure: Option<&Failure>, started: Duration, context: &RequestContext) {
         let outcome = failure.map_or("ok", |failure| failure.outcome);
-        trace.metrics.tool_calls.with_label_values(&[&self.tool.name, outcome]).inc();
-        trace.ran(ToolAccount {
+        context.trace.metrics.tool_calls.with_label_values(&[&self.tool.name, outcome]).inc();
+        context.trace.ran(ToolAccount {
             tool: self.name.clone(),
             outcome,
             start_ms: milliseconds(started),
-            duration_ms: milliseconds(trace.started.elapsed() - started),
+            duration_ms: milliseconds(context.trace.started.elapsed() - started),
             cause: failure.map(|failure| failure.summary.clone()),
         });
     }
 
     /// The arguments with the bound ones added, in place of any that the model made up.
-    pub fn bound(&self, mut arguments: Arguments, context: Context) -> Result<Arguments, Failure> {
+    pub fn bound(&self, mut arguments: Arguments, invocation: Invocation) -> Result<Arguments, Failure> {
         for ((name, binding), places) in self.tool.bindings.iter().zip(&self.bound_places) {
             // Of an MCP server's tools, only those that can take an argument get it.
             if !places.is_taken() {
@@ -155,13 +158,13 @@ impl Function {
             }
             let value = match binding {
                 // With two of one header, the one that a trusted proxy set cannot be told from the client's.
-                Binding::Header(header) => match context.headers.get_all(header).iter().collect::<Vec<_>>()[..] {
+                Binding::Header(header) => match invocation.headers.get_all(header).iter().collect::<Vec<_>>()[..] {
                     [only] => str::from_utf8(only.as_bytes()).ok().map(Value::from),
                     _ => None,
                 },
-                Binding::User => context.request.user().read(),
-                Binding::Metadata(key) => context.request.metadata().get(key).read(),
-                Binding::KeyName => context.key_name.map(Value::from),
+                Binding::User => invocation.request.user().read(),
+                Binding::Metadata(key) => invocation.request.metadata().get(key).read(),
+                Binding::KeyName => invocation.key_name.map(Value::from),
             };
             let value = value.filter(|value| {
                 value.is_number() || value.is_boolean() || value.as_str().is_some_and(|text| !text.is_empty())

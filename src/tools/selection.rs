@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use pointsman_base::error::{ApiError, Fault};
 use pointsman_config::{ToolUse, WorkedExample};
-use pointsman_context::{storage::Vector, telemetry::Trace};
+use pointsman_context::{RequestContext, storage::Vector};
 use pointsman_encoder::{Embedder, EncodeError};
 use pointsman_routing::similarity::{Wording, best, matrix::Rows};
 use pointsman_wire::Request;
@@ -38,7 +38,7 @@ impl Catalog {
         usage: &'a ToolUse,
         request: &Request,
         embedder: Option<&Embedder>,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Offer<'a>, ApiError> {
         let tool_set = self.tool_set().await?;
         let limit = tool_set.limit(usage);
@@ -52,7 +52,7 @@ impl Catalog {
             ApiError::unavailable("encoder_failed", format!("The route's tools cannot be chosen: {cause}."))
         };
         let index = tool_set.index(usage, embedder).await.map_err(|fault| failed(fault.0))?;
-        let vectors = match embedder.live(&said, trace).await {
+        let vectors = match embedder.live(&said, context).await {
             Ok(vectors) => vectors,
             Err(EncodeError::Overloaded) => return Err(ApiError::overloaded("requests waiting for the encoder")),
             // Examples only help, so the model can do without them.

@@ -9,7 +9,11 @@ use tokio::time::{Instant, timeout_at};
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Backend, Replica};
-use pointsman_context::telemetry::{Account, Purpose, Span, Trace};
+use pointsman_context::{
+    RequestContext,
+    accounts::{Account, Purpose},
+    telemetry::Span,
+};
 use pointsman_wire::{Request, Usage};
 
 use super::{
@@ -43,7 +47,7 @@ pub enum Prompt {
 
 pub struct Attempt {
     pub target: ReplicaTarget,
-    pub trace: Arc<Trace>,
+    pub context: Arc<RequestContext>,
     pub span: Span,
     purpose: Purpose,
     pub prompt: Prompt,
@@ -68,11 +72,12 @@ pub enum Interruption {
 }
 
 impl Attempt {
-    pub fn new(target: &ReplicaTarget, purpose: Purpose, prompt: Prompt, trace: &Arc<Trace>) -> Self {
+    pub fn new(target: &ReplicaTarget, purpose: Purpose, prompt: Prompt, context: &Arc<RequestContext>) -> Self {
         let backend = &target.backend;
         let operation = if matches!(prompt, Prompt::Request(_)) { "chat" } else { "embeddings" };
         let model = backend.model();
-        let span = trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
+        let span =
+            context.trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
         span.set("gen_ai.operation.name", || Some(operation));
         span.set("gen_ai.provider.name", || Some(backend.flavor.provider_name()));
         span.set("gen_ai.request.model", || model.map(String::from));
@@ -82,7 +87,7 @@ impl Attempt {
         let started = Instant::now();
         Self {
             target: target.clone(),
-            trace: trace.clone(),
+            context: context.clone(),
             span,
             purpose,
             prompt,
@@ -166,24 +171,29 @@ impl Attempt {
             span.fail(outcome.label());
         }
         if outcome != Outcome::Unsent {
-            self.trace.metrics.upstream_attempts.with_label_values(&[&self.backend().name, outcome.label()]).inc();
+            self.context
+                .trace
+                .metrics
+                .upstream_attempts
+                .with_label_values(&[&self.backend().name, outcome.label()])
+                .inc();
         }
         tracing::debug!(
-            request_id = self.trace.id_text(),
+            request_id = self.context.trace.id_text(),
             backend = &*self.backend().name,
             status = self.status.map(|status| status.as_u16()),
             cause = self.cause.as_deref(),
             "the call ended: {}",
             outcome.label()
         );
-        self.trace.called(Account {
+        self.context.trace.called(Account {
             backend: self.target.backend.clone(),
             replica: self.target.position,
             purpose: self.purpose,
             outcome: outcome.label(),
             was_sent: self.progress.is_sent || self.status.is_some(),
             status: self.status.map(|status| status.as_u16()),
-            started: self.started.into_std().saturating_duration_since(self.trace.started),
+            started: self.started.into_std().saturating_duration_since(self.context.trace.started),
             connecting: self.progress.connecting,
             first_byte: self.first_byte.map(|instant| instant - self.started),
             took: self.started.elapsed(),
@@ -268,7 +278,7 @@ impl Attempt {
             Interruption::Timeout => return self.timed_out(),
             Interruption::Transport(failure) => failure,
         };
-        self.trace.caused_by(failure.cause().into());
+        self.context.trace.caused_by(failure.cause().into());
         self.cause = Some(failure.cause().into());
         match failure {
             TransportError::Connect(cause) => {

@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use tokio::time::timeout_at;
 
 use pointsman_base::error::ApiError;
-use pointsman_context::telemetry::{Purpose, REQUEST_ID, Trace};
+use pointsman_context::{RequestContext, accounts::Purpose, telemetry::REQUEST_ID};
 use pointsman_wire::{Complaint, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings};
 
 use super::{
@@ -63,7 +63,7 @@ impl Upstream {
         target: &ReplicaTarget,
         request: &Arc<Request>,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Reply, Miss> {
         let backend = &target.backend;
         let health = &target.health;
@@ -74,13 +74,13 @@ impl Upstream {
             let Outgoing { protocol, path, headers, body, dropped, negotiable, reader } =
                 request.outgoing(&backend.dialect, concessions, &self.memory, terms.relays).map_err(Miss::Unfit)?;
             if terms.names_backend() {
-                trace.answering_with(&backend.name, dropped);
+                context.trace.answering_with(&backend.name, dropped);
             }
             if protocol != request.api().protocol() {
-                trace.metrics.translations.with_label_values(&[request.api().name(), protocol.name()]).inc();
+                context.trace.metrics.translations.with_label_values(&[request.api().name(), protocol.name()]).inc();
             }
             tracing::debug!(
-                request_id = trace.id_text(),
+                request_id = context.trace.id_text(),
                 backend = &*backend.name,
                 replica = target.position,
                 purpose = terms.purpose.name(),
@@ -88,7 +88,7 @@ impl Upstream {
                 "{}",
                 if made == 0 { "calling" } else { "calling again, without what the backend refused" }
             );
-            let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), trace);
+            let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), context);
             let (mut attempt, headers, complaint) =
                 match self.post(begin, protocol, &path, &headers, &body).await.map_err(Miss::Failed)? {
                     (attempt, Posted::Refused(refusal)) => (attempt, refusal.0, refusal.1),
@@ -118,9 +118,9 @@ impl Upstream {
         target: &ReplicaTarget,
         request: &embeddings::Request,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Bytes, ApiError> {
-        let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), trace);
+        let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), context);
         let body = request.body(target.backend.model());
         match self.post(begin, Protocol::Chat, embeddings::PATH, &[], &[body]).await? {
             (mut attempt, Posted::Refused(refusal)) => {
@@ -154,8 +154,8 @@ impl Upstream {
             let transport = self.transports.to(&backend, attempt.target.position);
             // The headers are built from nothing, so that none of the client's can reach a backend unasked.
             let mut headers = backend.key_headers(protocol);
-            headers.push((REQUEST_ID, attempt.trace.id.clone()));
-            headers.push(attempt.trace.hops.header());
+            headers.push((REQUEST_ID, attempt.context.trace.id.clone()));
+            headers.push(attempt.context.hops.header());
             headers.extend_from_slice(protocol_headers);
             attempt.span.add_to(&mut headers);
             let post = Post { protocol, path, configured: &backend.headers, headers, body, needs_new_connection };
@@ -180,7 +180,7 @@ impl Upstream {
 async fn answered(mut attempt: Attempt, mut response: Response) -> (Attempt, Posted) {
     attempt.status = Some(response.status);
     let is_foreign =
-        |id: &String| attempt.trace.id != **id && !attempt.backend().secrets().iter().any(|it| id.contains(it));
+        |id: &String| attempt.context.trace.id != **id && !attempt.backend().secrets().iter().any(|it| id.contains(it));
     attempt.provider_request_id = response.request_id.take().filter(is_foreign);
     if StatusCode::is_success(&response.status) {
         return (attempt, Posted::Accepted(response));
@@ -203,12 +203,8 @@ async fn read_reply(
     terms: Terms,
 ) -> Result<Reply, ApiError> {
     if streams && !response.is_whole {
-        attempt.trace.stream_began();
-        let mut stream = BackendStream::new(response.body, attempt, reader);
-        if terms.awaits_output {
-            Box::pin(stream.await_output()).await?;
-        }
-        return Ok(stream.into_reply());
+        attempt.context.trace.stream_began();
+        return Box::pin(BackendStream::reply(response.body, attempt, reader, terms.awaits_output)).await;
     }
     if streams {
         reader.came_whole();

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 
 use pointsman_base::error::{ApiError, Retry};
 use pointsman_config::{Backend, Config, Failover, Model, Seal};
 use pointsman_context::{
+    RequestContext,
+    accounts::Purpose,
     gate::{self, Gate, Outbound},
-    telemetry::{Purpose, Trace},
 };
 use pointsman_wire::{Completion, Message, Request, embeddings};
 
@@ -40,12 +42,12 @@ impl Dispatcher {
         model: &Model,
         mut request: Request,
         purpose: Purpose,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Completion, ApiError> {
         model.apply_to(&mut request);
         request.set_streaming(false);
         let request = Arc::new(request);
-        self.chat(&model.backends, |_| request.clone(), Terms::read_for(purpose), trace)
+        self.chat(&model.backends, |_| request.clone(), Terms::read_for(purpose), context)
             .await?
             .1
             .into_completion()
@@ -58,9 +60,9 @@ impl Dispatcher {
         backends: &[Arc<Backend>],
         request_for: impl Fn(&Backend) -> Arc<Request>,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        self.try_in_turn(backends, |backend| Work::Chat(request_for(backend)), terms, trace).await
+        self.try_in_turn(backends, |backend| Work::Chat(request_for(backend)), terms, context).await
     }
 
     /// `backends` must all have one model, because another's vectors would not be comparable.
@@ -69,10 +71,10 @@ impl Dispatcher {
         backends: &[Arc<Backend>],
         request: embeddings::Request,
         purpose: Purpose,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Bytes, ApiError> {
         let work = Work::Embeddings(Arc::new(request));
-        match self.try_in_turn(backends, |_| work.clone(), Terms::read_for(purpose), trace).await? {
+        match self.try_in_turn(backends, |_| work.clone(), Terms::read_for(purpose), context).await? {
             (_, Reply::Relayed(body)) => Ok(body),
             _ => Err(no_backend()),
         }
@@ -84,11 +86,11 @@ impl Dispatcher {
         backend: &Arc<Backend>,
         position: usize,
         work: Work,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Reply, ApiError> {
-        self.pass_gate(std::slice::from_ref(backend), |_| work.clone(), Purpose::Probe, trace).await?;
+        self.pass_gate(std::slice::from_ref(backend), |_| work.clone(), Purpose::Probe, context).await?;
         let target = ReplicaTarget { backend: backend.clone(), position, health: Arc::default() };
-        let reply = work.put_to(&self.upstream, &target, Terms::read_for(Purpose::Evaluation), trace).await;
+        let reply = work.put_to(&self.upstream, &target, Terms::read_for(Purpose::Evaluation), context).await;
         reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)
     }
 
@@ -97,14 +99,14 @@ impl Dispatcher {
         backends: &[Arc<Backend>],
         work_for: impl Fn(&Backend) -> Work,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        let seal = self.pass_gate(backends, &work_for, terms.purpose, trace).await?;
+        let seal = self.pass_gate(backends, &work_for, terms.purpose, context).await?;
         let mut targets = self.ordered(backends, &work_for);
         let mut attempts = 0;
         targets.retain(|(_, target)| seal.as_ref().is_none_or(|seal| seal.admits(&target.backend)));
         for (availability, target) in targets.iter().filter(|(it, _)| *it != Availability::Up) {
-            let request_id = trace.id_text();
+            let request_id = context.trace.id_text();
             let backend = &*target.backend.name;
             let replica = target.position;
             tracing::debug!(request_id, backend, replica, ?availability, "moved to the end of the list");
@@ -114,7 +116,7 @@ impl Dispatcher {
         for (position, (availability, target)) in targets.iter().enumerate() {
             let work = work_for(&target.backend);
             let log = |step: &str, why: &str| {
-                tracing::debug!(request_id = trace.id_text(), backend = &*target.backend.name, "{step}: {why}");
+                tracing::debug!(request_id = context.trace.id_text(), backend = &*target.backend.name, "{step}: {why}");
             };
             if let Err(error) = work.fits(&target.backend) {
                 log("passed over", &error.message);
@@ -123,7 +125,7 @@ impl Dispatcher {
             }
             if attempts == 0 && targets.len() > 1 {
                 self.upstream.retries.earn(&self.policy);
-                self.probe_doubtful(&targets, &work, trace);
+                self.probe_doubtful(&targets, &work, context);
             } else if attempts > 0 && (*availability == Availability::Limited || !self.may_retry(attempts)) {
                 log(
                     "not tried",
@@ -135,10 +137,10 @@ impl Dispatcher {
                 break;
             }
             let terms = Terms { awaits_output: terms.awaits_output || position + 1 < targets.len(), ..terms };
-            match work.put_to(&self.upstream, target, terms, trace).await {
+            match work.put_to(&self.upstream, target, terms, context).await {
                 Ok(reply) => {
                     if terms.names_backend() && target.backend.name != backends[0].name {
-                        trace.stood_in();
+                        context.trace.stood_in();
                     }
                     return Ok((target.backend.clone(), reply));
                 }
@@ -159,7 +161,7 @@ impl Dispatcher {
             }
         }
         if let Some((target, _)) = failure.as_ref().filter(|_| terms.names_backend()) {
-            trace.answering_with(&target.backend.name, Vec::new());
+            context.trace.answering_with(&target.backend.name, Vec::new());
         }
         Err(failure.map(|(_, error)| error).or(unfit).unwrap_or_else(no_backend))
     }
@@ -170,7 +172,7 @@ impl Dispatcher {
         backends: &[Arc<Backend>],
         work_for: impl Fn(&Backend) -> Work,
         purpose: Purpose,
-        trace: &Trace,
+        context: &RequestContext,
     ) -> Result<Option<Arc<Seal>>, ApiError> {
         let Some(first) = backends.first().filter(|_| self.gate.has_seals()) else { return Ok(None) };
         // The backends' requests differ only in their form.
@@ -180,7 +182,7 @@ impl Dispatcher {
             Work::Embeddings(request) => Outbound::Embeddings(request),
         };
         let is_part_of_answer = !matches!(purpose, Purpose::Judge | Purpose::Embedding | Purpose::Probe);
-        match Box::pin(self.gate.inspect(outbound, is_part_of_answer, &trace.clearance)).await {
+        match Box::pin(self.gate.inspect(outbound, is_part_of_answer, &context.clearance)).await {
             Some(seal) if !backends.iter().any(|backend| seal.admits(backend)) => {
                 Err(gate::refusal(&seal, &format!("the backend `{}`", first.name)))
             }
@@ -228,37 +230,38 @@ impl Dispatcher {
     }
 
     /// Asks for one token in the background, so that no client's request is the experiment.
-    fn probe_doubtful(&self, targets: &[(Availability, ReplicaTarget)], like: &Work, trace: &Trace) {
+    fn probe_doubtful(&self, targets: &[(Availability, ReplicaTarget)], like: &Work, context: &RequestContext) {
         let is_due = |target: &ReplicaTarget| target.health.claim_probe(|| self.upstream.retries.spend(&self.policy));
         let doubtful = targets.iter().filter(|(state, target)| *state != Availability::Limited && is_due(target));
         for (_, target) in doubtful {
             let upstream = self.upstream.clone();
             let target = target.clone();
             let work = like.probe();
-            let trace = Trace::internal(trace.metrics.clone());
+            let context = RequestContext::internal(context.trace.metrics.clone());
             self.upstream.background.spawn(async move {
-                let _ = work.put_to(&upstream, &target, Terms::read_for(Purpose::Probe), &trace).await;
+                let _ = work.put_to(&upstream, &target, Terms::read_for(Purpose::Probe), &context).await;
             });
         }
     }
 }
 
 impl Work {
-    async fn put_to(
-        &self,
-        upstream: &Upstream,
-        to: &ReplicaTarget,
+    /// Boxed, so that the client is compiled in this crate alone, and not again in each caller.
+    fn put_to<'a>(
+        &'a self,
+        upstream: &'a Upstream,
+        to: &'a ReplicaTarget,
         terms: Terms,
-        trace: &Arc<Trace>,
-    ) -> Result<Reply, Miss> {
+        context: &'a Arc<RequestContext>,
+    ) -> BoxFuture<'a, Result<Reply, Miss>> {
         match self {
-            Self::Chat(request) => upstream.chat(to, request, terms, trace).await,
-            Self::Embeddings(request) => {
+            Self::Chat(request) => Box::pin(upstream.chat(to, request, terms, context)),
+            Self::Embeddings(request) => Box::pin(async move {
                 if terms.names_backend() {
-                    trace.answering_with(&to.backend.name, Vec::new());
+                    context.trace.answering_with(&to.backend.name, Vec::new());
                 }
-                Box::pin(upstream.embeddings(to, request, terms, trace)).await.map(Reply::Relayed).map_err(Miss::Failed)
-            }
+                upstream.embeddings(to, request, terms, context).await.map(Reply::Relayed).map_err(Miss::Failed)
+            }),
         }
     }
 

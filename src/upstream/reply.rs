@@ -30,6 +30,18 @@ pub enum Piece {
     Delta(Delta),
     /// Nothing to say yet, but the client has waited long enough for its headers.
     KeepAlive,
+    /// The backend has begun its output, of which nothing may be ready to pass on. The client gets nothing for it.
+    OutputBegan,
+}
+
+impl Piece {
+    pub fn is_end(&self) -> bool {
+        matches!(self, Self::End(_) | Self::Delta(Delta::End(..)))
+    }
+
+    pub fn into_delta(self) -> Option<Delta> {
+        if let Self::Delta(delta) = self { Some(delta) } else { None }
+    }
 }
 
 impl Reply {
@@ -47,8 +59,7 @@ impl Reply {
 
     /// For a reply that was not asked for as one to relay.
     pub fn into_deltas(self) -> BoxStream<'static, Result<Delta, ApiError>> {
-        let delta = |piece| std::future::ready(Ok(if let Piece::Delta(delta) = piece { Some(delta) } else { None }));
-        self.into_pieces().try_filter_map(delta).boxed()
+        self.into_pieces().try_filter_map(|piece| std::future::ready(Ok(piece.into_delta()))).boxed()
     }
 
     /// Likewise.

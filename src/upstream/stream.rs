@@ -9,7 +9,7 @@ use pointsman_base::error::ApiError;
 use pointsman_wire::{Event, Framer, ReplyReader, Seen};
 
 use super::{
-    Piece, Reply,
+    Piece, Reply, ReplyFilter, Verdict,
     attempt::{Attempt, Interruption},
     outcome::Outcome,
     refusal,
@@ -29,34 +29,41 @@ pub struct BackendStream {
     reader: ReplyReader,
     ready: VecDeque<Piece>,
     received: usize,
-    has_output: bool,
+    /// True until `Piece::OutputBegan` has been given, if that is wanted.
+    awaits_output: bool,
+    /// How many pieces have come before that.
+    early_pieces: usize,
     has_ended: bool,
     /// Set once the body has no more to give, with the reason if it did not simply end.
     closed: Option<Option<Interruption>>,
 }
 
 impl BackendStream {
-    pub fn new(body: ReplyBody, attempt: Attempt, reader: ReplyReader) -> Box<Self> {
-        let (framer, ready) = Default::default();
-        let has_output = false;
-        let has_ended = false;
-        Box::new(Self { body, attempt, framer, reader, ready, received: 0, has_output, has_ended, closed: None })
-    }
-
-    /// Reads ahead to the first output, or to the end.
-    pub async fn await_output(&mut self) -> Result<(), ApiError> {
-        while !self.has_output && !self.has_ended && self.ready.len() * size_of::<Piece>() < MAX_HELD_BYTES {
-            self.advance().await?;
-            // The client gets keep-alives of the gateway's own meanwhile.
-            self.ready.pop_back_if(|last| matches!(last, Piece::Event { event, .. } if event.data().is_none()));
-            self.has_output |= self.received > MAX_HELD_BYTES && !self.ready.is_empty();
+    /// With `awaits_output`, it returns only once there is output, so that until then another backend can take over.
+    pub async fn reply(
+        body: ReplyBody,
+        mut attempt: Attempt,
+        reader: ReplyReader,
+        awaits_output: bool,
+    ) -> Result<Reply, ApiError> {
+        if !awaits_output {
+            attempt.release_request();
         }
-        Ok(())
-    }
-
-    pub fn into_reply(mut self: Box<Self>) -> Reply {
-        self.attempt.release_request();
-        Reply::Stream(futures::stream::unfold(self, async |mut this| Some((this.next().await?, this))).boxed())
+        let stream = Box::new(Self {
+            body,
+            attempt,
+            framer: Framer::default(),
+            reader,
+            ready: VecDeque::new(),
+            received: 0,
+            awaits_output,
+            early_pieces: 0,
+            has_ended: false,
+            closed: None,
+        });
+        let reply =
+            Reply::Stream(futures::stream::unfold(stream, async |mut this| Some((this.next().await?, this))).boxed());
+        if awaits_output { reply.through(UntilOutput::default())?.begun().await } else { Ok(reply) }
     }
 
     async fn next(&mut self) -> Option<Result<Piece, ApiError>> {
@@ -126,12 +133,28 @@ impl BackendStream {
             return Err(self.attempt.unusable(&format!("more than {} MiB", MAX_REPLY_SIZE >> 20)));
         }
         let has_output = seen == Seen::Output;
-        self.has_output |= has_output;
-        if !self.reader.decodes() && seen != Seen::Hidden {
+        // While its output is awaited, the client gets keep-alives of the gateway's own.
+        let is_early_comment = self.awaits_output && event.data().is_none();
+        if !self.reader.decodes() && seen != Seen::Hidden && !is_early_comment {
             self.ready.push_back(Piece::Event { event, has_output });
         }
         self.take_deltas();
+        if self.awaits_output {
+            self.mark_output(has_output);
+        }
         Ok(())
+    }
+
+    /// Too much that is no output counts as output, because it cannot all be held.
+    fn mark_output(&mut self, has_output: bool) {
+        self.early_pieces += self.ready.len();
+        let is_too_much = self.early_pieces * size_of::<Piece>() >= MAX_HELD_BYTES
+            || (self.received > MAX_HELD_BYTES && self.early_pieces > 0);
+        if has_output || is_too_much {
+            self.awaits_output = false;
+            self.attempt.release_request();
+            self.ready.push_front(Piece::OutputBegan);
+        }
     }
 
     fn take_deltas(&mut self) {
@@ -146,6 +169,19 @@ impl BackendStream {
         if self.closed.is_none() {
             drain(std::mem::take(&mut self.body));
         }
+    }
+}
+
+#[derive(Default)]
+struct UntilOutput {
+    has_output: bool,
+}
+
+impl ReplyFilter for UntilOutput {
+    fn piece(&mut self, piece: Piece, held: &mut Vec<Piece>) -> Verdict {
+        self.has_output |= matches!(piece, Piece::OutputBegan);
+        held.push(piece);
+        if self.has_output { Verdict::Release } else { Verdict::Hold }
     }
 }
 

@@ -7,7 +7,7 @@ use pointsman_base::error::ApiError;
 use super::{Completion, Delta, Event, Json, Request, protocol::for_client};
 
 /// Each method for a stream adds events to `out`.
-pub trait ReplyWriter: Send {
+pub trait ReplyWriter: Send + Sync {
     fn whole(&mut self, reply: &Completion) -> Json;
 
     /// Takes note of a backend's whole reply, which goes to the client as it is.

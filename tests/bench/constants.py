@@ -16,6 +16,7 @@ from statistics import mean
 from harness import POINTSMAN, PRESETS, SCRATCH, Json, print_header, print_row, read_config, read_lines, write_lines
 
 SOURCE = Path(__file__).parents[2] / "src/routing/constants.rs"
+WORKBENCH = Path(POINTSMAN).with_name("workbench")
 Name = tuple[str, str]
 Values = dict[Name, float]
 Scores = dict[str, float]
@@ -65,9 +66,8 @@ class Run:
     def __init__(self, name: str, config: Json, cases: list[Json]) -> None:
         own = f"run-{len(list(SCRATCH.glob('*.yaml')))}"
         (SCRATCH / f"{own}.yaml").write_text(json.dumps(config))
-        options = ["-c", SCRATCH / f"{own}.yaml", "--store", SCRATCH / own, write_lines(f"{own}.jsonl", cases)]
         self.process = subprocess.Popen(
-            [POINTSMAN, "eval", "--trials", *map(str, options)],
+            [WORKBENCH, "try-constants", SCRATCH / f"{own}.yaml", write_lines(f"{own}.jsonl", cases)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

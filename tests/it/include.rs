@@ -65,6 +65,7 @@ fn errors_name_the_file_and_a_name_defined_twice_gives_both_places() {
         ("server: {admin_key: mine}", &["teams/b.yaml:1: server.admin_key", "only the main file"]),
         ("include: [c.yaml]", &["teams/b.yaml:1: include", "only the main file"]),
         ("routes:\n\t- a", &["teams/b.yaml:2: not valid YAML", "tabs"]),
+        ("prompts:\n  a: b\n\tc: d", &["teams/b.yaml:3: not valid YAML", "tabs"]),
         ("- {name: x, reply: x}", &["teams/b.yaml:1: expected a mapping"]),
     ] {
         let project = Project::new(MAIN);

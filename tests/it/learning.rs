@@ -88,7 +88,7 @@ async fn a_recent_request_is_corrected_by_its_id_and_only_the_admin_sees_its_tex
         (json!({"text": "x", "route": "bb"}), "`b`"),
         (json!({"text": " ", "route": "b"}), "empty"),
         (json!({"text": 1, "route": "b"}), "strings"),
-        (json!({"id": "none", "route": "b"}), "no recent request"),
+        (json!({"request_id": "none", "route": "b"}), "no recent request"),
     ];
     for (body, cause) in bad {
         assert_has(teach(&gateway, body).await.error(400), &[cause]);

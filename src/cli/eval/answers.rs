@@ -10,15 +10,18 @@ use pointsman_base::{
     spreadsheet::inert,
 };
 use pointsman_config::{Location, Question};
-use pointsman_context::telemetry::{Grounded, Trace, progress};
+use pointsman_context::{
+    RequestContext,
+    accounts::Account,
+    telemetry::{Grounded, progress},
+};
 use pointsman_engine::{answer::Relaying, gateway::Gateway};
-use pointsman_routing::Caller;
+use pointsman_routing::{Caller, evaluation::Share};
 use pointsman_wire::Completion;
 
 use super::{
     Options,
     grading::{Grader, Grades, MEASURES},
-    share::Share,
     text::row,
 };
 use crate::{
@@ -131,32 +134,32 @@ pub async fn run(location: &Location, questions: &[Question], options: &Options)
 }
 
 async fn answer<'a>(gateway: &Gateway, grader: Option<&Grader<'_>>, question: &'a Question) -> Answered<'a> {
-    let trace = gateway.trace();
-    let reply = ask(gateway, question, &trace).await;
+    let context = gateway.internal_context();
+    let reply = ask(gateway, question, &context).await;
     let grades = match (&reply, grader) {
         (Err(error), _) => Err(error.message.clone()),
         (Ok(reply), Some(grader)) => grader.grade(question, reply).await.map(Some),
         (Ok(_), None) => Ok(None),
     };
     let error = grades.as_ref().err().cloned();
-    let prompt_tokens = trace.usage().prompt;
+    let prompt_tokens = context.trace.usage(Account::is_reported).prompt;
     Answered {
         question,
         answer: reply.map(|reply| reply.text()).unwrap_or_default(),
-        grounded: trace.grounding(),
+        grounded: context.trace.grounding(),
         grades: grades.ok().flatten(),
         error,
         prompt_tokens,
     }
 }
 
-async fn ask(gateway: &Gateway, question: &Question, trace: &Arc<Trace>) -> Result<Completion, ApiError> {
+async fn ask(gateway: &Gateway, question: &Question, context: &Arc<RequestContext>) -> Result<Completion, ApiError> {
     let snapshot = gateway.snapshot();
     let caller = Caller::default();
-    let decision = snapshot.decide(&question.request, &caller, trace).await?;
+    let decision = snapshot.decide(&question.request, &caller, context).await?;
     snapshot
         .answerer
-        .answer(decision, question.request.clone(), caller, Relaying::Never, trace)
+        .answer(decision, question.request.clone(), caller, Relaying::Never, context)
         .await?
         .into_completion()
         .await

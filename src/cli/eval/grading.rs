@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use pointsman_base::error::Fault;
 use pointsman_config::{Model, Question};
-use pointsman_context::telemetry::Purpose;
+use pointsman_context::accounts::Purpose;
 use pointsman_engine::gateway::Gateway;
 use pointsman_wire::{Completion, Message, Request, abridged, json_within, object_schema};
 
@@ -51,7 +51,7 @@ impl<'a> Grader<'a> {
             .snapshot()
             .answerer
             .dispatcher
-            .ask(&self.model, request, Purpose::Evaluation, &self.gateway.trace())
+            .ask(&self.model, request, Purpose::Evaluation, &self.gateway.internal_context())
             .await;
         let verdict =
             json_within(&turn.map_err(|error| format!("The judge failed. {error}"))?.text()).unwrap_or_default();

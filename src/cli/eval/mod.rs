@@ -1,28 +1,22 @@
 //! `pointsman eval`.
 
 mod answers;
-mod fit;
 mod grading;
-mod report;
-mod share;
 mod text;
 mod tradeoff;
-mod trials;
 
 use std::path::PathBuf;
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use pointsman_base::error::Fault;
-use pointsman_config::{Case, Cases, Location, RouteId, read_cases};
-use pointsman_context::telemetry::progress;
-use pointsman_engine::gateway::Gateway;
-use pointsman_routing::{Caller, Decision};
+use pointsman_config::{Cases, Location, read_cases};
+use pointsman_routing::{
+    Caller,
+    evaluation::{Report, decide_all, suggest},
+};
+use pointsman_wire::Request;
 
 use super::output::{print, print_json};
 use crate::offline;
-
-const CONCURRENCY: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,9 +28,7 @@ pub struct Options {
     /// Suggest thresholds from half of the cases, and score them on the other half
     #[arg(long)]
     fit: bool,
-    /// For `make bench-constants`
-    #[arg(long, hide = true)]
-    trials: bool,
+
     /// For cases with reference answers: where the CSV goes
     #[arg(short, long, value_name = "FILE", default_value = "answers.csv")]
     output: PathBuf,
@@ -49,21 +41,6 @@ pub struct Options {
     /// For outcomes: the route whose `choose` is measured [default: the one that the file suits]
     #[arg(long)]
     route: Option<String>,
-}
-
-pub struct CaseResult<'a> {
-    pub case: &'a Case,
-    pub decision: Decision,
-    /// Sorted. One, unless the request was found to hold several.
-    routes: Vec<RouteId>,
-    /// The best candidate and its confidence, whether or not it was accepted.
-    best: Option<(RouteId, f32)>,
-}
-
-impl CaseResult<'_> {
-    pub fn is_right(&self) -> bool {
-        self.routes == self.case.routes
-    }
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
@@ -84,31 +61,12 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         Cases::Routes(cases) => cases,
     };
     let gateway = offline::gateway(location.load().0?).await?;
-    if options.trials {
-        return trials::run(&gateway, &cases).await;
-    }
-    let snapshot = gateway.snapshot();
-    let outcomes = decide_all(&gateway, &cases).await?;
-    let mut report = report::Report::new(&snapshot.config, &outcomes);
-    report.fit = options.fit.then(|| fit::suggest(&snapshot.config, &outcomes));
-    if options.json { print_json(&report) } else { print(&text::render(&report)) }
-}
 
-pub async fn decide_all<'a>(gateway: &Gateway, cases: &'a [Case]) -> Result<Vec<CaseResult<'a>>, Fault> {
-    let bar = progress("deciding", cases.len());
-    let caller = Caller::default();
     let snapshot = gateway.snapshot();
-    let decide = async |case: &'a Case| {
-        let mut decision = snapshot.decide(&case.request, &caller, &gateway.trace()).await?;
-        if decision.degraded {
-            return Err(Fault(format!("a case could not be decided: {}", decision.reason)));
-        }
-        let routes = decision.routes();
-        let best = decision.scores.take().and_then(|scores| scores.candidates(|_| true).next());
-        bar.inc(1);
-        Ok(CaseResult { case, decision, routes, best: best.map(|best| (best.route, best.confidence)) })
-    };
-    let outcomes = stream::iter(cases).map(decide).buffered(CONCURRENCY).try_collect().await;
-    bar.finish_and_clear();
-    outcomes
+    let caller = Caller::default();
+    let decide = async |request: &Request| snapshot.decide(request, &caller, &gateway.internal_context()).await;
+    let outcomes = decide_all(&cases, decide).await?;
+    let mut report = Report::new(&snapshot.config, &outcomes);
+    report.fit = options.fit.then(|| suggest(&snapshot.config, &outcomes));
+    if options.json { print_json(&report) } else { print(&text::render(&report)) }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{report::Report, share::Share};
+use pointsman_routing::evaluation::{Report, Share};
+
 use crate::output::{one_line, section};
 
 pub fn render(report: &Report) -> String {

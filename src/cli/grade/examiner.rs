@@ -7,10 +7,7 @@ use pointsman_base::{
     error::{ApiError, Fault},
 };
 use pointsman_config::{Config, Model, Prompt};
-use pointsman_context::{
-    storage::Store,
-    telemetry::{Metrics, Purpose, Trace},
-};
+use pointsman_context::{RequestContext, accounts::Purpose, storage::Store, telemetry::Metrics};
 use pointsman_engine::spending::write_ledger;
 use pointsman_upstream::{Dispatcher, Upstream, retry_after};
 use pointsman_wire::Request;
@@ -66,8 +63,8 @@ impl Examiner {
     async fn ask(&self, model: &Model, request: Request) -> Result<String, ApiError> {
         let mut pauses = 0;
         loop {
-            let trace = Trace::internal(self.metrics.clone());
-            match self.dispatcher.ask(model, request.clone(), Purpose::Evaluation, &trace).await {
+            let context = RequestContext::internal(self.metrics.clone());
+            match self.dispatcher.ask(model, request.clone(), Purpose::Evaluation, &context).await {
                 Err(error) if error.status == 429 && error.code != "insufficient_quota" && pauses < MAX_PAUSES => {
                     let asked = retry_after(&error.headers.into_iter().collect());
                     tokio::time::sleep(asked.unwrap_or(Duration::from_secs(1 << pauses)).min(Duration::from_secs(120)))

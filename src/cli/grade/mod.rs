@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     backends: Vec<String>,
     /// The backend that scores the answers [default: the reference, and without one `routing.judge`]
-    #[arg(long, alias = "judge", value_name = "BACKEND")]
+    #[arg(long, value_name = "BACKEND")]
     grader: Option<String>,
     /// How many prompts are in hand at once
     #[arg(short, long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]

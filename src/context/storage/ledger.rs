@@ -13,7 +13,7 @@ use pointsman_base::{error::Fault, write_behind::Batch};
 use pointsman_wire::Usage;
 
 use super::{Feedback, RequestName};
-use crate::telemetry::{DailyCosts, LedgerRow, Trial};
+use crate::accounts::{DailyCosts, LedgerRow, Trial};
 
 #[async_trait]
 pub trait LedgerTable: Send + Sync {

@@ -9,44 +9,45 @@ use prometheus::{
 
 use pointsman_base::error::Fault;
 
-use super::{Account, LedgerQueue, Purpose, Recent, baseline::Strayed, line_limit::LineLimit};
+use super::{Recent, line_limit::LineLimit};
+use crate::accounts::{Account, LedgerQueue, Purpose, Strayed};
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
 const CONFIDENCES: &[f64] = &[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95];
 
 /// The label for no route, or no backend.
-pub(super) const NONE: &str = "none";
+pub(crate) const NONE: &str = "none";
 
 pub struct Metrics {
     registry: Registry,
     pub recent: Recent,
     pub ledger: LedgerQueue,
-    pub(super) strayed: Strayed,
+    pub(crate) strayed: Strayed,
     pub refusal_lines: LineLimit,
     pub learned: IntCounterVec,
-    pub(super) requests: IntCounterVec,
-    pub(super) decisions: IntCounterVec,
-    pub(super) routing_duration: HistogramVec,
-    pub(super) confidence: HistogramVec,
-    pub(super) request_duration: HistogramVec,
-    pub(super) first_token: HistogramVec,
+    pub(crate) requests: IntCounterVec,
+    pub(crate) decisions: IntCounterVec,
+    pub(crate) routing_duration: HistogramVec,
+    pub(crate) confidence: HistogramVec,
+    pub(crate) request_duration: HistogramVec,
+    pub(crate) first_token: HistogramVec,
     tokens: IntCounterVec,
     estimated_tokens: IntCounterVec,
     cached_tokens: IntCounterVec,
-    pub(super) response_cache: IntCounterVec,
+    pub(crate) response_cache: IntCounterVec,
     pub translations: IntCounterVec,
     pub shadowed: IntCounterVec,
     pub recorded: IntCounterVec,
-    pub(super) in_flight: IntGauge,
+    pub(crate) in_flight: IntGauge,
     pub upstream_attempts: IntCounterVec,
     pub tool_calls: IntCounterVec,
     cost: CounterVec,
     key_cost: CounterVec,
     baseline_cost: CounterVec,
     pub budget_used: GaugeVec,
-    pub(super) knowledge_answers: IntCounterVec,
-    pub(super) tokens_saved: IntCounterVec,
+    pub(crate) knowledge_answers: IntCounterVec,
+    pub(crate) tokens_saved: IntCounterVec,
     pub retrieval_duration: HistogramVec,
     pub judge_calls: IntCounterVec,
     judge_duration: HistogramVec,
@@ -204,7 +205,7 @@ impl Metrics {
         self.judge_duration.with_label_values::<&str>(&[]).observe(took.as_secs_f64());
     }
 
-    pub(super) fn count_tokens(&self, route: &str, account: &Account) {
+    pub(crate) fn count_tokens(&self, route: &str, account: &Account) {
         let backend = &*account.backend.name;
         let usage = account.usage;
         if usage.total() == 0 {
@@ -229,7 +230,7 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count_costs(&self, key: Option<&str>, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {
+    pub(crate) fn count_costs(&self, key: Option<&str>, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {
         if let Some((key, cost)) = key.zip(cost) {
             self.key_cost.with_label_values(&[key]).inc_by(cost);
         }

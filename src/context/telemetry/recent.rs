@@ -6,7 +6,7 @@ use http::HeaderValue;
 use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
-use super::{Account, ToolAccount};
+use crate::accounts::{Account, ToolAccount};
 
 const KEPT: usize = 1000;
 
@@ -47,7 +47,7 @@ fn as_text<S: Serializer>(id: &HeaderValue, serializer: S) -> Result<S::Ok, S::E
 pub struct Recent(Mutex<VecDeque<Entry>>);
 
 impl Recent {
-    pub(super) fn push(&self, entry: Entry) {
+    pub(crate) fn push(&self, entry: Entry) {
         let mut entries = self.0.lock();
         entries.truncate(KEPT - 1);
         entries.push_front(entry);

@@ -1,21 +1,18 @@
-//! What the work on one request reports as it goes.
+//! What the work on one request reports as it goes. It only records, and its readers draw the conclusions.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 use parking_lot::{Mutex, MutexGuard};
 
 use pointsman_base::error::ApiError;
 use pointsman_wire::Usage;
 
 use super::{
-    Account, Bill, Encodings, Ending, Hops, Metrics, Purpose, Span, ToolAccount, Trial,
+    Metrics, Span,
     facts::{Facts, Grounded},
 };
-use crate::gate::Clearance;
+use crate::accounts::{Account, CostAttribution, ToolAccount};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -24,45 +21,12 @@ pub struct Trace {
     pub metrics: Arc<Metrics>,
     pub span: Span,
     pub started: Instant,
-    /// Set for a request that may be recorded, or that is being replayed.
-    pub encodings: OnceLock<Encodings>,
     facts: Mutex<Facts>,
-    pub clearance: Clearance,
-    /// The gateways that the request has come through.
-    pub hops: Hops,
 }
 
 impl Trace {
-    pub fn new(id: HeaderValue, hops: Hops, metrics: Arc<Metrics>, span: Span) -> Self {
-        Self {
-            id,
-            metrics,
-            span,
-            started: Instant::now(),
-            encodings: OnceLock::new(),
-            facts: Mutex::default(),
-            clearance: Clearance::default(),
-            hops,
-        }
-    }
-
-    /// For calls that no client asked for.
-    pub fn internal(metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self::new(Self::fresh_id(), Hops::default(), metrics, Span::default()))
-    }
-
-    /// For a shadow's copy of this request. No key pays for it.
-    pub fn for_copy(&self, route: &Arc<str>, trial: Trial) -> Arc<Self> {
-        let mut copy = Self::new(self.id.clone(), self.hops.clone(), self.metrics.clone(), Span::default());
-        copy.clearance = self.clearance.copy();
-        copy.bill(|bill| (bill.route, bill.trial) = (Some(route.clone()), Some(Trial { copy: true, ..trial }.into())));
-        Arc::new(copy)
-    }
-
-    pub fn end_copy(&self, has_failed: bool) {
-        let mut facts = self.facts();
-        let trial = facts.close_trial(has_failed, true);
-        facts.settle(self, Some(Ending { served: None, trial }));
+    pub fn new(id: HeaderValue, metrics: Arc<Metrics>, span: Span) -> Self {
+        Self { id, metrics, span, started: Instant::now(), facts: Mutex::default() }
     }
 
     pub fn id_text(&self) -> &str {
@@ -84,10 +48,8 @@ impl Trace {
         self.facts().has_stand_in = true;
     }
 
-    /// Whether the answer is by the backends of the route that was decided on, and by no fallback, rescuer or guard.
-    pub fn went_as_planned(&self) -> bool {
-        let facts = self.facts();
-        !facts.has_stand_in && facts.rescuer.is_none() && self.clearance.taken_over_by().is_none()
+    pub fn has_stand_in(&self) -> bool {
+        self.facts().has_stand_in
     }
 
     pub fn answering_with(&self, backend: &Arc<str>, dropped: Vec<String>) {
@@ -144,23 +106,15 @@ impl Trace {
         tracing::debug!(request_id = self.id_text(), "response cache: {outcome}");
         self.metrics.response_cache.with_label_values(&[route, outcome]).inc();
         facts.cache = Some(outcome);
-        facts.bill.reused = found;
+        facts.attribution.reused = found;
     }
 
     pub fn cache_outcome(&self) -> Option<&'static str> {
         self.facts().cache
     }
 
-    /// What ties a call to a tool to this request.
-    pub fn outgoing_headers(&self, span: &Span) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(8);
-        headers.insert(REQUEST_ID, self.id.clone());
-        span.pass_on(&mut headers);
-        headers
-    }
-
-    pub fn bill(&self, change: impl FnOnce(&mut Bill)) {
-        change(&mut self.facts().bill);
+    pub fn attribute(&self, change: impl FnOnce(&mut CostAttribution)) {
+        change(&mut self.facts().attribution);
     }
 
     pub fn called(&self, account: Account) {
@@ -178,24 +132,9 @@ impl Trace {
         self.facts().tools.push(tool);
     }
 
-    /// What a reply that the gateway composes reports: its models' finished calls.
-    pub fn usage(&self) -> Usage {
-        self.facts().usage(|account| account.outcome == "ok" && account.purpose != Purpose::Embedding)
-    }
-
-    /// The same without the judge's and the like.
-    pub fn answer_usage(&self) -> Usage {
-        self.facts().usage(|account| account.outcome == "ok" && account.purpose == Purpose::Answer)
-    }
-
-    /// What any backend in the place of the one that answered would have been charged for.
-    pub fn answering_usage(&self) -> Usage {
-        self.facts().usage(|account| matches!(account.outcome, "ok" | "cancelled") && account.purpose.answers())
-    }
-
-    /// What the request counts for against a limit.
-    pub fn tokens_spent(&self) -> u64 {
-        self.facts().usage(|_| true).total()
+    /// The tokens of the calls for which `counts` is true.
+    pub fn usage(&self, counts: impl Fn(&Account) -> bool) -> Usage {
+        self.facts().usage(counts)
     }
 
     pub fn cost(&self) -> f64 {
@@ -217,23 +156,7 @@ impl Trace {
         facts.error = Some(error.message.clone());
     }
 
-    pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
+    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock()
-    }
-}
-
-impl Facts {
-    pub fn settle(&mut self, trace: &Trace, ending: Option<Ending>) {
-        let settled = std::mem::replace(&mut self.settled, self.accounts.len());
-        if settled < self.accounts.len() || ending.is_some() {
-            self.bill.settle(&trace.id, &self.accounts[settled..], ending, &trace.metrics);
-        }
-    }
-}
-
-/// Calls that belong to no routed request are counted too.
-impl Drop for Trace {
-    fn drop(&mut self) {
-        self.facts().settle(self, None);
     }
 }

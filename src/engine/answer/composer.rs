@@ -4,17 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, SinkExt, StreamExt, channel::mpsc, stream};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use pointsman_base::error::ApiError;
-use pointsman_context::telemetry::Trace;
+use pointsman_context::{RequestContext, accounts::Account};
 use pointsman_upstream::{Piece, Reply};
 use pointsman_wire::{Completion, Delta, Output, Stop, ToolCall};
 
 pub struct Composer {
     /// `None` if the client wants the reply whole.
     pieces: Option<mpsc::Sender<Result<Piece, ApiError>>>,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
     whole: Completion,
     written: String,
     owes_break: bool,
@@ -30,7 +30,7 @@ pub async fn compose<F>(
     streams: bool,
     model: String,
     first_wait: Duration,
-    trace: &Arc<Trace>,
+    context: &Arc<RequestContext>,
     work: impl FnOnce(Composer) -> F,
 ) -> Result<Reply, ApiError>
 where
@@ -39,7 +39,7 @@ where
     let (mut sender, pieces) = mpsc::channel(8);
     let work = work(Composer {
         pieces: streams.then(|| sender.clone()),
-        trace: trace.clone(),
+        context: context.clone(),
         whole: Completion { model, ..Completion::default() },
         written: String::new(),
         owes_break: false,
@@ -55,9 +55,8 @@ where
             Err(error) => drop(sender.send(Err(error)).await),
         }
     };
-    let mut pieces = stream::select(pieces, working.into_stream().filter_map(async |()| None)).boxed();
-    let first = timeout(first_wait, pieces.next()).await.unwrap_or(Some(Ok(Piece::KeepAlive))).transpose()?;
-    Ok(Reply::Stream(stream::iter(first.map(Ok)).chain(pieces).boxed()))
+    let pieces = stream::select(pieces, working.into_stream().filter_map(async |()| None));
+    Reply::within(Reply::Stream(pieces.boxed()).begun().boxed(), sleep(first_wait)).await
 }
 
 impl Composer {
@@ -169,8 +168,11 @@ impl Composer {
             self.send(Delta::Extra(name, value)).await;
         }
         let has_called = self.whole.calls().next().is_some();
-        self.send(Delta::End(if has_called { Stop::ToolCalls } else { self.whole.stop.clone() }, self.trace.usage()))
-            .await;
+        self.send(Delta::End(
+            if has_called { Stop::ToolCalls } else { self.whole.stop.clone() },
+            self.context.trace.usage(Account::is_reported),
+        ))
+        .await;
         self.whole
     }
 }

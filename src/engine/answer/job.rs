@@ -1,4 +1,4 @@
-//! One request whose reply the gateway composes: what its steps share, and what happens when a route fails.
+//! One request whose reply the gateway composes, and what its steps share.
 
 use std::{
     sync::{
@@ -15,11 +15,12 @@ use serde_json::json;
 use pointsman_base::error::ApiError;
 use pointsman_config::{Action, Backend, Model, RouteId, Tool, ToolKind};
 use pointsman_context::{
+    RequestContext,
+    accounts::Purpose,
     gate::{self, Outbound},
-    telemetry::{Purpose, Trace},
 };
 use pointsman_routing::{Caller, Decision, Intent};
-use pointsman_tools::{Context, Failure, Function, agent_request};
+use pointsman_tools::{Failure, Function, Invocation, agent_request};
 use pointsman_upstream::{Reply, Terms};
 use pointsman_wire::{Completion, Request};
 
@@ -33,7 +34,7 @@ pub struct Job {
     /// As the client sent it.
     pub original: Request,
     pub caller: Caller,
-    pub trace: Arc<Trace>,
+    pub context: Arc<RequestContext>,
     /// Once set, nothing may cause a tool to run again.
     pub tool_started: AtomicBool,
 }
@@ -46,10 +47,10 @@ pub enum Tools {
 }
 
 impl Job {
-    pub fn new(answerer: Arc<Answerer>, mut original: Request, caller: Caller, trace: Arc<Trace>) -> Self {
+    pub fn new(answerer: Arc<Answerer>, mut original: Request, caller: Caller, context: Arc<RequestContext>) -> Self {
         // Steps rewrite the conversation, and must stay on its side of a split.
         original.known_lot = Some(original.lot());
-        Self { answerer, original, caller, trace, tool_started: AtomicBool::new(false) }
+        Self { answerer, original, caller, context, tool_started: AtomicBool::new(false) }
     }
 
     pub async fn carry_out(self, decision: Decision, route: RouteId) -> Result<Reply, ApiError> {
@@ -66,7 +67,7 @@ impl Job {
                     for step in plan.iter().flat_map(|plan| &plan.steps).filter(|step| step.route == route) {
                         recommend(&mut request, step);
                     }
-                    job.run_or(route, job.answerer.rescue_for(route, fallback), &request, &mut composer).await
+                    job.run_or_rescue(route, job.answerer.rescue_for(route, fallback), &request, &mut composer).await
                 }
                 (None, steps) => job.run_steps(steps, fallback, &mut composer).await,
             };
@@ -75,24 +76,11 @@ impl Job {
         .await
     }
 
-    /// Answers with `rescue` for a forwarding route that failed.
-    pub async fn rescue(self, rescue: RouteId, error: ApiError, terms: Terms) -> Result<Reply, ApiError> {
-        if !self.hands_over(rescue, &error) {
-            return Err(error);
-        }
-        if let Action::Forward(model) = self.answerer.action_for(rescue, &self.original, &self.trace).await {
-            return self.answerer.forward_to(model, self.original, terms, &self.trace).await;
-        }
-        self.compose(rescue, move |job, mut composer| async move {
-            job.run(rescue, &job.original, Tools::Allowed, &mut composer)
-                .await
-                .map_err(|error| job.last_word(error))?;
-            Ok(composer)
-        })
-        .await
-    }
-
-    async fn compose<F>(self, route: RouteId, work: impl FnOnce(Arc<Self>, Composer) -> F) -> Result<Reply, ApiError>
+    pub(super) async fn compose<F>(
+        self,
+        route: RouteId,
+        work: impl FnOnce(Arc<Self>, Composer) -> F,
+    ) -> Result<Reply, ApiError>
     where
         F: Future<Output = Result<Composer, ApiError>> + Send + 'static,
     {
@@ -105,72 +93,27 @@ impl Job {
             } else {
                 5
             });
-        compose(job.original.streams(), model, first_wait, &job.trace, |composer| work(job.clone(), composer)).await
+        compose(job.original.streams(), model, first_wait, &job.context, |composer| work(job.clone(), composer)).await
     }
 
     /// A client's own retry would run the tools again.
-    fn last_word(&self, error: ApiError) -> ApiError {
+    pub(super) fn last_word(&self, error: ApiError) -> ApiError {
         if self.tool_started.load(Ordering::Relaxed) { error.without_retry() } else { error }
-    }
-
-    pub async fn run_or(
-        &self,
-        route: RouteId,
-        rescue: Option<RouteId>,
-        request: &Request,
-        composer: &mut Composer,
-    ) -> Result<(), ApiError> {
-        let start = composer.written().len();
-        let Err(error) = self.run(route, request, Tools::Allowed, composer).await else { return Ok(()) };
-        if let Some(guard) =
-            self.guard_behind(&error).filter(|guard| self.answerer.config.routes[*guard].model().is_none())
-        {
-            return self.run(guard, request, Tools::Withheld, composer).await;
-        }
-        let tools = if self.tool_started.load(Ordering::Relaxed) { Tools::Withheld } else { Tools::Allowed };
-        let can_answer = |rescue: &RouteId| {
-            tools == Tools::Allowed || !matches!(self.answerer.config.routes[*rescue].action, Action::Service(_))
-        };
-        match rescue.filter(|rescue| {
-            composer.written().len() == start && can_answer(rescue) && self.hands_over(*rescue, &error)
-        }) {
-            Some(rescue) => self.run(rescue, request, tools, composer).await,
-            None => Err(error),
-        }
-    }
-
-    /// Whether `rescue` takes over, which is then recorded. A request that is at fault itself gets its error.
-    fn hands_over(&self, rescue: RouteId, error: &ApiError) -> bool {
-        let is_bad_request = matches!(
-            error.status,
-            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY
-        );
-        let keeps_private_data = match &self.answerer.config.routes[rescue].action {
-            Action::Reply(_) => true,
-            Action::Forward(model) => self.trace.clearance.may_reach(model.backend()),
-            _ => self.trace.clearance.seal().is_none(),
-        };
-        let hands_over = !is_bad_request && keeps_private_data && self.caller.allows(rescue);
-        if hands_over {
-            self.trace.clearance.enter(&self.answerer.config.routes[rescue], false);
-            self.trace.rescued(&self.answerer.config.routes[rescue].name, error);
-        }
-        hands_over
     }
 
     /// The guard that takes over from `route`, because tools or documents have brought private data into the conversation.
     pub async fn guard_taking(&self, route: RouteId, conversation: &Request) -> Option<RouteId> {
-        let clearance = &self.trace.clearance;
+        let clearance = &self.context.clearance;
         self.answerer.dispatcher.gate.inspect(Outbound::Chat(conversation), true, clearance).await?;
         let seal = clearance.taken_over_by().filter(|seal| seal.route != route)?;
         let from = &self.answerer.config.routes[route].name;
-        self.trace.caused_by(format!("the guard `{}` took over from `{from}`", seal.name));
+        self.context.trace.caused_by(format!("the guard `{}` took over from `{from}`", seal.name));
         Some(seal.route)
     }
 
     /// The guard that has taken over, if this error is the gate stopping a call for it.
-    fn guard_behind(&self, error: &ApiError) -> Option<RouteId> {
-        self.trace.clearance.taken_over_by().filter(|_| error.code == gate::REFUSED).map(|seal| seal.route)
+    pub(super) fn guard_behind(&self, error: &ApiError) -> Option<RouteId> {
+        self.context.clearance.taken_over_by().filter(|_| error.code == gate::REFUSED).map(|seal| seal.route)
     }
 
     pub async fn run(
@@ -193,7 +136,7 @@ impl Job {
                 format!("The route `{}` composes its reply, and cannot honour `{field}`. Leave that out.", route.name);
             return Err(ApiError { code: "unsupported_parameter", ..ApiError::invalid(field, message) });
         }
-        match self.answerer.action_for(id, request, &self.trace).await {
+        match self.answerer.action_for(id, request, &self.context).await {
             Action::Reply(text) => {
                 composer.text(text).await;
                 Ok(())
@@ -217,16 +160,16 @@ impl Job {
     ) -> Result<(), ApiError> {
         let function = self.answerer.catalog(id)?.only_function().await?;
         if let ToolKind::Agent(model) = &tool.kind {
-            let started = self.trace.started.elapsed();
+            let started = self.context.trace.started.elapsed();
             let written = self.write_with(model, agent_request(request)?, composer).await;
             let failure = written.as_ref().err().map(|error| Failure::new("error", error.message.clone()));
-            function.account_for(failure.as_ref(), started, &self.trace);
+            function.account_for(failure.as_ref(), started, &self.context);
             return written;
         }
         let arguments =
             [("message".into(), json!(request.latest_user_text())), ("messages".into(), request.chat_messages()?)];
         self.tool_started.store(true, Ordering::Relaxed);
-        let output = function.call(arguments.into_iter().collect(), self.context()).await;
+        let output = function.call(arguments.into_iter().collect(), self.invocation()).await;
         composer.text(&output.map_err(|failure| tool_error(&function, &failure))?).await;
         Ok(())
     }
@@ -259,12 +202,12 @@ impl Job {
         };
         let dispatcher = &self.answerer.dispatcher;
         let terms = Terms::read_for(purpose);
-        let error = match dispatcher.chat(backends, &request_for, terms, &self.trace).await {
+        let error = match dispatcher.chat(backends, &request_for, terms, &self.context).await {
             Err(error) => error,
             reply => return reply,
         };
         match self.guard_behind(&error).and_then(|guard| self.answerer.config.routes[guard].model()) {
-            Some(model) => Box::pin(dispatcher.chat(&model.backends, &request_for, terms, &self.trace)).await,
+            Some(model) => Box::pin(dispatcher.chat(&model.backends, &request_for, terms, &self.context)).await,
             None => Err(error),
         }
     }
@@ -282,16 +225,16 @@ impl Job {
         Ok(said)
     }
 
-    pub fn context(&self) -> Context<'_> {
+    pub fn invocation(&self) -> Invocation<'_> {
         let headers = &self.caller.headers;
         let key_name = self.caller.key_name();
-        Context {
+        Invocation {
             request: &self.original,
             headers,
             key_name,
             dispatcher: &self.answerer.dispatcher,
             documents: self,
-            trace: &self.trace,
+            context: &self.context,
         }
     }
 }

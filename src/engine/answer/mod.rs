@@ -5,8 +5,10 @@ mod composer;
 mod grounded;
 mod job;
 mod preview;
+mod rescue;
 mod steps;
 mod tool_use;
+mod transcript;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,7 +16,7 @@ use futures::{FutureExt, future::BoxFuture};
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Action, Backend, Config, Knowledge, Model, RouteId};
-use pointsman_context::telemetry::{Purpose, Trace};
+use pointsman_context::{RequestContext, accounts::Purpose};
 use pointsman_encoder::Embedder;
 use pointsman_knowledge::{Base, Library};
 use pointsman_routing::{Caller, Choice, Decision, Prefetch, Target, choice::Choosers};
@@ -22,11 +24,13 @@ use pointsman_tools::{Catalog, McpClients};
 use pointsman_upstream::{Dispatcher, Reply, Terms};
 use pointsman_wire::Request;
 
-pub use cache::copied;
-use cache::{Lookup, ResponseCache};
+use cache::ResponseCache;
 use grounded::Source;
 use job::Job;
+
+pub(crate) use cache::Lookup;
 pub use preview::Preview;
+pub(crate) use transcript::Transcript;
 
 /// Whether a backend's own bytes may be the reply.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,8 +82,15 @@ impl Answerer {
 
     /// For a config that is only decided with. It starts no tool server, and reads no document.
     pub fn idle(config: Arc<Config>, dispatcher: Dispatcher, choosers: Option<Choosers>) -> Self {
-        let (embedder, cache, catalogs, sources) = Default::default();
-        Self { config, dispatcher, choosers, embedder, cache, catalogs, sources }
+        Self {
+            config,
+            dispatcher,
+            choosers,
+            embedder: None,
+            cache: ResponseCache::default(),
+            catalogs: HashMap::new(),
+            sources: HashMap::new(),
+        }
     }
 
     /// The knowledge bases that have documents of their own.
@@ -102,64 +113,42 @@ impl Answerer {
         request: Request,
         caller: Caller,
         relaying: Relaying,
-        trace: &Arc<Trace>,
-    ) -> Result<Reply, ApiError> {
-        let Some(cached) = decision.route().and_then(|id| Some((id, self.config.routes[id].cache?))) else {
-            return self.answer_afresh(decision, request, caller, relaying, trace).await;
-        };
-        let place = match Box::pin(self.look_up(cached, &decision, &request, &caller, trace)).await {
-            Lookup::Hit(reply) => return Ok(Reply::Complete(reply.into())),
-            Lookup::Miss(place) => place,
-        };
-        let reply = Box::pin(self.answer_afresh(decision, request, caller, relaying, trace)).await?;
-        Ok(match place {
-            Some(place) => place.filled_by(reply),
-            None => reply,
-        })
-    }
-
-    async fn answer_afresh(
-        self: &Arc<Self>,
-        decision: Decision,
-        request: Request,
-        caller: Caller,
-        relaying: Relaying,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Reply, ApiError> {
         let terms = Terms { relays: relaying == Relaying::WherePossible, ..Terms::read_for(Purpose::Answer) };
         let id = match &decision.target {
             Target::Backend(backend) => {
-                return self.forward(std::slice::from_ref(backend), request, terms, trace).await;
+                return self.forward(std::slice::from_ref(backend), request, terms, context).await;
             }
             Target::Route(id) => *id,
         };
-        let job = |request| Job::new(self.clone(), request, caller, trace.clone());
-        let model = match self.action_after(id, decision.choice.as_deref(), trace) {
+        let job = |request| Job::new(self.clone(), request, caller, context.clone());
+        let model = match self.action_after(id, decision.choice.as_deref(), context) {
             Action::Forward(model) if decision.intents.is_empty() && decision.question.is_none() => model,
             _ => return Box::pin(job(request).carry_out(decision, id)).await,
         };
         let rescue = self.rescue_for(id, decision.plan().and_then(|plan| plan.fallback));
-        let Some(rescue) = rescue else { return self.forward_to(model, request, terms, trace).await };
-        match self.forward_to(model, request.clone(), Terms { awaits_output: true, ..terms }, trace).await {
-            Err(error) => Box::pin(job(request).rescue(rescue, error, terms)).await,
+        let Some(rescue) = rescue else { return self.forward_to(model, request, terms, context).await };
+        match self.forward_to(model, request.clone(), Terms { awaits_output: true, ..terms }, context).await {
+            Err(error) => Box::pin(job(request).answer_after_failure(rescue, error, terms)).await,
             answer => answer,
         }
     }
 
-    fn action_after(&self, route: RouteId, choice: Option<&Choice>, trace: &Trace) -> &Action {
+    fn action_after(&self, route: RouteId, choice: Option<&Choice>, context: &RequestContext) -> &Action {
         if let (Some(choosers), Some(choice)) = (&self.choosers, choice) {
-            choosers.commit(choice, trace);
+            choosers.commit(choice, context);
         }
         self.config.routes[route].action_with(choice.map(|choice| choice.candidate))
     }
 
     /// What a route does with a request that its decision made no choice for, such as one of several steps.
-    async fn action_for(&self, route: RouteId, request: &Request, trace: &Arc<Trace>) -> &Action {
+    async fn action_for(&self, route: RouteId, request: &Request, context: &Arc<RequestContext>) -> &Action {
         if let Some(split) = &self.config.routes[route].split {
             return &split.actions[split.side_of(request.lot())];
         }
         let Some(choosers) = &self.choosers else { return &self.config.routes[route].action };
-        self.action_after(route, choosers.choose(route, request, trace).await.as_ref(), trace)
+        self.action_after(route, choosers.choose(route, request, context).await.as_ref(), context)
     }
 
     /// The plan's fallback, and else the route's own.
@@ -172,10 +161,10 @@ impl Answerer {
         model: &Model,
         mut request: Request,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Reply, ApiError> {
         model.apply_to(&mut request);
-        self.forward(&model.backends, request, terms, trace).await
+        self.forward(&model.backends, request, terms, context).await
     }
 
     async fn forward(
@@ -183,10 +172,10 @@ impl Answerer {
         backends: &[Arc<Backend>],
         request: Request,
         terms: Terms,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Reply, ApiError> {
         let request = Arc::new(request);
-        Ok(self.dispatcher.chat(backends, |_| request.clone(), terms, trace).await?.1)
+        Ok(self.dispatcher.chat(backends, |_| request.clone(), terms, context).await?.1)
     }
 
     fn source(&self, knowledge: &Knowledge) -> Result<&Source, ApiError> {
@@ -202,12 +191,12 @@ impl Answerer {
 
 impl Prefetch for Answerer {
     /// Embeds what tools and passages would be found by.
-    fn prepare_for<'a>(&'a self, request: &'a Request, trace: &'a Arc<Trace>) -> BoxFuture<'a, ()> {
+    fn prepare_for<'a>(&'a self, request: &'a Request, context: &'a Arc<RequestContext>) -> BoxFuture<'a, ()> {
         let embedder =
             self.embedder.as_ref().filter(|_| self.config.routes.iter().any(|route| route.action.searches()));
         let embedding = async move {
             let questions = [request.last_questions(), grounded::wordings(request)].concat();
-            embedder?.live(&questions.iter().map(String::as_str).collect::<Vec<_>>(), trace).await.ok()
+            embedder?.live(&questions.iter().map(String::as_str).collect::<Vec<_>>(), context).await.ok()
         };
         embedding.map(drop).boxed()
     }

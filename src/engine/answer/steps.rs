@@ -28,7 +28,7 @@ impl Job {
             let route = self.guard_taking(step.route, &request).await.unwrap_or(step.route);
             let start = composer.written().len();
             let rescue = self.answerer.rescue_for(route, fallback);
-            match self.run_or(route, rescue, &request, composer).await {
+            match self.run_or_rescue(route, rescue, &request, composer).await {
                 Ok(()) => {
                     any_answered = true;
                     conversation
@@ -36,7 +36,7 @@ impl Job {
                         .extend([Message::user(&step.text), Message::assistant(composer.written()[start..].trim())]);
                 }
                 Err(error) => {
-                    self.trace.caused_by(format!("a step failed: {error}"));
+                    self.context.trace.caused_by(format!("a step failed: {error}"));
                     composer.before_next(&format!("I could not answer this part: \"{}\"", abridged(&step.text, 200)));
                     failure = failure.or(Some(error));
                 }

@@ -20,14 +20,11 @@ use pointsman_base::{
     error::ApiError,
 };
 use pointsman_config::{Config, Failover, Model, Shadow};
-use pointsman_context::{
-    gate::Gate,
-    telemetry::{Metrics, Purpose, Trace},
-};
+use pointsman_context::{RequestContext, accounts::Purpose, gate::Gate, telemetry::Metrics};
 use pointsman_upstream::{Dispatcher, Terms, Upstream};
 use pointsman_wire::{Completion, Request};
 
-use crate::answer::copied;
+use crate::answer::Transcript;
 
 /// Of all the copies that are in flight.
 const MAX_BYTES: usize = 64 << 20;
@@ -97,15 +94,16 @@ impl Shadows {
         gate: Arc<Gate>,
         model: Model,
         request: Request,
-        trace: Arc<Trace>,
+        context: Arc<RequestContext>,
         keep: impl FnOnce(Completion) + Send + 'static,
     ) {
         let policy = Failover { max_attempts: 1, ..Failover::default() };
         let dispatcher = Dispatcher { upstream: self.upstream.clone(), policy, gate };
         self.upstream.background.spawn(async move {
-            let outcome = ask(&dispatcher, &model, request, &trace, keep).await;
-            trace.end_copy(outcome.is_err());
-            trace
+            let outcome = ask(&dispatcher, &model, request, &context, keep).await;
+            context.end_copy(outcome.is_err());
+            context
+                .trace
                 .metrics
                 .shadowed
                 .with_label_values(&[&*slot.route, if outcome.is_ok() { "ok" } else { "error" }])
@@ -130,7 +128,7 @@ async fn ask(
     dispatcher: &Dispatcher,
     model: &Model,
     original: Request,
-    trace: &Arc<Trace>,
+    context: &Arc<RequestContext>,
     keep: impl FnOnce(Completion) + Send + 'static,
 ) -> Result<(), ApiError> {
     let mut request = original.without_effects()?;
@@ -140,8 +138,8 @@ async fn ask(
     let protocol = request.api().protocol();
     let request = Arc::new(request);
     let terms = Terms { relays: true, ..Terms::read_for(Purpose::Shadow) };
-    let (_, reply) = dispatcher.chat(&model.backends, move |_| request.clone(), terms, trace).await?;
-    copied(reply, protocol, keep).into_pieces().try_for_each(|_| std::future::ready(Ok(()))).await
+    let (_, reply) = dispatcher.chat(&model.backends, move |_| request.clone(), terms, context).await?;
+    reply.through(Transcript::new(protocol, keep))?.into_pieces().try_for_each(|_| std::future::ready(Ok(()))).await
 }
 
 impl Drop for Slot {

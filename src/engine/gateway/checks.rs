@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use pointsman_base::error::Fault;
 use pointsman_config::Test;
-use pointsman_context::telemetry::{Metrics, Trace};
+use pointsman_context::{RequestContext, telemetry::Metrics};
 use pointsman_routing::{Caller, Mode};
 
 use super::Snapshot;
@@ -46,7 +46,7 @@ impl Snapshot {
     ) -> Result<Option<FailedTest>, Fault> {
         let caller = Caller { headers: test.headers.clone(), key: test.key.clone(), ..Caller::default() };
         let (got, reason, needs_judge) =
-            match self.decide_as(mode, &test.request, &caller, &Trace::internal(metrics.clone())).await {
+            match self.decide_as(mode, &test.request, &caller, &RequestContext::internal(metrics.clone())).await {
                 Ok(it) if it.degraded => return Err(Fault(format!("a case could not be decided: {}", it.reason))),
                 Ok(it) if it.routes() == [test.route] => return Ok(None),
                 Ok(it) => (it.full_label(&self.config), it.reason, mode == Mode::WithoutJudge && it.was_judged),

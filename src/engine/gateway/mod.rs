@@ -14,13 +14,13 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use pointsman_base::{background::Background, error::Fault};
 use pointsman_config::Config;
 use pointsman_context::{
+    RequestContext,
     gate::Withheld,
     storage::{Retention, Store},
-    telemetry::{Metrics, Trace},
+    telemetry::Metrics,
 };
 use pointsman_encoder::Encoder;
 use pointsman_knowledge::Library;
-use pointsman_routing::Constants;
 use pointsman_tools::McpClients;
 use pointsman_upstream::Upstream;
 
@@ -117,8 +117,8 @@ impl Gateway {
     }
 
     /// For work that is not a chat request.
-    pub fn trace(&self) -> Arc<Trace> {
-        Trace::internal(self.services.metrics.clone())
+    pub fn internal_context(&self) -> Arc<RequestContext> {
+        RequestContext::internal(self.services.metrics.clone())
     }
 
     /// Checks a new config against what cannot change while the gateway runs.
@@ -176,16 +176,6 @@ impl Gateway {
             self.current.store(Arc::new(last.having_learned(learned.into(), &self.services).await?));
             self.rebuilt.notify_one();
         }
-        Ok(())
-    }
-
-    /// Refits under other constants. No text is encoded twice from here on, so that trials are quick.
-    pub async fn try_out(&self, constants: Constants) -> Result<(), Fault> {
-        let last = self.snapshot();
-        if let Some(embedder) = &last.embedder {
-            embedder.encoder.remember_all();
-        }
-        self.current.store(Arc::new(last.refitted(last.learned.clone(), constants, &self.services).await?));
         Ok(())
     }
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
 use pointsman_base::error::{ApiError, Fault};
 use pointsman_config::Config;
-use pointsman_context::{gate::Gate, storage::Learned, telemetry::Trace};
+use pointsman_context::{RequestContext, gate::Gate, storage::Learned};
 use pointsman_encoder::{Embedder, Encoder};
 use pointsman_routing::{
     Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer,
@@ -44,10 +45,21 @@ impl Snapshot {
     /// One that decides and cannot answer. Building it writes nothing, and starts no tool server.
     pub async fn for_rehearsal(config: Config, services: &Services, like: Option<&Self>) -> Result<Self, Fault> {
         let learned = services.store.examples.all().await?.into();
-        Box::pin(Self::build(Arc::new(config), learned, services, like, SnapshotUse::Rehearsing)).await
+        Self::build(Arc::new(config), learned, services, like, SnapshotUse::Rehearsing).await
     }
 
-    pub(super) async fn build(
+    // Boxed, so that loading and fitting are compiled in this crate alone, and not again in each caller.
+    pub(super) fn build<'a>(
+        config: Arc<Config>,
+        learned: Arc<[Learned]>,
+        services: &'a Services,
+        previous: Option<&'a Self>,
+        used_for: SnapshotUse,
+    ) -> BoxFuture<'a, Result<Self, Fault>> {
+        Box::pin(Self::assemble(config, learned, services, previous, used_for))
+    }
+
+    async fn assemble(
         config: Arc<Config>,
         learned: Arc<[Learned]>,
         services: &Services,
@@ -124,21 +136,12 @@ impl Snapshot {
 
     /// The same config with other learned examples.
     pub async fn having_learned(&self, learned: Arc<[Learned]>, services: &Services) -> Result<Self, Fault> {
-        self.refitted(learned, Constants::default(), services).await
-    }
-
-    pub(super) async fn refitted(
-        &self,
-        learned: Arc<[Learned]>,
-        constants: Constants,
-        services: &Services,
-    ) -> Result<Self, Fault> {
         let config = self.config.clone();
         let Some(embedder) = self.embedder.clone() else {
             let built = Self::build(config, learned, services, Some(self), SnapshotUse::Serving).await?;
             return Ok(Self { version: self.version, ..built });
         };
-        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref(), constants).await?;
+        let scorer = train(&config, &learned, &embedder, self.scorer.as_ref(), Constants::default()).await?;
         let reader = scorer.clone().map(|scorer| {
             Reader::new(scorer, embedder.encoder.clone(), config.routing.cache_size, self.router.reader())
         });
@@ -161,8 +164,13 @@ impl Snapshot {
         &self.answerer.dispatcher.gate
     }
 
-    pub async fn decide(&self, request: &Request, caller: &Caller, trace: &Arc<Trace>) -> Result<Decision, ApiError> {
-        self.decide_as(Mode::Full, request, caller, trace).await
+    pub async fn decide(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        context: &Arc<RequestContext>,
+    ) -> Result<Decision, ApiError> {
+        self.decide_as(Mode::Full, request, caller, context).await
     }
 
     pub async fn decide_as(
@@ -170,19 +178,19 @@ impl Snapshot {
         mode: Mode,
         request: &Request,
         caller: &Caller,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Decision, ApiError> {
         let mut decision =
-            self.router.decide(Query { request, caller, trace, prefetch: &*self.answerer }, mode).await?;
+            self.router.decide(Query { request, caller, context, prefetch: &*self.answerer }, mode).await?;
         let is_whole = decision.question.is_none() && decision.intents.is_empty();
         let Some(route) = decision.route().filter(|_| is_whole) else { return Ok(decision) };
         let choice = match (&self.config.routes[route].split, &self.answerer.choosers) {
             (Some(split), _) => Some(side_for(split, request)),
-            (None, Some(choosers)) => choosers.choose(route, request, trace).await,
+            (None, Some(choosers)) => choosers.choose(route, request, context).await,
             (None, None) => None,
         };
         if let Some(choice) = choice {
-            tracing::debug!(request_id = trace.id_text(), "choice: {}", choice.reason);
+            tracing::debug!(request_id = context.trace.id_text(), "choice: {}", choice.reason);
             decision.reason = format!("{}; {}", decision.reason, choice.reason);
             decision.choice = Some(choice.into());
         }
@@ -190,8 +198,13 @@ impl Snapshot {
     }
 
     /// For a request that no client has sent.
-    pub async fn rehearse(&self, request: &Request, mode: Mode, trace: &Arc<Trace>) -> Result<Decision, Fault> {
-        let query = Query { request, caller: &Caller::default(), trace, prefetch: &*self.answerer };
+    pub async fn rehearse(
+        &self,
+        request: &Request,
+        mode: Mode,
+        context: &Arc<RequestContext>,
+    ) -> Result<Decision, Fault> {
+        let query = Query { request, caller: &Caller::default(), context, prefetch: &*self.answerer };
         let decision = self.router.decide(query, mode).await?;
         if decision.degraded { Err(Fault(decision.reason)) } else { Ok(decision) }
     }
@@ -202,8 +215,8 @@ impl Snapshot {
         decision: &Decision,
         request: &Request,
         caller: &Caller,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Preview, ApiError> {
-        self.answerer.preview(decision, self.router.explain(request, caller, decision), request, caller, trace).await
+        self.answerer.preview(decision, self.router.explain(request, caller, decision), request, caller, context).await
     }
 }

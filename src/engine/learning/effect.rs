@@ -41,12 +41,12 @@ impl Forecast {
     pub async fn of(gateway: &Gateway, example: &Learned, request: Option<&Corrected>) -> Result<Self, ApiError> {
         let before = gateway.snapshot();
         let name = &example.route;
-        let trace = gateway.trace();
+        let context = gateway.internal_context();
         let Some(route) = before.config.route_named(name) else {
             return Err(ApiError::invalid("route", "No route has that name."));
         };
         let alone = Request::new(vec![Message::user(&example.text)]);
-        let decision = before.rehearse(&alone, Mode::AsCorrected(route), &trace).await;
+        let decision = before.rehearse(&alone, Mode::AsCorrected(route), &context).await;
         let overruled = |stage: &str, other: &str, reason: &str| {
             format!("Stored, but this message still goes to `{other}`: a {stage} comes before examples ({reason}).")
         };
@@ -68,7 +68,7 @@ impl Forecast {
             }
             (_, Ok(it)) if it.stage != Stage::Semantic => (true, format!("Learned: this message goes to `{name}`.")),
             _ if is_judged => (false, "Stored, but the judge decides every message here (`when: always`).".into()),
-            _ if !before.router.is_follow_up(&example.text, &trace).await => {
+            _ if !before.router.is_follow_up(&example.text, &context).await => {
                 (true, format!("Learned: this message goes to `{name}`."))
             }
             _ if request.is_some_and(|entry| entry.has_history) => return Err(needs_its_conversation()),

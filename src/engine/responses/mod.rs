@@ -12,9 +12,9 @@ use tokio::time::{Instant, sleep};
 use pointsman_base::{error::ApiError, write_behind::Writer};
 use pointsman_config::Config;
 use pointsman_context::{
+    RequestContext,
     gate::{Clearance, Gate},
     storage::StoredReply,
-    telemetry::Trace,
 };
 use pointsman_wire::{Json, References, Request, StoredExchange};
 
@@ -23,6 +23,9 @@ use writing::{ResponseSink, WRITE_PAUSE};
 
 /// How long an unknown id is looked for, because another replica may be about to write it.
 const WRITE_LAG: Duration = Duration::from_secs(2);
+
+/// Is given the finished response.
+pub type ResponseSaver = Box<dyn FnOnce(Json) + Send>;
 
 pub struct Responses {
     gateway: Arc<Gateway>,
@@ -41,7 +44,7 @@ impl Responses {
         past: Option<String>,
         exchange: &StoredExchange,
         gate: &Gate,
-        trace: &Trace,
+        context: &RequestContext,
     ) {
         let row = |id: String, input: String, json: &Json| StoredReply {
             id,
@@ -52,11 +55,11 @@ impl Responses {
         };
         let items = exchange.items().map(|(id, item)| row(id, String::new(), &item));
         let after = past.or_else(|| exchange.last_named_input()).map(|id| StoredReply::link_after(&id));
-        let links = after.into_iter().chain([StoredReply::link_from(trace.id_text())]);
+        let links = after.into_iter().chain([StoredReply::link_from(context.trace.id_text())]);
         let links = links.map(|id| row(id, String::new(), &Json::default()));
         let mut rows: Vec<_> =
             items.chain(links).chain([row(exchange.id(), exchange.input.to_string(), &exchange.response)]).collect();
-        if !gate.may_store_in_clear(&exchange.response, &trace.clearance) {
+        if !gate.may_store_in_clear(&exchange.response, &context.clearance) {
             rows = rows.into_iter().filter_map(sealing::sealed).collect();
         }
         if !self.writer.queue.push(rows) {

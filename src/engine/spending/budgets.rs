@@ -22,10 +22,7 @@ use pointsman_base::{
     error::{ApiError, Fault},
 };
 use pointsman_config::{ApiKey, KeyBudget, Period, RouteId};
-use pointsman_context::{
-    storage::Tail,
-    telemetry::{DailyCosts, Trace},
-};
+use pointsman_context::{RequestContext, accounts::DailyCosts, storage::Tail};
 
 use super::holds::{Hold, Holds, Likely};
 use crate::gateway::Gateway;
@@ -76,7 +73,7 @@ impl Budgets {
         &self,
         key: &ApiKey,
         likely: impl FnOnce() -> Likely,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Admission, ApiError> {
         let Some(budget) = key.budget else { return Ok(Admission::Granted(None)) };
         self.await_first_reading().await;
@@ -86,7 +83,7 @@ impl Budgets {
         let deadline = Instant::now() + ROOM_WAIT;
         let error = loop {
             let eased = self.holds.eased();
-            if let Some(hold) = self.holds.take(&key.name, room, likely, trace) {
+            if let Some(hold) = self.holds.take(&key.name, room, likely, context) {
                 return Ok(Admission::Granted(Some(hold)));
             }
             if room() <= 0.0 {

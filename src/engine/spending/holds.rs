@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 
 use pointsman_config::{Action, Backend, Model};
-use pointsman_context::telemetry::Trace;
+use pointsman_context::RequestContext;
 use pointsman_wire::{Request, Usage};
 
 /// What an answer with no limit is taken to need: before anything is known of a key's requests, and afterwards.
@@ -95,7 +95,7 @@ pub struct Hold {
     holds: Arc<Holds>,
     key: Arc<str>,
     amount: f64,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
 }
 
 impl Holds {
@@ -105,7 +105,7 @@ impl Holds {
         key: &Arc<str>,
         room: impl FnOnce() -> f64,
         likely: Likely,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Option<Hold> {
         let mut all = self.open.lock();
         let open = all.entry(key.clone()).or_default();
@@ -116,7 +116,7 @@ impl Holds {
         let amount = open.amount_for(likely);
         open.held += amount;
         open.requests += 1;
-        Some(Hold { holds: self.clone(), key: key.clone(), amount, trace: trace.clone() })
+        Some(Hold { holds: self.clone(), key: key.clone(), amount, context: context.clone() })
     }
 
     /// Ends once any request holds less than it did.
@@ -138,7 +138,7 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let cost = self.trace.cost();
+        let cost = self.context.trace.cost();
         if let Some(open) = self.holds.open.lock().get_mut(&self.key) {
             open.requests -= 1;
             // Adding and taking away leaves noise behind.

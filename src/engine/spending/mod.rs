@@ -1,8 +1,9 @@
-//! Writes the ledger behind the requests' backs, and reads it for budgets, feedback and reports.
+//! What is spent: the ledger and its reports, each key's budget and rate limits, and clients' feedback.
 
 mod budgets;
 mod feedback;
 mod holds;
+mod rate;
 mod report;
 mod upkeep;
 mod writer;
@@ -18,6 +19,7 @@ use crate::gateway::Gateway;
 pub use budgets::{Admission, Budgets};
 use feedback::FeedbackQueue;
 pub use holds::{Demand, Hold, Likely};
+pub use rate::{Limiter, Reservation};
 pub use report::{Report, Selection, times_between, without_noise};
 use upkeep::LedgerUpkeep;
 use writer::LedgerWriter;

@@ -8,8 +8,9 @@ use pointsman_base::{
     write_behind::{Batch, Pace, Sink, Writer},
 };
 use pointsman_context::{
+    accounts::LedgerRow,
     storage::{LedgerTable, Store},
-    telemetry::{LedgerRow, Metrics},
+    telemetry::Metrics,
 };
 
 /// With the write itself, this is what a kill can lose.

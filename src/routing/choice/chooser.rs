@@ -7,8 +7,8 @@ use moka::sync::Cache;
 use pointsman_base::error::Fault;
 use pointsman_config::{Choose, Config, Outcome};
 use pointsman_context::{
+    RequestContext,
     storage::{Feedback, Vector},
-    telemetry::Trace,
 };
 use pointsman_encoder::{Embedder, EncodeError, Urgency};
 
@@ -173,14 +173,14 @@ impl Chooser {
         text: String,
         owner: Option<Arc<str>>,
         embedder: &Embedder,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Arc<Estimate>, EncodeError> {
         let has_own = self.corrections.iter().any(|(_, opinions)| opinions.has_own(owner.as_deref()));
         let key = (blake3::hash(text.as_bytes()), has_own.then(|| owner.clone()));
         if let Some(estimate) = self.estimates.get(&key) {
             return Ok(estimate);
         }
-        let vector = embedder.live(&[&encoder_input(&text)], trace).await?.pop();
+        let vector = embedder.live(&[&encoder_input(&text)], context).await?.pop();
         let this = self.clone();
         let unusable = || EncodeError::Failed("the encoder's vectors differ in length from the stored ones".into());
         let vector = vector.filter(|vector| vector.len() == self.extractor.dimensions()).ok_or_else(unusable)?;

@@ -22,8 +22,8 @@ use arc_swap::ArcSwap;
 use pointsman_base::error::Fault;
 use pointsman_config::{Choose, Config, Outcome, RouteId};
 use pointsman_context::{
+    RequestContext,
     storage::{Feedback, Store},
-    telemetry::Trace,
 };
 use pointsman_encoder::Embedder;
 use pointsman_wire::Request;
@@ -103,20 +103,22 @@ impl Choosers {
     }
 
     /// `None` for a route without `choose`.
-    pub async fn choose(&self, route: RouteId, request: &Request, trace: &Arc<Trace>) -> Option<Choice> {
+    pub async fn choose(&self, route: RouteId, request: &Request, context: &Arc<RequestContext>) -> Option<Choice> {
         let config = &*self.config;
         let embedder = &*self.embedder;
         let served = &self.served;
         let chooser = self.by_route.get(&route)?.load_full();
         let candidates = &config.routes[route].choose.as_ref()?.candidates;
         let fits = candidates.backends.iter().map(|backend| backend.fits(request).is_ok()).collect();
-        Some(Box::pin(Choosing { chooser, candidates, fits, config, embedder, served, request, trace }.choose()).await)
+        Some(
+            Box::pin(Choosing { chooser, candidates, fits, config, embedder, served, request, context }.choose()).await,
+        )
     }
 
     /// For a choice that is being carried out, and not only shown.
-    pub fn commit(&self, choice: &Choice, trace: &Trace) {
+    pub fn commit(&self, choice: &Choice, context: &RequestContext) {
         self.served.note(choice);
-        trace.bill(|bill| bill.features.clone_from(&choice.features));
+        context.trace.attribute(|attribution| attribution.features.clone_from(&choice.features));
     }
 
     /// What the route expects each candidate to score on these prompts. One that it was fitted to is left out of its own

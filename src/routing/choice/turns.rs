@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use moka::sync::Cache;
 
 use pointsman_config::{Candidates, Config, Price};
-use pointsman_context::telemetry::Trace;
+use pointsman_context::RequestContext;
 use pointsman_encoder::{Embedder, EncodeError};
 use pointsman_wire::{Request, Role, Usage};
 
@@ -51,7 +51,7 @@ pub struct Choosing<'a> {
     pub embedder: &'a Embedder,
     pub served: &'a ServedTurns,
     pub request: &'a Request,
-    pub trace: &'a Arc<Trace>,
+    pub context: &'a Arc<RequestContext>,
 }
 
 #[derive(Clone, Copy)]
@@ -167,10 +167,10 @@ impl Choosing<'_> {
         if text.is_empty() {
             return None;
         }
-        let estimate = self.chooser.estimate(text, self.request.owner.clone(), self.embedder, self.trace).await;
+        let estimate = self.chooser.estimate(text, self.request.owner.clone(), self.embedder, self.context).await;
         let report = |error: &EncodeError| {
-            self.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
-            self.trace.caused_by(format!("`choose` could not read the request: {error}"));
+            self.context.trace.metrics.routing_failures.with_label_values(&["encoder"]).inc();
+            self.context.trace.caused_by(format!("`choose` could not read the request: {error}"));
         };
         estimate.inspect_err(report).ok()
     }

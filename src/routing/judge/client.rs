@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use pointsman_base::breaker::{Breaker, Policy};
 use pointsman_config::{Config, Judge, Model, RouteId};
-use pointsman_context::telemetry::{Purpose, Trace};
+use pointsman_context::{RequestContext, accounts::Purpose};
 use pointsman_upstream::Dispatcher;
 use pointsman_wire::Request;
 
@@ -41,10 +41,10 @@ impl JudgeClient {
         judge: &Judge,
         brief: Request,
         shortlist: &[RouteId],
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<(Arc<Verdict>, bool), &'static str> {
         let key = brief.fingerprint();
-        let count = |outcome: &str| trace.metrics.judge_calls.with_label_values(&[outcome]).inc();
+        let count = |outcome: &str| context.trace.metrics.judge_calls.with_label_values(&[outcome]).inc();
         let asking = async {
             if !self.breaker.lock().admits() {
                 count("skipped");
@@ -53,7 +53,7 @@ impl JudgeClient {
             let started = Instant::now();
             let model = Model { prompt: None, ..judge.model.clone() };
             let (outcome, result) =
-                match timeout(judge.timeout, self.dispatcher.ask(&model, brief, Purpose::Judge, trace)).await {
+                match timeout(judge.timeout, self.dispatcher.ask(&model, brief, Purpose::Judge, context)).await {
                     Err(_) => ("timeout", Err("did not answer in time")),
                     Ok(Err(error)) => {
                         tracing::warn!("the judge failed: {error}");
@@ -75,7 +75,7 @@ impl JudgeClient {
                     },
                 };
             count(outcome);
-            trace.metrics.judged(started.elapsed());
+            context.trace.metrics.judged(started.elapsed());
             // A user's text can cause the other failures, and one user must not switch the judge off for all.
             self.note(matches!(outcome, "timeout" | "error"));
             result
@@ -88,7 +88,7 @@ impl JudgeClient {
                 Ok((entry.value().clone(), entry.is_fresh()))
             }
             Err(why) => {
-                trace.metrics.routing_failures.with_label_values(&["judge"]).inc();
+                context.trace.metrics.routing_failures.with_label_values(&["judge"]).inc();
                 Err(*why)
             }
         }

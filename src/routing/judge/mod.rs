@@ -29,9 +29,10 @@ impl Decider<'_> {
         }
         let shortlist = self.shortlist(&local, question).await;
         let request = self.brief(judge, &shortlist, text, &local);
-        let mut asking = Box::pin(self.router.judge.verdict(self.config, judge, request, &shortlist, self.query.trace));
+        let mut asking =
+            Box::pin(self.router.judge.verdict(self.config, judge, request, &shortlist, self.query.context));
         let answer =
-            match select(&mut asking, self.query.prefetch.prepare_for(self.query.request, self.query.trace)).await {
+            match select(&mut asking, self.query.prefetch.prepare_for(self.query.request, self.query.context)).await {
                 Either::Left((answer, _)) => answer,
                 Either::Right(((), asking)) => asking.await,
             };

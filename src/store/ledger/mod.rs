@@ -18,10 +18,10 @@ use lancedb::Connection;
 
 use pointsman_base::{error::Fault, write_behind::Batch};
 use pointsman_context::{
+    accounts::{DailyCosts, LedgerRow},
     storage::{
         Dimension, Feedback, Group, LedgerTable, Listing, Position, RequestName, RequestRow, Tail, TrialVisitor,
     },
-    telemetry::{DailyCosts, LedgerRow},
 };
 
 use super::{failed, journal::Journal, retry::retry_if_pruned};

@@ -10,7 +10,7 @@ use arrow::{
     datatypes::{Field, Schema, SchemaRef},
 };
 
-use pointsman_context::telemetry::{LedgerCall, LedgerRow, milliseconds};
+use pointsman_context::accounts::{LedgerCall, LedgerRow, milliseconds};
 use pointsman_wire::Usage;
 
 pub fn to_record_batch(rows: &[LedgerRow], writer: u64, number: u64) -> lancedb::Result<RecordBatch> {
@@ -29,7 +29,7 @@ pub fn schema() -> SchemaRef {
 
 fn columns(rows: &[LedgerRow], writer: u64, batch: u64) -> Vec<(&'static str, ArrayRef)> {
     let calls = || rows.iter().map(|row| row.call.as_ref());
-    let served = || rows.iter().map(|row| row.ending.served.as_ref());
+    let served = || rows.iter().map(|row| row.summary.served.as_ref());
     let text = |cell: fn(&LedgerRow) -> Option<&str>| Arc::new(rows.iter().map(cell).collect::<StringArray>());
     let tokens = |count: fn(Usage) -> u64| {
         Arc::new(UInt64Array::from_iter_values(calls().map(|call| call.map_or(0, |call| count(call.usage)))))
@@ -59,12 +59,12 @@ fn columns(rows: &[LedgerRow], writer: u64, batch: u64) -> Vec<(&'static str, Ar
         ("first_byte_ms", time(|call| call.first_byte)),
         ("duration_ms", time(|call| Some(call.took))),
         ("features", Arc::new(rows.iter().map(|row| row.features.as_deref()).collect::<BinaryArray>())),
-        ("api", text(|row| Some(row.ending.served.as_ref()?.api))),
+        ("api", text(|row| Some(row.summary.served.as_ref()?.api))),
         ("confidence", Arc::new(served().map(|it| Some(it?.confidence as f32)).collect::<Float32Array>())),
-        ("reason", text(|row| Some(&row.ending.served.as_ref()?.reason))),
+        ("reason", text(|row| Some(&row.summary.served.as_ref()?.reason))),
         ("request_ms", Arc::new(served().map(|it| Some(milliseconds(it?.took) as f32)).collect::<Float32Array>())),
-        ("details", text(|row| row.ending.served.as_ref()?.details.as_deref())),
-        ("trial", text(|row| row.ending.trial.as_deref())),
+        ("details", text(|row| row.summary.served.as_ref()?.details.as_deref())),
+        ("trial", text(|row| row.summary.trial.as_deref())),
         ("writer", Arc::new(UInt64Array::from_value(writer, rows.len()))),
         ("batch", Arc::new(UInt64Array::from_value(batch, rows.len()))),
     ]

@@ -6,7 +6,7 @@ use arrow::array::{Float64Array, Int64Array, StringArray, UInt64Array};
 use foldhash::fast::RandomState;
 
 use pointsman_base::error::Fault;
-use pointsman_context::{storage::Tail, telemetry::DailyCosts};
+use pointsman_context::{accounts::DailyCosts, storage::Tail};
 
 use super::Ledger;
 use crate::{

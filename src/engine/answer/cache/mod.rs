@@ -1,7 +1,6 @@
 //! The response cache. It is in this process's memory, and belongs to one config.
 
 mod gist;
-mod transcript;
 
 use std::{
     sync::Arc,
@@ -12,14 +11,12 @@ use http::header::CACHE_CONTROL;
 use moka::{Expiry, sync::Cache};
 
 use pointsman_config::{Caching, RouteId};
-use pointsman_context::telemetry::Trace;
+use pointsman_context::{RequestContext, accounts::Purpose};
 use pointsman_routing::{Caller, Decision, similarity::matrix::dot};
-use pointsman_upstream::Reply;
 use pointsman_wire::{Completion, Protocol, Request};
 
-use super::Answerer;
+use super::{Answerer, Transcript};
 use gist::Gist;
-pub use transcript::copied;
 
 const MAX_BYTES: u64 = 64 << 20;
 const ENTRY_OVERHEAD: usize = 512;
@@ -66,27 +63,28 @@ impl Default for ResponseCache {
 
 pub enum Lookup {
     Hit(Completion),
-    /// With the place for the answer, if it may be kept.
-    Miss(Option<Place>),
+    /// With the filter that keeps the answer, if it may be kept.
+    Miss(Option<Box<Transcript>>),
 }
 
-pub struct Place {
+struct Place {
     cache: Cache<blake3::Hash, Arc<Stored>>,
     key: blake3::Hash,
     question: Option<Gist>,
     ttl: Duration,
     protocol: Protocol,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
 }
 
 impl Answerer {
-    pub(super) async fn look_up(
+    pub(crate) async fn look_up(
         &self,
-        (route, caching): (RouteId, Caching),
+        route: RouteId,
+        caching: Caching,
         decision: &Decision,
         request: &Request,
         caller: &Caller,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Lookup {
         let forbids = |word: &str| {
             let mut values = caller.headers.get_all(CACHE_CONTROL).iter().filter_map(|value| value.to_str().ok());
@@ -94,19 +92,28 @@ impl Answerer {
         };
         let is_plain = decision.intents.is_empty() && decision.question.is_none() && request.is_repeatable();
         let place =
-            if is_plain && !forbids("no-store") { self.place_of(route, caching, request, trace).await } else { None };
+            if is_plain && !forbids("no-store") { self.place_of(route, caching, request, context).await } else { None };
         let mut found = place.as_ref().filter(|_| !forbids("no-cache")).and_then(|place| place.cache.get(&place.key));
         if let Some((asked, earlier)) =
             place.as_ref().and_then(|it| it.question.as_ref()).zip(found.as_ref().and_then(|it| it.question.as_ref()))
-            && !self.ask_the_same(asked, earlier, trace).await
+            && !self.ask_the_same(asked, earlier, context).await
         {
             found = None;
         }
-        trace.looked_up(&self.config.routes[route].name, found.as_ref().map(|stored| stored.reply.usage));
-        found.map_or(Lookup::Miss(place), |stored| Lookup::Hit(stored.reply.clone()))
+        context.trace.looked_up(&self.config.routes[route].name, found.as_ref().map(|stored| stored.reply.usage));
+        match found {
+            Some(stored) => Lookup::Hit(stored.reply.clone()),
+            None => Lookup::Miss(place.map(|place| place.filling().into())),
+        }
     }
 
-    async fn place_of(&self, route: RouteId, caching: Caching, request: &Request, trace: &Arc<Trace>) -> Option<Place> {
+    async fn place_of(
+        &self,
+        route: RouteId,
+        caching: Caching,
+        request: &Request,
+        context: &Arc<RequestContext>,
+    ) -> Option<Place> {
         let question = caching.by_meaning.then(|| Gist::of(request.lone_question()?)).flatten();
         let mut key = blake3::Hasher::new();
         key.update(&route.to_le_bytes()).update(request.digest(!caching.is_shared, question.is_none()).as_bytes());
@@ -122,28 +129,33 @@ impl Answerer {
         }
         let cache = self.cache.0.clone();
         let protocol = request.api().protocol();
-        Some(Place { cache, key: key.finalize(), question, ttl: caching.ttl, protocol, trace: trace.clone() })
+        Some(Place { cache, key: key.finalize(), question, ttl: caching.ttl, protocol, context: context.clone() })
     }
 
     /// The two have the same words in their gists already.
-    async fn ask_the_same(&self, asked: &Gist, earlier: &Gist, trace: &Arc<Trace>) -> bool {
+    async fn ask_the_same(&self, asked: &Gist, earlier: &Gist, context: &Arc<RequestContext>) -> bool {
         let Some(embedder) = self.embedder.as_ref().filter(|_| asked.text != earlier.text) else {
             return asked.text == earlier.text;
         };
-        let both = embedder.live(&[&asked.text, &earlier.text], trace).await;
+        let both = embedder.live(&[&asked.text, &earlier.text], context).await;
         both.is_ok_and(|both| dot(&both[0], &both[1]) >= MIN_LIKENESS)
     }
 }
 
 impl Place {
-    /// The same reply, which is kept once it has ended well. What a fallback says must not outlast the failure.
-    pub fn filled_by(self, reply: Reply) -> Reply {
-        let Self { cache, key, question, ttl, protocol, trace } = self;
-        transcript::copied(reply, protocol, move |reply| {
-            if trace.went_as_planned() {
-                let reply = Completion { usage: trace.answer_usage(), ..reply };
-                cache.insert(key, Arc::new(Stored { reply, question, ttl }));
+    /// It keeps the reply once that has ended well.
+    fn filling(self) -> Transcript {
+        let Self { cache, key, question, ttl, protocol, context } = self;
+        Transcript::new(protocol, move |reply| {
+            if went_as_planned(&context) {
+                let usage = context.trace.usage(|call| call.outcome == "ok" && call.purpose == Purpose::Answer);
+                cache.insert(key, Arc::new(Stored { reply: Completion { usage, ..reply }, question, ttl }));
             }
         })
     }
+}
+
+/// What a fallback, a rescuer or a guard has said must not outlast the reason why it was asked.
+fn went_as_planned(context: &RequestContext) -> bool {
+    !context.trace.has_stand_in() && context.trace.rescuer().is_none() && context.clearance.taken_over_by().is_none()
 }

@@ -8,22 +8,20 @@ mod prompts;
 mod refusal;
 mod retrieval;
 
-use futures::TryStreamExt;
 use serde_json::json;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Gate, Grounding, Model, RouteId};
-use pointsman_context::telemetry::{Grounded, Purpose};
+use pointsman_context::{accounts::Purpose, telemetry::Grounded};
 use pointsman_knowledge::Passage;
-use pointsman_wire::{
-    Completion, Delta, Message, Request, Role, abridged, estimate_tokens, json_within, object_schema,
-};
+use pointsman_upstream::DISCARDED;
+use pointsman_wire::{Message, Request, Role, abridged, estimate_tokens, json_within, object_schema};
 
 use super::{
     composer::Composer,
     job::{Job, Tools},
 };
-use refusal::Filter;
+use refusal::UnlessRefused;
 pub use retrieval::{Source, wordings};
 
 impl Job {
@@ -35,13 +33,13 @@ impl Job {
         composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let route = &self.answerer.config.routes[id].name;
-        let timer = self.trace.metrics.retrieval_duration.with_label_values(&[&**route]).start_timer();
+        let timer = self.context.trace.metrics.retrieval_duration.with_label_values(&[&**route]).start_timer();
         let passages = self.retrieve(&usage.source, wordings(request), usage.top_k).await?;
         drop(timer);
         let quoted = prompts::passages(&passages);
         let mut report = Grounded { route: route.clone(), path: "rag", tokens: 0, whole_tokens: 0 };
         let Some(model) = &usage.model else {
-            self.trace.grounded(report);
+            self.context.trace.grounded(report);
             composer.text(&prompts::plain(&passages)).await;
             composer.cite(&passages);
             return Ok(());
@@ -64,7 +62,7 @@ impl Job {
         }
         let Some(long_model) = long_context else {
             report.tokens = estimate_tokens(&quoted);
-            self.trace.grounded(report);
+            self.context.trace.grounded(report);
             self.write_with(model, grounded(false), composer).await?;
             composer.cite(&passages);
             return Ok(());
@@ -86,7 +84,7 @@ impl Job {
             };
         if is_worth_trying {
             report.tokens += estimate_tokens(&quoted);
-            self.trace.grounded(report.clone());
+            self.context.trace.grounded(report.clone());
             let is_answered = match gate {
                 Gate::Answer => self.answer_unless_refused(model, grounded(true), composer).await?,
                 _ => self.write_with(model, grounded(false), composer).await.map(|()| true)?,
@@ -97,7 +95,7 @@ impl Job {
             }
         }
         let chosen = self.choose_documents(usage, &corpus, request, room).await?;
-        self.trace.grounded(Grounded { path: "long_context", tokens: report.tokens + chosen.tokens, ..report });
+        self.context.trace.grounded(Grounded { path: "long_context", tokens: report.tokens + chosen.tokens, ..report });
         let mut request = request.clone();
         request.add_system_prompt(&prompts::for_documents(usage, &chosen.quoted));
         self.write_with(long_model, request, composer).await?;
@@ -118,12 +116,12 @@ impl Job {
         match self
             .answerer
             .dispatcher
-            .ask(&Model::plain(model.backends.clone()), asking, Purpose::Evaluation, &self.trace)
+            .ask(&Model::plain(model.backends.clone()), asking, Purpose::Evaluation, &self.context)
             .await
         {
             Ok(reply) => json_within(&reply.text()).is_some_and(|verdict| verdict["sufficient"] == true),
             Err(error) => {
-                self.trace.caused_by(format!("the passages could not be evaluated: {error}"));
+                self.context.trace.caused_by(format!("the passages could not be evaluated: {error}"));
                 false
             }
         }
@@ -136,38 +134,17 @@ impl Job {
         mut request: Request,
         composer: &mut Composer,
     ) -> Result<bool, ApiError> {
-        /// A refusal is read to its end for the sake of its token counts, unless it runs on.
-        const MAX_PIECES_AFTER_REFUSAL: usize = 32;
         model.apply_to(&mut request);
         request.set_streaming(composer.streams());
-        let mut deltas = self.call(&model.backends, Purpose::Answer, |_| request.clone()).await?.1.into_deltas();
-        // All else waits for the first safe text, because reasoning would give a refusal away.
-        let mut said = Completion::default();
-        let mut held = Vec::new();
-        let mut filter = Filter::default();
-        while let Some(delta) = deltas.try_next().await? {
-            said.add(delta.clone());
-            let Delta::Text(text) = delta else {
-                held.push(delta);
-                continue;
-            };
-            let Some(safe) = filter.pass(&text) else {
-                for _ in 0..MAX_PIECES_AFTER_REFUSAL {
-                    let Ok(Some(_)) = deltas.try_next().await else { break };
-                }
+        let (_, reply) = self.call(&model.backends, Purpose::Answer, |_| request.clone()).await?;
+        let listening = async { self.listen(reply.through(UnlessRefused::default())?, Some(&mut *composer)).await };
+        let said = match listening.await {
+            Err(error) if error.code == DISCARDED => {
                 composer.end_paragraph();
                 return Ok(false);
-            };
-            if !safe.is_empty() {
-                for delta in held.drain(..).chain([Delta::Text(safe)]) {
-                    composer.pass(delta).await;
-                }
             }
-        }
-        let Some(rest) = filter.finish(said.calls().next().is_some()) else { return Ok(false) };
-        for delta in held.into_iter().chain([Delta::Text(rest)]) {
-            composer.pass(delta).await;
-        }
+            said => said?,
+        };
         composer.hand_over(&said, |call| Some(call.clone())).await;
         Ok(true)
     }

@@ -1,19 +1,52 @@
 //! Spots a model's declaration that the passages are not enough, while holding back as little as it can.
 
+use pointsman_upstream::{Piece, ReplyFilter, Verdict};
+use pointsman_wire::Delta;
+
 pub const REFUSAL: &str = "INSUFFICIENT_CONTEXT";
 const LETTERS: &str = "insufficientcontext";
 /// A refusal may come after this many letters, as in "Answer:" or "I'm sorry,". There, it may be spelled in any way.
 const LEAD_IN: usize = 12;
 
+/// Discards a reply that is a refusal. All else waits for the next safe text, because reasoning would give one away.
 #[derive(Default)]
-pub struct Filter {
+pub struct UnlessRefused {
+    text: Filter,
+    has_calls: bool,
+}
+
+impl ReplyFilter for UnlessRefused {
+    fn piece(&mut self, piece: Piece, held: &mut Vec<Piece>) -> Verdict {
+        let safe = match &piece {
+            Piece::Delta(Delta::Text(text)) => self.text.pass(text),
+            Piece::Delta(Delta::End(..)) => std::mem::take(&mut self.text).finish(self.has_calls),
+            other => {
+                self.has_calls |= matches!(other, Piece::Delta(Delta::Call(_)));
+                held.push(piece);
+                return Verdict::Hold;
+            }
+        };
+        let Some(safe) = safe else { return Verdict::Retry };
+        let verdict = if safe.is_empty() { Verdict::Hold } else { Verdict::Release };
+        if !safe.is_empty() {
+            held.push(Piece::Delta(Delta::Text(safe)));
+        }
+        if piece.is_end() {
+            held.push(piece);
+        }
+        verdict
+    }
+}
+
+#[derive(Default)]
+struct Filter {
     held: String,
     has_begun: bool,
 }
 
 impl Filter {
     /// The text that is now safe to send, or `None` for a refusal.
-    pub fn pass(&mut self, text: &str) -> Option<String> {
+    fn pass(&mut self, text: &str) -> Option<String> {
         self.held += text;
         let start = if self.has_begun { Some(0) } else { self.past_thinking(text.len()) };
         let Some(start) = start else { return Some(String::new()) };
@@ -41,7 +74,7 @@ impl Filter {
     }
 
     /// What is still held. An empty reply counts as a refusal, as does one that a token limit cut short.
-    pub fn finish(self, has_calls: bool) -> Option<String> {
+    fn finish(self, has_calls: bool) -> Option<String> {
         let said = self.past_thinking(self.held.len()).map_or("", |start| &self.held[start..]);
         let letters: String = said.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>().to_lowercase();
         let is_cut_refusal = said.trim().is_empty() || (letters.len() > 4 && LETTERS.starts_with(&letters));

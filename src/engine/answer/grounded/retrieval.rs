@@ -55,7 +55,7 @@ impl Job {
         let function = retriever.only_function().await?;
         let arguments =
             [("query".into(), json!(wordings.last().map_or("", String::as_str))), ("top_k".into(), json!(count))];
-        let output = function.call(arguments.into_iter().collect(), self.context()).await;
+        let output = function.call(arguments.into_iter().collect(), self.invocation()).await;
         let output = output.map_err(|failure| tool_error(&function, &failure))?;
         // An MCP server's data is the last line, behind any summary.
         let data = || serde_json::from_str(output.lines().last().unwrap_or_default());
@@ -79,14 +79,14 @@ impl Job {
         wordings.retain(|wording| !wording.trim().is_empty());
         let Some(embedder) = &self.answerer.embedder else { return Ok(Vec::new()) };
         let failed = |cause: String| {
-            self.trace.caused_by(cause);
+            self.context.trace.caused_by(cause);
             ApiError::unavailable("knowledge_unavailable", "The documents cannot be searched now.")
         };
         let texts = wordings.iter().map(String::as_str);
         let own = &corpus.encoder;
         let vectors = match Arc::ptr_eq(own, &embedder.encoder) {
-            true => embedder.live(&texts.collect::<Vec<_>>(), &self.trace).await,
-            false => own.embed(texts.map(|text| own.query(text)).collect(), Urgency::default(), &self.trace).await,
+            true => embedder.live(&texts.collect::<Vec<_>>(), &self.context).await,
+            false => own.embed(texts.map(|text| own.query(text)).collect(), Urgency::default(), &self.context).await,
         };
         let vectors = match vectors {
             Ok(vectors) => vectors,

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Model, RouteId, ToolCalling, ToolMode, ToolUse};
-use pointsman_context::telemetry::Purpose;
+use pointsman_context::accounts::Purpose;
 use pointsman_tools::{Arguments, Failure, Function, Offer};
 use pointsman_wire::{Completion, Output, Request, Role, ToolCall, Turn};
 
@@ -32,7 +32,7 @@ impl Job {
         composer: &mut Composer,
     ) -> Result<(), ApiError> {
         let offer =
-            self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref(), &self.trace).await?;
+            self.answerer.catalog(id)?.offer(usage, request, self.answerer.embedder.as_deref(), &self.context).await?;
         let menu = OfferedTools::new(&offer, request);
         let mut conversation = request.clone();
         let mut rounds = 0;
@@ -148,14 +148,15 @@ impl Job {
         let function = offer.function(&call.name).ok_or("there is no tool of that name")?;
         let arguments = function.checked(&call.arguments).inspect_err(|_| {
             let failure = Failure::new("invalid", "the model's arguments did not fit its schema");
-            function.account_for(Some(&failure), self.trace.started.elapsed(), &self.trace);
+            function.account_for(Some(&failure), self.context.trace.started.elapsed(), &self.context);
         });
         Ok((function.clone(), arguments.map_err(|problem| format!("the arguments are not valid: {problem}"))?))
     }
 
     fn for_client(&self, call: &ToolCall, checked: Checked) -> Result<ToolCall, ApiError> {
         let (function, arguments) = checked.map_err(|_| invalid_call())?;
-        let arguments = function.bound(arguments, self.context()).map_err(|failure| tool_error(&function, &failure))?;
+        let arguments =
+            function.bound(arguments, self.invocation()).map_err(|failure| tool_error(&function, &failure))?;
         let mut call = call.clone();
         call.name = function.name.clone();
         call.arguments = json!(arguments).to_string();
@@ -167,7 +168,7 @@ impl Job {
         let (function, arguments) = checked.map_err(|problem| (format!("Error: {problem}."), invalid_call()))?;
         self.tool_started.store(true, Ordering::Relaxed);
         function
-            .call(arguments, self.context())
+            .call(arguments, self.invocation())
             .await
             .map_err(|failure| (failure.for_model(), tool_error(&function, &failure)))
     }

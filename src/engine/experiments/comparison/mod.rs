@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use pointsman_base::{error::Fault, spreadsheet};
 use pointsman_context::{
+    accounts::Trial,
     storage::{RequestName, Store},
-    telemetry::Trial,
 };
 
 pub use interval::Interval;

@@ -9,16 +9,16 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use pointsman_base::clock::unix_time_ms;
 use pointsman_config::{Backend, Price};
-use pointsman_context::{
-    storage::Recording,
-    telemetry::{Encodings, Trace},
-};
-use pointsman_routing::{Caller, Decision, has_history, shortened, similarity::rounded};
+use pointsman_context::{Encodings, RequestContext, accounts::Account, storage::Recording};
+use pointsman_routing::{Decision, has_history, shortened, similarity::rounded};
 use pointsman_sensitive::with_stand_ins;
 use pointsman_wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, masked};
 
 use super::{Destination, Recorder, reenact};
-use crate::gateway::{Gateway, Snapshot};
+use crate::{
+    gateway::{Gateway, Snapshot},
+    pipeline::{Decided, Origin},
+};
 
 const MAX_TEXT_BYTES: usize = 2000;
 /// All that a grader reads.
@@ -44,7 +44,7 @@ const CREDENTIAL_WORDS: [&str; 12] = [
 /// It is queued for writing when the last holder lets go: the reply, or the shadow's copy.
 pub struct Draft {
     recorder: Arc<Recorder>,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
     /// With the room that it holds until it is written.
     unmasked: Mutex<Option<(Unmasked, OwnedSemaphorePermit)>>,
 }
@@ -65,19 +65,14 @@ pub(super) struct Unmasked {
 
 impl Recorder {
     /// `None` if the request is not to be recorded. `draw` is its random number, from 0 to 1.
-    pub fn draft(
-        self: &Arc<Self>,
-        snapshot: &Snapshot,
-        (request, caller, decision): (&Request, &Caller, &Decision),
-        draw: f64,
-        trace: &Arc<Trace>,
-    ) -> Option<Arc<Draft>> {
+    pub fn draft(self: &Arc<Self>, decided: &Decided, draw: f64) -> Option<Arc<Draft>> {
+        let Decided { request, decision, origin: Origin { caller, snapshot, context } } = decided;
         let config = &snapshot.config;
         let settings = config.ledger.record.filter(|settings| draw < settings.share)?;
-        if !trace.clearance.may_record() {
+        if caller.is_admin || !context.clearance.may_record() {
             return None;
         }
-        let vectors = trace.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
+        let vectors = context.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
         let Some(room) = self.take_room(request.body_size() + vectors.len() + OVERHEAD_BYTES) else {
             self.writer.sink.count("dropped", 1);
             return None;
@@ -93,7 +88,7 @@ impl Recorder {
         let mut row = Recording {
             time_ms,
             expires_ms: time_ms + settings.keep.as_millis() as i64,
-            request_id: trace.id_text().into(),
+            request_id: context.trace.id_text().into(),
             key: caller.key_name().map(String::from),
             api: request.api().name().into(),
             lot: request.lot(),
@@ -115,7 +110,7 @@ impl Recorder {
         };
         Some(Arc::new(Draft {
             recorder: self.clone(),
-            trace: trace.clone(),
+            context: context.clone(),
             unmasked: Mutex::new(Some((unmasked, room))),
         }))
     }
@@ -146,9 +141,11 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let unmasked = self.unmasked.get_mut().take();
         // A route that took over may have `record: false`.
-        if let Some((mut unmasked, room)) = unmasked.filter(|_| self.trace.clearance.may_record()) {
-            unmasked.is_private = !self.trace.clearance.may_keep_in_clear();
-            unmasked.row.usage = self.trace.answering_usage();
+        if let Some((mut unmasked, room)) = unmasked.filter(|_| self.context.clearance.may_record()) {
+            unmasked.is_private = !self.context.clearance.may_keep_in_clear();
+            // What any backend in the place of the one that answered would have been charged for.
+            let is_answer = |call: &Account| matches!(call.outcome, "ok" | "cancelled") && call.purpose.answers();
+            unmasked.row.usage = self.context.trace.usage(is_answer);
             self.recorder.queue(unmasked, room);
         }
     }
@@ -196,8 +193,8 @@ impl Unmasked {
             || matches!(with_stand_ins(&row.body), Cow::Owned(_))
             || rules.any(|rule| !rule.headers.is_empty() || !rule.header_patterns.is_empty());
         if (is_altered || self.is_degraded) && snapshot.revision == self.revision {
-            let trace = gateway.trace();
-            match reenact(&row, &snapshot, &trace).await {
+            let context = gateway.internal_context();
+            match reenact(&row, &snapshot, &context).await {
                 Ok(Ok(decision)) if !decision.was_judged => backend = note_decision(&mut row, &decision, &snapshot),
                 Ok(Err(reason)) => {
                     row.route = Snapshot::REFUSED.into();
@@ -207,7 +204,7 @@ impl Unmasked {
                 }
                 _ => {}
             }
-            row.vectors = trace.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
+            row.vectors = context.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
         }
         row.cost = Destination::cost_at(backend.as_deref(), row.usage);
         Some(row)

@@ -7,10 +7,7 @@ use http::{HeaderName, HeaderValue};
 
 use pointsman_base::error::{ApiError, Fault};
 use pointsman_config::{Backend, Config};
-use pointsman_context::{
-    storage::Recording,
-    telemetry::{Encodings, Trace},
-};
+use pointsman_context::{Encodings, RequestContext, storage::Recording};
 use pointsman_routing::{Caller, Decision, Mode};
 use pointsman_sensitive::with_stand_ins;
 use pointsman_wire::{ClientApi, Request, Usage};
@@ -69,17 +66,17 @@ fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
 pub async fn reenact(
     row: &Recording,
     snapshot: &Snapshot,
-    trace: &Arc<Trace>,
+    context: &Arc<RequestContext>,
 ) -> Result<Result<Decision, String>, Fault> {
     let Some(caller) = caller_of(row, &snapshot.config) else { return Ok(Err("The config has no such key.".into())) };
     let request = match request_of(row) {
         Ok(request) => snapshot.router.with_notes_marked(&request).unwrap_or(request),
         Err(error) => return Ok(Err(error.message)),
     };
-    trace.encodings.get_or_init(|| Encodings::from_bytes(&row.vectors));
+    context.encodings.get_or_init(|| Encodings::from_bytes(&row.vectors));
     let mut pauses = BUSY_PAUSES.into_iter().map(Duration::from_millis);
     loop {
-        return match (snapshot.decide_as(Mode::WithoutJudge, &request, &caller, trace).await, pauses.next()) {
+        return match (snapshot.decide_as(Mode::WithoutJudge, &request, &caller, context).await, pauses.next()) {
             (Ok(decision), _) if decision.degraded => {
                 Err(Fault(format!("a request could not be decided: {}", decision.reason)))
             }

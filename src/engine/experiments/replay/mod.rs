@@ -9,8 +9,8 @@ use indicatif::ProgressBar;
 
 use pointsman_base::{background::on_own_thread, error::Fault};
 use pointsman_context::{
+    RequestContext,
     storage::{Extent, Recording},
-    telemetry::Trace,
 };
 use pointsman_routing::Mode;
 
@@ -78,7 +78,7 @@ impl Rehearsal<'_> {
 
 async fn place(row: &Recording, snapshot: &Snapshot, services: &Services) -> Result<Option<Placement>, Fault> {
     let (Destination { route, backend }, reason) =
-        match reenact(row, snapshot, &Trace::internal(services.metrics.clone())).await? {
+        match reenact(row, snapshot, &RequestContext::internal(services.metrics.clone())).await? {
             Ok(decision) if decision.was_judged => return Ok(None),
             Ok(decision) => (Destination::of(&decision, &snapshot.config), decision.reason),
             Err(reason) => (Destination { route: Snapshot::REFUSED.into(), backend: None }, reason),

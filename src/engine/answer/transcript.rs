@@ -1,32 +1,13 @@
 //! Takes a copy of a reply's text as it passes, and changes nothing of what the client gets.
 
-use futures::StreamExt;
+use bytes::Bytes;
 
-use pointsman_upstream::{Piece, Reply};
+use pointsman_upstream::{Piece, ReplyFilter, Verdict};
 use pointsman_wire::{Completion, Delta, Protocol, ReplyReader, Seen, Stop, Usage};
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
-/// `keep` is called only for a text that is complete.
-pub fn copied(reply: Reply, protocol: Protocol, keep: impl FnOnce(Completion) + Send + 'static) -> Reply {
-    let reader = ReplyReader::alongside(protocol);
-    let mut copy = Transcript { reader, said: Completion::default(), bytes: 0, keep: Some(Box::new(keep)) };
-    match reply {
-        Reply::Stream(pieces) => {
-            return Reply::Stream(pieces.inspect(move |piece| piece.iter().for_each(|it| copy.take(it))).boxed());
-        }
-        Reply::Complete(ref completion) => {
-            for delta in completion.deltas() {
-                copy.add(delta);
-            }
-        }
-        Reply::Relayed(ref body) if copy.reader.whole(body) == Seen::End => copy.take(&Piece::End(None)),
-        Reply::Relayed(_) => {}
-    }
-    reply
-}
-
-struct Transcript {
+pub struct Transcript {
     reader: ReplyReader,
     said: Completion,
     bytes: usize,
@@ -34,7 +15,31 @@ struct Transcript {
     keep: Option<Box<dyn FnOnce(Completion) + Send>>,
 }
 
+impl ReplyFilter for Transcript {
+    fn piece(&mut self, piece: Piece, held: &mut Vec<Piece>) -> Verdict {
+        self.take(&piece);
+        held.push(piece);
+        Verdict::Release
+    }
+
+    fn relayed_body(&mut self, body: &Bytes) {
+        if self.reader.whole(body) == Seen::End {
+            self.take(&Piece::End(None));
+        }
+    }
+}
+
 impl Transcript {
+    /// `keep` is called only for a text that is complete.
+    pub fn new(protocol: Protocol, keep: impl FnOnce(Completion) + Send + 'static) -> Self {
+        Self {
+            reader: ReplyReader::alongside(protocol),
+            said: Completion::default(),
+            bytes: 0,
+            keep: Some(Box::new(keep)),
+        }
+    }
+
     fn take(&mut self, piece: &Piece) {
         match piece {
             _ if self.keep.is_none() => {}
@@ -46,7 +51,7 @@ impl Transcript {
                 self.reader.finish(Usage::default());
             }
             Piece::Delta(delta) => self.add(delta.clone()),
-            Piece::KeepAlive => {}
+            Piece::KeepAlive | Piece::OutputBegan => {}
         }
         while let Some(delta) = self.reader.next_delta() {
             self.add(delta);

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{ApiKey, ServerSettings};
-use pointsman_context::telemetry::{Metrics, Trace};
+use pointsman_context::{RequestContext, telemetry::Metrics};
 
 use shared::Shared;
 
@@ -34,7 +34,7 @@ pub struct Reservation {
     per_token: f64,
     estimate: u64,
     keeps_estimate: bool,
-    trace: Arc<Trace>,
+    context: Arc<RequestContext>,
 }
 
 impl Limiter {
@@ -47,7 +47,7 @@ impl Limiter {
         config: &ServerSettings,
         key: &ApiKey,
         prompt_tokens: impl FnOnce() -> usize,
-        trace: &Arc<Trace>,
+        context: &Arc<RequestContext>,
     ) -> Result<Option<Box<Reservation>>, ApiError> {
         let [per_request, per_token] = [key.requests_per_minute, key.tokens_per_minute]
             .map(|limit| limit.map_or(0.0, |limit| MINUTE_MS / f64::from(limit)));
@@ -71,7 +71,7 @@ impl Limiter {
                     per_token,
                     estimate,
                     keeps_estimate: false,
-                    trace: trace.clone(),
+                    context: context.clone(),
                 })
             })),
             [requests, tokens] if requests >= tokens => Err(exceeded(key.requests_per_minute, "requests", requests)),
@@ -113,7 +113,8 @@ impl Drop for Reservation {
         if self.keeps_estimate {
             return;
         }
-        let costs = [0.0, (self.trace.tokens_spent() as f64 - self.estimate as f64) * self.per_token];
+        let spent = self.context.trace.usage(|_| true).total();
+        let costs = [0.0, (spent as f64 - self.estimate as f64) * self.per_token];
         self.limiter.spend_locally(&self.name, costs, true);
         let limiter = self.limiter.clone();
         let name = self.name.clone();

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use pointsman_config::{Config, RouteId};
-use pointsman_routing::Stage;
 
 use super::{CaseResult, share::Share};
+use crate::Stage;
 
 /// A threshold must mend this many cases more than it breaks. One case may be chance.
 const MIN_GAIN: isize = 2;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 #[derive(Default)]
-pub struct Ending {
+pub struct RequestSummary {
     /// `None` for a shadow's copy, which no client gets.
     pub served: Option<Served>,
     /// A `Trial`, as JSON.

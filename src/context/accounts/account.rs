@@ -67,6 +67,11 @@ pub struct Account {
 }
 
 impl Account {
+    /// Whether its tokens are among those that a composed reply reports: the finished calls to models.
+    pub fn is_reported(&self) -> bool {
+        self.outcome == "ok" && self.purpose != Purpose::Embedding
+    }
+
     /// `None` if the backend has no price.
     pub fn cost(&self) -> Option<f64> {
         self.backend.price.as_ref().map(|price| price.of(self.usage))

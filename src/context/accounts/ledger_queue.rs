@@ -16,7 +16,7 @@ use prometheus::IntCounter;
 use pointsman_base::{clock::DAY_MS, write_behind::Queue};
 use pointsman_wire::Usage;
 
-use super::Ending;
+use super::RequestSummary;
 
 /// About 40 MB, and some seconds of the most that a core can serve.
 const MAX_WAITING: usize = 100_000;
@@ -29,7 +29,7 @@ pub struct LedgerRow {
     pub route: Option<Arc<str>>,
     pub stage: Option<&'static str>,
     /// Filled in one row of each request: that of the answer, if there is one.
-    pub ending: Ending,
+    pub summary: RequestSummary,
     pub call: Option<LedgerCall>,
     /// `None` if there is no baseline, or the call has no price to set against it.
     pub baseline_cost: Option<f64>,
@@ -83,7 +83,7 @@ pub struct LedgerQueue {
 }
 
 impl LedgerQueue {
-    pub(super) fn new(dropped: IntCounter) -> Self {
+    pub(crate) fn new(dropped: IntCounter) -> Self {
         Self { is_on: AtomicBool::new(false), rows: Queue::new(MAX_WAITING, |_| 1), spent: Mutex::default(), dropped }
     }
 
@@ -91,7 +91,7 @@ impl LedgerQueue {
         self.is_on.store(is_on, Ordering::Relaxed);
     }
 
-    pub(super) fn push(&self, row: LedgerRow) {
+    pub(crate) fn push(&self, row: LedgerRow) {
         if !self.is_on.load(Ordering::Relaxed) {
             return;
         }

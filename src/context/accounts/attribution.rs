@@ -7,11 +7,12 @@ use http::HeaderValue;
 use pointsman_base::clock::unix_time_ms;
 use pointsman_wire::Usage;
 
-use super::{Account, Baseline, Ending, LedgerCall, LedgerRow, Metrics, Purpose, Trial, metrics::NONE};
+use super::{Account, Baseline, LedgerCall, LedgerRow, Purpose, RequestSummary, Trial};
+use crate::telemetry::{Metrics, NONE};
 
 /// Who a request's calls are put down to, and what they are measured against.
 #[derive(Default)]
-pub struct Bill {
+pub struct CostAttribution {
     pub key: Option<Arc<str>>,
     pub baseline: Option<Baseline>,
     /// The client asked for embeddings, on which routing can save nothing.
@@ -21,17 +22,23 @@ pub struct Bill {
     pub features: Option<Arc<[u8]>>,
     pub trial: Option<Box<Trial>>,
     /// The tokens of the stored reply that the request was given.
-    pub(super) reused: Option<Usage>,
-    pub(super) route: Option<Arc<str>>,
-    pub(super) stage: Option<&'static str>,
+    pub(crate) reused: Option<Usage>,
+    pub(crate) route: Option<Arc<str>>,
+    pub(crate) stage: Option<&'static str>,
 }
 
-impl Bill {
-    /// `ending` is set once for a request that was routed, or for its copy, as it ends.
-    pub(super) fn settle(&self, id: &HeaderValue, accounts: &[Account], mut ending: Option<Ending>, metrics: &Metrics) {
+impl CostAttribution {
+    /// `summary` is set once for a request that was routed, or for its copy, as it ends.
+    pub(crate) fn settle(
+        &self,
+        id: &HeaderValue,
+        accounts: &[Account],
+        mut summary: Option<RequestSummary>,
+        metrics: &Metrics,
+    ) {
         let route = self.route.as_deref().unwrap_or(NONE);
         let time_ms = unix_time_ms();
-        let enter = |call: Option<LedgerCall>, baseline_cost, ending: Option<Ending>| {
+        let enter = |call: Option<LedgerCall>, baseline_cost, summary: Option<RequestSummary>| {
             metrics.count_costs(self.key.as_deref(), route, call.as_ref().and_then(|call| call.cost), baseline_cost);
             metrics.ledger.push(LedgerRow {
                 time_ms,
@@ -41,8 +48,8 @@ impl Bill {
                 stage: self.stage,
                 call,
                 baseline_cost,
-                features: ending.as_ref().and_then(|_| self.features.clone()),
-                ending: ending.unwrap_or_default(),
+                features: summary.as_ref().and_then(|_| self.features.clone()),
+                summary: summary.unwrap_or_default(),
             });
         };
         let is_answer = |it: &Account| it.was_sent && it.purpose.answers();
@@ -57,10 +64,10 @@ impl Bill {
                 Some(baseline) => baseline.cost_of(account, has_strayed),
                 None => account.cost().map(|_| 0.0),
             };
-            enter(Some(self.call_of(account)), baseline_cost, ending.take_if(|_| answer == Some(position)));
+            enter(Some(self.call_of(account)), baseline_cost, summary.take_if(|_| answer == Some(position)));
         }
-        if ending.is_some() {
-            enter(None, self.baseline.as_ref().zip(self.reused).map(|(baseline, it)| baseline.cost_for(it)), ending);
+        if summary.is_some() {
+            enter(None, self.baseline.as_ref().zip(self.reused).map(|(baseline, it)| baseline.cost_for(it)), summary);
         }
     }
 

@@ -42,7 +42,7 @@ impl Baseline {
     }
 
     /// Notes who answered, and returns whether the conversation's last answer was another backend's.
-    pub(super) fn follow(&self, answering: &Backend, strayed: &Strayed) -> bool {
+    pub(crate) fn follow(&self, answering: &Backend, strayed: &Strayed) -> bool {
         match self.conversation {
             Some(conversation) if answering.name == self.backend.name => strayed.0.remove(&conversation).is_some(),
             Some(conversation) => {
@@ -54,7 +54,7 @@ impl Baseline {
     }
 
     /// `None` for a call with no price, which must not pass for a saving.
-    pub(super) fn cost_of(&self, account: &Account, has_strayed: bool) -> Option<f64> {
+    pub(crate) fn cost_of(&self, account: &Account, has_strayed: bool) -> Option<f64> {
         let cost = account.cost()?;
         let is_baseline = account.backend.name == self.backend.name;
         Some(match account.purpose {
@@ -70,7 +70,7 @@ impl Baseline {
     }
 
     /// As if all the earlier turns were still in the baseline's cache.
-    pub(super) fn cost_for(&self, usage: Usage) -> f64 {
+    pub(crate) fn cost_for(&self, usage: Usage) -> f64 {
         let repeated = (usage.prompt as f64 * self.repeated) as u64;
         let cache_read = usage.cache_read.max(if repeated >= Price::MIN_CACHED_TOKENS { repeated } else { 0 });
         let cache_written = usage.cache_written.min(usage.prompt.saturating_sub(cache_read));

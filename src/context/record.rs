@@ -6,7 +6,11 @@ use http::StatusCode;
 
 use pointsman_base::clock::unix_time;
 
-use super::{Ending, Served, Trace, account::milliseconds, facts::Facts, metrics::NONE, recent::Entry};
+use crate::{
+    RequestContext,
+    accounts::{RequestSummary, Served, milliseconds},
+    telemetry::{Entry, Facts, NONE},
+};
 
 /// nginx's code for a client that left before the reply was complete.
 const CLIENT_LEFT: &str = "499";
@@ -22,9 +26,9 @@ pub struct Routed {
 }
 
 pub struct Record {
-    pub trace: Arc<Trace>,
-    /// The protocol that the client speaks.
-    api: &'static str,
+    pub context: Arc<RequestContext>,
+    /// The protocol that the client speaks. `None` for a record that is not listed.
+    api: Option<&'static str>,
     client: IpAddr,
     /// Set only with `log_text`.
     pub text: Option<String>,
@@ -38,11 +42,18 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn start(trace: Arc<Trace>, api: &'static str, client: IpAddr) -> Self {
-        trace.metrics.in_flight.inc();
+    pub fn start(context: Arc<RequestContext>, api: &'static str, client: IpAddr) -> Self {
+        context.trace.metrics.in_flight.inc();
+        let mut record = Self::unlisted(context, client);
+        record.api = Some(api);
+        record
+    }
+
+    /// For a request that no model answers, such as a dry run. It is neither counted nor logged.
+    pub fn unlisted(context: Arc<RequestContext>, client: IpAddr) -> Self {
         Self {
-            trace,
-            api,
+            context,
+            api: None,
             client,
             text: None,
             has_history: false,
@@ -53,12 +64,19 @@ impl Record {
         }
     }
 
+    pub fn is_listed(&self) -> bool {
+        self.api.is_some()
+    }
+
     pub fn decided(&mut self, routed: Routed) {
-        let metrics = &self.trace.metrics;
+        let metrics = &self.context.trace.metrics;
         metrics.decisions.with_label_values(&[&routed.route, routed.stage]).inc();
         metrics.routing_duration.with_label_values(&[routed.stage]).observe(routed.took.as_secs_f64());
         metrics.confidence.with_label_values(&[&*routed.route]).observe(routed.confidence);
-        self.trace.bill(|bill| (bill.route, bill.stage) = (Some(routed.route.clone()), Some(routed.stage)));
+        self.context.trace.attribute(|attribution| {
+            attribution.route = Some(routed.route.clone());
+            attribution.stage = Some(routed.stage);
+        });
         self.routed = Some(routed);
     }
 
@@ -67,11 +85,11 @@ impl Record {
     }
 
     fn count(&self, facts: &Facts, status: &str, duration: Duration) {
-        let metrics = &self.trace.metrics;
+        let metrics = &self.context.trace.metrics;
         let route = self.routed.as_ref().map_or(NONE, |routed| &routed.route);
         let backend = facts.backend.as_deref().unwrap_or(NONE);
         metrics.request_duration.with_label_values(&[route, backend]).observe(duration.as_secs_f64());
-        if let Some(first_token) = facts.first_token.map(|instant| instant - self.trace.started) {
+        if let Some(first_token) = facts.first_token.map(|instant| instant - self.context.trace.started) {
             metrics.first_token.with_label_values(&[route, backend]).observe(first_token.as_secs_f64());
         }
         if let Some(grounded) = facts.grounded.as_ref().filter(|_| status == "200" && facts.rescuer.is_none()) {
@@ -84,10 +102,10 @@ impl Record {
     }
 
     fn describe_span(&self, facts: &Facts, status: &str) {
-        let span = &self.trace.span;
+        let span = &self.context.trace.span;
         let routed = self.routed.as_ref();
         span.set("http.response.status_code", || status.parse::<i64>().ok());
-        span.set("pointsman.request_id", || self.trace.id.to_str().ok().map(String::from));
+        span.set("pointsman.request_id", || self.context.trace.id.to_str().ok().map(String::from));
         span.set("pointsman.route", || routed.map(|routed| routed.route.clone()));
         span.set("pointsman.stage", || routed.map(|routed| routed.stage));
         span.set("pointsman.confidence", || routed.map(|routed| routed.confidence));
@@ -100,17 +118,18 @@ impl Record {
     fn log(&self, facts: &Facts, status: u16, duration: Duration) {
         // Anyone can cause a refusal, and so could fill the disk.
         let is_refusal = self.routed.is_none() && facts.accounts.is_empty() && status != 200;
-        let Some(unlogged) = (if is_refusal { self.trace.metrics.refusal_lines.admit() } else { Some(0) }) else {
+        let Some(unlogged) = (if is_refusal { self.context.trace.metrics.refusal_lines.admit() } else { Some(0) })
+        else {
             return;
         };
         let routed = self.routed.as_ref();
         let usage = Some(facts.usage(|_| true)).filter(|usage| usage.total() > 0);
         tracing::info!(
-            request_id = self.trace.id.to_str().ok(),
+            request_id = self.context.trace.id.to_str().ok(),
             status,
             api = self.api,
             client = %self.client,
-            key = facts.bill.key.as_deref(),
+            key = facts.attribution.key.as_deref(),
             route = routed.map(|routed| &*routed.route),
             stage = routed.map(|routed| routed.stage),
             confidence = routed.map(|routed| routed.confidence),
@@ -123,7 +142,7 @@ impl Record {
             path = facts.grounded.as_ref().map(|grounded| grounded.path),
             receiving_ms = self.received.map(milliseconds),
             routing_ms = routed.map(|routed| milliseconds(routed.took)),
-            first_token_ms = facts.first_token.map(|instant| milliseconds(instant - self.trace.started)),
+            first_token_ms = facts.first_token.map(|instant| milliseconds(instant - self.context.trace.started)),
             duration_ms = milliseconds(duration),
             prompt_tokens = usage.map(|usage| usage.prompt),
             completion_tokens = usage.map(|usage| usage.completion),
@@ -150,24 +169,26 @@ fn listed(items: &[impl serde::Serialize]) -> Option<String> {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let trace = self.trace.clone();
-        let duration = self.trace.started.elapsed();
+        let Some(api) = self.api else { return };
+        let context = self.context.clone();
+        let trace = &context.trace;
+        let duration = self.context.trace.started.elapsed();
         let mut facts = trace.facts();
         let code = facts.status;
         let label = code.as_ref().map_or(CLIENT_LEFT, StatusCode::as_str);
         let status = label.parse().unwrap_or_default();
-        let ending = self.routed.as_ref().map(|routed| Ending {
+        let summary = self.routed.as_ref().map(|routed| RequestSummary {
             trial: facts.close_trial(code.is_some_and(|code| !code.is_success()), code.is_some()),
             served: Some(Served {
                 status,
-                api: self.api,
+                api,
                 confidence: routed.confidence,
                 reason: routed.reason.clone(),
                 took: duration,
                 details: facts.details(),
             }),
         });
-        facts.settle(&trace, ending);
+        facts.settle(trace, summary);
         self.count(&facts, label, duration);
         self.describe_span(&facts, label);
         self.log(&facts, status, duration);
@@ -175,8 +196,8 @@ impl Drop for Record {
             trace.metrics.recent.push(Entry {
                 id: trace.id.clone(),
                 time: unix_time(),
-                api: self.api,
-                key: facts.bill.key.clone(),
+                api,
+                key: facts.attribution.key.clone(),
                 route,
                 stage,
                 confidence,

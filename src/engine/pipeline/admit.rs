@@ -1,0 +1,71 @@
+//! The phase that holds a request against its key's budget and rate limits.
+
+use pointsman_base::error::ApiError;
+use pointsman_config::Config;
+
+use super::{Engine, Origin, Task};
+use crate::spending::{Admission, Demand, Hold, Likely, Reservation};
+
+/// What a request has taken of its key's limits. It must outlive the request's record.
+#[derive(Default)]
+pub struct Allowance {
+    pub(super) reservation: Option<Box<Reservation>>,
+    pub(super) hold: Option<Hold>,
+}
+
+impl Engine {
+    /// A conversation that its key's budget has no room for may be diverted to another route.
+    pub async fn admit(&self, task: &mut Task, origin: &mut Origin, allowance: &mut Allowance) -> Result<(), ApiError> {
+        let Origin { caller, snapshot, context } = origin;
+        let config = &snapshot.config;
+        if let Some(key) = &caller.key {
+            if task.may_call_backend() {
+                match self.ledger.budgets.admit(key, || task.likely_cost(config), context).await? {
+                    Admission::Granted(hold) => allowance.hold = hold,
+                    Admission::Diverted(_, refusal) if matches!(task, Task::Embed(_)) => return Err(refusal),
+                    Admission::Diverted(route, _) => caller.diverted_to = Some(route),
+                }
+            }
+            if !matches!(task, Task::CountTokens(_)) {
+                let reserving = self.limiter.admit(&config.server, key, || task.prompt_tokens(), context);
+                allowance.reservation = Box::pin(reserving).await?;
+            }
+        }
+        if let Task::Answer(_) | Task::Explain(_) = task {
+            self.learner.note_traffic();
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    fn may_call_backend(&self) -> bool {
+        match self {
+            Self::Answer(_) | Self::Explain(_) => true,
+            Self::Embed(embeddings) => !embeddings.backends.is_empty(),
+            Self::CountTokens(_) | Self::Feedback(_) => false,
+        }
+    }
+
+    /// Only the tokens of deciding count against the key of a dry run, so nothing is held for one.
+    fn likely_cost(&mut self, config: &Config) -> Likely {
+        match self {
+            Self::Answer(conversation) => {
+                conversation.demand = Demand::of(&conversation.request);
+                conversation.demand.on(&config.backends)
+            }
+            Self::Embed(embeddings) => {
+                Demand::of_embeddings(embeddings.request.estimated_tokens()).on(&embeddings.backends)
+            }
+            Self::Explain(_) | Self::CountTokens(_) | Self::Feedback(_) => Likely::default(),
+        }
+    }
+
+    fn prompt_tokens(&self) -> usize {
+        match self {
+            Self::Answer(conversation) | Self::Explain(conversation) => conversation.request.estimated_tokens(),
+            Self::Embed(embeddings) => embeddings.request.estimated_tokens(),
+            Self::CountTokens(_) | Self::Feedback(_) => 0,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A conversation, in any protocol: how it is parsed, and the phase that decides where it goes.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use pointsman_base::error::ApiError;
+use pointsman_config::Config;
+use pointsman_context::{Record, Routed, accounts::Baseline};
+use pointsman_routing::{Decision, Target, has_history, shortened, similarity::rounded};
+use pointsman_wire::{ClientApi, ReplyWriter, Request, StoredExchange};
+
+use super::{Allowance, Engine, Origin};
+use crate::{
+    answer::Preview,
+    gateway::Snapshot,
+    responses::ResponseSaver,
+    spending::{Demand, Likely},
+};
+
+const MAX_LOGGED_TEXT: usize = 2000;
+
+pub struct Conversation {
+    /// With the history that it referred to.
+    pub request: Request,
+    /// Writes the reply as the client asked for it.
+    pub writer: Box<dyn ReplyWriter>,
+    /// The id by which it referred to an earlier response.
+    past: Option<String>,
+    /// Set only for a key with a budget.
+    pub(super) demand: Demand,
+}
+
+impl Engine {
+    pub(super) async fn parse_conversation(
+        &self,
+        api: ClientApi,
+        body: &Bytes,
+        origin: &Origin,
+    ) -> Result<Conversation, ApiError> {
+        let Origin { caller, snapshot, context } = origin;
+        let mut request = Request::parse(api, body)?;
+        tracing::debug!(
+            request_id = context.trace.id_text(),
+            api = api.name(),
+            key = caller.key_name(),
+            bytes = body.len(),
+            messages = request.messages().len(),
+            streams = request.streams(),
+            "received"
+        );
+        let writer = request.reply_writer();
+        let mut past = None;
+        if let Some(references) = request.references() {
+            past = references.response.as_ref().or(references.items.last()).cloned();
+            let expanding =
+                self.responses.expand(&request, references, caller.key_name(), &snapshot.config, &context.clearance);
+            request = Box::pin(expanding).await?;
+        }
+        request = snapshot.router.with_notes_marked(&request).unwrap_or(request);
+        request.take_headers(&caller.headers);
+        request.owner = caller.key.as_ref().map(|key| key.name.clone());
+        Ok(Conversation { request, writer, past, demand: Demand::default() })
+    }
+
+    pub async fn decide(
+        &self,
+        conversation: &Conversation,
+        origin: &Origin,
+        record: &mut Record,
+        allowance: &mut Allowance,
+    ) -> Result<Decision, ApiError> {
+        let Origin { caller, snapshot, context } = origin;
+        let request = &conversation.request;
+        let config = &snapshot.config;
+        let started = Instant::now();
+        context.trace.attribute(|attribution| match &config.ledger.baseline {
+            Some(backend) => attribution.baseline = Baseline::of(backend, request),
+            None => attribution.lacks_baseline = true,
+        });
+        if config.ledger.record.is_some() {
+            context.encodings.get_or_init(Default::default);
+        }
+        let decided = snapshot.decide(request, caller, context).await;
+        // These two hold for a request that is refused as well.
+        self.gateway.services.withheld.follow(request, config, &context.clearance);
+        if config.server.log_text {
+            let text = snapshot.gate().for_log(&request.latest_user_text(), &context.clearance);
+            record.text = text.map(|text| shortened(&text, MAX_LOGGED_TEXT, config));
+            record.has_history = has_history(request);
+        }
+        let decision = decided?;
+        if let Some(hold) = &mut allowance.hold {
+            hold.revise(likely_cost(conversation.demand, &decision, config));
+        }
+        note_decision(record, &decision, snapshot, started);
+        Ok(decision)
+    }
+
+    /// The decision, with all that can be said of it without answering.
+    pub async fn explain(&self, request: &Request, origin: &Origin) -> Result<Preview, ApiError> {
+        let Origin { caller, snapshot, context } = origin;
+        let decision = snapshot.decide(request, caller, context).await?;
+        snapshot.preview(&decision, request, caller, context).await
+    }
+
+    /// `None` unless later requests can refer to this one's response.
+    pub fn saver_for(&self, conversation: &Conversation, origin: &Origin) -> Option<ResponseSaver> {
+        let input = conversation.request.input_to_store()?;
+        let responses = self.responses.clone();
+        let owner = conversation.request.owner.clone();
+        let past = conversation.past.clone();
+        let gate = origin.snapshot.gate().clone();
+        let context = origin.context.clone();
+        Some(Box::new(move |response| {
+            responses.keep(owner.as_deref(), past, &StoredExchange { input, response }, &gate, &context)
+        }))
+    }
+}
+
+fn likely_cost(demand: Demand, decision: &Decision, config: &Config) -> Likely {
+    if let Target::Backend(backend) = &decision.target {
+        return demand.on(std::slice::from_ref(backend));
+    }
+    let candidate = decision.choice.as_ref().map(|choice| choice.candidate);
+    decision.routes().into_iter().map(|route| demand.with(config.routes[route].action_with(candidate))).sum()
+}
+
+fn note_decision(record: &mut Record, decision: &Decision, snapshot: &Snapshot, started: Instant) {
+    // The judge quotes the user.
+    if snapshot.config.server.log_text && record.context.clearance.may_keep_in_clear() {
+        record.reasoning = decision.verdict.as_ref().map(|verdict| verdict.reasoning.clone());
+        record.plan = snapshot.router.plan_of(decision).and_then(|plan| serde_json::to_string(&plan).ok());
+    }
+    record.decided(Routed {
+        route: decision.label(&snapshot.config),
+        stage: decision.stage.name(),
+        confidence: rounded(decision.confidence),
+        reason: decision.reason.clone(),
+        cached: decision.cached,
+        took: started.elapsed(),
+    });
+}

@@ -1,0 +1,98 @@
+//! The phases of a request that need no socket. The server's `pipeline.rs` calls them in turn:
+//!
+//! ```text
+//! authenticate -> receive -> parse -> admit -> decide -> request filters -> act -> reply filters -> deliver -> settle
+//! ```
+//!
+//! The request filters follow the decision, because most of them are settings of the route that it chooses.
+
+mod admit;
+mod conversation;
+mod embeddings;
+mod feedback;
+mod filters;
+mod trial;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use pointsman_base::error::ApiError;
+use pointsman_context::RequestContext;
+use pointsman_routing::Caller;
+use pointsman_wire::ClientApi;
+
+use crate::{
+    experiments::recording::Recorder,
+    gateway::{Gateway, Snapshot},
+    learning::Learner,
+    responses::Responses,
+    spending::{Ledger, Limiter},
+};
+pub use admit::Allowance;
+pub use conversation::Conversation;
+pub use embeddings::Embeddings;
+pub use filters::Decided;
+
+/// A gateway with all that serving adds to it.
+pub struct Engine {
+    pub gateway: Arc<Gateway>,
+    pub learner: Learner,
+    pub ledger: Ledger,
+    pub responses: Arc<Responses>,
+    pub recorder: Arc<Recorder>,
+    limiter: Arc<Limiter>,
+}
+
+/// What an endpoint asks of the pipeline.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Answer(ClientApi),
+    /// A dry run: it answers nothing and learns nothing.
+    Explain(ClientApi),
+    /// The gateway's own estimate. No backend is asked, so the text goes nowhere.
+    CountTokens,
+    Embed,
+    Feedback,
+}
+
+/// An operation with its parsed body.
+pub enum Task {
+    Answer(Conversation),
+    Explain(Conversation),
+    Embed(Embeddings),
+    /// These two are parsed as they are carried out, so a bad body is not counted as a refusal.
+    CountTokens(Bytes),
+    Feedback(Bytes),
+}
+
+/// Who is asking, and the snapshot that the request will finish on.
+pub struct Origin {
+    pub caller: Caller,
+    pub snapshot: Arc<Snapshot>,
+    pub context: Arc<RequestContext>,
+}
+
+impl Engine {
+    /// Starts the background work, which `gateway.services.background` stops.
+    pub fn start(gateway: Arc<Gateway>) -> Arc<Self> {
+        Arc::new(Self {
+            recorder: Recorder::start(&gateway),
+            responses: Responses::start(&gateway),
+            ledger: Ledger::start(&gateway),
+            learner: Learner::start(&gateway),
+            limiter: Arc::new(Limiter::new(gateway.services.metrics.clone())),
+            gateway,
+        })
+    }
+
+    pub async fn parse(&self, operation: Operation, body: Bytes, origin: &Origin) -> Result<Task, ApiError> {
+        Ok(match operation {
+            Operation::Answer(api) => Task::Answer(self.parse_conversation(api, &body, origin).await?),
+            Operation::Explain(api) => Task::Explain(self.parse_conversation(api, &body, origin).await?),
+            Operation::Embed => Task::Embed(Embeddings::parse(&body, origin)?),
+            Operation::CountTokens => Task::CountTokens(body),
+            Operation::Feedback => Task::Feedback(body),
+        })
+    }
+}

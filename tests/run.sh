@@ -28,7 +28,11 @@ need_producers() {
 
 # Optimising the tests themselves would take far longer than they do.
 unit_tests() {
-  cargo quick-test --workspace
+  local name options=()
+  for name in $(sed -n 's/^name = "\(pointsman.*\)"/\1/p' Cargo.toml src/*/Cargo.toml | sort -u); do
+    options+=(--config "profile.release.package.$name.opt-level=0" --config "profile.release.package.$name.overflow-checks=true")
+  done
+  cargo test --locked --release --workspace --lib "${options[@]}"
 }
 
 build_integration_tests() {

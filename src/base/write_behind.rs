@@ -45,10 +45,16 @@ pub struct Batch<T> {
     pub was_tried: bool,
 }
 
+pub enum Capacity<T> {
+    /// So many small rows can wait, beside the batch that is being written.
+    Rows(usize),
+    /// All its rows together, as the function measures them.
+    Bytes(usize, fn(&T) -> usize),
+}
+
 /// A row stays in it until the store has that row.
 pub struct Queue<T> {
-    capacity: usize,
-    weigh: fn(&T) -> usize,
+    capacity: Capacity<T>,
     held: Mutex<Held<T>>,
     hurried: Notify,
 }
@@ -57,26 +63,29 @@ struct Held<T> {
     waiting: Vec<T>,
     /// The latest batch, while it is being written or after the store has refused it.
     taken: Arc<Vec<T>>,
-    /// Of both.
-    weight: usize,
+    /// Of both, if the capacity is in bytes.
+    bytes: usize,
     batches: u64,
 }
 
 impl<T> Queue<T> {
-    /// `capacity` is the most that its rows may weigh together.
-    pub fn new(capacity: usize, weigh: fn(&T) -> usize) -> Arc<Self> {
-        let held = Held { waiting: Vec::new(), taken: Arc::default(), weight: 0, batches: 0 };
-        Arc::new(Self { capacity, weigh, held: Mutex::new(held), hurried: Notify::new() })
+    pub fn new(capacity: Capacity<T>) -> Arc<Self> {
+        let held = Held { waiting: Vec::new(), taken: Arc::default(), bytes: 0, batches: 0 };
+        Arc::new(Self { capacity, held: Mutex::new(held), hurried: Notify::new() })
     }
 
     /// False if there was no room, and the row is dropped.
     pub fn push(&self, row: T) -> bool {
-        let weight = (self.weigh)(&row);
+        let bytes = self.bytes_of(&row);
         let mut held = self.held.lock();
-        if held.weight + weight > self.capacity {
+        let is_full = match self.capacity {
+            Capacity::Rows(most) => held.waiting.len() >= most,
+            Capacity::Bytes(most, _) => held.bytes + bytes > most,
+        };
+        if is_full {
             return false;
         }
-        held.weight += weight;
+        held.bytes += bytes;
         held.waiting.push(row);
         true
     }
@@ -95,6 +104,13 @@ impl<T> Queue<T> {
     /// How many batches have been taken for writing.
     pub fn batches(&self) -> u64 {
         self.held.lock().batches
+    }
+
+    fn bytes_of(&self, row: &T) -> usize {
+        match self.capacity {
+            Capacity::Rows(_) => 0,
+            Capacity::Bytes(_, measure) => measure(row),
+        }
     }
 
     fn row_count(&self) -> usize {
@@ -119,10 +135,10 @@ impl<T> Queue<T> {
     }
 
     fn release(&self, written: Batch<T>) {
-        let weight: usize = written.rows.iter().map(self.weigh).sum();
+        let bytes: usize = written.rows.iter().map(|row| self.bytes_of(row)).sum();
         let mut held = self.held.lock();
         held.taken = Arc::default();
-        held.weight -= weight;
+        held.bytes -= bytes;
     }
 }
 
@@ -193,7 +209,7 @@ impl<T: Clone> Paused<'_, T> {
         let mut held = self.queue.held.lock();
         held.waiting.retain(|row| !is_withdrawn(row));
         Arc::make_mut(&mut held.taken).retain(|row| !is_withdrawn(row));
-        held.weight = held.taken.iter().chain(&held.waiting).map(self.queue.weigh).sum();
+        held.bytes = held.taken.iter().chain(&held.waiting).map(|row| self.queue.bytes_of(row)).sum();
     }
 }
 
@@ -248,9 +264,9 @@ mod tests {
         }
     }
 
-    /// A row weighs its own number. The chore's first round is over, so only the test writes.
+    /// A row is its own size. The chore's first round is over, so only the test writes.
     async fn writer(background: &Background) -> Arc<Writer<Table>> {
-        let writer = Writer::start(Queue::new(10, |row| *row), Table::default(), background);
+        let writer = Writer::start(Queue::new(Capacity::Bytes(10, |row| *row)), Table::default(), background);
         tokio::task::yield_now().await;
         writer
     }

@@ -220,15 +220,16 @@ fn copy(document: &Document, depth: usize, room: &mut usize, mark: Marker) -> Re
                 nodes.extend(entries.iter().map(|(_, value)| (value, depth + 1)));
             }
         }
-        let too_large =
-            || SyntaxError::at(mark, &format!("its aliases repeat more than {} MiB", MAX_ALIASED_BYTES >> 20));
+        let too_large = || {
+            SyntaxError::at(mark, &format!("its aliases repeat more than the limit of {} MiB", MAX_ALIASED_BYTES >> 20))
+        };
         *room = room.checked_sub(bytes).ok_or_else(too_large)?;
     }
     Ok(document.clone())
 }
 
 fn too_deep(mark: Marker) -> SyntaxError {
-    SyntaxError::at(mark, &format!("it is nested more than {MAX_DEPTH} deep"))
+    SyntaxError::at(mark, &format!("it is nested deeper than the limit of {MAX_DEPTH}"))
 }
 
 impl SyntaxError {

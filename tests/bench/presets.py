@@ -1,12 +1,10 @@
-"""The time of a fresh decision on `prompts`, and of a first start. POINTSMAN_BEFORE names another build to compare."""
+"""The time of a fresh decision on `prompts`, and of a first start."""
 
-import os
 import statistics
 import sys
 import time
 from pathlib import Path
 
-import harness
 from harness import PRESETS, print_header, print_row, read_lines, serving, write_config
 
 ROUNDS = 3
@@ -26,15 +24,9 @@ def measure(suite: Path, store: str) -> list[float]:
 
 
 def main(suites: Path) -> None:
-    builds = {"Now": harness.POINTSMAN, "Before": os.environ.get("POINTSMAN_BEFORE")}
-    rounds: dict[str, list[list[float]]] = {name: [] for name, build in builds.items() if build}
-    for turn in range(ROUNDS):
-        for name, results in rounds.items():
-            harness.POINTSMAN = builds[name] or ""
-            results.append(measure(suites / "prompts", f"{name}-{turn}"))
-    print_header("Build", "Fresh decision, median (ms)", "mean (ms)", "First start with all presets (s)")
-    for name, results in rounds.items():
-        print_row(name, *(f"{statistics.median(column):.1f}" for column in zip(*results, strict=True)))
+    rounds = [measure(suites / "prompts", f"store-{turn}") for turn in range(ROUNDS)]
+    print_header("Fresh decision, median (ms)", "mean (ms)", "First start with all presets (s)")
+    print_row(*(f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True)))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,10 @@ use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
 use prometheus::IntCounter;
 
-use pointsman_base::{clock::DAY_MS, write_behind::Queue};
+use pointsman_base::{
+    clock::DAY_MS,
+    write_behind::{Capacity, Queue},
+};
 use pointsman_wire::Usage;
 
 use super::RequestSummary;
@@ -84,7 +87,12 @@ pub struct LedgerQueue {
 
 impl LedgerQueue {
     pub(crate) fn new(dropped: IntCounter) -> Self {
-        Self { is_on: AtomicBool::new(false), rows: Queue::new(MAX_WAITING, |_| 1), spent: Mutex::default(), dropped }
+        Self {
+            is_on: AtomicBool::new(false),
+            rows: Queue::new(Capacity::Rows(MAX_WAITING)),
+            spent: Mutex::default(),
+            dropped,
+        }
     }
 
     pub fn switch(&self, is_on: bool) {

@@ -16,7 +16,7 @@ use tokio::{
 use pointsman_base::{
     background::{Chore, Round},
     error::Fault,
-    write_behind::{Batch, Pace, Queue, Sink, Writer},
+    write_behind::{Batch, Capacity, Pace, Queue, Sink, Writer},
 };
 use pointsman_context::storage::{Retention, StoredReply};
 
@@ -37,7 +37,8 @@ pub struct ResponseSink {
 
 pub fn start(gateway: &Arc<Gateway>) -> Arc<Writer<ResponseSink>> {
     let background = &gateway.services.background;
-    let queue = Queue::new(MAX_UNWRITTEN_BYTES, |rows: &Vec<StoredReply>| rows.iter().map(StoredReply::size).sum());
+    let size = |rows: &Vec<StoredReply>| rows.iter().map(StoredReply::size).sum();
+    let queue = Queue::new(Capacity::Bytes(MAX_UNWRITTEN_BYTES, size));
     let sink = ResponseSink {
         gateway: gateway.clone(),
         lost: AtomicUsize::new(0),

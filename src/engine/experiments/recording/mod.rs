@@ -17,7 +17,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use pointsman_base::{
     error::Fault,
-    write_behind::{Batch, Pace, Queue, Sink, Writer},
+    write_behind::{Batch, Capacity, Pace, Queue, Sink, Writer},
 };
 use pointsman_context::storage::Recording;
 
@@ -55,7 +55,7 @@ impl Recorder {
         let background = &gateway.services.background;
         let written_bytes = Arc::<AtomicUsize>::default();
         background.repeat(RecordingUpkeep::new(gateway.clone(), written_bytes.clone()));
-        let queue = Queue::new(MAX_WAITING_BYTES, |queued: &Queued| queued.room.num_permits());
+        let queue = Queue::new(Capacity::Bytes(MAX_WAITING_BYTES, |queued: &Queued| queued.room.num_permits()));
         let writer = Writer::start(queue, RecordingSink { gateway: gateway.clone(), written_bytes }, background);
         Arc::new(Self { writer, room: Arc::new(Semaphore::new(MAX_WAITING_BYTES)) })
     }

@@ -21,4 +21,5 @@ schema: ## Regenerate the config's JSON Schema
 	cargo run --locked --release --quiet -- schema > deploy/routes.schema.json
 
 vectors: ## Regenerate the shipped vectors of the presets and the other built-in texts
-	cargo run --locked --release --quiet --package pointsman-workbench -- pack-vectors src/encoder/shipped.bin
+	cargo build --locked --release --workspace
+	"$${CARGO_TARGET_DIR:-target}/release/workbench" pack-vectors src/encoder/shipped.bin

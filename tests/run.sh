@@ -28,10 +28,11 @@ need_producers() {
 
 # Optimising the tests themselves would take far longer than they do.
 unit_tests() {
-  local name options=()
-  for name in $(sed -n 's/^name = "\(pointsman.*\)"/\1/p' Cargo.toml src/*/Cargo.toml | sort -u); do
-    options+=(--config "profile.release.package.$name.opt-level=0" --config "profile.release.package.$name.overflow-checks=true")
-  done
+  local name own options=()
+  while read -r name; do
+    own="profile.release.package.$name"
+    options+=(--config "$own.opt-level=0" --config "$own.overflow-checks=true")
+  done < <(sed -n 's/^name = "\(pointsman.*\)"/\1/p' Cargo.lock)
   cargo test --locked --release --workspace --lib "${options[@]}"
 }
 

@@ -1,4 +1,4 @@
-//! What every other crate needs, and what knows nothing of models or routes.
+//! What the other crates share. It knows nothing of models or routes.
 
 pub mod background;
 pub mod breaker;

@@ -1,4 +1,4 @@
-//! All that happens to a request between its arrival and its reply, and what is learned from it. Never knows about sockets.
+//! All that happens to a request between its arrival and its reply, and what is learned from it. It knows no socket.
 
 pub mod answer;
 pub mod experiments;

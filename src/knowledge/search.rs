@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use pointsman_base::error::Fault;
 use pointsman_context::storage::{Key, Vector};
-use pointsman_routing::similarity::rounded;
+use pointsman_similarity::rounded;
 
 use super::{Corpus, Passage};
 

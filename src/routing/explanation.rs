@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use pointsman_config::RouteId;
+use pointsman_similarity::rounded;
 use pointsman_wire::Request;
 
 use super::{
     Caller, Decision, Expectation, Router,
     scorer::{Candidate, probability},
 };
-use crate::similarity::rounded;
 
 const SHOWN_CANDIDATES: usize = 10;
 const SHOWN_NEAREST: usize = 5;

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use pointsman_config::{Config, RouteId};
 use pointsman_context::storage::{Learned, Teacher, Vector};
+use pointsman_similarity::matrix::Rows;
 
-use crate::{Example, Lesson, Material, request_in, similarity::matrix::Rows, windows_of};
+use crate::{Example, Lesson, Material, request_in, windows_of};
 
 /// The judge's example is left out if a person has put one this like it on another route.
 const CONTRADICTING: f32 = 0.85;

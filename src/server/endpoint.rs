@@ -120,7 +120,11 @@ pub fn find(method: &Method, path: &str, port: Port) -> Result<Found, ApiError> 
 
 impl Found {
     pub fn check_method(self, method: &Method) -> Result<(), ApiError> {
-        if self.methods.split(", ").any(|allowed| method == allowed) { Ok(()) } else { Err(wrong_method(self.methods)) }
+        if self.methods.split(',').any(|allowed| method == allowed.trim_start()) {
+            Ok(())
+        } else {
+            Err(wrong_method(self.methods))
+        }
     }
 }
 
@@ -156,7 +160,11 @@ pub fn not_found(port: Port) -> ApiError {
 
 /// A path without the version, which a client's base URL may lack or, for Anthropic's clients, have once too often.
 fn bare(path: &str) -> &str {
-    path.trim_end_matches('/').trim_start_matches("/v1")
+    let mut rest = path.trim_end_matches('/');
+    while let Some(after) = rest.strip_prefix("/v1") {
+        rest = after;
+    }
+    rest
 }
 
 /// What follows `/models` or `/responses` in a path.

@@ -1,4 +1,4 @@
-//! Listens, authenticates, dispatches and drains.
+//! Listens, runs each request through the pipeline, and drains. It also serves the admin and the console.
 
 // Proving that a request's future is `Send` goes through all of its phases.
 #![recursion_limit = "256"]

@@ -18,7 +18,7 @@ use pointsman_engine::{
     learning::{Corrected, store_failed},
     pipeline::Engine,
 };
-use pointsman_routing::similarity::rounded;
+use pointsman_similarity::rounded;
 
 use super::{Response, Server, endpoint::QueryString, respond};
 

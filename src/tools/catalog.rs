@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{Tool, ToolKind};
-use pointsman_routing::similarity::{Wording, matrix::Rows};
+use pointsman_similarity::{Wording, matrix::Rows};
 
 use super::{
     Function, McpClients,

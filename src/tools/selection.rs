@@ -6,7 +6,7 @@ use pointsman_base::error::{ApiError, Fault};
 use pointsman_config::{ToolUse, WorkedExample};
 use pointsman_context::{RequestContext, storage::Vector};
 use pointsman_encoder::{Embedder, EncodeError};
-use pointsman_routing::similarity::{Wording, best, matrix::Rows};
+use pointsman_similarity::{Wording, best, matrix::Rows};
 use pointsman_wire::Request;
 
 use super::{

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,32 @@ def test_the_life_of_a_request_names_ten_files_and_their_functions():
     assert 0 < len(steps) <= 10
     for file, function in steps:
         assert f"fn {function}(" in (CHECKOUT / file).read_text(), file
+
+
+def test_the_crates_import_only_what_the_manual_allows():
+    rows = re.findall(r"(?m)^\| `(\w+)` \| [^|]+ \|([^|]*)\|$", (DOCS / "developing.md").read_text())
+    allowed = {}
+    for crate, named in rows:
+        allowed[crate] = {it for name in re.findall(r"`(\w+)`", named) for it in {name} | allowed[name]}
+    manifests = {path.parent.name: path for path in CHECKOUT.glob("src/*/Cargo.toml")} | {
+        "cli": CHECKOUT / "Cargo.toml"
+    }
+    del manifests["no-pdf-inspector"]
+    assert allowed.keys() == manifests.keys()
+    for crate, manifest in manifests.items():
+        names = tomllib.loads(manifest.read_text()).get("dependencies", {})
+        imported = {name.removeprefix("pointsman-") for name in names if name.startswith("pointsman-")}
+        assert imported <= allowed[crate], crate
+
+
+@pytest.mark.parametrize("library", ["lancedb", "lance-core", "arrow-array"])
+def test_only_the_store_and_the_binary_depend_on_lancedb(library):
+    command = ["cargo", "tree", "--locked", "--workspace", "--prefix", "none", "--invert", library]
+    tree = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=True).stdout
+    assert set(re.findall(r"(?m)^pointsman\S*", tree)) == {"pointsman", "pointsman-store"}
+
+
+def test_the_files_that_the_developers_pages_name_exist():
+    for page in ["developing.md", "life-of-a-request.md"]:
+        for path in re.findall(r"`(src/[\w./]+)`", (DOCS / page).read_text()):
+            assert (CHECKOUT / path).exists(), path

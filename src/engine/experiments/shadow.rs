@@ -87,7 +87,7 @@ impl Shadows {
         None
     }
 
-    /// `trace` is the copy's own. `keep` is given the answer, if it is a whole text.
+    /// `context` is the copy's own. `keep` is given the answer, if it is a whole text.
     pub fn send(
         &self,
         slot: Slot,

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
 use pointsman_context::{Record, Routed, accounts::Baseline};
-use pointsman_routing::{Decision, Target, has_history, shortened, similarity::rounded};
+use pointsman_routing::{Decision, Target, has_history, shortened};
+use pointsman_similarity::rounded;
 use pointsman_wire::{ClientApi, ReplyWriter, Request, StoredExchange};
 
 use super::{Allowance, Engine, Origin};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use pointsman_base::error::ApiError;
-use pointsman_routing::similarity::rounded;
+use pointsman_similarity::rounded;
 use pointsman_wire::{Json, without_bom};
 
 use super::{Engine, Origin};

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 
 use pointsman_config::Choose;
+use pointsman_similarity::matrix::{Rows, largest, mean};
 
 use super::{features::Features, margin, regression::Regression};
-use crate::similarity::matrix::{Rows, largest, mean};
 
 /// From scores that follow plainly from the request, to ones that are mostly chance.
 const RIDGES: [f32; 3] = [0.5, 3.0, 9.0];

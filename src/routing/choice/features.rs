@@ -5,15 +5,13 @@ use std::sync::{Arc, LazyLock};
 use pointsman_base::error::Fault;
 use pointsman_config::{Config, example_lines};
 use pointsman_encoder::Embedder;
+use pointsman_similarity::{
+    matrix::{dot, mean, normalised},
+    shape,
+};
 use pointsman_wire::abridged;
 
-use crate::{
-    Constants, Reference, both_ends, request_in,
-    similarity::{
-        matrix::{dot, mean, normalised},
-        shape,
-    },
-};
+use crate::{Constants, Reference, both_ends, request_in};
 
 /// Model-written requests that small models answer well, and ones that they do not.
 static EASY: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("easy.txt")));

@@ -1,6 +1,6 @@
 //! The rule of `choose`: the cheapest backend that is expected to score within a margin of the best.
 
-use crate::similarity::matrix::{Rows, largest};
+use pointsman_similarity::matrix::{Rows, largest};
 
 /// `quality` is a mean. No one request is knowingly given up for more than this many times the loss that it allows.
 const WORST_LOSS: f32 = 5.0;

@@ -1,12 +1,13 @@
 //! Kernel ridge regression of scores on a request's features.
 
-use super::features::Features;
-use crate::similarity::{
+use pointsman_similarity::{
     CompactRows,
     cholesky::Factored,
     matrix::{Rows, centred, exponentiate, product},
     shape,
 };
+
+use super::features::Features;
 
 const MEANING_SHARPNESS: f32 = 2.0;
 const SHAPE_SHARPNESS: f32 = 0.3;

@@ -7,6 +7,7 @@ use moka::sync::Cache;
 use pointsman_config::{Candidates, Config, Price};
 use pointsman_context::RequestContext;
 use pointsman_encoder::{Embedder, EncodeError};
+use pointsman_similarity::{matrix::largest, rounded};
 use pointsman_wire::{Request, Role, Usage};
 
 use super::{
@@ -14,10 +15,7 @@ use super::{
     features::{Reliance, judged_text},
     margin::cheapest_within,
 };
-use crate::{
-    Choice, Expectation,
-    similarity::{matrix::largest, rounded},
-};
+use crate::{Choice, Expectation};
 
 /// A gateway that has not served a conversation's earlier turns works out at most this many of them again.
 const MAX_RETRACED: usize = 6;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use pointsman_config::Config;
+use pointsman_similarity::rounded;
 
 use super::{CaseResult, fit::Fit, share::Share};
-use crate::similarity::rounded;
 
 const SHOWN: usize = 10;
 const CALIBRATION_BINS: usize = 10;

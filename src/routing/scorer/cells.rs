@@ -1,6 +1,6 @@
 //! Divides many examples into neighbourhoods, because the time of one fit grows with the cube of its size.
 
-use crate::similarity::matrix::{Rows, dot, largest, normalised, product, sum};
+use pointsman_similarity::matrix::{Rows, dot, largest, normalised, product, sum};
 
 /// Up to this many examples share one expert.
 const MAX_UNDIVIDED: usize = 2_500;

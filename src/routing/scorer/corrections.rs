@@ -5,9 +5,9 @@
 use std::collections::HashMap;
 
 use pointsman_config::RouteId;
+use pointsman_similarity::matrix::dot;
 
 use super::Scores;
-use crate::similarity::matrix::dot;
 
 /// How much of each end tells a message from others. The log keeps a little more.
 const END_BYTES: usize = 900;

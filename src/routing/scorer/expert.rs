@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::{
-    constants::ForTopics,
-    similarity::{
-        CompactRows, Wording, cholesky,
-        matrix::{Rows, exponentiate, product},
-    },
+use pointsman_similarity::{
+    CompactRows, Wording, cholesky,
+    matrix::{Rows, exponentiate, product},
 };
+
+use crate::constants::ForTopics;
 
 /// Texts with their vectors and their classes.
 pub struct Sample<'a> {

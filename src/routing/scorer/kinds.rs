@@ -5,15 +5,15 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use pointsman_config::{PRESETS, Preset};
 use pointsman_context::storage::Vector;
 use pointsman_encoder::Encoder;
+use pointsman_similarity::{
+    CompactRows, Wording, cholesky,
+    matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
+    shape,
+};
 
 use super::reference::{self, Reference};
 use crate::{
     constants::ForKinds,
-    similarity::{
-        CompactRows, Wording, cholesky,
-        matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
-        shape,
-    },
     text::head,
     windows::{digest, excerpt},
 };

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use pointsman_similarity::{best, matrix::Rows};
+
 use super::Scorer;
-use crate::similarity::{best, matrix::Rows};
 
 const MAX_POINTS: usize = 600;
 const NEIGHBOURS: usize = 12;

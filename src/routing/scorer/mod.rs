@@ -20,9 +20,9 @@ use rten::ThreadPool;
 use pointsman_config::{Config, RouteId};
 use pointsman_context::storage::Vector;
 use pointsman_encoder::Encoder;
+use pointsman_similarity::matrix::{Rows, largest};
 
 use super::{constants::Constants, windows};
-use crate::similarity::matrix::{Rows, largest};
 pub use corrections::{Corrections, Lesson};
 pub use kinds::Kinds;
 pub use map::Point;

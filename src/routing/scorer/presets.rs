@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use pointsman_config::{Config, RouteId};
+use pointsman_similarity::matrix::largest;
 
 use super::{
     Example,
     fit::Fit,
     kinds::{Guess, Kinds, kind_of, rows_of},
 };
-use crate::similarity::matrix::largest;
 
 /// Keeps log odds finite.
 const LEAST: f32 = 1e-6;

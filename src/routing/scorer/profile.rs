@@ -1,9 +1,8 @@
 //! What each route's own utterances say about how close a real match will be.
 
-use crate::{
-    constants::ForTopics,
-    similarity::matrix::{Rows, dot, normalised, sum},
-};
+use pointsman_similarity::matrix::{Rows, dot, normalised, sum};
+
+use crate::constants::ForTopics;
 
 pub struct Profile {
     count: f32,

@@ -2,19 +2,17 @@
 
 use pointsman_config::RouteId;
 use pointsman_encoder::Encoder;
+use pointsman_similarity::{
+    CompactRows, best,
+    matrix::{Rows, centred, largest, mean},
+};
 
 use super::{
     expert::{Expert, Sample},
     fit::Fit,
     reference::BACKGROUND,
 };
-use crate::{
-    constants::ForTopics,
-    similarity::{
-        CompactRows, best,
-        matrix::{Rows, centred, largest, mean},
-    },
-};
+use crate::constants::ForTopics;
 
 /// How many of the texts are left out in turn, to find the lead that these routes need.
 const MAX_TESTED: usize = 300;

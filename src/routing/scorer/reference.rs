@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use pointsman_config::example_lines;
 use pointsman_context::storage::Vector;
-
-use crate::similarity::{
+use pointsman_similarity::{
     CompactRows,
     matrix::{Rows, centred, largest, mean},
 };

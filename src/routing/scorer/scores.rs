@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use pointsman_config::RouteId;
+use pointsman_similarity::matrix::{dot, largest};
 
 use super::{fit::Fit, presets::Shares};
-use crate::similarity::matrix::{dot, largest};
 
 #[derive(Clone, Copy)]
 pub struct Candidate {

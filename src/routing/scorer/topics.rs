@@ -6,6 +6,10 @@ use indexmap::IndexMap;
 
 use pointsman_config::RouteId;
 use pointsman_encoder::Encoder;
+use pointsman_similarity::{
+    CompactRows,
+    matrix::{Rows, largest},
+};
 
 use super::{
     Example, Role, cells,
@@ -15,13 +19,7 @@ use super::{
     quick::Quick,
     reference::{BACKGROUND, HARMLESS, Match, REQUESTS, Reference, SMALL_TALK, Stock},
 };
-use crate::{
-    constants::{Constants, ForTopics},
-    similarity::{
-        CompactRows,
-        matrix::{Rows, largest},
-    },
-};
+use crate::constants::{Constants, ForTopics};
 
 /// How quickly a lone correction's evidence grows with likeness.
 const CORRECTION_SLOPE: f32 = 20.0;

@@ -6,10 +6,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use pointsman_config::{Candidates, Outcome};
-use pointsman_routing::{
-    choice::{Forecast, cheapest_within},
-    similarity::matrix::largest,
-};
+use pointsman_routing::choice::{Forecast, cheapest_within};
+use pointsman_similarity::matrix::largest;
 
 const CURVE_POINTS: usize = 20;
 const SHOWN_QUALITIES: [f32; 6] = [1.0, 0.99, 0.97, 0.95, 0.9, 0.8];

@@ -12,7 +12,8 @@ use moka::{Expiry, sync::Cache};
 
 use pointsman_config::{Caching, RouteId};
 use pointsman_context::{RequestContext, accounts::Purpose};
-use pointsman_routing::{Caller, Decision, similarity::matrix::dot};
+use pointsman_routing::{Caller, Decision};
+use pointsman_similarity::matrix::dot;
 use pointsman_wire::{Completion, Protocol, Request};
 
 use super::{Answerer, Transcript};

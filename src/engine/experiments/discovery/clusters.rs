@@ -2,7 +2,7 @@
 //!
 //! The mean cosine between two groups is the dot product of their means, so no table of pairs is kept.
 
-use pointsman_routing::similarity::matrix::dot;
+use pointsman_similarity::matrix::dot;
 
 struct Cluster {
     mean: Vec<f32>,

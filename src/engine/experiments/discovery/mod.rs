@@ -12,11 +12,8 @@ use pointsman_base::error::Fault;
 use pointsman_config::Config;
 use pointsman_context::storage::{Extent, Learned, Recording};
 use pointsman_encoder::{Embedder, Encoder};
-use pointsman_routing::{
-    Reference, request_in,
-    similarity::matrix::{dot, largest, mean, normalised, sum},
-    windows_of,
-};
+use pointsman_routing::{Reference, request_in, windows_of};
+use pointsman_similarity::matrix::{dot, largest, mean, normalised, sum};
 use pointsman_upstream::Dispatcher;
 
 use crate::{experiments::recording::UNSURE_BELOW, gateway::Services};

@@ -10,8 +10,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use pointsman_base::clock::unix_time_ms;
 use pointsman_config::{Backend, Price};
 use pointsman_context::{Encodings, RequestContext, accounts::Account, storage::Recording};
-use pointsman_routing::{Decision, has_history, shortened, similarity::rounded};
+use pointsman_routing::{Decision, has_history, shortened};
 use pointsman_sensitive::with_stand_ins;
+use pointsman_similarity::rounded;
 use pointsman_wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, masked};
 
 use super::{Destination, Recorder, reenact};

@@ -1,6 +1,6 @@
 //! Solves a symmetric, positive definite system in blocks, so that nearly all the work is matrix products.
 
-use crate::similarity::matrix::{Rows, add_product, dot, product};
+use crate::matrix::{Rows, add_product, dot, product};
 
 const BLOCK: usize = 64;
 

@@ -126,7 +126,6 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Completions { shell } => output::print(&completions(shell)),
         Command::ReadDocument { extension } => read_for_parent(&extension).map_err(|error| Fault(error.to_string())),
         Command::Documents(options) => documents::run(&location, options),
-
         Command::Serve => block_on(serve::run(location)),
         Command::Route(options) => block_on(route::run(&location, options)),
         Command::Examples(command) => block_on(examples::run(&location, command)),

@@ -243,3 +243,37 @@ impl From<ScanError> for SyntaxError {
         Self::at(*error.marker(), &error.info())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_has_the_line_of_its_key_or_of_what_encloses_it() {
+        let document = parse("a: &x\n  - b: 1\n    c:\nd: 1\nd: *x\n").ok().unwrap();
+        let key = |name: &str, repeats| Step::Key(name.into(), repeats);
+        assert_eq!(document.line_of(&[key("a", 0), Step::Item(0), key("c", 0)]), 3);
+        assert_eq!(document.line_of(&[key("a", 0), Step::Item(0), key("c", 0), key("missing", 0)]), 3);
+        assert_eq!(document.line_of(&[key("a", 0), Step::Item(0), key("missing", 0)]), 2);
+        assert_eq!(document.line_of(&[key("d", 1)]), 5);
+        assert_eq!(document.line_of(&[key("d", 1), Step::Item(0), key("c", 0)]), 3);
+    }
+
+    #[test]
+    fn scalars_mean_what_serde_yaml_makes_of_them() {
+        for typed in ["1.10", "007", "0x1F", "-3", "1e3", "yes", "True", "~", "", "'5'", "!!str 5", "|\n  no line end"]
+        {
+            let text = format!("- {typed}");
+            let Ok(Document { root: Node::List(items), .. }) = parse(&text) else { panic!("{typed}") };
+            let Node::Scalar { value, .. } = &items[0] else { panic!("{typed}") };
+            assert_eq!(*value, serde_yaml::from_str::<Value>(&text).unwrap()[0], "{typed}");
+        }
+    }
+
+    #[test]
+    fn aliases_cannot_nest_deeper_than_text_can() {
+        let chain: String = (1..200).map(|level| format!("- &a{level} [*a{}]\n", level - 1)).collect();
+        assert!(parse(&format!("- &a0 x\n{chain}")).err().unwrap().message.contains("nested deeper"));
+        assert!(parse("&a [*a]").err().unwrap().message.contains("its own anchor"));
+    }
+}

@@ -81,7 +81,6 @@ impl Embedder {
 
     async fn fetch(&self, texts: Vec<&str>, is_private: bool) -> Result<Vec<Vector>, Fault> {
         let id = self.encoder.id();
-
         let keys: Vec<Key> = texts.iter().map(|text| Key::new(id, &self.encoder.query(text))).collect();
         let remembered = |key: &Key| self.inherited.get(key).cloned().or_else(|| self.used.lock().get(key).cloned());
         let remembered = |key: &Key| remembered(key).or_else(|| shipped::find(key));

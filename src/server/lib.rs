@@ -113,7 +113,6 @@ impl Server {
             is_all_local: bound.iter().copied().all(is_loopback),
             requests: Counter::default(),
             buffered: Counter::default(),
-
             metrics,
         }
     }

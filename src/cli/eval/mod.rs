@@ -61,7 +61,6 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         Cases::Routes(cases) => cases,
     };
     let gateway = offline::gateway(location.load().0?).await?;
-
     let snapshot = gateway.snapshot();
     let caller = Caller::default();
     let decide = async |request: &Request| snapshot.decide(request, &caller, &gateway.internal_context()).await;

@@ -157,7 +157,6 @@ impl Unmasked {
     pub async fn masked(self, gateway: &Gateway) -> Option<Recording> {
         let mut row = self.row;
         let mut backend = self.backend;
-
         let snapshot = gateway.snapshot();
         let gate = snapshot.gate();
         let mut masking = Masking {

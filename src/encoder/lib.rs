@@ -1,10 +1,10 @@
 //! Text to unit vectors, off the async threads. Never knows about routes.
 
-mod bert;
 mod embedder;
 mod files;
 mod hub;
 mod local;
+mod network;
 mod onnx;
 mod queues;
 mod recipe;
@@ -199,7 +199,7 @@ impl Encoder {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, EncodeError> {
         let result = match &self.engine {
-            Engine::Local(workers) => workers.run(vec![|_: &_| work()], urgency).await?.pop(),
+            Engine::Local(workers) => Some(workers.compute(work, urgency).await?),
             Engine::Remote(_) => tokio::task::spawn_blocking(work).await.ok(),
         };
         result.ok_or_else(EncodeError::crashed)

@@ -1,19 +1,23 @@
 //! A model in this process: tokenizer, network and pooling.
 
-use std::{fmt::Display, path::Path, sync::Arc};
+use std::{
+    fmt::Display,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use rten::ThreadPool;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use pointsman_base::error::Fault;
+use pointsman_bert::Instructions;
 use pointsman_config::Pooling;
 use pointsman_context::storage::Vector;
 
 use super::{
     EncodeError,
-    bert::Bert,
     files::{CONFIG, ModelFiles, TOKENIZER, external_data},
-    onnx::Onnx,
+    network::{Network, chosen_instructions},
     recipe::Recipe,
     unit_vector,
 };
@@ -25,37 +29,10 @@ pub struct LocalModel {
     network: Network,
 }
 
-enum Network {
-    Onnx(Box<Onnx>),
-    Floats(Box<Bert>),
-    Bytes(Box<Bert>),
-}
-
-impl Network {
-    /// A quantised BERT is run by the quicker pass of `bert`, once that has given the graph's own result.
-    fn of_onnx(path: &Path, tokenizer: &Tokenizer) -> Result<Self, String> {
-        const TRIAL: &str = "Could you tell me when the next train to the coast leaves, and what a return costs?";
-        // A rounding that falls the other way costs up to about half of this.
-        const MAX_DISTANCE: f32 = 0.02;
-        let agrees = |bert: &Bert| {
-            let encoding = tokenizer.encode_fast(TRIAL, true).ok()?;
-            let threads = ThreadPool::with_num_threads(1).into();
-            let expected = Onnx::load(path).ok()?.run(encoding.get_ids(), &threads).ok()?;
-            let expected = unit_vector(&expected).ok()?;
-            let found = unit_vector(&bert.run(encoding.get_ids()).ok()?).ok()?;
-            let cosine: f32 = expected.iter().zip(&*found).map(|(expected, found)| expected * found).sum();
-            Some(expected.len() == found.len() && 1.0 - cosine < MAX_DISTANCE)
-        };
-        match Bert::from_graph(path).filter(|bert| agrees(bert) == Some(true)) {
-            Some(bert) => Ok(Self::Bytes(bert.into())),
-            None => Onnx::load(path).map(|onnx| Self::Onnx(onnx.into())),
-        }
-    }
-}
-
 impl LocalModel {
     pub fn load(files: &ModelFiles, pooling: Option<Pooling>) -> Result<Self, Fault> {
-        Self::read(files, pooling).map_err(|cause| {
+        let instructions = chosen_instructions()?;
+        Self::read(files, pooling, instructions).map_err(|cause| {
             let folder = files.folder.display();
             Fault(format!(
                 "cannot load the encoder in {folder}: {cause}. Fetch its files again, or choose another `encoder`"
@@ -63,7 +40,7 @@ impl LocalModel {
         })
     }
 
-    fn read(files: &ModelFiles, pooling: Option<Pooling>) -> Result<Self, String> {
+    fn read(files: &ModelFiles, pooling: Option<Pooling>, instructions: Instructions) -> Result<Self, String> {
         let in_tokenizer = |error: &dyn Display| format!("{TOKENIZER}: {error}");
         let in_weights =
             |error: &dyn Display| format!("{}: {error}", files.weights.file_name().unwrap_or_default().display());
@@ -81,55 +58,45 @@ impl LocalModel {
                 .and_then(|file| hasher.update_reader(file).map(drop))
                 .map_err(|error| format!("{}: {error}", path.file_name().unwrap_or_default().display()))?;
         }
-        let network = match files.weights.extension().is_some_and(|extension| extension == "onnx") {
-            true => Network::of_onnx(&files.weights, &tokenizer),
-            false => {
-                Bert::from_safetensors(&files.weights, files.json(CONFIG)?).map(|bert| Network::Floats(bert.into()))
-            }
-        };
+        let network = Network::load(&files.weights, files.json(CONFIG)?, &tokenizer, instructions);
         let network = network.map_err(|error| in_weights(&error))?;
-        let engine = match network {
-            Network::Onnx(_) => "onnx",
-            Network::Floats(_) => "bert-f32",
-            Network::Bytes(_) => "bert-int8",
+        let (engine, instructions) = match &network {
+            Network::Bert(_, instructions) => ("bert-int8", Some(instructions.name())),
+            Network::Onnx(_) => ("onnx", None),
         };
-        tracing::info!(model = files.name, engine, "the encoder is loaded");
+        tracing::info!(model = files.name, engine, instructions, "the encoder is loaded");
         Ok(Self { id: hasher.finalize().to_hex()[..32].into(), recipe, tokenizer, network })
     }
 
     pub fn sketch(&self, text: &str) -> Option<Vector> {
         let encoding = self.tokenizer.encode_fast(text, false).ok()?;
-        let sum = match &self.network {
-            Network::Onnx(onnx) => onnx.sum_of_words(encoding.get_ids()),
-            Network::Floats(bert) | Network::Bytes(bert) => bert.sum_of_words(encoding.get_ids()),
-        };
-        unit_vector(&sum?).ok()
+        unit_vector(&self.network.sum_of_words(encoding.get_ids())?).ok()
     }
 
-    /// One text at a time: a quantised model scales over its whole batch, so neighbours would change a vector.
-    pub fn embed(&self, input: &str, threads: &Arc<ThreadPool>) -> Result<Vector, EncodeError> {
-        let failed = |cause: String| EncodeError::Failed(format!("the encoder failed: {cause}"));
-        let encoding = self.tokenizer.encode_fast(input, true).map_err(|error| failed(error.to_string()))?;
-        let tokens = encoding.get_ids();
-        let states = match &self.network {
-            _ if tokens.is_empty() => Err("the text has no tokens".into()),
-            Network::Onnx(onnx) => onnx.run(tokens, threads),
-            Network::Floats(bert) => threads.run(|| bert.run(tokens)),
-            Network::Bytes(bert) => bert.run(tokens),
-        };
-        let states = states.map_err(failed)?;
-        let width = states.len() / tokens.len();
-        match self.recipe.pooling {
-            Pooling::Cls => unit_vector(&states[..width]),
-            Pooling::Mean => {
-                let mut sums = vec![0.0; width];
-                for state in states.chunks_exact(width.max(1)) {
-                    for (sum, value) in sums.iter_mut().zip(state) {
-                        *sum += value;
-                    }
-                }
-                unit_vector(&sums)
-            }
+    /// A result for each input, which the others have no effect on.
+    pub fn embed(&self, inputs: &[&str], threads: &Arc<ThreadPool>) -> Vec<Result<Vector, EncodeError>> {
+        let tokens: Vec<_> = inputs.iter().map(|input| self.tokens_of(input)).collect();
+        let texts: Vec<&[u32]> = tokens.iter().flatten().map(Vec::as_slice).collect();
+        let mut pooled = self.network.pooled(&texts, self.recipe.pooling, threads).into_iter();
+        let vectors = tokens.into_iter().map(|tokens| {
+            tokens?;
+            unit_vector(&pooled.next().ok_or_else(EncodeError::crashed)?.map_err(failed)?)
+        });
+        vectors.collect()
+    }
+
+    fn tokens_of(&self, input: &str) -> Result<Vec<u32>, EncodeError> {
+        // Caught here, so that the texts beside this one still get their vectors.
+        let encoding = catch_unwind(AssertUnwindSafe(|| self.tokenizer.encode_fast(input, true)));
+        let encoding = encoding.map_err(|_| EncodeError::crashed())?.map_err(failed)?;
+        match encoding.get_ids() {
+            [] => Err(failed("the text has no tokens")),
+            tokens if !self.network.can_run(tokens) => Err(failed("the tokenizer does not belong to these weights")),
+            tokens => Ok(tokens.into()),
         }
     }
+}
+
+fn failed(cause: impl Display) -> EncodeError {
+    EncodeError::Failed(format!("the encoder failed: {cause}"))
 }

@@ -1,4 +1,4 @@
-//! Runs an ONNX encoder with rten.
+//! Runs any ONNX encoder with rten.
 
 use std::{path::Path, sync::Arc};
 

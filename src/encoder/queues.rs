@@ -6,6 +6,8 @@ use tokio::time::Instant;
 
 /// A queue that has had this many turns in a row gives one to those behind it, so that none starves.
 const TURNS_IN_A_ROW: usize = 3;
+/// How far down its queue a job looks for company.
+const MAX_REACH: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Priority {
@@ -66,7 +68,8 @@ impl<Job> Queues<Job> {
         jobs.insert(position, (deadline, job));
     }
 
-    pub fn pop(&mut self) -> Option<Job> {
+    /// The next job, and those waiting close behind it that `joins` accepts. It is shown the next job first.
+    pub fn pop(&mut self, mut joins: impl FnMut(&Job) -> bool) -> Option<Vec<Job>> {
         let waiting = || (0..self.0.len()).filter(|index| !self.0[*index].jobs.is_empty());
         let index = waiting().find(|index| self.0[*index].turns_in_a_row < TURNS_IN_A_ROW).or(waiting().next_back())?;
         for ahead in self.0[..index].iter_mut() {
@@ -74,7 +77,18 @@ impl<Job> Queues<Job> {
         }
         let queue = &mut self.0[index];
         queue.turns_in_a_row = (queue.turns_in_a_row + 1).min(TURNS_IN_A_ROW);
-        queue.jobs.pop_front().map(|(_, job)| job)
+        let (_, first) = queue.jobs.pop_front()?;
+        let reach = if joins(&first) { MAX_REACH } else { 0 };
+        let mut batch = vec![first];
+        let mut passed_over = 0;
+        for _ in 0..reach.min(queue.jobs.len()) {
+            if joins(&queue.jobs[passed_over].1) {
+                batch.extend(queue.jobs.remove(passed_over).map(|(_, job)| job));
+            } else {
+                passed_over += 1;
+            }
+        }
+        Some(batch)
     }
 }
 
@@ -84,7 +98,7 @@ mod tests {
 
     use super::*;
 
-    fn order_of(work: &[(Priority, Option<u64>, &str)]) -> String {
+    fn queued(work: &[(Priority, Option<u64>, &str)]) -> Queues<char> {
         let mut queues = Queues::default();
         let now = Instant::now();
         for (priority, seconds, jobs) in work {
@@ -93,7 +107,19 @@ mod tests {
                 queues.push(urgency, job);
             }
         }
-        std::iter::from_fn(|| queues.pop()).collect()
+        queues
+    }
+
+    fn order_of(work: &[(Priority, Option<u64>, &str)]) -> String {
+        let mut queues = queued(work);
+        std::iter::from_fn(|| queues.pop(|_| false)).flatten().collect()
+    }
+
+    #[test]
+    fn jobs_join_only_their_own_priority_and_the_rest_keep_their_order() {
+        let mut queues = queued(&[(Priority::Bulk, None, "de"), (Priority::Opening, None, "1a2b3c")]);
+        let batches = std::iter::from_fn(|| queues.pop(char::is_ascii_alphabetic));
+        assert_eq!(batches.map(String::from_iter).collect::<Vec<_>>(), ["1", "abc", "2", "de", "3"]);
     }
 
     #[test]

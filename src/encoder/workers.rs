@@ -23,12 +23,19 @@ use super::{
 /// A few seconds of work. Past that, a quick refusal serves a client better than a wait.
 const MAX_WAITING_PER_THREAD: usize = 512;
 const MAX_THREADS: usize = 16;
+/// Some 60 tokens. A larger batch reads the weights no more cheaply, and keeps its first text waiting.
+const MAX_BATCH_BYTES: usize = 256;
 
-type Task = Box<dyn FnOnce(&Arc<ThreadPool>) + Send>;
+enum Job {
+    Text(String, oneshot::Sender<Result<Vector, EncodeError>>),
+    Arithmetic(Box<dyn FnOnce() + Send>),
+}
 
 #[derive(Default)]
 struct Waiting {
-    queues: Queues<Task>,
+    queues: Queues<Job>,
+    /// How many threads have no job.
+    idle: usize,
     stopping: bool,
 }
 
@@ -51,7 +58,8 @@ impl Workers {
             Self { model: Arc::new(model), shared: Arc::default(), capacity: threads * MAX_WAITING_PER_THREAD };
         for _ in 0..threads {
             let shared = workers.shared.clone();
-            let thread = std::thread::Builder::new().name("encoder".into()).spawn(move || work(&shared));
+            let model = workers.model.clone();
+            let thread = std::thread::Builder::new().name("encoder".into()).spawn(move || work(&shared, &model));
             thread.map_err(|error| Fault(format!("cannot start the encoder's threads: {error}")))?;
         }
         Ok(workers)
@@ -59,48 +67,52 @@ impl Workers {
 
     pub async fn embed(&self, inputs: Vec<String>, urgency: Urgency) -> Result<Vec<Vector>, EncodeError> {
         let each = inputs.into_iter().map(|input| {
-            let model = self.model.clone();
-            move |threads: &Arc<ThreadPool>| model.embed(&input, threads)
+            let (reply, receiver) = oneshot::channel();
+            (Job::Text(input, reply), receiver)
         });
-        self.run(each.collect(), urgency).await?.into_iter().collect()
+        let (jobs, receivers): (Vec<_>, Vec<_>) = each.unzip();
+        self.queue(jobs, urgency)?;
+        let mut vectors = Vec::with_capacity(receivers.len());
+        for receiver in receivers {
+            vectors.push(received(receiver, urgency).await??);
+        }
+        Ok(vectors)
     }
 
-    /// Work whose caller has gone by the time of its turn is skipped.
-    pub async fn run<T: Send + 'static>(
+    pub async fn compute<T: Send + 'static>(
         &self,
-        each: Vec<impl FnOnce(&Arc<ThreadPool>) -> T + Send + 'static>,
+        work: impl FnOnce() -> T + Send + 'static,
         urgency: Urgency,
-    ) -> Result<Vec<T>, EncodeError> {
-        let mut replies = Vec::with_capacity(each.len());
-        {
-            let queues = &mut self.shared.lock().queues;
-            if urgency.priority != Priority::Bulk && queues.waiting(urgency.priority) + each.len() > self.capacity {
-                return Err(EncodeError::Overloaded);
+    ) -> Result<T, EncodeError> {
+        let (reply, receiver) = oneshot::channel();
+        let job = Job::Arithmetic(Box::new(move || {
+            if !reply.is_closed() {
+                let _ = reply.send(work());
             }
-            for work in each {
-                let (reply, receiver) = oneshot::channel();
-                queues.push(
-                    urgency,
-                    Box::new(move |threads| {
-                        if !reply.is_closed() {
-                            let _ = reply.send(work(threads));
-                        }
-                    }),
-                );
-                replies.push(receiver);
-                self.shared.changed.notify_one();
-            }
-        }
-        let mut results = Vec::with_capacity(replies.len());
-        for reply in replies {
-            let reply = match urgency.deadline {
-                Some(deadline) => timeout_at(deadline, reply).await.map_err(|_| EncodeError::Overloaded)?,
-                None => reply.await,
-            };
-            results.push(reply.map_err(|_| EncodeError::crashed())?);
-        }
-        Ok(results)
+        }));
+        self.queue(vec![job], urgency)?;
+        received(receiver, urgency).await
     }
+
+    fn queue(&self, jobs: Vec<Job>, urgency: Urgency) -> Result<(), EncodeError> {
+        let queues = &mut self.shared.lock().queues;
+        if urgency.priority != Priority::Bulk && queues.waiting(urgency.priority) + jobs.len() > self.capacity {
+            return Err(EncodeError::Overloaded);
+        }
+        for job in jobs {
+            queues.push(urgency, job);
+            self.shared.changed.notify_one();
+        }
+        Ok(())
+    }
+}
+
+async fn received<T>(receiver: oneshot::Receiver<T>, urgency: Urgency) -> Result<T, EncodeError> {
+    let reply = match urgency.deadline {
+        Some(deadline) => timeout_at(deadline, receiver).await.map_err(|_| EncodeError::Overloaded)?,
+        None => receiver.await,
+    };
+    reply.map_err(|_| EncodeError::crashed())
 }
 
 impl Drop for Workers {
@@ -115,11 +127,21 @@ impl Shared {
         self.waiting.lock()
     }
 
-    fn next_job(&self) -> Option<Task> {
-        let is_idle = |waiting: &mut Waiting| waiting.queues.is_empty() && !waiting.stopping;
+    /// No text waits for company, and none is taken from a thread that could begin it now.
+    fn next_batch(&self) -> Option<Vec<Job>> {
+        let has_no_work = |waiting: &mut Waiting| waiting.queues.is_empty() && !waiting.stopping;
         let mut waiting = self.lock();
-        self.changed.wait_while(&mut waiting, is_idle);
-        waiting.queues.pop()
+        waiting.idle += 1;
+        self.changed.wait_while(&mut waiting, has_no_work);
+        waiting.idle -= 1;
+        let mut room = if waiting.idle == 0 { MAX_BATCH_BYTES } else { 0 };
+        waiting.queues.pop(|job| match job {
+            Job::Text(input, _) if input.len() < room => {
+                room -= input.len();
+                true
+            }
+            _ => false,
+        })
     }
 }
 
@@ -139,14 +161,34 @@ pub fn give_way() {
     }
 }
 
-fn work(shared: &Shared) {
+fn work(shared: &Shared, model: &LocalModel) {
     // Requests that need no encoder get the core first. On Linux this affects only this thread and those it starts.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(10);
     // Texts are short, so one thread for each does more than all threads on one.
     let threads = Arc::new(ThreadPool::with_num_threads(1));
-    while let Some(job) = shared.next_job() {
-        let _ = catch_unwind(AssertUnwindSafe(|| job(&threads)));
+    while let Some(batch) = shared.next_batch() {
+        let _ = catch_unwind(AssertUnwindSafe(|| run(batch, model, &threads)));
         give_way();
+    }
+}
+
+/// Work whose caller has gone is skipped.
+fn run(batch: Vec<Job>, model: &LocalModel, threads: &Arc<ThreadPool>) {
+    let mut texts = Vec::new();
+    for job in batch {
+        match job {
+            Job::Text(input, reply) if !reply.is_closed() => texts.push((input, reply)),
+            Job::Text(..) => {}
+            Job::Arithmetic(work) => work(),
+        }
+    }
+    if texts.is_empty() {
+        return;
+    }
+    let inputs: Vec<&str> = texts.iter().map(|(input, _)| input.as_str()).collect();
+    let vectors = model.embed(&inputs, threads);
+    for ((_, reply), vector) in texts.into_iter().zip(vectors) {
+        let _ = reply.send(vector);
     }
 }

@@ -63,10 +63,6 @@ constants! {
         outdone_by_small_talk = 12.0,
         /// Of either, only the likeness above this counts.
         outdone_floor = 0.4,
-        /// Under this lead the transformer is right more often than the quick stage.
-        quick_lead = 0.25,
-        quick_evidence = 7.0,
-        quick_steepness = 15.0,
     }
     /// The regression on the presets.
     kinds: ForKinds {

@@ -21,22 +21,17 @@ const OPENING: usize = 6;
 /// What the cache spends on an entry besides the entry itself.
 const ENTRY_OVERHEAD: usize = 320;
 
-/// A text's hash, and whether this is the quick stage's entry, which is empty if it passed the text on.
-type Key = (blake3::Hash, bool);
-
 pub struct Reader {
     pub scorer: Arc<Scorer>,
     pub encoder: Arc<Encoder>,
-    cache: Cache<Key, Option<Arc<Scores>>>,
+    cache: Cache<blake3::Hash, Arc<Scores>>,
     /// Under the hash of what the encoder read.
     vectors: Cache<blake3::Hash, Vector>,
 }
 
 impl Reader {
     pub fn new(scorer: Arc<Scorer>, encoder: Arc<Encoder>, cache_size: usize, previous: Option<&Self>) -> Self {
-        let weigh = |_: &Key, scores: &Option<Arc<Scores>>| {
-            (scores.as_ref().map_or(0, |scores| scores.size()) + ENTRY_OVERHEAD) as u32
-        };
+        let weigh = |_: &_, scores: &Arc<Scores>| (scores.size() + ENTRY_OVERHEAD) as u32;
         let size = cache_size as u64;
         let is_alike =
             |it: &&Self| Arc::ptr_eq(&it.encoder, &encoder) && it.vectors.policy().max_capacity() == Some(size);
@@ -48,22 +43,6 @@ impl Reader {
         Self { scorer, encoder, cache: Cache::builder().max_capacity(size).weigher(weigh).build(), vectors }
     }
 
-    /// The quick stage's scores if it settles the text, and whether that was remembered.
-    pub async fn glance(&self, text: &str, urgency: Urgency) -> Result<(Option<Arc<Scores>>, bool), EncodeError> {
-        let key = (blake3::hash(text.as_bytes()), true);
-        if let Some(scores) = self.cache.get(&key) {
-            return Ok((scores, true));
-        }
-        let scorer = self.scorer.clone();
-        let encoder = self.encoder.clone();
-        let text = text.to_string();
-        let scores =
-            Box::pin(self.encoder.compute(urgency, move || scorer.score_quickly(&text, &encoder).map(Arc::new)))
-                .await?;
-        self.cache.insert(key, scores.clone());
-        Ok((scores, false))
-    }
-
     /// The scores of each text, and how many of them were not remembered.
     pub async fn read(
         &self,
@@ -71,15 +50,15 @@ impl Reader {
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
-        let keys: Vec<_> = texts.iter().map(|text| (blake3::hash(text.as_bytes()), false)).collect();
-        let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key).flatten()).collect();
+        let keys: Vec<_> = texts.iter().map(|text| blake3::hash(text.as_bytes())).collect();
+        let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh =
                 Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), urgency, context))
                     .await?;
             for (index, scores) in missing.iter().zip(fresh) {
-                self.cache.insert(keys[*index], Some(all[*index].insert(Arc::new(scores)).clone()));
+                self.cache.insert(keys[*index], all[*index].insert(Arc::new(scores)).clone());
             }
         }
         Ok((all.into_iter().flatten().collect(), missing.len()))

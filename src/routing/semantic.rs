@@ -44,27 +44,19 @@ impl Reading {
 impl Decider<'_> {
     /// `None` if the message has no text, or no route can be matched by meaning.
     pub(super) async fn reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        self.read_message(message, false, false).await
+        self.read_message(message, false).await
     }
 
-    /// The same for the latest message. Following a conversation takes the transformer's vectors, and guards have
-    /// had them made already, so only the rest begin with the quick stage.
+    /// The same for the latest message.
     pub(super) async fn latest_reading(&self, message: &str) -> Result<Option<Reading>, EncodeError> {
-        let is_opening = !self.has_history();
-        let reading =
-            self.read_message(message, is_opening, is_opening && self.router.guards_by_meaning.is_empty()).await;
+        let reading = self.read_message(message, !self.has_history()).await;
         if let Some(reader) = self.router.reader.as_ref().filter(|_| self.computed.load(Ordering::Relaxed)) {
             reader.encoder.scripts().note(&self.request_in(message));
         }
         reading
     }
 
-    async fn read_message(
-        &self,
-        message: &str,
-        is_opening: bool,
-        may_glance: bool,
-    ) -> Result<Option<Reading>, EncodeError> {
+    async fn read_message(&self, message: &str, is_opening: bool) -> Result<Option<Reading>, EncodeError> {
         let text = self.request_in(message);
         let text = text.trim();
         let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
@@ -72,8 +64,7 @@ impl Decider<'_> {
         let mut windows = windows::ends(text);
         windows.sort_by_key(|window| window.text.len());
         let scorer = &reader.scorer;
-        let may_glance = may_glance && (windows.len() == 1 || scorer.corrections.lessons.is_empty());
-        let mut reading = if scorer.has_topics() { self.best_window(&windows, may_glance).await? } else { None };
+        let mut reading = if scorer.has_topics() { self.best_window(&windows).await? } else { None };
         // A preset goes by the message as a whole.
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
         if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
@@ -90,21 +81,11 @@ impl Decider<'_> {
     }
 
     /// The window that some route's own utterances match best.
-    async fn best_window(&self, windows: &[Window<'_>], may_glance: bool) -> Result<Option<Reading>, EncodeError> {
+    async fn best_window(&self, windows: &[Window<'_>]) -> Result<Option<Reading>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(None) };
         let own = &self.constants().reading;
         // A message may quote one task inside another, so a match with a broad route ends nothing early.
         let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
-        if let Some(window) = windows.first().filter(|_| may_glance && reader.scorer.has_quick_stage()) {
-            let (scores, remembered) = reader.glance(window.text, self.urgency()).await?;
-            self.computed.fetch_or(!remembered, Ordering::Relaxed);
-            if let Some(reading) = scores
-                .and_then(|scores| self.judged(scores, window.penalty * own.window_penalty))
-                .filter(|reading| self.settles(reading) && is_final(reading))
-            {
-                return Ok(Some(reading));
-            }
-        }
         let mut best: Option<Reading> = None;
         for window in windows {
             let Some(scores) = self.read(&[window.text]).await?.pop() else { continue };
@@ -116,15 +97,6 @@ impl Decider<'_> {
             }
         }
         Ok(best)
-    }
-
-    /// A route that asks for more than the usual evidence is left to the full scorer, and so is the judge's threshold.
-    fn settles(&self, quick: &Reading) -> bool {
-        let needed = self.config.routing.judge.as_ref().map_or(0.0, |judge| judge.unsure_below);
-        quick.strength() > 1.0
-            && quick.best.confidence >= needed
-            && self.config.routes[quick.best.route].min_confidence.is_none()
-            && self.router.evidence_needed(quick.best.route) == 0.0
     }
 
     pub(super) fn judged(&self, scores: Arc<Scores>, penalty: f32) -> Option<Reading> {

@@ -59,7 +59,7 @@ pub async fn train(
         if let Some(last) = last.as_ref().filter(|last| last.is_fit_of(&material, &config)) {
             return Ok(last.clone());
         }
-        let scorer = Scorer::fit(material, &config, &encoder)?;
+        let scorer = Scorer::fit(material, &config)?;
         warn_of_twins(&scorer, last.as_deref(), &config);
         // The fit's matrices are freed, and an idle allocator would keep them.
         mimalloc::collect(true);

@@ -25,7 +25,7 @@ STEP = 1.25
 # A move must add this many points to the mean of the suites, or it may be chance.
 MIN_GAIN = 0.04
 # Zero would break these, and not switch them off.
-NOT_WEIGHTS = re.compile("sharpness|ridge|steepness|claimed|cohesion|quick_|clear|switch_margin|follows")
+NOT_WEIGHTS = re.compile("sharpness|ridge|steepness|claimed|cohesion|clear|switch_margin|follows")
 
 # What is measured on each config, with the least that is acceptable, in percent. A shortfall counts several times.
 SHORTFALL_WEIGHT = 3

@@ -1,7 +1,5 @@
 //! Kernel ridge regression over a set of examples: one output for each class among them.
 
-use std::sync::Arc;
-
 use pointsman_similarity::{
     CompactRows, Wording, cholesky,
     matrix::{Rows, exponentiate, product},
@@ -21,7 +19,7 @@ pub struct Expert {
     constants: ForTopics,
     /// Positions in the sample.
     members: Vec<usize>,
-    wording: Arc<Wording>,
+    wording: Wording,
     classes: Vec<usize>,
     /// One row for each class, with a weight for each member.
     weights: CompactRows,
@@ -29,32 +27,13 @@ pub struct Expert {
 
 impl Expert {
     pub fn fit(sample: &Sample, members: Vec<usize>) -> Result<Self, String> {
-        let wording = Arc::new(Wording::new(members.iter().map(|member| sample.texts[*member])));
-        Self::solve(sample, members, wording, &[]).map(|(expert, _)| expert)
-    }
-
-    /// Another expert on the same texts, under other vectors. Also gives each class's output for the `tested`
-    /// members, as it would be had that one been left out.
-    pub fn refit_and_test(&self, sample: &Sample, tested: &[usize]) -> Result<(Self, Rows), String> {
-        Self::solve(sample, self.members.clone(), self.wording.clone(), tested)
-    }
-
-    fn solve(
-        sample: &Sample,
-        members: Vec<usize>,
-        wording: Arc<Wording>,
-        tested: &[usize],
-    ) -> Result<(Self, Rows), String> {
+        let wording = Wording::new(members.iter().map(|member| sample.texts[*member]));
         let mut classes: Vec<usize> = members.iter().map(|member| sample.classes[*member]).collect();
         classes.sort_unstable();
         classes.dedup();
         let vectors = Rows::collect(sample.vectors.width, members.iter().map(|member| sample.vectors.row(*member)));
         let mut system = product(vectors.view(), vectors.view().transposed())?;
-        let mut targets = Rows::zeros(members.len(), classes.len() + tested.len());
-        // These extra columns are solved into the inverse's own, whose diagonal is all that leaving one out takes.
-        for (test, row) in tested.iter().enumerate() {
-            targets.row_mut(*row)[classes.len() + test] = 1.0;
-        }
+        let mut targets = Rows::zeros(members.len(), classes.len());
         for (row, member) in members.iter().enumerate() {
             let kernel = kernel(
                 system.row(row)[..=row].iter().copied(),
@@ -69,19 +48,9 @@ impl Expert {
         }
         let solved = cholesky::solve(system, targets)?;
         let columns = (0..classes.len()).map(|column| solved.iter().map(|row| row[column]).collect::<Vec<_>>());
-        let left_out = tested.iter().enumerate().map(|(test, row)| {
-            let weights = solved.row(*row);
-            let own = sample.classes[members[*row]];
-            let outputs = classes
-                .iter()
-                .zip(weights)
-                .map(|(class, weight)| f32::from(*class == own) - weight / weights[classes.len() + test]);
-            outputs.collect::<Vec<_>>()
-        });
-        let left_out = Rows::collect(classes.len(), left_out);
         let weights = CompactRows::collect(members.len(), columns);
         let constants = *sample.constants;
-        Ok((Self { constants, weights, members, wording, classes }, left_out))
+        Ok(Self { constants, weights, members, wording, classes })
     }
 
     /// About 1 for the text's own class and 0 for the others, and the share of its wording that the members have.

@@ -8,7 +8,6 @@ mod kinds;
 mod map;
 mod presets;
 mod profile;
-mod quick;
 mod reference;
 mod scores;
 mod topics;
@@ -100,19 +99,18 @@ pub fn on_one_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 }
 
 impl Scorer {
-    pub fn fit(material: Material, config: &Config, encoder: &Encoder) -> Result<Self, String> {
+    pub fn fit(material: Material, config: &Config) -> Result<Self, String> {
         let Material { mut examples, vectors, corrections, reference, kinds, constants } = material;
         let roles = roles_in(config);
-        let topics_of = |is_member: &dyn Fn(&Role) -> bool, quick_with| {
+        let topics_of = |is_member: &dyn Fn(&Role) -> bool| {
             let members = examples.iter().zip(&vectors).filter(|(example, _)| is_member(&roles[example.route]));
             let (members, vectors): (Vec<&Example>, Vec<&Vector>) = members.unzip();
             let vectors = Rows::collect(reference.dimensions(), vectors.iter().map(|it| reference.centred(it)));
-            let fit = || Topics::fit(&members, vectors, &roles, &reference, quick_with, &constants);
+            let fit = || Topics::fit(&members, vectors, &roles, &reference, &constants);
             (!members.is_empty()).then(fit).transpose()
         };
-        // Presets may dispute a match, and they need the transformer.
-        let topics = topics_of(&|_| true, Some(encoder).filter(|_| kinds.is_none()))?;
-        let guards = topics_of(&|role| role.is_guard, None)?;
+        let topics = topics_of(&|_| true)?;
+        let guards = topics_of(&|role| role.is_guard)?;
         let own = examples.len();
         let presets = kinds.map(|kinds| Presets::new(kinds, config));
         examples.extend(Presets::examples(config));
@@ -161,18 +159,6 @@ impl Scorer {
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
         self.topics.iter().flat_map(Topics::too_alike)
-    }
-
-    pub fn has_quick_stage(&self) -> bool {
-        self.topics.as_ref().is_some_and(|topics| topics.quick.is_some())
-    }
-
-    /// `None` unless one route is clearly ahead.
-    pub fn score_quickly(&self, text: &str, encoder: &Encoder) -> Option<Scores> {
-        let topics = self.topics.as_ref()?;
-        let (fits, cosines) =
-            topics.quick.as_ref()?.score(text, encoder).filter(|it| !topics.is_sparse(it.0[0].route))?;
-        Some(Scores { topics: fits, nearest: nearest(&cosines), trust: 1.0, ..Scores::default() }.ranked())
     }
 
     /// The vector is that of the text's excerpt.

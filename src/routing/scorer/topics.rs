@@ -5,7 +5,6 @@ use std::{collections::BTreeSet, sync::OnceLock};
 use indexmap::IndexMap;
 
 use pointsman_config::RouteId;
-use pointsman_encoder::Encoder;
 use pointsman_similarity::{
     CompactRows,
     matrix::{Rows, largest},
@@ -16,7 +15,6 @@ use super::{
     expert::{Expert, Sample},
     fit::Fit,
     profile::Profiles,
-    quick::Quick,
     reference::{BACKGROUND, HARMLESS, Match, REQUESTS, Reference, SMALL_TALK, Stock},
 };
 use crate::constants::{Constants, ForTopics};
@@ -41,7 +39,6 @@ pub struct Topics {
     experts: Vec<Expert>,
     /// Each example's expert.
     homes: Vec<usize>,
-    pub quick: Option<Quick>,
     /// For each class, whether it blocks or gives a fixed reply.
     is_cautious: Vec<bool>,
     are_guards: bool,
@@ -73,7 +70,6 @@ impl Topics {
         mut vectors: Rows,
         roles: &[Role],
         reference: &Reference,
-        quick_with: Option<&Encoder>,
         constants: &Constants,
     ) -> Result<Self, String> {
         let own = &constants.topics;
@@ -104,10 +100,6 @@ impl Topics {
             // The allocator would otherwise still hold this fit's matrices during the next.
             mimalloc::collect(true);
         }
-        // With more examples than one expert takes, comparing with them all would save little.
-        let quick = quick_with
-            .filter(|_| experts.len() == 1)
-            .and_then(|encoder| Quick::fit(&experts[0], &sample, &routes, examples.len(), encoder));
         let is_sparse = routes.iter().zip(&members).map(|(route, rows)| {
             let takes_far_more = roles[*route].is_default || !roles[*route].presets.is_empty();
             (takes_far_more || rows.len() < FEW_EXAMPLES) && rows.iter().all(|row| examples[*row].is_learned)
@@ -122,7 +114,6 @@ impl Topics {
             claims: reference.stock.each_ref().map(|rows| vec![OnceLock::new(); rows.count()]),
             is_cautious: routes.iter().map(|route| roles[*route].is_cautious).collect(),
             are_guards: routes.iter().all(|route| roles[*route].is_guard),
-            quick,
             classes,
             routes,
             is_sparse,
@@ -138,10 +129,6 @@ impl Topics {
 
     pub fn is_broad(&self, route: RouteId) -> bool {
         self.broad.contains(&route)
-    }
-
-    pub fn is_sparse(&self, route: RouteId) -> bool {
-        self.routes.iter().zip(&self.is_sparse).any(|(own, is_sparse)| *own == route && *is_sparse)
     }
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {

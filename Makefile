@@ -12,7 +12,7 @@ lint: ## Formatters, linters and type checks
 dist: ## A wheel, an archive and a Debian package, in dist/
 	@bash deploy/dist/build.sh
 
-bench: bench-paths bench-conversations bench-overhead ## Speed and memory beside the peers: make bench SUITES=FOLDER
+bench: bench-decisions bench-paths bench-conversations bench-overhead ## Speed and memory beside the peers: make bench SUITES=FOLDER
 
 bench-%: ## One benchmark of tests/bench, such as: make bench-accuracy SUITES=FOLDER
 	@bash tests/run.sh bench $* $(SUITES)

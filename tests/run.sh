@@ -100,7 +100,7 @@ case "$task" in
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [[ "$2" =~ ^(overhead|client|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
+    if [[ "$2" =~ ^(decisions|overhead|client|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi

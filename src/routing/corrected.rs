@@ -59,7 +59,7 @@ impl Decider<'_> {
         else {
             return Ok(None);
         };
-        let scored = self.read(&windows.iter().map(|window| window.text).collect::<Vec<_>>()).await?;
+        let scored = self.read(windows).await?;
         Ok(corrections.closest(&scored).filter(|(_, likeness)| *likeness >= self.constants().caution.stock_phrase))
     }
 

@@ -97,7 +97,7 @@ impl Decider<'_> {
                 .concat();
         let mut seen = std::collections::HashSet::new();
         windows.retain(|window| !window.text.is_empty() && seen.insert(window.text));
-        let scored = self.read(&windows.iter().map(|window| window.text).collect::<Vec<_>>()).await?;
+        let scored = self.read(&windows).await?;
         let matches = windows.iter().zip(&scored).flat_map(|(window, scores)| {
             let guards = scores.guards().filter(|it| is_eligible(it.route) && self.accepts(it, window.penalty));
             guards.map(move |guard| (guard, scores))

@@ -7,7 +7,7 @@ use regex::Regex;
 use pointsman_config::RouteId;
 use pointsman_encoder::EncodeError;
 
-use super::{Decider, Intent, semantic::Reading, text::exceeds};
+use super::{Decider, Intent, semantic::Reading, text::exceeds, windows::Window};
 
 /// A longer message is prose or pasted text, whose sentences are not requests.
 const MAX_WORDS: usize = 96;
@@ -53,9 +53,9 @@ impl Decider<'_> {
     }
 
     async fn read_clauses(&self, text: &str, clauses: &[Range<usize>]) -> Result<Vec<Option<Reading>>, EncodeError> {
-        let texts: Vec<&str> = clauses.iter().map(|clause| &text[clause.clone()]).collect();
+        let windows: Vec<_> = clauses.iter().map(|clause| Window::alone(&text[clause.clone()], 0.0)).collect();
         let allowance = self.constants().reading.clause_allowance;
-        Ok(self.read(&texts).await?.into_iter().map(|scores| self.judged(scores, -allowance)).collect())
+        Ok(self.read(&windows).await?.into_iter().map(|scores| self.judged(scores, -allowance)).collect())
     }
 }
 

@@ -222,9 +222,12 @@ impl Router {
     /// Whether the text only carries on a conversation, as "yes please" does.
     pub async fn is_follow_up(&self, text: &str, context: &Arc<RequestContext>) -> bool {
         const LONGEST: usize = 12;
-        let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else { return false };
+        let Some(reader) = self.reader.as_ref().filter(|_| !text.trim().is_empty() && !text::exceeds(text, LONGEST))
+        else {
+            return false;
+        };
         let scored = reader
-            .read(&[text.trim()], Urgency::default(), context)
+            .read(&[windows::Window::alone(text.trim(), 0.0)], Urgency::default(), context)
             .await
             .map(|(scored, _)| scored)
             .unwrap_or_default();

@@ -3,21 +3,19 @@
 //! The caches hold the costly part of a decision, under the exact text that was scored. Rules, history
 //! and the caller's rights are applied afresh each time, so no entry can leak from one request into another.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
+use indexmap::IndexMap;
 use moka::{policy::EvictionPolicy, sync::Cache};
 
 use pointsman_context::{RequestContext, storage::Vector};
 use pointsman_encoder::{EncodeError, Encoder, Urgency};
 
 use super::{
-    scorer::{Encoded, Scorer, Scores},
-    text::{exceeds, head},
-    windows::{excerpt, is_window},
+    scorer::{Scorer, Scores},
+    windows::{Window, excerpt},
 };
 
-/// The first words of a longer text are scored too, because they name the task and the rest its topic.
-const OPENING: usize = 6;
 /// What the cache spends on an entry besides the entry itself.
 const ENTRY_OVERHEAD: usize = 320;
 
@@ -43,20 +41,19 @@ impl Reader {
         Self { scorer, encoder, cache: Cache::builder().max_capacity(size).weigher(weigh).build(), vectors }
     }
 
-    /// The scores of each text, and how many of them were not remembered.
+    /// The scores of each window, and how many of them were not remembered.
     pub async fn read(
         &self,
-        texts: &[&str],
+        windows: &[Window<'_>],
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
-        let keys: Vec<_> = texts.iter().map(|text| blake3::hash(text.as_bytes())).collect();
+        let keys: Vec<_> = windows.iter().map(Window::key).collect();
         let mut all: Vec<_> = keys.iter().map(|key| self.cache.get(key)).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh =
-                Box::pin(self.score(missing.iter().map(|index| texts[*index].to_string()).collect(), urgency, context))
-                    .await?;
+                Box::pin(self.score(missing.iter().map(|index| windows[*index]).collect(), urgency, context)).await?;
             for (index, scores) in missing.iter().zip(fresh) {
                 self.cache.insert(keys[*index], all[*index].insert(Arc::new(scores)).clone());
             }
@@ -66,52 +63,44 @@ impl Reader {
 
     async fn score(
         &self,
-        texts: Vec<String>,
+        windows: Vec<Window<'_>>,
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<Vec<Scores>, EncodeError> {
         let scorer = self.scorer.clone();
         let encoder = self.encoder.clone();
-        let opening = |text: &String| {
-            (scorer.reads_openings() && exceeds(text, 2 * OPENING) && is_window(text))
-                .then(|| head(text, OPENING).to_string())
-        };
-        let openings: Vec<Option<String>> = texts.iter().map(opening).collect();
-        let inputs = texts.iter().chain(openings.iter().flatten()).map(|text| self.encoder.query(&excerpt(text)));
-        let (vectors, were_made) = self.vectors_of(inputs.collect(), urgency, context).await?;
-        context.trace.metrics.encoded.inc_by(were_made.into_iter().filter(|index| *index < texts.len()).count() as u64);
+        let inputs = windows.iter().flat_map(Window::pieces).map(|piece| self.encoder.query(&excerpt(piece)));
+        let vectors = self.vectors_of(inputs.collect(), urgency, context).await?;
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
             ));
         }
-        let scoring = self.encoder.compute(urgency, move || {
-            let mut opening_vectors = vectors[texts.len()..].iter();
-            let each = texts.iter().zip(&vectors).zip(&openings).map(|((text, vector), opening)| {
-                let opening = opening.as_ref().and_then(|opening| Some(Encoded(opening, opening_vectors.next()?)));
-                scorer.score(Encoded(text, vector), opening, &encoder)
-            });
-            each.collect()
-        });
-        scoring.await
+        let mut vectors = vectors.into_iter();
+        let encoded: Vec<_> = windows.iter().map(|it| (it.text.to_string(), it.vector(&mut vectors))).collect();
+        let score_all = move || encoded.iter().map(|(text, vector)| scorer.score(text, vector, &encoder)).collect();
+        self.encoder.compute(urgency, score_all).await
     }
 
-    /// Also returns the positions of those that were not remembered.
+    /// An input that several windows share is encoded once.
     async fn vectors_of(
         &self,
         inputs: Vec<String>,
         urgency: Urgency,
         context: &Arc<RequestContext>,
-    ) -> Result<(Vec<Vector>, Vec<usize>), EncodeError> {
+    ) -> Result<Vec<Vector>, EncodeError> {
         let keys: Vec<_> = inputs.iter().map(|input| blake3::hash(input.as_bytes())).collect();
-        let mut all: Vec<_> = keys.iter().map(|key| self.vectors.get(key)).collect();
-        let (missing, unknown): (Vec<usize>, Vec<String>) =
-            inputs.into_iter().enumerate().filter(|(index, _)| all[*index].is_none()).unzip();
+        let mut known: HashMap<_, _> = keys.iter().filter_map(|key| Some((*key, self.vectors.get(key)?))).collect();
+        let missing: IndexMap<_, _> =
+            keys.iter().copied().zip(inputs).filter(|(key, _)| !known.contains_key(key)).collect();
         if !missing.is_empty() {
-            for (index, vector) in missing.iter().zip(self.encoder.embed(unknown, urgency, context).await?) {
-                self.vectors.insert(keys[*index], all[*index].insert(vector).clone());
+            let (keys, inputs): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
+            for (key, vector) in keys.into_iter().zip(self.encoder.embed(inputs, urgency, context).await?) {
+                context.trace.metrics.encoded.inc();
+                self.vectors.insert(key, vector.clone());
+                known.insert(key, vector);
             }
         }
-        Ok((all.into_iter().flatten().collect(), missing))
+        Ok(keys.iter().filter_map(|key| known.get(key).cloned()).collect())
     }
 }

@@ -68,8 +68,14 @@ impl Decider<'_> {
         // A preset goes by the message as a whole.
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
         if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
-            let read = if scorer.kinds().is_some() { windows::digest(text) } else { windows[0].text.into() };
-            let Some(whole) = self.read(&[&read]).await?.pop() else { return Ok(None) };
+            let digest = windows::digest(text);
+            let whole = match scorer.kinds() {
+                Some(_) if scorer.has_topics() => Window::spanning(&digest, &windows),
+                // With no windows to share pieces with, one short excerpt is cheaper.
+                Some(_) => Window::alone(&digest, 0.0),
+                None => windows[0],
+            };
+            let Some(whole) = self.read(&[whole]).await?.pop() else { return Ok(None) };
             let scores = match reading {
                 Some(window) => Arc::new(whole.with_topics_of(&window.scores, window.penalty)),
                 None => whole,
@@ -88,7 +94,7 @@ impl Decider<'_> {
         let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         let mut best: Option<Reading> = None;
         for window in windows {
-            let Some(scores) = self.read(&[window.text]).await?.pop() else { continue };
+            let Some(scores) = self.read(&[*window]).await?.pop() else { continue };
             let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
             let reading = self.judged(scores, window.penalty * own.window_penalty);
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
@@ -115,9 +121,9 @@ impl Decider<'_> {
         Reading { scores, best, accepted: false, penalty: 0.0, basis: Basis::Scores }
     }
 
-    pub(super) async fn read(&self, texts: &[&str]) -> Result<Vec<Arc<Scores>>, EncodeError> {
+    pub(super) async fn read(&self, windows: &[Window<'_>]) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, fresh) = reader.read(texts, self.urgency(), self.query.context).await?;
+        let (scores, fresh) = reader.read(windows, self.urgency(), self.query.context).await?;
         if fresh > 0 {
             self.computed.store(true, Ordering::Relaxed);
             self.texts_scored.fetch_add(fresh, Ordering::Relaxed);

@@ -6,7 +6,7 @@ use pointsman_config::{Config, RouteId};
 use pointsman_context::storage::{Learned, Teacher, Vector};
 use pointsman_similarity::matrix::Rows;
 
-use crate::{Example, Lesson, Material, request_in, windows_of};
+use crate::{Example, Lesson, Material, request_in, windows};
 
 /// The judge's example is left out if a person has put one this like it on another route.
 const CONTRADICTING: f32 = 0.85;
@@ -16,7 +16,6 @@ pub struct Teaching(Vec<Taught>);
 
 struct Taught {
     text: String,
-    windows: Vec<String>,
     route: RouteId,
     source: Teacher,
 }
@@ -28,9 +27,8 @@ impl Teaching {
         let each = learned.into_iter().filter_map(|example| {
             let text = request_in(&example.text, config);
             let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(&example.text);
-            let windows = windows_of(text);
             let route = config.route_named(&example.route)?;
-            Some(Taught { text: text.into(), windows, route, source: example.source })
+            Some(Taught { text: text.into(), route, source: example.source })
         });
         Self(each.collect())
     }
@@ -46,7 +44,7 @@ impl Teaching {
 
     /// The texts whose vectors `add_to` needs, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|taught| &taught.windows).map(String::as_str)
+        self.0.iter().flat_map(|taught| windows::ends(&taught.text)).flat_map(|window| window.pieces())
     }
 
     pub fn add_to(self, material: &mut Material, vectors: Vec<Vector>) {
@@ -54,8 +52,9 @@ impl Teaching {
         let reference = &material.reference;
         let mut of_people = Rows::zeros(0, reference.dimensions());
         let mut their_routes = Vec::new();
-        for Taught { text, windows, route, source } in self.0 {
-            let mut windows: Vec<(String, Vector)> = windows.into_iter().zip(&mut vectors).collect();
+        for Taught { text, route, source } in self.0 {
+            let encoded = windows::ends(&text).into_iter().map(|it| (it.text.to_string(), it.vector(&mut vectors)));
+            let mut windows: Vec<(String, Vector)> = encoded.collect();
             let is_contradicted = |(_, vector): &(String, Vector)| {
                 of_people.times(vector).iter().zip(&their_routes).any(|(it, own)| *own != route && *it >= CONTRADICTING)
             };

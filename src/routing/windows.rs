@@ -1,6 +1,11 @@
 //! The short stretches of a message in which a request is likely to stand.
+//!
+//! Windows overlap, and the pieces that the encoder reads do not. A window's vector is made from those of its pieces.
 
 use std::borrow::Cow;
+
+use pointsman_context::storage::Vector;
+use pointsman_similarity::matrix::normalised;
 
 use super::text::{exceeds, head, sentence_starts, tail};
 
@@ -16,8 +21,65 @@ const MAX_MIDDLE: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Window<'a> {
     pub text: &'a str,
+    /// In the message's order. An empty one stands for none.
+    pieces: [&'a str; 3],
     /// Taken off the evidence, because each further window is another chance of a false match.
     pub penalty: f32,
+}
+
+impl<'a> Window<'a> {
+    /// A text that is encoded by itself.
+    pub fn alone(text: &'a str, penalty: f32) -> Self {
+        Self { text, pieces: [text, "", ""], penalty }
+    }
+
+    /// A message's `digest`, made of the pieces that its `ends` have.
+    pub fn spanning(digest: &'a str, ends: &[Self]) -> Self {
+        let mut pieces = [""; 3];
+        for (place, piece) in pieces.iter_mut().zip(in_order(ends.iter().flat_map(Self::pieces))) {
+            *place = piece;
+        }
+        Self { text: digest, pieces, penalty: 0.0 }
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.pieces.into_iter().filter(|piece| !piece.is_empty())
+    }
+
+    /// Equal for two windows only if they score alike.
+    pub fn key(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.text.as_bytes());
+        for piece in self.pieces().filter(|piece| !std::ptr::eq(*piece, self.text)) {
+            // No text holds this byte.
+            hasher.update(&[0xFF]).update(piece.as_bytes());
+        }
+        hasher.finalize()
+    }
+
+    /// Takes the next vector for each piece. A longer piece counts for more, though less than in proportion.
+    pub fn vector(&self, of_pieces: &mut impl Iterator<Item = Vector>) -> Vector {
+        let pieces: Vec<(&str, Vector)> = self.pieces().zip(of_pieces).collect();
+        if let [(_, only)] = &pieces[..] {
+            return only.clone();
+        }
+        let mut sum = vec![0.0; pieces.first().map_or(0, |(_, vector)| vector.len())];
+        for (piece, vector) in pieces {
+            let weight = (piece.len() as f32).sqrt();
+            for (sum, value) in sum.iter_mut().zip(&*vector) {
+                *sum += weight * value;
+            }
+        }
+        normalised(sum).into()
+    }
+}
+
+/// Pieces of one message, each once.
+fn in_order<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut pieces: Vec<&str> = pieces.collect();
+    pieces.sort_by_key(|piece| piece.as_ptr());
+    pieces.dedup_by_key(|piece| piece.as_ptr());
+    pieces
 }
 
 /// Whether the text is short enough to be one.
@@ -30,9 +92,9 @@ pub fn digest(text: &str) -> Cow<'_, str> {
     both_ends(text, 120, 60)
 }
 
-/// The same, as far as the encoder reads them. More words cost time, and tell the kind little better.
+/// The same, as far as the encoder reads them: no more words than a window has.
 pub fn excerpt(text: &str) -> Cow<'_, str> {
-    if is_window(text) { text.into() } else { both_ends(text, 20, 10) }
+    both_ends(text, SENTENCE, PARAGRAPH - SENTENCE)
 }
 
 pub fn both_ends(text: &str, first: usize, last: usize) -> Cow<'_, str> {
@@ -44,31 +106,43 @@ pub fn ends(text: &str) -> Vec<Window<'_>> {
     // One more word than any window holds, so that `exceeds` still tells.
     let start = head(text, PARAGRAPH + 1);
     if start.len() == text.len() && !exceeds(text, SHORT) {
-        return vec![Window { text, penalty: 0.0 }];
+        return vec![Window::alone(text, 0.0)];
     }
     let end = tail(text, PARAGRAPH + 1);
     let separator = if has_blank_line(start) || has_blank_line(end) { blank_lines } else { line_breaks };
-    let first = separator(start)
-        .into_iter()
-        .map(|cut| start[..cut].trim_end())
-        .find(|part| exceeds(part, TINY))
-        .unwrap_or(start);
-    let last = separator(end).into_iter().rev().map(|cut| end[cut..].trim_start()).find(|part| exceeds(part, TINY));
-    let mut windows = vec![Window { text: head(first, PARAGRAPH), penalty: 0.0 }];
-    if exceeds(first, PARAGRAPH) {
-        let sentence = sentence_starts(first).map(|cut| first[..cut].trim_end()).find(|part| exceeds(part, TINY));
-        windows.push(Window { text: head(sentence.unwrap_or(first), SENTENCE), penalty: 1.0 });
+    let first = first_part(start, separator(start)).unwrap_or(start);
+    let is_long = exceeds(first, PARAGRAPH);
+    let opening = head(first, PARAGRAPH);
+    let closing = match last_part(end, separator(end).into_iter()) {
+        Some(paragraph) => Window::alone(paragraph, 1.0),
+        None if first.len() == text.len() && !is_long => return vec![Window::alone(text, 0.0)],
+        None => Window::alone(tail(last_part(end, sentence_starts(end)).unwrap_or(end), SENTENCE), 2.0),
+    };
+    let before_closing = text[..text.len() - closing.text.len()].trim_end();
+    if !exceeds(before_closing, TINY) {
+        return vec![Window::alone(opening, 0.0)];
     }
-    match last {
-        Some(text) => windows.push(Window { text, penalty: 1.0 }),
-        None if first.len() == text.len() && !exceeds(text, PARAGRAPH) => {}
-        None => {
-            let sentence =
-                sentence_starts(end).rev().map(|cut| end[cut..].trim_start()).find(|part| exceeds(part, TINY));
-            windows.push(Window { text: tail(sentence.unwrap_or(end), SENTENCE), penalty: 2.0 });
-        }
+    // Where the opening reaches into the closing, it borrows that piece.
+    let (own, borrowed) =
+        if before_closing.len() < opening.len() { (before_closing, closing.text) } else { (opening, "") };
+    let sentence = first_part(own, sentence_starts(own).chain([own.len()]));
+    let sentence = sentence.filter(|sentence| is_long && !exceeds(sentence, SENTENCE)).unwrap_or_default();
+    let pieces = [sentence, own[sentence.len()..].trim_start(), borrowed];
+    let mut windows = vec![Window { text: opening, pieces, penalty: 0.0 }];
+    if !sentence.is_empty() {
+        windows.push(Window::alone(sentence, 1.0));
     }
+    windows.push(closing);
     windows
+}
+
+/// The text up to the first of the cuts that leaves more than a tiny part.
+fn first_part(text: &str, cuts: impl IntoIterator<Item = usize>) -> Option<&str> {
+    cuts.into_iter().map(|cut| text[..cut].trim_end()).find(|part| exceeds(part, TINY))
+}
+
+fn last_part(text: &str, cuts: impl DoubleEndedIterator<Item = usize>) -> Option<&str> {
+    cuts.rev().map(|cut| text[cut..].trim_start()).find(|part| exceeds(part, TINY))
 }
 
 /// The first and last sentences, one by one, for guards: harmless words around a request must not hide it.
@@ -85,7 +159,7 @@ pub fn sentences(text: &str) -> Vec<Window<'_>> {
     let last = parts(tail(text, reach));
     let chosen = first.into_iter().take(MAX_MIDDLE / 2).chain(last.into_iter().rev().take(MAX_MIDDLE / 2));
     let unique: indexmap::IndexSet<&str> = chosen.collect();
-    unique.into_iter().map(|text| Window { text, penalty: 1.0 }).collect()
+    unique.into_iter().map(|text| Window::alone(text, 1.0)).collect()
 }
 
 fn line_breaks(text: &str) -> Vec<usize> {
@@ -99,4 +173,35 @@ fn blank_lines(text: &str) -> Vec<usize> {
 
 fn has_blank_line(text: &str) -> bool {
     !blank_lines(text).is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_pieces_share_a_byte_and_every_window_is_covered() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let joints = [". ", "\n", "\n\n", "? ", "。", " \r\n\r\n", "日本語の文"];
+        for _ in 0..3000 {
+            let spacing = random.usize(1..40);
+            let word = |_| match random.usize(..spacing) {
+                0 => format!("end{}", joints[random.usize(..joints.len())]),
+                _ => "word ".into(),
+            };
+            let text: String = (0..spacing * 3 + 1).map(word).collect();
+            let text = text.trim();
+            let windows = ends(text);
+            let pieces = in_order(windows.iter().flat_map(Window::pieces));
+            let span = |part: &str| part.as_bytes().as_ptr_range();
+            assert!(pieces.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
+            assert!(Window::spanning(text, &windows).pieces().eq(pieces), "{text:?}");
+            for window in windows {
+                let letters = |text: &str| text.split_whitespace().collect::<String>();
+                let encoded: String = window.pieces().map(letters).collect();
+                assert!(encoded.starts_with(&letters(window.text)), "{text:?}");
+                assert!(window.pieces().all(is_window), "{text:?}");
+            }
+        }
+    }
 }

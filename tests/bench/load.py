@@ -132,18 +132,19 @@ class Load:
 
 
 def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[str]:
-    """`@@` in the body becomes a word that is new each time."""
-    script, text = SCRATCH / f"load-{free_port()}.lua", json.dumps(body, ensure_ascii=False)
+    """A list of bodies is sent round and round. `@@` in a body becomes a word that is new each time."""
+    script = SCRATCH / f"load-{free_port()}.lua"
+    texts = [json.dumps(each, ensure_ascii=False) for each in (body if isinstance(body, list) else [body])]
     varying = """local count = 0
         function request()
           count = count + 1
-          return wrk.format(nil, nil, nil, (body:gsub('@@', os.time() .. count)))
+          return wrk.format(nil, nil, nil, (bodies[count % #bodies + 1]:gsub('@@', os.time() .. count)))
         end"""
     script.write_text(f"""
-        local body = [==[{text}]==]
-        wrk.method, wrk.body, wrk.headers['content-type'] = 'POST', body, 'application/json'
+        local bodies = {{{", ".join(f"[==[{text}]==]" for text in texts)}}}
+        wrk.method, wrk.body, wrk.headers['content-type'] = 'POST', bodies[1], 'application/json'
         wrk.headers.authorization = 'Bearer {KEY}'
-        {varying if "@@" in text else ""}
+        {varying if len(texts) > 1 or "@@" in texts[0] else ""}
         function done(all, latency)
           local e = all.errors
           local failed = e.status + e.connect + e.read + e.write + e.timeout
@@ -191,17 +192,25 @@ def chat(text: str, model: str = "auto", **fields: object) -> Json:
     return {"model": model, "messages": [{"role": "user", "content": text}], **fields}
 
 
+def connect(origin: str) -> http.client.HTTPConnection:
+    return http.client.HTTPConnection(origin.removeprefix("http://"))
+
+
+def send(connection: http.client.HTTPConnection, body: Json) -> None:
+    connection.request("POST", CHAT, json.dumps(body).encode())
+    reply = connection.getresponse()
+    if not reply.read() or reply.status != 200:
+        raise RuntimeError(f"a request got {reply.status}")
+
+
 def send_all(origin: str, bodies: Sequence[Json], connections: int = 8) -> None:
-    def send(own: Sequence[Json]) -> None:
-        connection = http.client.HTTPConnection(origin.removeprefix("http://"))
+    def send_each(own: Sequence[Json]) -> None:
+        connection = connect(origin)
         for body in own:
-            connection.request("POST", "/v1/chat/completions", json.dumps(body).encode())
-            reply = connection.getresponse()
-            if not reply.read() or reply.status != 200:
-                raise RuntimeError(f"a request got {reply.status}")
+            send(connection, body)
 
     with ThreadPoolExecutor(connections) as pool:
-        list(pool.map(send, [bodies[first::connections] for first in range(connections)]))
+        list(pool.map(send_each, [bodies[first::connections] for first in range(connections)]))
 
 
 def with_mock_routes(config: Json, mock: str, path: str = "whole") -> Json:

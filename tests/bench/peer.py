@@ -19,10 +19,17 @@ _tokenizer.no_padding()
 _tokenizer.enable_truncation(256)
 
 
-def embed(text: str) -> list[float]:
+def inputs_for(text: str) -> dict[str, Any]:
     ids = np.array([_tokenizer.encode(text).ids])
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    mean = _session.run(None, inputs)[0][0].mean(axis=0)
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def run(inputs: dict[str, Any]) -> Any:
+    return _session.run(None, inputs)[0][0]
+
+
+def embed(text: str) -> list[float]:
+    mean = run(inputs_for(text)).mean(axis=0)
     return list((mean / np.linalg.norm(mean)).tolist())
 
 

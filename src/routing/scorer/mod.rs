@@ -41,10 +41,6 @@ pub struct Example {
     pub is_learned: bool,
 }
 
-/// A text with its vector.
-#[derive(Clone, Copy)]
-pub struct Encoded<'a>(pub &'a str, pub &'a [f32]);
-
 /// All that a scorer is fitted to.
 pub struct Material {
     /// The routes' own utterances and the learned examples.
@@ -147,11 +143,6 @@ impl Scorer {
         self.reference.dimensions()
     }
 
-    /// Whether `score` has a use for a text's opening words.
-    pub fn reads_openings(&self) -> bool {
-        self.topics.iter().chain(&self.guards).any(Topics::has_broad_routes)
-    }
-
     /// Whether the route's own utterances are about a kind of task, and not one topic.
     pub fn is_broad(&self, route: RouteId) -> bool {
         self.topics.as_ref().is_some_and(|topics| topics.is_broad(route))
@@ -161,18 +152,15 @@ impl Scorer {
         self.topics.iter().flat_map(Topics::too_alike)
     }
 
-    /// The vector is that of the text's excerpt.
-    pub fn score(&self, Encoded(text, vector): Encoded, opening: Option<Encoded>, encoder: &Encoder) -> Scores {
+    pub fn score(&self, text: &str, vector: &[f32], encoder: &Encoder) -> Scores {
         let reference = &self.reference;
         let caution = &self.constants.caution;
         let vector = reference.centred(vector);
-        let opening = opening.map(|it| (it.0, reference.centred(it.1)));
         let stock = reference.stock.each_ref().map(|rows| closest(rows, &vector));
         let probe = Probe { text, vector: &vector, stock };
         let score_with = |topics: &Topics| {
-            let whole = topics.measure(probe.text, probe.vector);
-            let opening = opening.as_ref().map(|(text, vector)| topics.measure(text, vector));
-            (topics.fits(&probe, &whole, opening.as_ref(), reference), whole)
+            let measures = topics.measure(probe.text, probe.vector);
+            (topics.fits(&probe, &measures, reference), measures)
         };
         let mut scores = Scores { rivalry: self.constants.reading.preset_rivalry, ..Scores::default() };
         let mut cosines = vec![-1.0; self.own];

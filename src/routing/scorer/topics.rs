@@ -17,8 +17,13 @@ use super::{
     profile::Profiles,
     reference::{BACKGROUND, HARMLESS, Match, REQUESTS, Reference, SMALL_TALK, Stock},
 };
-use crate::constants::{Constants, ForTopics};
+use crate::{
+    constants::{Constants, ForTopics},
+    text::{exceeds, head},
+};
 
+/// The first words of a longer text name its task, and the rest its topic.
+const OPENING: usize = 6;
 /// How quickly a lone correction's evidence grows with likeness.
 const CORRECTION_SLOPE: f32 = 20.0;
 /// Fewer learned examples than this do not show how wide their route is.
@@ -56,6 +61,8 @@ pub struct Probe<'a> {
 pub struct Measures {
     /// One for each route, and a last one for the background.
     outputs: Vec<f32>,
+    /// The same by the wording of the opening alone, where that counts.
+    opening_outputs: Option<Vec<f32>>,
     closeness: Vec<f32>,
     /// With each example.
     pub cosines: Vec<f32>,
@@ -123,10 +130,6 @@ impl Topics {
         })
     }
 
-    pub fn has_broad_routes(&self) -> bool {
-        !self.broad.is_empty()
-    }
-
     pub fn is_broad(&self, route: RouteId) -> bool {
         self.broad.contains(&route)
     }
@@ -146,22 +149,24 @@ impl Topics {
         let nearest = (0..self.classes.len()).max_by(|a, b| cosines[*a].total_cmp(&cosines[*b]));
         let expert = &self.experts[nearest.map_or(0, |example| self.homes[example])];
         let (outputs, coverage) = expert.predict(text, &cosines, self.routes.len() + 1);
+        let opening = (!self.broad.is_empty() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING));
+        let opening_outputs = opening.map(|opening| expert.predict(opening, &cosines, self.routes.len() + 1).0);
         cosines.truncate(self.classes.len());
-        Measures { outputs, closeness: self.profiles.centroids.times(vector), cosines, coverage }
+        Measures { outputs, opening_outputs, closeness: self.profiles.centroids.times(vector), cosines, coverage }
     }
 
     /// Best first.
-    pub fn fits(&self, probe: &Probe, whole: &Measures, opening: Option<&Measures>, reference: &Reference) -> Vec<Fit> {
+    pub fn fits(&self, probe: &Probe, whole: &Measures, reference: &Reference) -> Vec<Fit> {
         let own = &self.constants.topics;
-        let opening = opening.unwrap_or(whole);
+        let opening = whole.opening_outputs.as_ref().unwrap_or(&whole.outputs);
         let nearest = self.nearest_of_each(&whole.cosines);
         let claims = [REQUESTS, SMALL_TALK, HARMLESS].map(|list| self.claims_on(list, probe.stock[list].0, reference));
         // More routes leave less room between them, so the same lead means more.
         let steepness = own.steepness + (self.routes.len() as f32).ln();
         let fits = self.profiles.each.iter().enumerate().map(|(class, profile)| {
             let blend = |whole: f32, opening: f32| whole + own.opening * profile.breadth * (opening - whole);
-            let output = |class: usize| blend(whole.outputs[class], opening.outputs[class]);
-            let closeness = blend(whole.closeness[class], opening.closeness[class]);
+            let output = |class: usize| blend(whole.outputs[class], opening[class]);
+            let closeness = whole.closeness[class];
             let [request, small_talk, harmless] =
                 [REQUESTS, SMALL_TALK, HARMLESS].map(|list| match claims[list].contains(&class) {
                     true => 0.0,

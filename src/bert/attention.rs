@@ -50,8 +50,6 @@ impl Attention {
 
     /// `lengths` are those of the texts. Returns a row for each token.
     pub fn attend<K: Kernel>(&mut self, kernel: K, lengths: impl Iterator<Item = usize>, pause: &dyn Fn()) -> &[f32] {
-        /// A head is worth a pause in a text of this many tokens.
-        const LONG: usize = 64;
         let mut start = 0;
         for length in lengths {
             for head in 0..self.heads {
@@ -59,13 +57,10 @@ impl Attention {
                 kernel.enter(
                     #[inline(always)]
                     || match K::IS_WIDE {
-                        true => self.attend_with_head::<K, MAX_TILE>(kernel, text, head * self.depth),
-                        false => self.attend_with_head::<K, { MAX_TILE / 2 }>(kernel, text, head * self.depth),
+                        true => self.attend_with_head::<K, MAX_TILE>(kernel, text, head * self.depth, pause),
+                        false => self.attend_with_head::<K, { MAX_TILE / 2 }>(kernel, text, head * self.depth, pause),
                     },
                 );
-                if length >= LONG {
-                    pause();
-                }
             }
             start += length;
         }
@@ -74,7 +69,13 @@ impl Attention {
 
     /// `offset` is where the head begins in a row.
     #[inline(always)]
-    fn attend_with_head<K: Kernel, const TILE: usize>(&mut self, kernel: K, text: Range<usize>, offset: usize) {
+    fn attend_with_head<K: Kernel, const TILE: usize>(
+        &mut self,
+        kernel: K,
+        text: Range<usize>,
+        offset: usize,
+        pause: &dyn Fn(),
+    ) {
         let Self { stride, depth, .. } = *self;
         let keys = &self.keys[text.start * stride + offset..];
         let values = &self.values[text.start * stride + offset..];
@@ -93,6 +94,7 @@ impl Attention {
                 *results = mix::<K, TILE>(kernel, weights, &values[tile * TILE..], stride);
             }
             to_rows(&self.columns, &per_total, queries.chunks_exact_mut(stride), offset..offset + depth);
+            pause();
         }
     }
 }

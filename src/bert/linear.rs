@@ -6,6 +6,9 @@ use super::{
     lanes::{LANES, Lanes},
 };
 
+/// Some tens of microseconds of work.
+const PRODUCTS_BETWEEN_PAUSES: usize = 2 << 20;
+
 pub struct Linear {
     /// Strip after strip.
     pub groups: Vec<Group>,
@@ -25,12 +28,20 @@ pub struct Strip {
 impl Linear {
     /// `finish` makes each number of `output` from the one that was there and the product.
     #[inline(always)]
-    pub fn apply<K: Kernel>(&self, kernel: K, input: &ByteRows, output: &mut [f32], finish: impl Fn(f32, f32) -> f32) {
+    pub fn apply<K: Kernel>(
+        &self,
+        kernel: K,
+        input: &ByteRows,
+        output: &mut [f32],
+        pause: &dyn Fn(),
+        finish: impl Fn(f32, f32) -> f32,
+    ) {
         let depth = input.width / GROUP_DEPTH;
         let quads = input.bytes.as_chunks::<GROUP_DEPTH>().0;
         let output = output.as_chunks_mut::<LANES>().0;
         let tiles = input.count().div_ceil(K::TILE_ROWS);
         let mut sums = [[0; LANES]; MAX_TILE_SUMS];
+        let mut products_since_pause = 0;
         for (panel, groups) in self.groups.chunks_exact(K::TILE_STRIPS * depth).enumerate() {
             let first_strip = panel * K::TILE_STRIPS;
             let strips = &self.strips[first_strip..][..K::TILE_STRIPS];
@@ -53,7 +64,13 @@ impl Linear {
                 }
                 first_row += height;
             }
+            products_since_pause += input.count() * input.width * K::TILE_STRIPS * LANES;
+            if products_since_pause >= PRODUCTS_BETWEEN_PAUSES {
+                products_since_pause = 0;
+                pause();
+            }
         }
+        pause();
     }
 }
 

@@ -61,7 +61,6 @@ impl Bert {
                 pass.project(&layer.query, &mut attention.queries[block.clone()]);
                 pass.project(&layer.key, &mut attention.keys[block.clone()]);
                 pass.project(&layer.value, &mut attention.values[block]);
-                pause();
             }
             let attended = attention.attend(kernel, texts.iter().map(|tokens| tokens.len()), pause);
             for block in blocks() {
@@ -87,30 +86,36 @@ impl<K: Kernel> Pass<'_, K> {
     fn finish_layer(&mut self, layer: &Layer, attended: &[f32], states: &mut [f32]) {
         let kernel = self.kernel;
         quantise(kernel, attended, &mut self.narrow_bytes);
-        add_product(kernel, &layer.attention_out, &self.narrow_bytes, states);
+        self.add_product(&layer.attention_out, &self.narrow_bytes, states);
         self.normalise(&layer.attention_norm, states);
         quantise(kernel, states, &mut self.narrow_bytes);
         let wide = &mut self.wide[..self.narrow_bytes.count() * self.wide_bytes.width];
         kernel.enter(
             #[inline(always)]
             || {
-                layer.widen.apply(kernel, &self.narrow_bytes, wide, |_, product| product);
+                layer.widen.apply(kernel, &self.narrow_bytes, wide, self.pause, |_, product| product);
                 for value in wide.iter_mut() {
                     *value = gelu::<K>(*value);
                 }
             },
         );
-        (self.pause)();
         quantise(kernel, wide, &mut self.wide_bytes);
-        add_product(kernel, &layer.narrow, &self.wide_bytes, states);
+        self.add_product(&layer.narrow, &self.wide_bytes, states);
         self.normalise(&layer.norm, states);
-        (self.pause)();
     }
 
     fn project(&self, linear: &Linear, output: &mut [f32]) {
         self.kernel.enter(
             #[inline(always)]
-            || linear.apply(self.kernel, &self.narrow_bytes, output, |_, product| product),
+            || linear.apply(self.kernel, &self.narrow_bytes, output, self.pause, |_, product| product),
+        );
+    }
+
+    /// Adding to what is there makes the residual connection.
+    fn add_product(&self, linear: &Linear, input: &ByteRows, states: &mut [f32]) {
+        self.kernel.enter(
+            #[inline(always)]
+            || linear.apply(self.kernel, input, states, self.pause, |state, product| state + product),
         );
     }
 
@@ -126,13 +131,5 @@ fn quantise<K: Kernel>(kernel: K, values: &[f32], bytes: &mut ByteRows) {
     kernel.enter(
         #[inline(always)]
         || bytes.fill::<K>(values),
-    );
-}
-
-/// Adding to what is there makes the residual connection.
-fn add_product<K: Kernel>(kernel: K, linear: &Linear, input: &ByteRows, states: &mut [f32]) {
-    kernel.enter(
-        #[inline(always)]
-        || linear.apply(kernel, input, states, |state, product| state + product),
     );
 }

@@ -1,5 +1,6 @@
 //! Text to unit vectors, off the async threads. Never knows about routes.
 
+mod courtesy;
 mod embedder;
 mod files;
 mod hub;
@@ -22,6 +23,7 @@ use pointsman_config::EncoderSource;
 use pointsman_context::{RequestContext, storage::Vector, telemetry::Metrics};
 use pointsman_upstream::Dispatcher;
 
+pub use courtesy::give_way;
 pub use embedder::Embedder;
 use files::ModelFiles;
 use local::LocalModel;

@@ -17,6 +17,7 @@ use pointsman_context::storage::Vector;
 use super::{
     EncodeError,
     files::{CONFIG, ModelFiles, TOKENIZER, external_data},
+    give_way,
     network::{Network, chosen_instructions},
     recipe::Recipe,
     unit_vector,
@@ -86,6 +87,7 @@ impl LocalModel {
     }
 
     fn tokens_of(&self, input: &str) -> Result<Vec<u32>, EncodeError> {
+        give_way();
         // Caught here, so that the texts beside this one still get their vectors.
         let encoding = catch_unwind(AssertUnwindSafe(|| self.tokenizer.encode_fast(input, true)));
         let encoding = encoding.map_err(|_| EncodeError::crashed())?.map_err(failed)?;

@@ -10,7 +10,7 @@ use pointsman_base::error::Fault;
 use pointsman_bert::{Bert, Instructions};
 use pointsman_config::Pooling;
 
-use super::{onnx::Onnx, unit_vector, workers::give_way};
+use super::{give_way, onnx::Onnx, unit_vector};
 
 const INSTRUCTIONS: &str = "POINTSMAN_INSTRUCTIONS";
 

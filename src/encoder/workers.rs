@@ -1,10 +1,8 @@
 //! The threads that run a local model, behind bounded queues.
 
 use std::{
-    cell::Cell,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -16,6 +14,7 @@ use pointsman_context::storage::Vector;
 
 use super::{
     EncodeError,
+    courtesy::{give_way, stand_back},
     local::LocalModel,
     queues::{Priority, Queues, Urgency},
 };
@@ -145,26 +144,8 @@ impl Shared {
     }
 }
 
-/// Called between the steps of a job. A low priority alone is not enough: Linux lets a thread that has the core keep it
-/// until the next tick, up to 4 ms, while a request that needs no encoder waits.
-pub fn give_way() {
-    /// Whatever keeps the core this long is no request, and giving way to it at every step would starve the encoder.
-    const LONG_AWAY: Duration = Duration::from_millis(3);
-    thread_local!(static NOT_BEFORE: Cell<Instant> = Cell::new(Instant::now()));
-    let left = Instant::now();
-    if left >= NOT_BEFORE.get() {
-        std::thread::yield_now();
-        let away = left.elapsed();
-        if away > LONG_AWAY {
-            NOT_BEFORE.set(left + away * 4);
-        }
-    }
-}
-
 fn work(shared: &Shared, model: &LocalModel) {
-    // Requests that need no encoder get the core first. On Linux this affects only this thread and those it starts.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(10);
+    stand_back();
     // Texts are short, so one thread for each does more than all threads on one.
     let threads = Arc::new(ThreadPool::with_num_threads(1));
     while let Some(batch) = shared.next_batch() {

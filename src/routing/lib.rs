@@ -227,7 +227,7 @@ impl Router {
             return false;
         };
         let scored = reader
-            .read(&[windows::Window::alone(text.trim(), 0.0)], Urgency::default(), context)
+            .read(&[windows::Window::alone(text.trim(), 0.0)], &mut Default::default(), Urgency::default(), context)
             .await
             .map(|(scored, _)| scored)
             .unwrap_or_default();

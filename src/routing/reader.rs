@@ -19,6 +19,10 @@ use super::{
 /// What the cache spends on an entry besides the entry itself.
 const ENTRY_OVERHEAD: usize = 320;
 
+/// The vectors of one message's pieces, so that its windows share them even with the caches off.
+#[derive(Default)]
+pub struct Pieces(HashMap<blake3::Hash, Vector>);
+
 pub struct Reader {
     pub scorer: Arc<Scorer>,
     pub encoder: Arc<Encoder>,
@@ -45,6 +49,7 @@ impl Reader {
     pub async fn read(
         &self,
         windows: &[Window<'_>],
+        pieces: &mut Pieces,
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<(Vec<Arc<Scores>>, usize), EncodeError> {
@@ -53,7 +58,8 @@ impl Reader {
         let missing: Vec<usize> = (0..all.len()).filter(|index| all[*index].is_none()).collect();
         if !missing.is_empty() {
             let fresh =
-                Box::pin(self.score(missing.iter().map(|index| windows[*index]).collect(), urgency, context)).await?;
+                Box::pin(self.score(missing.iter().map(|index| windows[*index]).collect(), pieces, urgency, context))
+                    .await?;
             for (index, scores) in missing.iter().zip(fresh) {
                 self.cache.insert(keys[*index], all[*index].insert(Arc::new(scores)).clone());
             }
@@ -64,13 +70,14 @@ impl Reader {
     async fn score(
         &self,
         windows: Vec<Window<'_>>,
+        pieces: &mut Pieces,
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<Vec<Scores>, EncodeError> {
         let scorer = self.scorer.clone();
         let encoder = self.encoder.clone();
         let inputs = windows.iter().flat_map(Window::pieces).map(|piece| self.encoder.query(&excerpt(piece)));
-        let vectors = self.vectors_of(inputs.collect(), urgency, context).await?;
+        let vectors = self.vectors_of(inputs.collect(), pieces, urgency, context).await?;
         if vectors.iter().any(|vector| vector.len() != scorer.dimensions()) {
             return Err(EncodeError::Failed(
                 "the encoder's vectors differ in length from the stored ones. Use a new store".into(),
@@ -86,11 +93,12 @@ impl Reader {
     async fn vectors_of(
         &self,
         inputs: Vec<String>,
+        Pieces(known): &mut Pieces,
         urgency: Urgency,
         context: &Arc<RequestContext>,
     ) -> Result<Vec<Vector>, EncodeError> {
         let keys: Vec<_> = inputs.iter().map(|input| blake3::hash(input.as_bytes())).collect();
-        let mut known: HashMap<_, _> = keys.iter().filter_map(|key| Some((*key, self.vectors.get(key)?))).collect();
+        known.extend(keys.iter().filter_map(|key| Some((*key, self.vectors.get(key)?))));
         let missing: IndexMap<_, _> =
             keys.iter().copied().zip(inputs).filter(|(key, _)| !known.contains_key(key)).collect();
         if !missing.is_empty() {

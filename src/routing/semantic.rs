@@ -7,6 +7,7 @@ use pointsman_encoder::{EncodeError, Priority, Urgency};
 
 use super::{
     Decider, Decision, Stage, Target,
+    reader::Pieces,
     scorer::{Candidate, Scores},
     text::head,
     windows::{self, Window},
@@ -64,7 +65,8 @@ impl Decider<'_> {
         let mut windows = windows::ends(text);
         windows.sort_by_key(|window| window.text.len());
         let scorer = &reader.scorer;
-        let mut reading = if scorer.has_topics() { self.best_window(&windows).await? } else { None };
+        let pieces = &mut Pieces::default();
+        let mut reading = if scorer.has_topics() { self.best_window(&windows, pieces).await? } else { None };
         // A preset goes by the message as a whole.
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
         if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
@@ -75,7 +77,7 @@ impl Decider<'_> {
                 Some(_) => Window::alone(&digest, 0.0),
                 None => windows[0],
             };
-            let Some(whole) = self.read(&[whole]).await?.pop() else { return Ok(None) };
+            let Some(whole) = self.read_with(&[whole], pieces).await?.pop() else { return Ok(None) };
             let scores = match reading {
                 Some(window) => Arc::new(whole.with_topics_of(&window.scores, window.penalty)),
                 None => whole,
@@ -87,14 +89,14 @@ impl Decider<'_> {
     }
 
     /// The window that some route's own utterances match best.
-    async fn best_window(&self, windows: &[Window<'_>]) -> Result<Option<Reading>, EncodeError> {
+    async fn best_window(&self, windows: &[Window<'_>], pieces: &mut Pieces) -> Result<Option<Reading>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(None) };
         let own = &self.constants().reading;
         // A message may quote one task inside another, so a match with a broad route ends nothing early.
         let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         let mut best: Option<Reading> = None;
         for window in windows {
-            let Some(scores) = self.read(&[*window]).await?.pop() else { continue };
+            let Some(scores) = self.read_with(&[*window], pieces).await?.pop() else { continue };
             let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
             let reading = self.judged(scores, window.penalty * own.window_penalty);
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
@@ -122,8 +124,12 @@ impl Decider<'_> {
     }
 
     pub(super) async fn read(&self, windows: &[Window<'_>]) -> Result<Vec<Arc<Scores>>, EncodeError> {
+        self.read_with(windows, &mut Pieces::default()).await
+    }
+
+    async fn read_with(&self, windows: &[Window<'_>], pieces: &mut Pieces) -> Result<Vec<Arc<Scores>>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(Vec::new()) };
-        let (scores, fresh) = reader.read(windows, self.urgency(), self.query.context).await?;
+        let (scores, fresh) = reader.read(windows, pieces, self.urgency(), self.query.context).await?;
         if fresh > 0 {
             self.computed.store(true, Ordering::Relaxed);
             self.texts_scored.fetch_add(fresh, Ordering::Relaxed);

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use pointsman_config::{PRESETS, Preset};
 use pointsman_context::storage::Vector;
-use pointsman_encoder::Encoder;
+use pointsman_encoder::{Encoder, give_way};
 use pointsman_similarity::{
     CompactRows, Wording, cholesky,
     matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
@@ -113,7 +113,9 @@ impl Kinds {
 
     /// `vector` is the centred one of the text's excerpt.
     pub fn guess(&self, text: &str, vector: &[f32], encoder: &Encoder) -> Guess {
+        give_way();
         let cosines = self.vectors.times(vector);
+        give_way();
         let sketch = self.tokens.as_ref().and_then(|_| encoder.sketch(text));
         let (kernel, coverage) = self.kernel(text, &cosines, sketch.as_deref());
         let outputs = self.weights.times(&kernel);
@@ -127,6 +129,7 @@ impl Kinds {
     /// The text's likeness to each utterance, and the share of its wording that they have.
     fn kernel(&self, text: &str, cosines: &[f32], sketch: Option<&[f32]>) -> (Vec<f32>, f32) {
         let own = &self.constants;
+        give_way();
         let shape = shape::of(text);
         let meaning = exponentiate(cosines.iter().map(|cosine| own.sharpness * (cosine - 1.0)));
         let tokens = self.tokens.as_ref().zip(sketch).map(|((rows, origin), it)| rows.times(&centred(it, origin)));
@@ -136,6 +139,7 @@ impl Kinds {
         );
         let shapes =
             exponentiate(self.shapes.iter().map(|other| -own.shape_sharpness * shape::squared_distance(&shape, other)));
+        give_way();
         // Only known wording counts, or a long text would be like nothing.
         let [(wording, coverage), (openings, opening_coverage)] =
             [self.wording.compare(text), self.openings.compare(head(text, OPENING))];

@@ -18,7 +18,7 @@ use rten::ThreadPool;
 
 use pointsman_config::{Config, RouteId};
 use pointsman_context::storage::Vector;
-use pointsman_encoder::Encoder;
+use pointsman_encoder::{Encoder, give_way};
 use pointsman_similarity::matrix::{Rows, largest};
 
 use super::{constants::Constants, windows};
@@ -159,6 +159,7 @@ impl Scorer {
         let stock = reference.stock.each_ref().map(|rows| closest(rows, &vector));
         let probe = Probe { text, vector: &vector, stock };
         let score_with = |topics: &Topics| {
+            give_way();
             let measures = topics.measure(probe.text, probe.vector);
             (topics.fits(&probe, &measures, reference), measures)
         };
@@ -185,6 +186,7 @@ impl Scorer {
             coverage = guess.coverage.max(coverage);
             familiarity = familiarity.max(largest(guess.cosines));
         }
+        give_way();
         scores.nearest = nearest(&cosines);
         let familiarity = familiarity.max(scores.nearest.first().map_or(0.0, |(_, cosine)| *cosine));
         // All texts in a script that the encoder lacks get much the same vector, so only their wording tells.

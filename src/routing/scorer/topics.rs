@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 use indexmap::IndexMap;
 
 use pointsman_config::RouteId;
+use pointsman_encoder::give_way;
 use pointsman_similarity::{
     CompactRows,
     matrix::{Rows, largest},
@@ -148,6 +149,7 @@ impl Topics {
         let mut cosines = self.vectors.times(vector);
         let nearest = (0..self.classes.len()).max_by(|a, b| cosines[*a].total_cmp(&cosines[*b]));
         let expert = &self.experts[nearest.map_or(0, |example| self.homes[example])];
+        give_way();
         let (outputs, coverage) = expert.predict(text, &cosines, self.routes.len() + 1);
         let opening = (!self.broad.is_empty() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING));
         let opening_outputs = opening.map(|opening| expert.predict(opening, &cosines, self.routes.len() + 1).0);

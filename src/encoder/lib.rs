@@ -12,6 +12,7 @@ mod recipe;
 mod remote;
 mod scripts;
 pub mod shipped;
+mod tokenizer;
 mod workers;
 
 use std::sync::{Arc, OnceLock};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use rten::ThreadPool;
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizers::TruncationParams;
 
 use pointsman_base::error::Fault;
 use pointsman_bert::Instructions;
@@ -20,6 +20,7 @@ use super::{
     give_way,
     network::{Network, chosen_instructions},
     recipe::Recipe,
+    tokenizer::Tokenizer,
     unit_vector,
 };
 

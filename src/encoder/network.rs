@@ -4,13 +4,12 @@ use std::{path::Path, sync::Arc};
 
 use rten::ThreadPool;
 use serde_json::Value;
-use tokenizers::Tokenizer;
 
 use pointsman_base::error::Fault;
 use pointsman_bert::{Bert, Instructions};
 use pointsman_config::Pooling;
 
-use super::{give_way, onnx::Onnx, unit_vector};
+use super::{give_way, onnx::Onnx, tokenizer::Tokenizer, unit_vector};
 
 const INSTRUCTIONS: &str = "POINTSMAN_INSTRUCTIONS";
 
@@ -109,6 +108,6 @@ fn agree(bert: &Bert, onnx: &Onnx, tokenizer: &Tokenizer, instructions: Instruct
     let found = bert.run(&[tokens], instructions, &|| ())?;
     let found = unit_vector(&found.rows().collect::<Vec<_>>().concat()).ok()?;
     let cosine: f32 = expected.iter().zip(&*found).map(|(expected, found)| expected * found).sum();
-    tracing::debug!(cosine, "the tuned engine beside the graph");
+    tracing::debug!(cosine, "the tuned engine was tried beside the graph");
     Some(expected.len() == found.len() && 1.0 - cosine < MAX_DISTANCE)
 }

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use parking_lot::Mutex;
-use tokenizers::{DecoderWrapper, Tokenizer};
+use tokenizers::DecoderWrapper;
 use unicode_script::{Script, UnicodeScript};
+
+use super::tokenizer::Tokenizer;
 
 /// An English model has the letters of some other scripts, and at most a few hundred tokens in any.
 const MIN_TOKENS: usize = 1000;

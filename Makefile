@@ -1,10 +1,13 @@
-.PHONY: run test lint dist bench schema vectors
+.PHONY: run test test-kernels lint dist bench schema vectors
 
 run: ## Build, find or set up a model, and serve routes.yaml
 	@bash deploy/local/run.sh
 
 test: ## Install what the tests need, and run them all
 	@bash tests/run.sh test
+
+test-kernels: ## The encoder's kernels for Arm and AVX-512, on emulated CPUs
+	@bash tests/kernels.sh
 
 lint: ## Formatters, linters and type checks
 	@bash tests/run.sh lint

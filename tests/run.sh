@@ -93,7 +93,7 @@ case "$task" in
     cp tests/node/eslint.config.mjs "$NODE_FOLDER"
     "$NODE_FOLDER/node_modules/.bin/eslint" --config "$NODE_FOLDER/eslint.config.mjs" src/server/console tests/node
     "$NODE_FOLDER/node_modules/.bin/tsc" --noEmit --strict --allowJs --checkJs --target es2024 --module es2022 src/server/console/main.js
-    shellcheck -x .ci/run tests/run.sh deploy/{local,dist}/*.sh deploy/dist/debian/p*
+    shellcheck -x .ci/run tests/{run,kernels}.sh deploy/{local,dist}/*.sh deploy/dist/debian/p*
     need actionlint actionlint
     actionlint .github/workflows/*.yml
     ;;

@@ -19,14 +19,14 @@ apt_install() {
     { as_root apt-get update -qq && as_root apt-get install -y -qq "$@" >/dev/null; }
 }
 
-# conda_install NAME PACKAGE: into a folder of its own under $LOCAL.
+# conda_install NAME PACKAGES: into a folder of its own under $LOCAL.
 conda_install() {
   local prefix="$LOCAL/$1" manager
   for manager in micromamba mamba conda; do
     have "$manager" || continue
     say "Installing $1 from conda-forge into $prefix, with $manager"
     rm -rf "$prefix"
-    "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" >/dev/null && return
+    "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" >/dev/null && return
   done
   return 1
 }

@@ -202,6 +202,8 @@ fn every_cpu_gives_the_same_bits() {
         }
         // One machine cannot run every kernel, so each is held to the same fingerprint.
         assert_eq!(&hasher.finalize().to_hex()[..16], "30ecf1f790bc835e", "with {}", instructions.name());
+        // For `tests/kernels.sh`, which must know that its emulator offered them.
+        println!("the bits are right with {}", instructions.name());
     }
 }
 

@@ -54,7 +54,7 @@ pub fn embeddings(call: &Call) -> Script {
     replies(200, json!({"data": data.collect::<Vec<_>>()}))
 }
 
-fn remote(backend: &Backend) -> String {
+pub fn remote(backend: &Backend) -> String {
     let config =
         ASSISTANT.replace("backends:", &format!("backends:\n  vectors: {{url: '{}', model: words}}", backend.url));
     format!("encoder: {{backend: vectors, batch_size: 8}}\n{config}")

@@ -1,5 +1,5 @@
 //! The vectors that were made for one request. Kept with its recording, they spare a replay the encoder, which is most
-//! of its time, and whose last digits differ from one CPU to another.
+//! of its time.
 
 use std::sync::Arc;
 

@@ -101,6 +101,7 @@ fn pool(rows: Vec<&[f32]>, pooling: Pooling) -> Vec<f32> {
 /// Whether the weights that were found by name give what the whole graph gives.
 fn agree(bert: &Bert, onnx: &Onnx, tokenizer: &Tokenizer, instructions: Instructions) -> Option<bool> {
     const TRIAL: &str = "Could you tell me when the next train to the coast leaves, and what a return costs?";
+    // Rounding alone moves the default encoder by a fifth of this.
     const MAX_DISTANCE: f32 = 0.04;
     let encoding = tokenizer.encode_fast(TRIAL, true).ok()?;
     let tokens = encoding.get_ids();

@@ -43,8 +43,8 @@ constants! {
         typical_cohesion = 0.4,
         /// A route with less cohesion than this is about a kind of task.
         broad_below = 0.3,
-        /// The weight of a text's opening words on such a route, where they name the task.
-        opening = 0.5,
+        /// The weight of the wording of a text's first words on such a route, where they name the task.
+        opening = 1.0,
         /// Turns outputs into log odds between routes.
         steepness = 12.5,
         centroid = 0.3,
@@ -66,7 +66,7 @@ constants! {
     }
     /// The regression on the presets.
     kinds: ForKinds {
-        meaning = 2.0,
+        meaning = 1.6,
         sharpness = 1.5,
         tokens = 1.0,
         wording = 2.5,

@@ -61,9 +61,7 @@ impl Decider<'_> {
         let text = self.request_in(message);
         let text = text.trim();
         let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
-        // The shortest costs the least, and is the likeliest to be the request.
-        let mut windows = windows::ends(text);
-        windows.sort_by_key(|window| window.text.len());
+        let windows = windows::ends(text);
         let scorer = &reader.scorer;
         let pieces = &mut Pieces::default();
         let mut reading = if scorer.has_topics() { self.best_window(&windows, pieces).await? } else { None };
@@ -72,10 +70,10 @@ impl Decider<'_> {
         if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
             let digest = windows::digest(text);
             let whole = match scorer.kinds() {
-                Some(_) if scorer.has_topics() => Window::spanning(&digest, &windows),
+                Some(_) if scorer.has_topics() => Window::spanning(&digest, &windows, 0.0),
                 // With no windows to share pieces with, one short excerpt is cheaper.
                 Some(_) => Window::alone(&digest, 0.0),
-                None => windows[0],
+                None => windows::in_reading_order(&windows)[0],
             };
             let Some(whole) = self.read_with(&[whole], pieces).await?.pop() else { return Ok(None) };
             let scores = match reading {
@@ -95,8 +93,8 @@ impl Decider<'_> {
         // A message may quote one task inside another, so a match with a broad route ends nothing early.
         let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         let mut best: Option<Reading> = None;
-        for window in windows {
-            let Some(scores) = self.read_with(&[*window], pieces).await?.pop() else { continue };
+        for window in windows::in_reading_order(windows) {
+            let Some(scores) = self.read_with(&[window], pieces).await?.pop() else { continue };
             let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
             let reading = self.judged(scores, window.penalty * own.window_penalty);
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));

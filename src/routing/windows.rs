@@ -33,13 +33,13 @@ impl<'a> Window<'a> {
         Self { text, pieces: [text, "", ""], penalty }
     }
 
-    /// A message's `digest`, made of the pieces that its `ends` have.
-    pub fn spanning(digest: &'a str, ends: &[Self]) -> Self {
+    /// A text whose vector is made of all the pieces that a message's `ends` have.
+    pub fn spanning(text: &'a str, ends: &[Self], penalty: f32) -> Self {
         let mut pieces = [""; 3];
         for (place, piece) in pieces.iter_mut().zip(in_order(ends.iter().flat_map(Self::pieces))) {
             *place = piece;
         }
-        Self { text: digest, pieces, penalty: 0.0 }
+        Self { text, pieces, penalty }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -136,6 +136,21 @@ pub fn ends(text: &str) -> Vec<Window<'_>> {
     windows
 }
 
+/// A message's `ends` in the order in which they are matched with utterances.
+pub fn in_reading_order<'a>(ends: &[Window<'a>]) -> Vec<Window<'a>> {
+    let mut windows = ends.to_vec();
+    // The shortest costs the least, and is the likeliest to be the request.
+    windows.sort_by_key(|window| window.text.len());
+    // All the pieces together show a topic that none shows alone, and by then they are encoded.
+    if let [opening, _, ..] = ends {
+        let together = Window::spanning(opening.text, ends, 0.5);
+        if together.pieces().count() > opening.pieces().count() {
+            windows.push(together);
+        }
+    }
+    windows
+}
+
 /// The text up to the first of the cuts that leaves more than a tiny part.
 fn first_part(text: &str, cuts: impl IntoIterator<Item = usize>) -> Option<&str> {
     cuts.into_iter().map(|cut| text[..cut].trim_end()).find(|part| exceeds(part, TINY))
@@ -195,7 +210,7 @@ mod tests {
             let pieces = in_order(windows.iter().flat_map(Window::pieces));
             let span = |part: &str| part.as_bytes().as_ptr_range();
             assert!(pieces.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
-            assert!(Window::spanning(text, &windows).pieces().eq(pieces), "{text:?}");
+            assert!(Window::spanning(text, &windows, 0.0).pieces().eq(pieces), "{text:?}");
             for window in windows {
                 let letters = |text: &str| text.split_whitespace().collect::<String>();
                 let encoded: String = window.pieces().map(letters).collect();

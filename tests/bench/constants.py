@@ -33,6 +33,8 @@ CALIBRATION_WEIGHT = 0.25
 FLOORS: dict[str, Scores] = {
     "prompts": {"overall": 86, "real": 84, "real_other_language": 78, "none_other_language": 88, "calibration": 95},
     "prompts beside narrow routes": {"broad": 86, "narrow": 90},
+    "prompts on the utterances of tasks": {"overall": 59},
+    "clinc150 before prose": {"out_of_scope": 88},
     "clinc150": {"best_candidate": 89.6, "in_scope": 87.8, "out_of_scope": 80.6},
     "clinc150 before broad routes": {"out_of_scope": 90},
     "banking77": {"best_candidate": 86.4, "in_scope": 85},
@@ -41,7 +43,7 @@ FLOORS: dict[str, Scores] = {
     "tasks": {"in_scope": 72.5},
     "tasks with presets": {"in_scope": 86.2},
     "pasted": {"first": 92, "last": 90},
-    "dialogues": {"follow_up": 88.1, "switch": 95.5, "aside": 75},
+    "dialogues": {"follow_up": 88.2, "switch": 95.5, "aside": 75},
     "multi-intent": {"several": 85.7, "one": 94.8},
 }
 SUITES = sorted({name.split()[0] for name in FLOORS})
@@ -96,6 +98,12 @@ def start_runs(suites: Path) -> list[Run]:
 
     runs = [Run(name, *of(path.parent)) for name in SUITES for path in sorted((suites / name).rglob("routes.yaml"))]
     tasks, cases = of(suites / "tasks")
+    # The 80 cases of `tasks` alone would let a move in by chance.
+    runs.append(Run("prompts on the utterances of tasks", tasks, of(suites / "prompts")[1]))
+    # Each further window of a long text is a chance of a false match.
+    paragraphs = [it for path in sorted((suites / "documents/docs").iterdir()) for it in path.read_text().split("\n\n")]
+    prose = [{"text": paragraph, "route": None} for paragraph in paragraphs if len(paragraph.split()) > 40]
+    runs.append(Run("clinc150 before prose", read_config(suites / "clinc150"), prose))
     tasks["routes"] = [
         {"preset": it["name"], "backend": "model"} if "utterances" in it else it for it in tasks["routes"]
     ]

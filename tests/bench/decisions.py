@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,9 +12,10 @@ from pathlib import Path
 
 import load
 import peer
-from harness import Gateway, Json, print_header, print_row, read_config, read_lines, serving, wait_until, write_config
+from harness import SCRATCH, Gateway, Json, print_header, print_row, read_config, read_lines, serving, wait_until, write_config
+from huggingface_hub import hf_hub_download
 
-ROUNDS = 3
+ROUNDS = 5
 MAX_MESSAGES = 1000
 # The gateway and ONNX Runtime take turns this often, because the machine's speed drifts.
 TURN = 50
@@ -47,17 +49,27 @@ def cost_beside_runtime(gateway: Gateway, texts: Sequence[str]) -> tuple[float, 
     return (cpu_milliseconds(gateway.pid) - before) / len(texts), runtime / len(texts)
 
 
+def for_the_general_runner() -> Json:
+    """The default encoder, in a folder whose config.json denies that it is BERT."""
+    (folder := SCRATCH / "encoder").mkdir()
+    for file in ("tokenizer.json", "onnx/model_quantized.onnx"):
+        shutil.copy(hf_hub_download(peer.MODEL, file), folder)
+    (folder / "config.json").write_text('{"model_type": "other"}')
+    return {"encoder": {"path": str(folder)}}
+
+
 def costs(suites: Path, mock: str) -> None:
-    print_header("Messages", "The gateway (ms)", "ONNX Runtime (ms)", "Ratio", "Its range")
-    for name in ("departments", "clinc150", "prompts", "pasted"):
-        config = write_config(load.with_mock_routes(read_config(suites / name), mock))
+    print_header("Messages", "Engine", "The gateway (ms)", "ONNX Runtime (ms)", "Ratio", "Its range")
+    tuned = [(name, "bert-int8", {}) for name in ("departments", "clinc150", "prompts", "pasted")]
+    for name, engine, settings in [*tuned, ("departments", "onnx", for_the_general_runner())]:
+        config = write_config(load.with_mock_routes(read_config(suites / name), mock) | settings)
         rounds = []
         for _ in range(ROUNDS):
             with serving(config) as gateway:
                 rounds.append(cost_beside_runtime(gateway, messages_of(suites / name)))
         ratios = sorted(own / runtime for own, runtime in rounds)
         figures = [*map(statistics.median, zip(*rounds, strict=True)), statistics.median(ratios)]
-        print_row(name, *(f"{figure:.2f}" for figure in figures), f"{ratios[0]:.2f} to {ratios[-1]:.2f}")
+        print_row(name, engine, *(f"{figure:.2f}" for figure in figures), f"{ratios[0]:.2f} to {ratios[-1]:.2f}")
 
 
 def paced_p99(origin: str) -> float:

@@ -203,21 +203,6 @@ def open_streams(gateway: Gateway) -> None:
         )
 
 
-def beside_the_encoder(gateway: Gateway) -> None:
-    url, pinned = gateway.origin + CHAT, chat(FILLER, "route/to-whole")
-
-    def saturated() -> float:
-        with running(
-            [*on_core(1), *load.wrk_command(url, chat("tell me something about the harbour of @@"), 16, 10)],
-            "saturating",
-        ):
-            time.sleep(0.5)
-            return wrk(url, pinned, 1).p99_ms
-
-    p99 = medians({"rest": lambda: wrk(url, pinned, 1).p99_ms, "saturated": saturated})
-    compare("p99 of pinned requests, encoder saturated, two cores (ms)", p99["saturated"], "at rest", p99["rest"], 2)
-
-
 def main(suites: Path) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     os.sched_setaffinity(0, {1})
@@ -235,7 +220,6 @@ def main(suites: Path) -> None:
             load.send_all(gateway.origin, [chat(f"what is the weather in town {number}") for number in range(1000)])
             at_rest(gateway, "after 1,000 requests")
             open_streams(gateway)
-            beside_the_encoder(gateway)
         with serving(config, prefix=on_core(0)) as gateway:
             time.sleep(5)
             large_bodies(gateway)

@@ -23,7 +23,7 @@ async fn no_turn_of_a_conversation_is_encoded_twice() {
 #[tokio::test]
 async fn no_word_of_a_long_message_is_encoded_twice_even_with_the_caches_off() {
     let backend = Backend::start(embeddings).await;
-    let config = remote(&backend).replace("routing: {", "routing: {cache_size: '0', ");
+    let config = remote(&backend).replace("routing:", "routing:\n  cache_size: '0'");
     assert!(config.contains("cache_size"));
     let gateway = Gateway::start(&format!("{config}  - {{preset: code, reply: x}}\n")).await;
     // The number of words, of words in a sentence, and of sentences in a paragraph.

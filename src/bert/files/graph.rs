@@ -14,8 +14,8 @@ use crate::{
 
 /// All that plain BERT is exported with. Any other is the mark of a relative, such as RoBERTa's `CumSum`.
 const OPERATORS: &str = "Add And Cast Concat Constant ConstantOfShape DequantizeLinear Div DynamicQuantizeLinear Equal \
-    Erf Expand Flatten Gather Gelu Identity IsNaN LayerNormalization MatMul MatMulInteger Mul Pow Range ReduceMean \
-    Reshape Shape Slice Softmax Sqrt Sub Transpose Unsqueeze Where";
+    Erf Expand Flatten Gather Gelu Gemm Identity IsNaN LayerNormalization MatMul MatMulInteger Mul Pow Range \
+    ReduceMean Reshape Shape Slice Softmax Sqrt Sub Tanh Transpose Unsqueeze Where";
 
 struct Graph<'a> {
     path: &'a Path,

@@ -42,9 +42,9 @@ constants! {
         /// The mean likeness within a typical route, which stands in where there are too few utterances to tell.
         typical_cohesion = 0.4,
         /// A route with less cohesion than this is about a kind of task.
-        broad_below = 0.3,
+        broad_below = 0.24,
         /// The weight of the wording of a text's first words on such a route, where they name the task.
-        opening = 1.0,
+        opening = 1.25,
         /// Turns outputs into log odds between routes.
         steepness = 12.5,
         centroid = 0.3,

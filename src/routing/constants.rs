@@ -43,7 +43,7 @@ constants! {
         typical_cohesion = 0.4,
         /// A route with less cohesion than this is about a kind of task.
         broad_below = 0.24,
-        /// The weight of the wording of a text's first words on such a route, where they name the task.
+        /// How far such a route goes by the wording of a text's first words, which name the task.
         opening = 1.25,
         /// Turns outputs into log odds between routes.
         steepness = 12.5,

@@ -12,7 +12,18 @@ from pathlib import Path
 
 import load
 import peer
-from harness import SCRATCH, Gateway, Json, print_header, print_row, read_config, read_lines, serving, wait_until, write_config
+from harness import (
+    SCRATCH,
+    Gateway,
+    Json,
+    print_header,
+    print_row,
+    read_config,
+    read_lines,
+    serving,
+    wait_until,
+    write_config,
+)
 from huggingface_hub import hf_hub_download
 
 ROUNDS = 5
@@ -60,7 +71,9 @@ def for_the_general_runner() -> Json:
 
 def costs(suites: Path, mock: str) -> None:
     print_header("Messages", "Engine", "The gateway (ms)", "ONNX Runtime (ms)", "Ratio", "Its range")
-    tuned = [(name, "bert-int8", {}) for name in ("departments", "clinc150", "prompts", "pasted")]
+    tuned: list[tuple[str, str, Json]] = [
+        (name, "bert-int8", {}) for name in ("departments", "clinc150", "prompts", "pasted")
+    ]
     for name, engine, settings in [*tuned, ("departments", "onnx", for_the_general_runner())]:
         config = write_config(load.with_mock_routes(read_config(suites / name), mock) | settings)
         rounds = []

@@ -15,7 +15,17 @@ MODELS = [
 ]
 # With the flag by which Linux shows that the CPU has them.
 INSTRUCTIONS = {"avx512-vnni": "avx512_vnni", "avx2": "avx2", "arm-dot": "asimddp", "portable": "processor"}
-SUITES = "prompts departments clinc150 banking77 sofmattress tasks pasted dialogues multi-intent".split()
+SUITES = [
+    "prompts",
+    "departments",
+    "clinc150",
+    "banking77",
+    "sofmattress",
+    "tasks",
+    "pasted",
+    "dialogues",
+    "multi-intent",
+]
 
 
 def models(suite: Path) -> None:

@@ -141,8 +141,9 @@ impl Kinds {
             exponentiate(self.shapes.iter().map(|other| -own.shape_sharpness * shape::squared_distance(&shape, other)));
         give_way();
         // Only known wording counts, or a long text would be like nothing.
-        let [(wording, coverage), (openings, opening_coverage)] =
-            [self.wording.compare(text), self.openings.compare(head(text, OPENING))];
+        let (wording, coverage) = self.wording.compare(text);
+        give_way();
+        let (openings, opening_coverage) = self.openings.compare(head(text, OPENING));
         let [wording_weight, opening_weight] =
             [(own.wording, coverage), (own.opening, opening_coverage)].map(|(it, known)| it / known.sqrt().max(1e-3));
         let kernel = (0..cosines.len()).map(|row| {

@@ -53,7 +53,7 @@ impl Instructions {
 impl Bert {
     /// The states of each text's tokens. They are the same whichever texts are run together.
     ///
-    /// `pause` is called every few microseconds. `None` unless the model `can_run` every text.
+    /// `pause` is called between short steps. `None` unless the model `can_run` every text.
     pub fn run(&self, texts: &[&[u32]], instructions: Instructions, pause: &dyn Fn()) -> Option<States> {
         match instructions {
             #[cfg(target_arch = "x86_64")]

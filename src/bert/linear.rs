@@ -49,7 +49,7 @@ impl Linear {
             let mut first_row = 0;
             for tiles_left in (1..=tiles).rev() {
                 let height = (input.count() - first_row).div_ceil(tiles_left);
-                let tile = Tile { rows: &quads[first_row * depth..][..height * depth], groups, depth };
+                let tile = Tile { rows: &quads[first_row * depth..][..height * depth], groups };
                 kernel.multiply(tile, height, &mut sums);
                 for (row, sums) in (first_row..first_row + height).zip(sums.chunks_exact(K::TILE_STRIPS)) {
                     let output = &mut output[row * self.strips.len() + first_strip..][..K::TILE_STRIPS];

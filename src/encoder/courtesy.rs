@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long such a request waits at most, as a rule. Giving way takes about a hundredth of this.
+/// How long such a request waits at most, as a rule.
 const TURN: Duration = Duration::from_micros(50);
 /// After a long time away, a turn lasts that time over this. Otherwise a busy program beside the gateway, such as a
 /// local model, would starve the encoder.

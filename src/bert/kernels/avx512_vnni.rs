@@ -54,11 +54,12 @@ impl Kernel for Avx512Vnni {
 
 #[target_feature(enable = "avx512vnni")]
 fn multiply<const ROWS: usize>(tile: Tile, sums: &mut Sums) {
-    let rows = runs::<_, ROWS>(tile.rows, tile.depth);
-    let strips = runs::<_, STRIPS>(tile.groups, tile.depth);
+    let depth = tile.groups.len() / STRIPS;
+    let rows = runs::<_, ROWS>(tile.rows, depth);
+    let strips = runs::<_, STRIPS>(tile.groups, depth);
     let mut totals = [[_mm512_setzero_si512(); STRIPS]; ROWS];
     let mut ahead = tile.groups.as_ptr_range().end;
-    for step in 0..tile.depth {
+    for step in 0..depth {
         let mut weights = [_mm512_setzero_si512(); STRIPS];
         for strip in 0..STRIPS {
             _mm_prefetch::<_MM_HINT_T1>(ahead.cast());

@@ -30,11 +30,10 @@ pub type Sums = [[i32; LANES]; MAX_TILE_SUMS];
 
 #[derive(Clone, Copy)]
 pub struct Tile<'a> {
+    /// Each is as long as a strip, and that length is even.
     pub rows: &'a [Quad],
     /// The next tile's strips lie right behind these, and a kernel may fetch them ahead.
     pub groups: &'a [Group],
-    /// The length of a row, and of a strip. It is even.
-    pub depth: usize,
 }
 
 /// A value of such a type proves that the CPU has its instructions.

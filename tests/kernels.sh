@@ -51,7 +51,7 @@ under_bochs() {
   (cd "$scratch" && echo init | cpio --quiet --create --format newc >"$disc/initrd")
   cp "$linux"/boot/vmlinuz-* "$disc/linux"
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$disc"
-  # Bochs gives wrong sizes for the compact ways of saving registers, and Linux would then switch AVX off.
+  # Linux is kept from CPU features that the tests do not need. It restarts by a triple fault, which ends Bochs.
   echo "default linux initrd=initrd console=ttyS0 quiet clearcpuid=xsaves,xsavec,fsrm,pku panic=-1 reboot=t -- --nocapture" \
     >"$disc/isolinux.cfg"
   xorriso -as mkisofs -quiet -o "$scratch/disc.iso" -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table "$disc"

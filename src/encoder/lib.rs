@@ -201,11 +201,10 @@ impl Encoder {
         urgency: Urgency,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, EncodeError> {
-        let result = match &self.engine {
-            Engine::Local(workers) => Some(workers.compute(work, urgency).await?),
-            Engine::Remote(_) => tokio::task::spawn_blocking(work).await.ok(),
-        };
-        result.ok_or_else(EncodeError::crashed)
+        match &self.engine {
+            Engine::Local(workers) => workers.compute(work, urgency).await,
+            Engine::Remote(_) => tokio::task::spawn_blocking(work).await.map_err(|_| EncodeError::crashed()),
+        }
     }
 
     pub async fn embed_in_bulk(&self, inputs: Vec<String>) -> Result<Vec<Vector>, EncodeError> {

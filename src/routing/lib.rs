@@ -222,8 +222,7 @@ impl Router {
     /// Whether the text only carries on a conversation, as "yes please" does.
     pub async fn is_follow_up(&self, text: &str, context: &Arc<RequestContext>) -> bool {
         const LONGEST: usize = 12;
-        let Some(reader) = self.reader.as_ref().filter(|_| !text.trim().is_empty() && !text::exceeds(text, LONGEST))
-        else {
+        let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else {
             return false;
         };
         let scored = reader

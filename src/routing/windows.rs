@@ -21,8 +21,8 @@ const MAX_MIDDLE: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Window<'a> {
     pub text: &'a str,
-    /// In the message's order. An empty one stands for none.
-    pieces: [&'a str; 3],
+    /// In the message's order.
+    pieces: [Option<&'a str>; 3],
     /// Taken off the evidence, because each further window is another chance of a false match.
     pub penalty: f32,
 }
@@ -30,20 +30,17 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     /// A text that is encoded by itself.
     pub fn alone(text: &'a str, penalty: f32) -> Self {
-        Self { text, pieces: [text, "", ""], penalty }
+        Self { text, pieces: [Some(text), None, None], penalty }
     }
 
     /// A text whose vector is made of all the pieces that a message's `ends` have.
     pub fn spanning(text: &'a str, ends: &[Self], penalty: f32) -> Self {
-        let mut pieces = [""; 3];
-        for (place, piece) in pieces.iter_mut().zip(in_order(ends.iter().flat_map(Self::pieces))) {
-            *place = piece;
-        }
-        Self { text, pieces, penalty }
+        let pieces = in_order(ends.iter().flat_map(Self::pieces));
+        Self { text, pieces: std::array::from_fn(|place| pieces.get(place).copied()), penalty }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.pieces.into_iter().filter(|piece| !piece.is_empty())
+        self.pieces.into_iter().flatten()
     }
 
     /// Equal for two windows only if they score alike.
@@ -127,7 +124,8 @@ pub fn ends(text: &str) -> Vec<Window<'_>> {
         if before_closing.len() < opening.len() { (before_closing, closing.text) } else { (opening, "") };
     let sentence = first_part(own, sentence_starts(own).chain([own.len()]));
     let sentence = sentence.filter(|sentence| is_long && !exceeds(sentence, SENTENCE)).unwrap_or_default();
-    let pieces = [sentence, own[sentence.len()..].trim_start(), borrowed];
+    let pieces =
+        [sentence, own[sentence.len()..].trim_start(), borrowed].map(|it| Some(it).filter(|it| !it.is_empty()));
     let mut windows = vec![Window { text: opening, pieces, penalty: 0.0 }];
     if !sentence.is_empty() {
         windows.push(Window::alone(sentence, 1.0));

@@ -39,17 +39,12 @@ def messages_of(suite: Path) -> list[str]:
     return random.Random(1).sample(texts, min(len(texts), MAX_MESSAGES))
 
 
-def cpu_milliseconds(pid: int) -> float:
-    """Of the whole process, to the nanosecond. Linux derives the clock's id from the process's."""
-    return 1000 * time.clock_gettime((~pid << 3) | 2)
-
-
 def cost_beside_runtime(gateway: Gateway, texts: Sequence[str]) -> tuple[float, float]:
     """The CPU milliseconds for each message of the gateway, which also forwards it, and of ONNX Runtime."""
     inputs = [peer.inputs_for(text) for text in texts]
     connection = load.connect(gateway.origin)
     wait_until(lambda: load.is_idle(gateway.pid))
-    before, runtime = cpu_milliseconds(gateway.pid), 0.0
+    before, runtime = load.cpu_seconds(gateway.pid), 0.0
     for first in range(0, len(texts), TURN):
         for text in texts[first : first + TURN]:
             load.send(connection, load.chat(text))
@@ -57,7 +52,7 @@ def cost_beside_runtime(gateway: Gateway, texts: Sequence[str]) -> tuple[float, 
         for each in inputs[first : first + TURN]:
             peer.run(each)
         runtime += 1000 * (time.thread_time() - started)
-    return (cpu_milliseconds(gateway.pid) - before) / len(texts), runtime / len(texts)
+    return 1000 * (load.cpu_seconds(gateway.pid) - before) / len(texts), runtime / len(texts)
 
 
 def for_the_general_runner() -> Json:

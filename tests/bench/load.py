@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import POINTSMAN, SCRATCH, Json, running, wait_until
 
@@ -169,7 +168,8 @@ def wrk(url: str, body: Json, connections: int, seconds: int = 3, prefix: Sequen
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+    """Of the whole process, to the nanosecond. Linux derives the clock's id from the process's."""
+    return time.clock_gettime((~pid << 3) | 2)
 
 
 def is_idle(pid: int) -> bool:

@@ -1,0 +1,246 @@
+# What the scripted teacher answers. Model-written from the routes' descriptions alone, before the suite's cases were read.
+legal:
+  messages:
+    - Can my landlord enter the flat without telling me?
+    - what happens if i miss a court date
+    - Is a verbal agreement binding?
+    - how do i get full custody of my son
+    - statute of limitations on unpaid debt
+    - Got a speeding ticket in another state. Should I fight it or just pay?
+    - can they fire me for being pregnant
+    - My neighbour's tree fell on my fence. Who is liable?
+    - do police need a warrant to search my car
+    - how to file in small claims cort
+    - I was served with papers today and have 20 days to answer. What do I do?
+    - Is my non-compete enforceable if I was laid off?
+    - need a restraining order against my ex
+    - My father died without a will, who gets the house?
+    - can a misdemeanor be expunged
+    - Someone is posting lies about me online. Is that defamation?
+    - whats the diffrence between legal separation and divorce
+    - Is it legal to record a phone call without the other person knowing?
+    - My visa runs out before my green card hearing. Am I allowed to stay?
+    - A company is using my photos without permission. What are my options?
+    - how much notice for an eviction
+    - Charged with DUI, first offence. What am I looking at?
+    - Can I break my lease because of mould?
+    - ex stopped paying child support, what now
+    - Do I have a case against the contractor who took my money and vanished?
+    - Should I sign the settlement the other driver's insurer sent?
+    - "[TX] Landlord kept my whole deposit. I moved out in June after three years and left the place spotless, with photos of every room. It has been 45 days and all I got was a text saying the carpet needed replacing. The carpet was old when I moved in. He never sent an itemised list and now he won't pick up the phone. Is it worth taking him to court, and can I get more than the deposit back?"
+    - "Sorry for the long post. My wife and I separated last spring and agreed between us that the kids would spend alternate weeks with each. Nothing was ever filed. Last week she told me she is moving four hundred miles away with her new boyfriend and taking them with her. I pay for their school and have been there every day of their lives. Can she just do that? What should I do first?"
+    - "I worked at a restaurant for eight months and the owner always had us clock out and then clean for another hour. When I complained he cut my shifts and then let me go, and my last check never came. I have texts from the manager telling us to stay off the clock. I can't really afford an attorney. Is any of this illegal and who do I report it to?"
+    - "Throwaway account. On Saturday my friend and I were pulled over and the officer found a small bag under the passenger seat. It wasn't mine but it is my car, and we were both arrested and released the next morning. I am 19, have no record and am in college. The arraignment is in two weeks. Should I ask for a public defender, and will this follow me forever?"
+    - "So about a year ago I bought a used truck from a dealer who told me it had never been in an accident. The transmission just went and the mechanic showed me that the frame has been welded. The paperwork says as is. The dealer laughed at me when I called. I still owe nine thousand on it. Do I have any recourse at all here or am I stuck?"
+    - "My grandmother passed away in March. My uncle had power of attorney and is the executor, and he will not show anyone the will. We have since found out that he sold her car and moved into her house. My mom thinks she was supposed to get half. We are in Ohio and he is in Florida. How do we find out what we are entitled to and make him account for it?"
+    - "My roommate moved out without notice and stopped paying her half. We are both on the lease until August. The property manager says I owe the entire amount and has posted a notice on my door. She also left her furniture here and is threatening to call the cops if I touch it. What are my rights, and can I go after her for the money?"
+    - "A collections agency keeps calling me and my employer about a hospital bill from seven years ago that I never received. Today I got a letter saying they have a judgment and will garnish my wages. I was never notified of any hearing, and the address they used is one I left long ago. Can they do this? Is there a way to get it set aside?"
+    - "Our neighbours' dog got out again and bit my daughter on the leg while she was riding her bike. She needed stitches. Animal control took a report but the owners refuse to pay and have started harassing us, pointing a camera at our yard and yelling at my kids. The HOA says it is not their problem. What can we legally do?"
+    - "I was rear-ended at a red light two months ago and the other driver admitted fault at the scene, but now he has changed his story and his insurance is denying the claim. There is a police report and one witness. I have missed three weeks of work. Should I get a personal injury lawyer or handle this myself?"
+    - "I do freelance design and a client owes me four thousand dollars for work they are already using. We only have emails, no signed contract. Now they say they were not happy and their lawyer sent me a cease and desist for mentioning it in a review. Do I need to take the review down? How do I get paid?"
+    - "My son is fifteen and the school searched his phone and then suspended him, and a detective questioned him without us there. Child protective services has now left a card on our door. I don't know what we are required to tell them or whether we have to let them in. Any advice is appreciated, we are in California."
+    - "My supervisor has been making comments about my religion for months. I reported it in writing and two weeks later I was written up for the first time in six years and then demoted. They now want me to sign something waiving any claims in return for severance. Is this retaliation? Should I sign?"
+    - what counts as self defence
+  near_misses:
+    - who was the first woman on the supreme court
+    - recommend a good courtroom drama
+    - what is murphy's law
+    - how big is a tennis court
+    - how do I make friends with my new neighbours
+    - what are the rules of chess
+health:
+  messages:
+    - What are the early signs of Parkinson's?
+    - can i take ibuprofen with blood thinners
+    - sore throat and fever for 5 days
+    - Is shingles contagious?
+    - how much amoxicillin for a 3 year old
+    - what causes kidney stones
+    - treatment for plantar fasciitis
+    - my ankle is swolen and purple is it broken
+    - Does metformin cause weight loss?
+    - Is there a cure for lupus?
+    - what does a high white cell count mean
+    - side efects of stopping sertraline
+    - How long does it take to recover from a hip replacement?
+    - Is cystic fibrosis inherited, and should my children be tested?
+    - are there clinical trials for stage 4 pancreatic cancer
+    - chest feels tight when I climb stairs
+    - Does this tablet contain gluten or lactose?
+    - is it safe to get the flu shot while pregnant
+    - I keep waking up dizzy. What could it be?
+    - difference between type 1 and type 2 diabeties
+    - What is the prognosis for someone with ALS?
+    - itchy red bumps on my arms that wont go away
+    - How do I lower my blood pressure without medication?
+    - can you drink alcohol on antibiotics
+    - information on rare bone marrow disorders
+    - my period is three weeks late and the test is negative
+    - What is the right dose of vitamin D?
+    - do expired eye drops still work
+    - how is sleep apnea diagnosed
+    - Which specialist treats nerve pain in the feet?
+    - "Hello, my mother is 78 and was diagnosed with atrial fibrillation last year. She takes warfarin and metoprolol, and lately she has been very tired and her legs swell by evening. Her doctor cannot see her for three weeks. Could the medicines be doing this, and is there anything we should watch for? Thank you."
+    - "I have had stomach pain after eating for about six months. I had an ultrasound and blood work and everything came back normal, but I have lost ten pounds and feel bloated all the time. I tried cutting out dairy. What other tests should I ask for?"
+    - "Dear sir or madam, my nephew was born with a chromosome abnormality and the doctors here know very little about it. Please send me any information on treatment, life expectancy and research, and tell me where we could take him."
+    - "My daughter is four and has had a cough every night for a month. No fever. The paediatrician gave her an inhaler but it doesn't seem to help much, and now she has a rash behind her knees. Could this be an allergy or asthma?"
+    - "I was prescribed prednisone 20mg for a flare and I accidentally took it twice this morning. I also take thyroid pills. I feel shaky and my heart is racing a bit. Is that dangerous and should I skip tomorrow's dose?"
+    - "I had back surgery two years ago and the numbness in my left leg has returned. The MRI report mentions stenosis and a bulging disc at L4-L5. I would like to know what that means and whether there are options besides another operation."
+    - "Subject: migraines. I get them three or four times a month with flashing lights and vomiting. Over the counter pills do nothing any more. Are there new treatments?"
+    - "I am a 34 year old man and have been feeling low and anxious, not sleeping, and my hair is falling out. Could it be hormonal? What kind of doctor should I see?"
+    - can a tick bite cause joint pain years later
+    - hepatitis b how is it spread
+  near_misses:
+    - how many calories are in a banana
+    - who discovered penicillin
+    - what time does the gym open
+    - my tomato plants have yellow leaves
+    - who plays the doctor in that hospital series
+    - give me a recipe for chicken soup
+it_help:
+  messages:
+    - printer says offline but its on
+    - How do I upgrade to the latest Ubuntu?
+    - can't log in to my email
+    - How do I delete my Facebook account?
+    - windows stuck on restarting
+    - Is there a good free program for editing PDFs?
+    - how do i sync google calendar with outlook
+    - my screen is flickering
+    - Where can I get drivers for an HP scanner on Linux?
+    - vpn keeps disconecting
+    - How do I turn off two-factor authentication on my old phone?
+    - What is a good alternative to Dropbox?
+    - shut down the computer automatically at a set time
+    - How can I filter spam in Gmail?
+    - Excel crashes whenever I open a file
+    - no sound after update
+    - how to recover a deleted folder
+    - How do I change my username on Twitter?
+    - Which app can record my screen?
+    - my mac is realy slow
+    - How do I set up a network printer?
+    - reset my account password
+    - How do I dual boot Windows and Linux?
+    - export my contacts and bookmarks to a new browser
+    - bluetooth mouse not detected
+    - I think I have a virus, popups everywhere
+    - How do I uninstall a program that isn't in the list?
+    - disk is full, what can I safely remove
+    - Can I merge two online accounts into one?
+    - What software plays mkv files?
+    - teams camera not working
+    - Is it safe to upgrade the operating system without a backup?
+    - "Hi, since yesterday my laptop connects to the office wifi but says no internet. My phone works fine on the same network. I restarted twice and forgot the network and added it again. I have a call at two, can someone help?"
+    - "I installed the new version over the weekend and now it boots to a black screen with a blinking cursor. I can get into recovery mode. The machine is a five year old ThinkPad with an Nvidia card. How do I get my desktop back without losing files?"
+    - "Our Canon on the second floor prints blank pages from my computer only. Everyone else can print. I removed it and added it again and the test page works, but anything from Word comes out empty."
+    - "Somebody got into my account and changed the recovery email and phone number. I have tried the forgot password form several times and it says it cannot verify me. All my photos are in there. What else can I try?"
+    - "I am looking for a simple web app for keeping notes and to-do lists that works offline and syncs between my desktop and my phone. Free would be best. What do people use?"
+    - "Every time I plug in my external hard drive it asks me to format it. It worked last week and has all my backups on it. Is there a way to get the files off?"
+    - my computer freezes when I close the lid
+    - stop getting notification emails from a website
+  near_misses:
+    - who invented the computer mouse
+    - what is the share price of Microsoft
+    - my dishwasher will not drain
+    - how do I clean streaks off my windows
+    - will robots take over the world
+    - my car will not start
+banking:
+  messages:
+    - What's my checking balance?
+    - card declined at the shop
+    - How long does an international transfer take?
+    - why is there an extra charge on my statement
+    - I need to freeze my card
+    - atm kept my card
+    - Can I open a joint savings account?
+    - my payment is still pending
+    - what is my routing number
+    - I was charged twice for the same purchase
+    - how do i change my pin
+    - When will my new card arrive?
+    - Is there a fee for withdrawing cash abroad?
+    - tranfer 200 to savings
+    - I sent money to the wrong person, can I cancel it?
+    - refund hasn't shown up yet
+    - What exchange rate do you use for card payments?
+    - how to activate my card
+    - There's a direct debit I don't recognise
+    - Can I add my card to Apple Pay?
+    - close my account
+    - The cash machine gave me less than I asked for
+    - why do you need to verify my identity
+    - How do I add money to my account?
+    - contactless not workng
+    - What is the overdraft limit?
+    - I deposited a cheque and my balance hasn't changed
+    - Can I get a virtual card?
+    - my wallet was stolen
+    - what interest do I earn
+    - Which currencies can I hold?
+    - set up a standing order for my rent
+    - raise my daily spending limit
+    - my top up failed
+    - "I made a transfer to my landlord on Friday and the money left my account, but he says nothing has arrived. I checked the details and they are right. Rent is due tomorrow, can you trace it?"
+    - "Looking through my statement I see three small payments to a company I have never heard of, all on the same night. I still have my card with me. Please block it and tell me how to get the money back."
+    - "I am travelling in Spain and my card has been refused at two restaurants and an ATM although there is plenty in the account. Did you block it? I have no other way to pay."
+    - "I was told that this account had no monthly fee, but for the last two months you have taken twelve dollars. I would like to know why and have it refunded."
+    - do you offer Visa or Mastercard
+    - how old do I have to be to get an account
+  near_misses:
+    - how do you play the card game rummy
+    - what causes inflation
+    - ideas for a birthday card
+    - which players moved in the transfer window
+    - how much does a flight to Rome cost
+    - where is the nearest food bank
+hr:
+  messages:
+    - How much PTO do I have left?
+    - when do we get paid
+    - I'd like to request next Friday off
+    - where do i find my W-2
+    - Does our plan include dental?
+    - how do I enrol in the 401k
+    - my paycheck is short this month
+    - What's the parental leave policy?
+    - has my vacation request been approved
+    - change my tax withholding
+    - How do I add my spouse to my health insurance?
+    - is monday a company holiday
+    - what is my salary before tax
+    - Do unused days carry over to next year?
+    - how do i call in sick
+    - update my direct deposit details
+    - When is open enrolment?
+    - how many days off have i used
+    - Can I roll over my old retirement plan?
+    - what benifits do part timers get
+    - I need a copy of my last three payslips
+    - How is overtime calculated?
+    - when are bonuses paid
+    - I want to switch to a different insurance plan
+    - How much tax is taken out of my pay?
+    - who do I ask about a raise
+    - bereavement leave
+    - Does the company match pension contributions?
+    - need a letter confirming my employment
+    - how do I claim travel expenses
+    - what's my deductible
+    - Is there tuition reimbursement?
+    - How much notice do I give if I resign?
+    - when is my next performance review
+    - "Hi, we are expecting a baby in May and I would like to understand how much paid leave I can take, whether I can split it, and how I add the child to our medical cover afterwards."
+    - "I moved to another state in the summer and my payslip still shows the old state's tax being deducted. Which form do I fill in, and will my year-end statement be corrected?"
+    - "I booked two weeks of holiday in the portal a month ago and it still says pending. My manager is away and I need to buy flights. Who else can approve it?"
+    - "I worked the last two weekends and the extra hours are not on my pay stub. My timesheet was submitted on time. Can payroll fix it before the next run?"
+    - can I work from home on fridays
+    - do I get paid for jury duty
+  near_misses:
+    - suggest somewhere warm for a vacation
+    - how much do astronauts earn
+    - what are the benefits of yoga
+    - what time is it in London
+    - set up a meeting room for noon
+    - why do we celebrate labour day

@@ -1,0 +1,345 @@
+# What the scripted teacher answers. Model-written from the routes' descriptions alone, before the suite's cases were read.
+banking:
+  messages:
+    - What's the balance of my checking account?
+    - how much is in savings
+    - Move 300 dollars from savings to checking
+    - send 50 to my brother
+    - pay my electric bill
+    - When is the water bill due?
+    - how much do i owe on my phone bill
+    - What's the least I can pay on the cable bill this month?
+    - how much did I spend on groceries last month
+    - Show my recent transactions
+    - I need more checks
+    - order a new chequebook please
+    - There's a charge I didn't make
+    - i think somone hacked my bank account
+    - freeze my account right now
+    - Why is my account on hold?
+    - what's my routing number
+    - I forgot the PIN for my account
+    - What interest does my savings account pay?
+    - did my check clear
+    - set up autopay for the rent
+    - do I have enough money for a new sofa
+    - wire money overseas
+    - Have I overspent on eating out this week?
+    - list the last five withdrawals
+    - report fraud
+    - how do i open another account
+    - why was I charged an overdraft fee
+    - which bills are still unpaid
+    - download my bank statement
+    - tranfer funds between my acounts
+    - I can't get into my account, it says it is locked
+    - what was that payment on Tuesday
+    - stop payment on check 1042
+    - "I was going through my statement and found two withdrawals in a city I have never been to. Please lock the account and tell me how to dispute them."
+    - "Rent goes out on the first and I am not sure there is enough in checking. Can you look, and if it is under a thousand move the difference over from savings?"
+    - "I'm trying to budget better, so could you add up what I spent on gas and coffee since the start of the year?"
+    - "The gas company says my payment is late but I am sure I paid it from my account last week. Can you check whether it went through?"
+    - change the pin on my checking account
+    - how long does a deposit take to show up
+  near_misses: [how is the stock market doing, should I buy bitcoin, who is on the twenty dollar bill, how do I improve my balance in yoga, what is the national debt, how do banks create money]
+credit_cards:
+  messages:
+    - What's my credit limit?
+    - can you raise the limit on my visa
+    - How many reward points do I have?
+    - redeem my points for cash back
+    - what is the APR on my mastercard
+    - check my credit score
+    - How can I improve my credit?
+    - i lost my credit card
+    - My card was stolen last night
+    - why was my card declined
+    - I want to apply for a new card
+    - When will the replacement card get here?
+    - my card is cracked and wont swipe
+    - when does my card expire
+    - Are there foreign transaction fees on my Amex?
+    - what can I use my miles for
+    - will closing a card hurt my credit rating
+    - which card has the best rewards
+    - whats my intrest rate on this card
+    - The chip stopped working
+    - has my card application been approved
+    - how do I get a copy of my credit report
+    - Is there an annual fee?
+    - lower my spending limit to 2000
+    - card didnt go through at the gas station
+    - how much available credit is left
+    - Do my points expire?
+    - I need a replacement for my Discover card
+    - what is a good fico score
+    - how do balance transfer offers work
+    - add my wife as an authorised user
+    - activate my new card
+    - does a late payment affect my score
+    - dog chewed up my card
+    - "I tried to pay for dinner and the waiter said the card was refused, although I am nowhere near my limit. What is going on?"
+    - "I have had this card for four years and always paid on time. I would like a higher limit and a lower rate, is that possible?"
+    - "I think I left my card in a taxi. Please cancel it and send a new one, and tell me how long that takes."
+    - "We want a mortgage next year and my score is about 640. What should I do to bring it up?"
+    - can I get a student credit card
+    - how much cash back did I earn
+  near_misses: [how do I get a library card, teach me a card trick, who won the most points last night, how many credits do I need to graduate, what is the speed of light, where can I sell baseball cards]
+kitchen_and_dining:
+  messages:
+    - How do I make lasagna?
+    - recipe for banana bread
+    - what can i use instead of buttermilk
+    - What goes into pesto?
+    - how many calories in a bagel
+    - Is salmon good for you?
+    - how long do I roast a chicken
+    - what should I cook tonight
+    - Find a good Thai restaurant nearby
+    - book a table for four at 7
+    - cancel my dinner reservation
+    - Does Luigi's take reservations?
+    - how are the reviews for that steakhouse
+    - is the diner busy around noon
+    - How long does cooked rice keep in the fridge?
+    - is this milk still ok a week past the date
+    - what temprature for baking cookies
+    - how much protein is in an egg
+    - suggest a vegetarian dish
+    - Can you confirm my table for Friday?
+    - where should we go for brunch
+    - ingrediants for pancakes
+    - Can I swap oil for butter?
+    - how long is the wait at the sushi place
+    - nutrition facts for oatmeal
+    - best way to cook a steak
+    - I want something Italian for dinner
+    - can you freeze soup
+    - what wine goes with fish
+    - how do you boil an egg
+    - is there a place with good tacos open now
+    - move my booking to 8pm
+    - what can I make with eggs and spinach
+    - how much sugar is in cola
+    - "My in-laws are coming on Sunday and one of them can't eat gluten. Give me an easy main course and tell me what I need for it."
+    - "It's our anniversary on Saturday, so I'd like a quiet table for two somewhere French, around half past seven."
+    - "I left some chicken out on the counter for a few hours and then put it back in the fridge. Can I still cook it?"
+    - "My bread always comes out dense even though I follow the recipe. Am I kneading too little or is it the yeast?"
+    - is pizza unhealthy
+    - how many stars does that cafe have
+  near_misses: [how do I unclog the sink, what do pandas eat, how do I grow tomatoes, who won the baking show, how much does a kitchen remodel cost, what should I feed my puppy]
+home:
+  messages:
+    - Add milk to my shopping list
+    - what's on my to-do list
+    - remind me to call mum tomorrow
+    - What reminders do I have?
+    - put the dentist on my calendar for Tuesday
+    - what do I have on March 3rd
+    - play some jazz
+    - skip this song
+    - What song is this?
+    - add this track to my workout playlist
+    - order more paper towels
+    - Where is my package?
+    - turn off the living room lights
+    - set the thermostat to 68
+    - is the front door locked
+    - take laundry off my to do list
+    - read me the grocery list
+    - clear my calender for friday
+    - did I put eggs on the list
+    - I need to vacuum, add it to my chores
+    - buy everything on my shopping list
+    - has my order shipped yet
+    - put on the Beatles
+    - next track
+    - start the robot vacuum
+    - What was I supposed to remember?
+    - remove bread from the shoping list
+    - don't let me forget to water the plants
+    - delete the party from my calendar
+    - who sings this
+    - is the oven still on
+    - track my amazon delivery
+    - what chores are left today
+    - set a reminder
+    - "We are out of coffee, dish soap and bin bags. Put them on the list, and reorder the coffee we had last time."
+    - "I'm heading to bed, so dim the lights, lock up, and play something quiet for half an hour."
+    - "The plumber is coming on Thursday between nine and twelve. Add it to the calendar and remind me the night before."
+    - "I ordered a lamp last week and it was supposed to come yesterday. Can you find out what happened to it?"
+    - shuffle my favourites
+    - am I free this weekend
+  near_misses: [how much is my house worth, how do I fix a leaking roof, who invented the light bulb, how do I learn the guitar, what colour should I paint the bedroom, when did the Beatles break up]
+auto_and_commute:
+  messages:
+    - How much gas do I have left?
+    - what kind of fuel does my car take
+    - whats my mpg
+    - check my tire pressure
+    - When should I replace my tires?
+    - how do i change the oil
+    - When is my next oil change due?
+    - what oil does my engine need
+    - book the car in for a service
+    - when was the car last serviced
+    - How's the traffic on the way to work?
+    - directions to the airport
+    - how far is the mall
+    - How long will it take to drive downtown?
+    - get me an uber
+    - call a taxi for 4 people
+    - my battery is dead how do I jump start it
+    - check engine light is on
+    - where's the nearest gas station
+    - where am I right now
+    - is there an accident on the highway
+    - fastest route home
+    - do I have enough fuel to get there
+    - my tyres look low
+    - how do I change a flat
+    - schedual a tire rotation
+    - brakes are squeaking
+    - can I use diesel in this
+    - which bus goes to the station
+    - I need a ride to the stadium
+    - how often should I get a tune up
+    - find a mechanic near me
+    - share my location with Dan
+    - avoid tolls
+    - "I have to be at the office by nine and it is raining. How bad are the roads, and is there a quicker way than the bridge?"
+    - "The car has done about six thousand miles since the last oil change and it has started ticking. Should I take it in this week?"
+    - "We are six people with luggage and need a cab from the house to the train station in twenty minutes."
+    - "I left the headlights on overnight and now it only clicks when I turn the key. What do I do?"
+    - how many miles per gallon do I get in the city
+    - how much air goes in the front tires
+  near_misses: [who won the grand prix, who founded Ford, how do I get more traffic to my website, why is the price of crude rising, how do I fix my bicycle chain, what is the best car to buy this year]
+travel:
+  messages:
+    - Book a flight to Chicago on the 12th
+    - is my flight on time
+    - find me a hotel in Paris for three nights
+    - What can I take in my carry-on?
+    - the airline lost my suitcase
+    - Do I need a visa for Vietnam?
+    - what shots do I need for Kenya
+    - how many euros is 100 dollars
+    - what's the exchange rate for yen
+    - How do you say thank you in Italian?
+    - translate where is the bathroom into spanish
+    - What should I see in Lisbon?
+    - is it safe to travel to Egypt now
+    - what plug do they use in the UK
+    - rent a car in Denver for the weekend
+    - what time zone is Tokyo in
+    - when does boarding start
+    - cheap round trip tickets to Miami
+    - baggage weight limit on Delta
+    - my lugage never arrived
+    - do i need vacinations for peru
+    - convert 50 pounds to pesos
+    - whats the french word for cheese
+    - any travel warnings for Mexico
+    - I need a room near the beach for two adults
+    - things to do in Seattle
+    - do I need an adapter in Germany
+    - let my bank know I'll be abroad next week
+    - how long can I stay in Japan as a tourist
+    - change my return flight
+    - where should I go on holiday in March
+    - does my passport need six months left
+    - when does flight 220 land
+    - hello in japanese
+    - "We are going to Thailand for two weeks in January with the kids. Do we need visas or any jabs, and how early should we sort them out?"
+    - "I landed in Boston two hours ago and my bag was not on the belt. Who do I talk to and will they deliver it to the hotel?"
+    - "I need to fly from Dallas to London on the fifth and come back on the twelfth, with a hotel near the centre."
+    - "I have about four hundred dollars for the trip. What is that in the local money in Brazil?"
+    - can I bring liquids on the plane
+    - best time of year to visit Iceland
+  near_misses: [how do planes stay in the air, what is the population of Canada, is time travel possible, who was the first to fly the Atlantic, how do vaccines work, how many languages are there]
+utility:
+  messages:
+    - What time is it?
+    - whats todays date
+    - what day will it be in ten days
+    - set a timer for 10 minutes
+    - wake me up at 6:30
+    - cancel my alarm
+    - What's the weather like?
+    - will it rain tomorow
+    - call Sarah
+    - text John that I'm running late
+    - How do you spell necessary?
+    - how many cups in a gallon
+    - convert 5 miles to kilometres
+    - what is 17 times 23
+    - square root of 144
+    - what does ubiquitous mean
+    - flip a coin
+    - roll a die
+    - find my phone
+    - how cold is it outside
+    - phone the dentist
+    - send a message to dad
+    - how many s's in Mississippi
+    - 15 percent of 80
+    - how long is left on the timer
+    - what time is it in Sydney
+    - forecast for the weekend in Austin
+    - set an alarm for noon
+    - 350 fahrenheit in celsius
+    - define serendipity
+    - add 248 and 377
+    - what day of the week is it
+    - dial my voicemail
+    - spell restaraunt
+    - "I have an early train, so set one alarm for five and another for quarter past in case I sleep through."
+    - "Send Maria a text saying that I'll be there in twenty minutes and ask whether she needs anything."
+    - "The bill is 86 dollars and there are four of us. What does each pay with a twenty percent tip?"
+    - "I'm going for a run this afternoon, do I need a jacket or is it going to stay warm?"
+    - start a countdown
+    - pick a random number
+  near_misses: [what causes hurricanes, who invented the telephone, which phone should I buy, how do I ask someone on a date, tell me a joke, what is your name]
+work:
+  messages:
+    - How many vacation days do I have left?
+    - request time off for next Monday
+    - was my PTO approved
+    - how many days off have I taken
+    - When is payday?
+    - what's my salary
+    - set up direct deposit
+    - how much will I owe in taxes
+    - Where do I get my W-2?
+    - what does my health insurance cover
+    - I want to change my insurance plan
+    - how do I roll over my 401k
+    - schedule a meeting with Tom at 3
+    - what meetings do I have today
+    - when is the next company holiday
+    - book a conference room
+    - how much do I make a year
+    - when does my next paycheck come
+    - what are my benifits
+    - how much federal tax do I pay
+    - put in for vacation from the 4th to the 9th
+    - move my retirement savings to my new employer
+    - is the team meeting still on
+    - I need my tax forms
+    - sick leave balance
+    - have my pay sent to a different account
+    - does the company match contributions
+    - sign up for dental
+    - when's my next day off
+    - cancel my one on one
+    - what tax bracket am I in
+    - how do i ask for a raise
+    - my pay stub looks wrong
+    - what time is my meeting with the client
+    - "I'd like to take the last two weeks of August off. Do I have enough days saved, and how do I put in the request?"
+    - "I just got married and need to add my husband to my insurance and update my withholding. Where do I start?"
+    - "I left my old job in the spring and still have a retirement account there. Can I move it into the plan here?"
+    - "Find half an hour on Thursday when Priya and I are both free and send her an invite about the budget."
+    - how much overtime did I earn
+    - status of my leave request
+  near_misses: [how do magnets work, what do you do for a living, what is the unemployment rate, how do I become a pilot, who is the richest man alive, give me a good workout]

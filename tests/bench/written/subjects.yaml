@@ -1,0 +1,302 @@
+# What the scripted teacher answers. Model-written from the routes' descriptions alone, before the suite's cases were read.
+law:
+  messages:
+    - What makes a contract valid?
+    - difference between murder and manslaughter
+    - Can my landlord evict me without notice?
+    - explain the hearsay rule and its exceptions
+    - what is adverse possession
+    - When is a treaty binding on a state?
+    - What are the elements of negligence?
+    - is legal positivism compatible with natural law
+    - what does habeus corpus mean
+    - Which court has jurisdiction when the parties live in different states?
+    - can police search my phone without a warrant
+    - What is customary international law?
+    - how does judicial review work
+    - who inherits if there is no will
+    - Is a statute that restricts speech in public parks constitutional?
+    - what is consideration
+    - How does precedent bind lower courts?
+    - do I need a lawyer for small claims
+    - What is sovereign immunity?
+    - burden of proof civil vs criminal
+    - What did Hart and Dworkin disagree about?
+    - how long does copyright last
+    - When may a state lawfully use force under the UN Charter?
+    - what is an easment
+    - Which of the following is a defence to battery?
+    - can I be fired without a reason
+    - What human rights does the European Convention protect?
+    - what is double jeopardy
+    - "A homeowner agreed in writing to pay a builder $40,000 for a garage. Halfway through, the price of timber doubled and the builder refused to go on unless paid $10,000 more. The homeowner agreed, but after completion paid only the original price. If the builder sues, who is likely to prevail?"
+    - "A man broke into a house at night believing it to be his friend's, meaning to take back a bicycle he had lent. The owner woke, and the man pushed her down the stairs as he fled. Of which crimes can he properly be convicted?"
+    - "At trial the plaintiff calls a witness to testify that a bystander shouted that the truck had run the red light. The bystander cannot be found. The defendant objects. Should the judge admit the testimony?"
+    - "An owner conveyed her farm to her son for life and then to his children. The son mortgaged the land and later sold it to a buyer who recorded the deed without notice. After the son's death, who holds title?"
+    - "A state passed a law that taxes goods made in other states at a higher rate than its own. A manufacturer has challenged it in federal court. What is its strongest argument?"
+    - "My neighbour built a fence two feet onto my land eleven years ago and I never said anything. Now I want to sell and he claims the strip is his. Is he right, and what can I do about it?"
+    - "A shopper slipped on a grape in a supermarket and broke her wrist. Staff had inspected the aisle an hour before. She was looking at her phone at the time. Can she recover damages?"
+    - "Officers stopped a driver for a broken light, questioned him without any warning and searched the boot, where they found drugs. He moves to suppress the evidence. How should the court rule?"
+    - what is the purpose of punishment in law
+    - how do I get a divorce
+    - statute of frauds
+    - What is the territorial sea?
+  near_misses: [is lying ever morally right, what is Murphy's law, who will win the next election, what are the rules of cricket, what do Buddhists believe, name a good crime novel]
+medicine:
+  messages:
+    - What are the symptoms of appendicitis?
+    - how does insulin work
+    - Which nerve supplies the diaphragm?
+    - side effects of statins
+    - what does the spleen do
+    - Is it normal to have a headache for a week?
+    - how are viruses different from bacteria in treatment
+    - Which vitamin deficiency causes scurvy?
+    - bones of the wrist
+    - How is cystic fibrosis inherited?
+    - what is a normal blood presure
+    - first line treatment for asthma
+    - How does HIV attack the immune system?
+    - What happens to muscles as we age?
+    - how much protein do adults need
+    - Which of the following is a sign of shock?
+    - how do I take a pulse correctly
+    - what causes anemia
+    - Where is bile produced and stored?
+    - can i take paracetamol with ibuprofen
+    - What is the role of the kidneys in acid-base balance?
+    - how do vaccines give immunity
+    - risk factors for stroke
+    - What hormone triggers ovulation?
+    - how often should a catheter be changed
+    - what is an autosomal dominant disorder
+    - How is energy supplied to muscle during a sprint?
+    - is a high fibre diet good for cholesterol
+    - "A 58-year-old man comes to the emergency department with crushing chest pain for two hours. He smokes and has diabetes. His pulse is 104 and blood pressure 150/90. An ECG shows ST elevation. What is the most appropriate next step in management?"
+    - "A 24-year-old woman has had fatigue, weight gain and constipation for three months. Examination shows dry skin and a diffusely enlarged thyroid. Which laboratory finding is most likely?"
+    - "A four-year-old is brought in by his mother with fever, a barking cough and noisy breathing since last night. His immunisations are up to date. What is the most likely diagnosis?"
+    - "My dad is 80 and has become confused over the last two days, and he is not drinking much. He takes pills for his heart and prostate. Could it be an infection, and should we go to hospital?"
+    - "After a fall on an outstretched hand a patient cannot extend the wrist and has numbness over the back of the thumb. Which structure has been injured?"
+    - "I've had heartburn most nights for months and antacids barely help. Lately food seems to stick when I swallow. What might be causing it?"
+    - "In a trial of a new screening test, 90 of 100 patients with the disease tested positive. What does that say about its use in the clinic?"
+    - which artery supplies the brain
+    - how is hepatitis transmitted
+    - what is a biopsy
+    - signs of dehydration in babies
+    - what do the cranial nerves do
+  near_misses: [how does photosynthesis work, what is the pH of vinegar, how do whales breathe, recipe for a green smoothie, how do species evolve, who won the marathon]
+economics:
+  messages:
+    - What causes inflation?
+    - explain supply and demand
+    - How is GDP calculated?
+    - difference between debit and credit in bookkeeping
+    - what is price elasticity
+    - What happens to bond prices when interest rates rise?
+    - how do I write a business plan
+    - What is a monopoly's profit-maximising output?
+    - straight line vs declining balance depreciation
+    - what is opportunity cost
+    - How does a central bank control the money supply?
+    - what goes on a balance sheet
+    - What is market segmentation?
+    - how do tarrifs affect trade
+    - Which of the following would shift aggregate demand to the right?
+    - what does an auditor check
+    - What are the main styles of management?
+    - net present value formula
+    - what is comparative advantage
+    - How do I price a new product?
+    - types of unemployment
+    - What is heteroscedasticity in a regression of wages?
+    - what is corporate social responsibility
+    - fixed costs and marginal costs
+    - How does fiscal policy fight a recession?
+    - what is the marketing mix
+    - when is revenue recognised
+    - what is an externality
+    - "A company bought equipment for $120,000 on January 1, with a useful life of five years and a salvage value of $20,000. It sold the equipment after three years for $50,000. What gain or loss should it report?"
+    - "Suppose the government sets a price ceiling below the equilibrium in a competitive market for rental housing. What happens to the quantity supplied, consumer surplus and deadweight loss?"
+    - "If the reserve requirement is ten percent and the central bank buys a million dollars of bonds, by how much can the money supply grow, and what happens to the exchange rate?"
+    - "I run a small bakery and sales are up but I never have cash at the end of the month. How do I work out my margins and where the money is going?"
+    - "During an audit of a client's inventory, the auditor finds that internal controls over purchasing are weak. How should this change the planned procedures?"
+    - "A firm in perfect competition finds that price is below average total cost but above average variable cost. What should it do in the short run and the long run?"
+    - "Our startup has two competitors with bigger advertising budgets. What strategy would help us build a brand and keep customers?"
+    - how do shares and dividends work
+    - what is a flat organisational structure
+    - taxable income of a partnership
+    - why do currencies depreciate
+    - what is a stakeholder
+  near_misses: [solve for x in 3x plus 5 equals 20, how does a bill become law in the senate, what is the capital of Peru, what is social class in sociology, where can I buy cheap shoes, what is utilitarianism]
+physics:
+  messages:
+    - What is Newton's second law?
+    - why is the sky blue
+    - How do black holes form?
+    - explain ohms law
+    - What is the difference between speed and velocity?
+    - how does a transformer work
+    - Why does Mars look red?
+    - what is entropy
+    - How far away is the nearest star?
+    - what is quantum tunneling
+    - How do you calculate the load on a beam?
+    - what causes the phases of the moon
+    - What happens to the wavelength of light when it enters glass?
+    - kinetic vs potential energy
+    - How does an induction motor start?
+    - what is dark matter
+    - Which of the following is conserved in an inelastic collision?
+    - doppler effect
+    - how do capacitors store charge
+    - What is time dilation?
+    - why do things float
+    - How did the solar system form?
+    - what is the gain of an op amp
+    - half life of a radioactive isotope
+    - How does heat move through a vacuum?
+    - what is resonent frequency
+    - Why do the outer planets have rings?
+    - stress and strain in steel
+    - "A 2 kg block slides from rest down a frictionless ramp 5 m high and then crosses a rough floor with a coefficient of friction of 0.3. How far does it travel before it stops?"
+    - "Two resistors of 4 and 12 ohms are connected in parallel across a 24 volt battery. What current flows in each, and how much power is dissipated?"
+    - "An electron moves at right angles to a uniform magnetic field of 0.5 T. If its speed is doubled, what happens to the radius and the period of its path?"
+    - "A star has the same surface temperature as the Sun but is a hundred times as luminous. What can be said about its size and its stage of life?"
+    - "An ideal gas expands at constant temperature to twice its volume. How much work is done, and what is the change in its internal energy?"
+    - "I'm building a small footbridge over a creek, about four metres long. How do I work out how much the beams will bend under a person's weight?"
+    - "A ball is thrown horizontally from a cliff at 15 m/s and lands three seconds later. Ignoring air resistance, how high is the cliff?"
+    - how do telescopes focus light
+    - what is the photoelectric effect
+    - how does a jet engine make thrust
+    - what is a logic gate circuit made of
+    - what is the big bang
+  near_misses: [balance this chemical equation, what is the derivative of sin x, what is my horoscope today, how do cells divide, what is a covalent bond, find the area of a triangle]
+computing:
+  messages:
+    - What is the time complexity of quicksort?
+    - explain public key encryption
+    - What is overfitting?
+    - difference between a stack and a queue
+    - how does a buffer overflow work
+    - What does a compiler do?
+    - how do neural networks learn
+    - tcp vs udp
+    - What is a hash function used for?
+    - what is a deadlock
+    - How does gradient descent work?
+    - convert 1011 from binary to decimal
+    - what is sql injection
+    - Which of the following languages is not regular?
+    - how does virtual memory work
+    - What is a support vector machine?
+    - what is recursion
+    - how do firewalls block trafic
+    - Is P equal to NP?
+    - bias variance tradeoff
+    - what is a binary search tree
+    - How does TLS authenticate a server?
+    - what does this python expression return
+    - What is cache coherence?
+    - supervised vs unsupervised learning
+    - what is phishing and malware
+    - How is a database normalised?
+    - what is fuzzing
+    - "Consider a procedure that loops over a list of n integers and, for each, scans the rest of the list for a duplicate. How many comparisons does it make in the worst case, and how could it be made faster?"
+    - "My classifier gets 99 percent on the training set and 70 on the test set. I have tried more epochs. Would regularisation, dropout or more data help most?"
+    - "An attacker can observe and change messages between two parties who share a secret key. Which combination of cipher and message authentication code protects both secrecy and integrity?"
+    - "A processor has a five stage pipeline and a cache with a hit rate of 95 percent. If a miss costs 100 cycles, what is the average time for a memory access?"
+    - "A program sets x to 1 and then, while x is less than 100, doubles x and prints it. What is the last value that is displayed?"
+    - "True or false: adding more features to a linear model always lowers the training error, and a decision tree of unlimited depth can fit any labelled data."
+    - "Our server was hit by ransomware through an open port. How do such attacks usually get in, and how should access control be set up?"
+    - how does the internet route packets
+    - what is a turing machine
+    - what is a convolutional layer
+    - object oriented inheritance
+    - how does k-means clustering work
+  near_misses: [prove that there are infinitely many primes, which laptop bag should I buy, what is a valid syllogism, what is national security policy, find the eigenvalues of this matrix, best video games this year]
+history:
+  messages:
+    - What caused the First World War?
+    - who was Julius Caesar
+    - Why did the Roman Empire fall?
+    - when did the berlin wall come down
+    - What was the Reformation?
+    - how did the industrial revolution change cities
+    - Who built the pyramids?
+    - causes of the american civil war
+    - What was life like in medieval Europe?
+    - how did the Mongols conquer so much
+    - What did the Treaty of Versailles say?
+    - when did humans start farming
+    - What was the Silk Road?
+    - french revolution sumary
+    - Why did the Maya cities collapse?
+    - what was the New Deal
+    - How did India gain independence?
+    - who were the neanderthals
+    - What started the Cold War?
+    - the atlantic slave trade
+    - Which dynasty built the Great Wall?
+    - what was the renaisance
+    - What do archaeologists learn from stone tools?
+    - how did the Ottoman Empire rise
+    - Who led the civil rights movement?
+    - what happened in 1066
+    - Which of the following was a result of European colonisation of Africa?
+    - how did Napoleon come to power
+    - "Read this passage from a speech of 1863: 'We hold that this nation cannot endure divided, and that the labour of free men must be its foundation.' Which earlier development most directly led to the views that it expresses?"
+    - "The following is from a letter by a Spanish friar in 1542: 'The natives are made to toil in the mines until they perish, and the King knows nothing of it.' What does the source show about colonial rule, and how did the Crown respond?"
+    - "Source: a petition of English factory workers to Parliament, 1832. 'Our children labour fourteen hours and have no schooling.' The conditions described are best understood in the context of which change?"
+    - "I'm writing an essay on why the Weimar Republic failed. I have the reparations and the depression, but what else do historians point to?"
+    - "A traveller wrote in the fourteenth century that the sultan's city was full of merchants from every land and that its mosques and schools had no equal. What does his account suggest about trade in that period?"
+    - "Excavations at an early settlement found granaries, walls and richly furnished graves. What do these suggest about the rise of the first states?"
+    - "My grandfather fought in Korea and never talked about it. What was that war about and how did it end?"
+    - when did people first reach the Americas
+    - what was feudalism
+    - who was Queen Victoria
+    - the russian revolution of 1917
+    - what was the Enlightenment
+  near_misses: [clear my browser history, what is the longest river in Africa, what does Kant mean by duty, what are the five pillars of Islam, how does the electoral college work, who wrote Pride and Prejudice]
+psychology:
+  messages:
+    - What is classical conditioning?
+    - explain cognitive dissonance
+    - What are Piaget's stages of development?
+    - how does short term memory work
+    - what is the bystander effect
+    - How does cognitive behavioural therapy treat depression?
+    - difference between negative reinforcement and punishment
+    - What did Freud mean by the ego?
+    - why do people procrastinate
+    - What are the big five personality traits?
+    - attachment styles
+    - How is intelligence measured?
+    - what is confirmation bias
+    - symtoms of borderline personality disorder
+    - What did Milgram's experiment show?
+    - why do we dream
+    - What is Maslow's hierarchy of needs?
+    - reliability and validity of a psychological test
+    - Which of the following is a defence mechanism?
+    - how do children learn language
+    - what is groupthink
+    - How do emotions affect decisions?
+    - what is schizophrenia
+    - When may a therapist break confidentiality?
+    - nature vs nurture twin studies
+    - how do we perceive depth
+    - what is learned helplessness
+    - intrinsic and extrinsic motivation
+    - "A child is given a sweet each time she tidies her room. After some weeks the sweets stop, and her tidying briefly increases and then fades. Which principles of learning does this show?"
+    - "A psychologist has been seeing a client for six months when the client invites her to join a business venture. According to the ethics code, what should she do?"
+    - "Researchers told half the participants that a task measured ability and the rest that it was a game, and then compared anxiety and performance. What is the independent variable, and which theory predicts a difference?"
+    - "I always assume people are angry with me when they don't reply, and then I avoid them. Why does my mind do this and what is it called?"
+    - "After failing an exam a student blames the teacher, but he puts his classmate's failure down to laziness. Which bias of attribution is this?"
+    - "A family therapist notices that whenever the parents argue, their teenage son misbehaves and the argument stops. How would a systems approach explain it?"
+    - "My two year old screams when I leave the room but ignores me when I come back. What does that say about her development?"
+    - what does the amygdala do in fear
+    - what is a phobia
+    - Erikson identity crisis
+    - why do people conform
+    - what makes employees satisfied with their jobs
+  near_misses: [do we have free will according to Hume, what is the meaning of life, what is a straw man fallacy, how do societies become urban, can a psychic read my future, how do I write a sonnet]

@@ -5,7 +5,7 @@ use serde_json::json;
 use pointsman_base::error::{Fault, counted};
 use pointsman_config::{Config, Location};
 use pointsman_engine::{
-    experiments::discovery::{Discovery, Group, discover},
+    experiments::discovery::{Discovery, Group, LIKENESS, discover},
     spending::times_between,
 };
 
@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, default_value_t = 10, value_name = "COUNT")]
     groups: usize,
     /// How alike a group's requests must be, from 0 to 1. More gives smaller and purer groups
-    #[arg(long, default_value_t = 0.4, value_name = "COSINE", value_parser = cosine)]
+    #[arg(long, default_value_t = LIKENESS, value_name = "COSINE", value_parser = cosine)]
     likeness: f32,
     /// Print the groups as JSON, with all their texts
     #[arg(long)]

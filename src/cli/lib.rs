@@ -18,6 +18,7 @@ mod report;
 mod route;
 mod serve;
 mod test;
+mod tune;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -68,6 +69,8 @@ enum Command {
     Test,
     /// Score the routing on labelled cases, or show quality against cost on outcomes
     Eval(eval::Options),
+    /// Have the teacher label traffic, show what that would gain, and apply it
+    Tune(tune::Options),
     /// Ask several backends the same prompts, and write how well each did
     Grade(grade::Options),
     /// Look the backends' prices and context windows up in a public list
@@ -82,7 +85,7 @@ enum Command {
     Forget(forget::Options),
     /// List what a knowledge base holds, or show one file as a model gets it
     Documents(documents::Options),
-    /// Add, list, remove, export and suggest learned examples
+    /// Add, import, list, remove and export learned examples, or have a model write some
     #[command(subcommand)]
     Examples(examples::Command),
     /// Print the config's JSON Schema, for editors
@@ -135,6 +138,7 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Replay(options) => block_on(replay::run(&location, options)),
         Command::Discover(options) => block_on(discover::run(&location, options)),
         Command::Forget(options) => block_on(forget::run(&location, options)),
+        Command::Tune(options) => block_on(tune::run(&location, options)),
         Command::Test => block_on(test::run(&location)),
         Command::Eval(options) => block_on(eval::run(&location, options)),
     }

@@ -1,6 +1,6 @@
 //! Writes for people and for pipes.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use serde::Serialize;
 
@@ -20,6 +20,19 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Fault> {
 
 pub fn complain(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// No answer is a no.
+pub fn is_confirmed(question: &str) -> bool {
+    let mut answer = String::new();
+    write!(std::io::stderr(), "{question} [y/N] ").is_ok()
+        && std::io::stdin().read_line(&mut answer).is_ok()
+        && answer.trim().to_lowercase().starts_with('y')
+}
+
+/// After a cost has been shown. A script has asked for the work, and is not asked again.
+pub fn may_spend() -> bool {
+    !std::io::stdin().is_terminal() || is_confirmed("Go on?")
 }
 
 /// One line of at most `limit` characters, with nothing in it that a terminal would obey.

@@ -35,7 +35,7 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
-    let gateway = offline::gateway(location.load().0?).await?;
+    let gateway = offline::deciding_gateway(location.load().0?).await?;
 
     let mut request = Request::new(vec![Message::user(&options.text)]);
     request.set_model(&options.model);

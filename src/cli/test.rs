@@ -11,7 +11,7 @@ use super::{
 };
 
 pub async fn run(location: &Location) -> Result<(), Fault> {
-    let gateway = offline::gateway(location.load().0?).await?;
+    let gateway = offline::deciding_gateway(location.load().0?).await?;
     let snapshot = gateway.snapshot();
     let config = &snapshot.config;
     if config.tests.is_empty() {

@@ -8,7 +8,7 @@ use pointsman_wire::Request;
 use super::{
     Config, Outcome, RouteId, Sources, did_you_mean, outcomes,
     records::{FileRow, fault_at},
-    requests::{REFERENCE, TEXT, request_from},
+    requests::{REFERENCE, TEXT, opening_of, request_from},
     utterances::ROUTE,
 };
 
@@ -27,10 +27,29 @@ pub struct Question {
 }
 
 pub struct Case {
+    /// In its file.
+    pub line: usize,
     pub request: Request,
     /// Sorted. Several means that all must be found among the intents.
     pub routes: Vec<RouteId>,
     pub tag: Option<String>,
+}
+
+impl Case {
+    /// Its text and its route, unless it has several routes, or earlier turns that the text may lean on.
+    pub fn as_example(&self) -> Option<(String, RouteId)> {
+        let [route] = self.routes[..] else { return None };
+        Some((opening_of(&self.request)?, route))
+    }
+}
+
+/// Cases with routes, whatever other columns the file has.
+pub fn read_routed(path: &Path, config: &Config) -> Result<Vec<Case>, Fault> {
+    let records = outcomes::records_in(path, &Sources::default().read(path)?)?;
+    if records.is_empty() {
+        return Err(Fault(format!("{} holds no examples", path.display())));
+    }
+    records.iter().map(|record| case(record, config).map_err(|message| fault_at(path, record.line, message))).collect()
 }
 
 pub fn read_cases(path: &Path, config: &Config) -> Result<Cases, Fault> {
@@ -85,5 +104,5 @@ fn case(record: &FileRow, config: &Config) -> Result<Case, String> {
     if routes.is_empty() {
         routes.push(config.routing.default);
     }
-    Ok(Case { request, routes, tag: record.text(&["tag"])? })
+    Ok(Case { line: record.line, request, routes, tag: record.text(&["tag"])? })
 }

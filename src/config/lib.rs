@@ -42,7 +42,7 @@ mod yaml;
 pub use action::{Action, Grounding};
 pub use amend::with_backend_keys;
 pub use backend::*;
-pub use cases::{Case, Cases, Question, read_cases};
+pub use cases::{Case, Cases, Question, read_cases, read_routed};
 pub use choose::{Candidates, Choose};
 pub use diagnostics::did_you_mean;
 pub use env::supply_variables;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use pointsman_wire::{Message, Request};
+use pointsman_wire::{Message, Request, Role};
 
 pub(super) const TEXT: &[&str] = &["text", "utterance", "query", "message", "prompt", "question"];
 
@@ -14,4 +14,10 @@ pub fn request_from(text: Option<String>, messages: Option<Vec<Value>>) -> Resul
         (None, Some(messages)) => Request::of_chat_messages(&messages).map_err(|error| error.message),
         _ => Err("a case needs either `text` or `messages`".into()),
     }
+}
+
+/// The user's message, if there is only one. A later one may mean nothing without those before it.
+pub(super) fn opening_of(request: &Request) -> Option<String> {
+    let turns = request.messages().iter().filter(|message| message.role == Role::User).count();
+    Some(request.latest_user_text().trim().to_string()).filter(|text| turns == 1 && !text.is_empty())
 }

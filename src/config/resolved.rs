@@ -67,6 +67,12 @@ impl Config {
         route.has_fixed_reply() && (route.guard || !default.has_fixed_reply())
     }
 
+    /// Whether the route is matched by its own description and utterances, and may so be broad or taught.
+    pub fn goes_by_own_words(&self, id: RouteId) -> bool {
+        let route = &self.routes[id];
+        !route.guard && id != self.routing.default && route.presets.is_empty() && !route.utterances.is_empty()
+    }
+
     /// For a set of routes, as in `code + math`.
     pub fn names_of(&self, routes: &[RouteId]) -> String {
         routes.iter().map(|route| &*self.routes[*route].name).collect::<Vec<_>>().join(" + ")
@@ -148,6 +154,8 @@ pub struct Routing {
     pub cache_size: usize,
     pub failover: Failover,
     pub judge: Option<Judge>,
+    /// It has no fallback, because only this backend has been checked.
+    pub teacher: Option<Model>,
 }
 
 pub struct Judge {

@@ -64,6 +64,52 @@ constants! {
         /// Of either, only the likeness above this counts.
         outdone_floor = 0.4,
     }
+    /// The model of broad routes.
+    broad: ForBroad {
+        /// A described route is broad if its examples have less cohesion than this.
+        below = 0.3,
+        below_undescribed = 0.24,
+        /// At this much less, it is wholly so.
+        ramp = 0.1,
+        /// Turns cosines with the themes' requests into log odds.
+        theme_sharpness = 20.0,
+        /// How far a text's theme goes by the themes' centroids, and not by single requests.
+        theme_centroids = 0.3,
+        /// How far a description is compared with a theme's requests, and not with its names.
+        named_requests = 0.25,
+        /// A description has half of a theme that it is this like.
+        claim = 0.37,
+        /// That rises by this share of its likeness to its best theme.
+        claim_rise = 0.4,
+        claim_steepness = 12.5,
+        /// A description names a theme that it is this like.
+        named = 0.4,
+        /// One that names more than this many is broad, whatever the utterances beside it.
+        few_named = 2.0,
+        /// The weights of a text's themes, and of its own likeness to the description.
+        by_themes = 0.62,
+        by_facets = 0.9,
+        /// The first guess at the output for none of the routes.
+        none = 0.28,
+        /// Examples can lower that only to this, because few of them show what is no route's.
+        least_none = 0.18,
+        sharpness = 2.5,
+        wording = 0.5,
+        same_theme = 1.0,
+        ridge = 0.1,
+        /// The same for the teacher's examples and labels, and for everyday requests.
+        model_ridge = 0.3,
+        anchor_ridge = 0.5,
+        /// A theme is some route's if this many examples are of it.
+        wanted = 1.0,
+        steepness = 10.0,
+        /// What a description must show more, where the utterances beside it are all alike.
+        narrow_bar = 0.45,
+        /// The same for a route with no description.
+        undescribed_bar = 0.05,
+        /// How much of its match with single utterances a broad route leaves to this model.
+        yielding = 0.8,
+    }
     /// The regression on the presets.
     kinds: ForKinds {
         meaning = 1.6,
@@ -85,6 +131,10 @@ constants! {
         clause_allowance = 1.0,
         /// The share of a rival preset's log odds that a route's own utterances must outweigh.
         preset_rivalry = 0.4,
+        /// The same for a broad route.
+        broad_rivalry = 1.0,
+        /// What a broad route must show more in one window, because it goes by the whole message.
+        part_penalty = 0.8,
         /// The evidence of a clear match, such as takes a conversation off a sticky route.
         clear = 2.0,
         /// By how much evidence a new topic must beat the conversation's route.

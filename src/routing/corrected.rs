@@ -5,7 +5,8 @@ use pointsman_encoder::EncodeError;
 
 use super::{
     Decider, Mode,
-    scorer::{Candidate, Scores},
+    message::is_elliptical,
+    scorer::{Candidate, Scores, Source},
     semantic::{Basis, Reading},
     windows::Window,
 };
@@ -20,7 +21,7 @@ impl Decider<'_> {
     pub(super) fn correction_of(&self, text: &str) -> Option<RouteId> {
         match self.mode {
             Mode::AsCorrected(route) => Some(route),
-            _ => self.router.reader.as_ref()?.scorer.corrections.of(text),
+            _ => self.router.reader.as_ref()?.scorer.corrections.of(text, &self.router.gate),
         }
     }
 
@@ -65,7 +66,8 @@ impl Decider<'_> {
 
     /// "Yes please" means something else in each conversation, so what was learned of it holds for none.
     fn is_learned_follow_up(&self, scores: &Scores) -> bool {
-        scores.follow_up >= self.constants().caution.stock_phrase
-            && self.router.nearest(scores).next().is_some_and(|(example, _)| example.is_learned)
+        let is_stock_phrase = scores.follow_up >= self.constants().caution.stock_phrase;
+        let learned = self.router.nearest(scores).next().filter(|(example, _)| example.source != Source::Config);
+        learned.is_some_and(|(example, _)| is_stock_phrase || is_elliptical(&example.text))
     }
 }

@@ -123,6 +123,11 @@ impl Decision {
         }
     }
 
+    /// The routes that the message is most like, the best first.
+    pub fn candidates(&self, most: usize) -> Vec<RouteId> {
+        self.scores.iter().flat_map(|scores| scores.candidates(|_| true)).take(most).map(|it| it.route).collect()
+    }
+
     /// The judge's plan, if it is to be carried out.
     pub fn plan(&self) -> Option<&Plan> {
         self.verdict.as_ref().filter(|_| self.stage == Stage::Judge)?.plan.as_ref()

@@ -123,11 +123,10 @@ impl Router {
                 .insert(if is_chosen { 0 } else { lower.map_or(candidates.len(), |at| at + 1) }, ranked(guard, guard));
         }
         candidates.truncate(SHOWN_CANDIDATES);
-        let nearest = decision
-            .scores
-            .iter()
-            .flat_map(|scores| self.nearest(scores))
-            .filter(|(example, _)| caller.allows(example.route) && (caller.is_admin || !example.is_learned));
+        let nearest =
+            decision.scores.iter().flat_map(|scores| self.nearest(scores)).filter(|(example, _)| {
+                caller.allows(example.route) && (caller.is_admin || !example.source.is_private())
+            });
         let nearest = nearest.map(|(example, cosine)| Neighbour {
             text: example.text.clone(),
             route: name(example.route),

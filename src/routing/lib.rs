@@ -19,6 +19,7 @@ mod reader;
 mod rules;
 mod scorer;
 mod semantic;
+mod syllabus;
 mod teaching;
 mod text;
 mod training;
@@ -54,8 +55,9 @@ pub use plan::Intent;
 pub use reader::Reader;
 use rules::Subject;
 use scorer::Scores;
-pub use scorer::{Example, Kinds, Lesson, Material, Reference, Scorer, on_one_core};
+pub use scorer::{Example, Guise, Kinds, Lesson, Material, Reference, Scorer, Source, Themes, on_one_core};
 use semantic::Basis;
+pub use syllabus::{EXAMPLES_FOR_ROUTE, Edition, Syllabus};
 pub use training::train;
 pub use windows::both_ends;
 
@@ -222,6 +224,9 @@ impl Router {
     /// Whether the text only carries on a conversation, as "yes please" does.
     pub async fn is_follow_up(&self, text: &str, context: &Arc<RequestContext>) -> bool {
         const LONGEST: usize = 12;
+        if message::is_elliptical(text) {
+            return true;
+        }
         let Some(reader) = self.reader.as_ref().filter(|_| !text::exceeds(text, LONGEST)) else {
             return false;
         };

@@ -8,7 +8,7 @@ use pointsman_encoder::{EncodeError, Priority, Urgency};
 use super::{
     Decider, Decision, Stage, Target,
     reader::Pieces,
-    scorer::{Candidate, Scores},
+    scorer::{Candidate, Scorer, Scores, Source},
     text::head,
     windows::{self, Window},
 };
@@ -34,6 +34,7 @@ pub enum Basis {
     Conversation,
 }
 
+const HALF_BROAD: f32 = 0.5;
 pub const CORRECTED: &str = "a person gave this message its route";
 
 impl Reading {
@@ -62,43 +63,63 @@ impl Decider<'_> {
         let text = text.trim();
         let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
         let windows = windows::ends(text);
-        let scorer = &reader.scorer;
         let pieces = &mut Pieces::default();
-        let mut reading = if scorer.has_topics() { self.best_window(&windows, pieces).await? } else { None };
-        // A preset goes by the message as a whole.
+        let mut reading = if reader.scorer.has_topics() { self.best_window(&windows, pieces).await? } else { None };
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
-        if reading.is_none() || (scorer.kinds().is_some() && !is_read_whole) {
-            let digest = windows::digest(text);
-            let whole = match scorer.kinds() {
-                Some(_) if scorer.has_topics() => Window::spanning(&digest, &windows, 0.0),
-                // With no windows to share pieces with, one short excerpt is cheaper.
-                Some(_) => Window::alone(&digest, 0.0),
-                None => windows::in_reading_order(&windows)[0],
-            };
-            let Some(whole) = self.read_with(&[whole], pieces).await?.pop() else { return Ok(None) };
-            let scores = match reading {
-                Some(window) => Arc::new(whole.with_topics_of(&window.scores, window.penalty)),
-                None => whole,
-            };
-            reading = Some(self.judged(scores.clone(), 0.0).unwrap_or_else(|| self.unmatched(scores)));
+        if !is_read_whole {
+            reading = self.with_whole(&reader.scorer, text, &windows, pieces, reading).await?;
         }
         let Some(reading) = reading else { return Ok(None) };
         self.corrected(text, &windows, reading, is_opening).await.map(Some)
+    }
+
+    /// Presets and broad routes go by the message as a whole. `window` is the reading of its best window.
+    async fn with_whole<'t>(
+        &self,
+        scorer: &Scorer,
+        text: &'t str,
+        windows: &[Window<'t>],
+        pieces: &mut Pieces,
+        window: Option<Reading>,
+    ) -> Result<Option<Reading>, EncodeError> {
+        let may_be_broad = scorer.has_broad_routes() && !window.as_ref().is_some_and(|it| self.is_final(scorer, it));
+        let digest = windows::digest(text);
+        let whole = match scorer.kinds() {
+            _ if may_be_broad => Window::whole(&digest, text, windows),
+            Some(_) if scorer.has_topics() => Window::spanning(&digest, windows, 0.0),
+            // With no windows to share pieces with, one short excerpt is cheaper.
+            Some(_) => Window::alone(&digest, 0.0),
+            None if window.is_some() => return Ok(window),
+            None => windows::in_reading_order(windows)[0],
+        };
+        let Some(whole) = self.read_with(&[whole], pieces).await?.pop() else { return Ok(None) };
+        let by_subject = self.judged(Scores::without_presets(whole.clone()), 0.0).filter(|_| may_be_broad);
+        let scores = match window.filter(|it| by_subject.is_none_or(|whole| it.strength() > whole.strength())) {
+            Some(window) if !whole.has_presets() => return Ok(Some(window)),
+            Some(window) => Arc::new(whole.with_topics_of(&window.scores, window.penalty)),
+            None => whole,
+        };
+        Ok(Some(self.judged(scores.clone(), 0.0).unwrap_or_else(|| self.unmatched(scores))))
+    }
+
+    /// A message may quote one subject inside another, so a match with a broad route ends nothing early.
+    fn is_final(&self, scorer: &Scorer, window: &Reading) -> bool {
+        let is_narrow = scorer.width(window.best.route) < HALF_BROAD;
+        is_narrow && window.accepted && window.strength() > self.constants().reading.clear
     }
 
     /// The window that some route's own utterances match best.
     async fn best_window(&self, windows: &[Window<'_>], pieces: &mut Pieces) -> Result<Option<Reading>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(None) };
         let own = &self.constants().reading;
-        // A message may quote one task inside another, so a match with a broad route ends nothing early.
-        let is_final = |reading: &Reading| windows.len() == 1 || !reader.scorer.is_broad(reading.best.route);
         let mut best: Option<Reading> = None;
         for window in windows::in_reading_order(windows) {
             let Some(scores) = self.read_with(&[window], pieces).await?.pop() else { continue };
             let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
-            let reading = self.judged(scores, window.penalty * own.window_penalty);
+            let width = scores.best.filter(|_| windows.len() > 1).map_or(0.0, |best| reader.scorer.width(best.route));
+            let reading = self.judged(scores, window.penalty * own.window_penalty + width * own.part_penalty);
             best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
-            if best.as_ref().is_some_and(|best| best.accepted && best.strength() > own.clear && is_final(best)) {
+            if best.as_ref().is_some_and(|best| self.is_final(&reader.scorer, best)) {
                 break;
             }
         }
@@ -177,7 +198,8 @@ impl Decider<'_> {
     pub(super) fn closest(&self, route: RouteId, scores: &Scores) -> String {
         const QUOTED_WORDS: usize = 16;
         match self.router.nearest(scores).find(|(example, _)| example.route == route) {
-            Some((example, _)) if example.is_learned => "closest to a learned example".into(),
+            Some((example, _)) if example.source.is_private() => "closest to a learned example".into(),
+            Some((example, _)) if example.source == Source::Written => "closest to an example by the teacher".into(),
             Some((example, _)) => {
                 let quoted = head(&example.text, QUOTED_WORDS);
                 let quoted = if quoted.contains('\n') { &quoted.replace('\n', " ") } else { quoted };

@@ -1,14 +1,21 @@
-//! From a config's utterances and the learned examples to a fitted scorer.
+//! From a config's descriptions and utterances, and the stored examples, to a fitted scorer.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use pointsman_base::error::Fault;
-use pointsman_config::Config;
-use pointsman_context::storage::Learned;
-use pointsman_encoder::Embedder;
+use pointsman_config::{Config, RouteId};
+use pointsman_context::storage::{Learned, Vector};
+use pointsman_encoder::{Embedder, Encoder};
 
-use super::teaching::Teaching;
-use crate::{Constants, Example, Kinds, Material, Reference, Scorer, on_one_core};
+use crate::{
+    Constants, Example, Kinds, Material, Reference, Scorer, Source, Themes, on_one_core,
+    scorer::{Description, Role, facets, widths},
+    teaching::{Proposed, Teaching},
+    windows::is_window,
+};
 
 const MAX_WARNINGS: usize = 20;
 
@@ -21,53 +28,164 @@ pub async fn train(
     constants: Constants,
 ) -> Result<Option<Arc<Scorer>>, Fault> {
     let teaching = Teaching::new(learned, config);
-    // A correction of one of the config's own utterances takes its place.
-    let corrected = teaching.corrected_texts();
-    let written = config.routes.iter().enumerate().flat_map(|(route, own)| {
-        let kept = own.utterances.iter().filter(|text| !corrected.contains(&text.to_lowercase()));
-        kept.map(move |text| Example { text: text.clone(), route, is_learned: false })
-    });
-    let examples: Vec<Example> = written.collect();
     let has_presets = config.routes.iter().any(|route| !route.presets.is_empty());
-    if examples.is_empty() && teaching.is_empty() && !has_presets {
+    if !config.routes.iter().any(|route| route.has_examples()) && teaching.is_empty() {
         return Ok(None);
     }
-    let of_kinds: Vec<_> = Kinds::texts().filter(|_| has_presets).collect();
-    let texts: [Vec<&str>; 3] = [
-        examples.iter().map(|example| &*example.text).collect(),
-        Reference::texts().collect(),
-        of_kinds.iter().map(|text| &**text).collect(),
-    ];
-    let mut vectors = embedder.stored(texts.concat()).await?;
-    let taught = embedder.stored_privately(teaching.texts().collect()).await?;
-    if vectors.iter().chain(&taught).any(|vector| vector.len() != vectors[0].len()) {
-        return Err(Fault::new("the stored vectors differ in length from the encoder's. Use a new store"));
+    let reference = Arc::new(Reference::new(&embedder.stored(Reference::texts().collect()).await?));
+    let source = VectorSource { embedder, dimensions: reference.dimensions() };
+    let mut material = of_config(config, &teaching, reference, constants, &source).await?;
+    if has_presets {
+        material.kinds = Some(kinds(&material, last, &source).await?);
+    }
+    let taught = source.checked(embedder.stored_privately(teaching.texts().collect()).await?)?;
+    let roles = Role::all_in(config);
+    let (mut material, proposed, broad) = fitting(move || {
+        let proposed = teaching.add_to(&mut material, taught);
+        let broad = widths(&material, &roles);
+        Ok((material, proposed, broad))
+    })
+    .await?;
+    let broad: BTreeSet<RouteId> = broad.into_keys().chain(proposed.iter().map(|it| it.example.route)).collect();
+    if !broad.is_empty() {
+        material.descriptions = descriptions(config, &broad, &source).await?;
+        let vectors = source.of(Themes::texts().collect()).await?;
+        material.themes = Some(Arc::new(Themes::new(&vectors, &material.reference)));
     }
     let config = config.clone();
     let last = last.cloned();
     let encoder = embedder.encoder.clone();
-    let fit = move || {
-        let of_kinds = vectors.split_off(vectors.len() - of_kinds.len());
-        let reference = Reference::new(&vectors.split_off(examples.len()));
-        let kinds = match last.as_ref().and_then(|last| last.kinds()).filter(|it| it.constants == constants.kinds) {
-            _ if !has_presets => None,
-            Some(kinds) => Some(kinds.clone()),
-            None => Some(Arc::new(Kinds::fit(&of_kinds, &reference, &encoder, constants.kinds)?)),
-        };
-        let mut material = Material { examples, vectors, corrections: Default::default(), reference, kinds, constants };
-        teaching.add_to(&mut material, taught);
+    let fitted = fitting(move || {
+        add_proposed(&mut material, proposed, &config, &encoder)?;
         if let Some(last) = last.as_ref().filter(|last| last.is_fit_of(&material, &config)) {
             return Ok(last.clone());
         }
         let scorer = Scorer::fit(material, &config)?;
         warn_of_twins(&scorer, last.as_deref(), &config);
+        Ok(Arc::new(scorer))
+    });
+    fitted.await.map(Some)
+}
+
+/// Off the async threads.
+async fn fitting<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, Fault> {
+    let work = || {
+        let result = work();
         // The fit's matrices are freed, and an idle allocator would keep them.
         mimalloc::collect(true);
-        Ok(Arc::new(scorer))
+        result
     };
-    let fitted: Result<_, String> =
-        tokio::task::spawn_blocking(|| on_one_core(fit)).await.unwrap_or_else(|error| Err(error.to_string()));
-    fitted.map(Some).map_err(|cause| Fault(format!("cannot fit the scorer: {cause}")))
+    let result = tokio::task::spawn_blocking(|| on_one_core(work)).await;
+    result.unwrap_or_else(|error| Err(error.to_string())).map_err(|it| Fault(format!("cannot fit the scorer: {it}")))
+}
+
+struct VectorSource<'a> {
+    embedder: &'a Embedder,
+    dimensions: usize,
+}
+
+impl VectorSource<'_> {
+    async fn of(&self, texts: Vec<&str>) -> Result<Vec<Vector>, Fault> {
+        self.checked(self.embedder.stored(texts).await?)
+    }
+
+    fn checked(&self, vectors: Vec<Vector>) -> Result<Vec<Vector>, Fault> {
+        match vectors.iter().all(|vector| vector.len() == self.dimensions) {
+            true => Ok(vectors),
+            false => Err(Fault::new("the stored vectors differ in length from the encoder's. Use a new store")),
+        }
+    }
+}
+
+/// The routes' own utterances.
+async fn of_config(
+    config: &Config,
+    teaching: &Teaching,
+    reference: Arc<Reference>,
+    constants: Constants,
+    source: &VectorSource<'_>,
+) -> Result<Material, Fault> {
+    // A correction of one of the config's own utterances takes its place.
+    let corrected = teaching.corrected_texts();
+    let mut examples = Vec::new();
+    for (route, own) in config.routes.iter().enumerate() {
+        let kept = own.utterances.iter().filter(|text| !corrected.contains(&text.to_lowercase()));
+        examples.extend(kept.map(|text| Example { text: text.clone(), route, source: Source::Config }));
+    }
+    let vectors = source.of(examples.iter().map(|example| &*example.text).collect()).await?;
+    Ok(Material {
+        examples,
+        vectors,
+        side_examples: Vec::new(),
+        descriptions: Vec::new(),
+        corrections: Default::default(),
+        reference,
+        kinds: None,
+        themes: None,
+        constants,
+    })
+}
+
+async fn descriptions(
+    config: &Config,
+    routes: &BTreeSet<RouteId>,
+    source: &VectorSource<'_>,
+) -> Result<Vec<Description>, Fault> {
+    let each = routes.iter().filter(|id| config.goes_by_own_words(**id)).map(|id| {
+        let route = &config.routes[*id];
+        (*id, facets(&route.description.clone().unwrap_or_else(|| route.name.replace(['_', '-', '.'], " "))))
+    });
+    let each: Vec<(RouteId, Vec<String>)> = each.collect();
+    let texts = each.iter().flat_map(|(_, facets)| facets).map(String::as_str);
+    let mut vectors = source.of(texts.collect()).await?.into_iter();
+    let described = |(route, facets): &(RouteId, Vec<String>)| Description {
+        route: *route,
+        facets: vectors.by_ref().take(facets.len()).collect(),
+    };
+    Ok(each.iter().map(described).collect())
+}
+
+async fn kinds(
+    material: &Material,
+    last: Option<&Arc<Scorer>>,
+    source: &VectorSource<'_>,
+) -> Result<Arc<Kinds>, Fault> {
+    let constants = material.constants.kinds;
+    let texts: Vec<_> = Kinds::texts().collect();
+    // Also where the last fit serves, so that the store goes on counting these vectors as in use.
+    let vectors = source.of(texts.iter().map(|text| &**text).collect()).await?;
+    if let Some(kinds) = last.and_then(|last| last.kinds()).filter(|kinds| kinds.constants == constants) {
+        return Ok(kinds.clone());
+    }
+    let reference = material.reference.clone();
+    let encoder = source.embedder.encoder.clone();
+    fitting(move || Kinds::fit(&vectors, &reference, &encoder, constants).map(Arc::new)).await
+}
+
+/// The teacher's examples, but for those that a route which it never saw would take.
+fn add_proposed(
+    material: &mut Material,
+    mut proposed: Vec<Proposed>,
+    config: &Config,
+    encoder: &Encoder,
+) -> Result<(), String> {
+    if proposed.iter().any(|it| !it.newcomers.is_empty()) {
+        let untaught = Scorer::fit(material.clone(), config)?;
+        proposed.retain(|Proposed { example, vector, newcomers }| {
+            let best = (!newcomers.is_empty()).then(|| untaught.score(&example.text, vector, encoder).best).flatten();
+            !best.is_some_and(|it| it.evidence > 0.0 && it.route != example.route && newcomers.contains(&it.route))
+        });
+    }
+    let roles = Role::all_in(config);
+    for Proposed { example, vector, .. } in proposed {
+        if is_window(&example.text) && !roles[example.route].takes_far_more() {
+            material.examples.push(example);
+            material.vectors.push(vector);
+        } else {
+            material.side_examples.push((example, vector));
+        }
+    }
+    Ok(())
 }
 
 fn warn_of_twins(scorer: &Scorer, last: Option<&Scorer>, config: &Config) {

@@ -17,12 +17,17 @@ const SENTENCE: usize = 32;
 const TINY: usize = 2;
 /// The most windows that guards read from the middle of a message.
 const MAX_MIDDLE: usize = 16;
+/// The most pieces that are read between the ends of a message.
+const INNER_PIECES: usize = 3;
+/// In bytes.
+const LONGEST_WORD: usize = 20;
+const MAX_PIECES: usize = 3 + INNER_PIECES;
 
 #[derive(Clone, Copy)]
 pub struct Window<'a> {
     pub text: &'a str,
     /// In the message's order.
-    pieces: [Option<&'a str>; 3],
+    pieces: [Option<&'a str>; MAX_PIECES],
     /// Taken off the evidence, because each further window is another chance of a false match.
     pub penalty: f32,
 }
@@ -30,13 +35,27 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     /// A text that is encoded by itself.
     pub fn alone(text: &'a str, penalty: f32) -> Self {
-        Self { text, pieces: [Some(text), None, None], penalty }
+        Self::made_of(text, &[text], penalty)
+    }
+
+    fn made_of(text: &'a str, pieces: &[&'a str], penalty: f32) -> Self {
+        Self { text, pieces: std::array::from_fn(|place| pieces.get(place).copied()), penalty }
+    }
+
+    /// All of a trimmed message: the pieces of its `ends`, and what lies between them. `digest` stands for its text.
+    pub fn whole(digest: &'a str, message: &'a str, ends: &[Self]) -> Self {
+        let outer = in_order(ends.iter().flat_map(Self::pieces));
+        let offset = |piece: &str| piece.as_ptr() as usize - message.as_ptr() as usize;
+        let starts = outer.iter().map(|piece| offset(piece) + piece.len());
+        let stops = outer.iter().skip(1).map(|piece| offset(piece)).chain([message.len()]);
+        let between = starts.zip(stops).map(|(start, stop)| message[start..stop].trim()).max_by_key(|gap| gap.len());
+        let inner = spread_over(between.unwrap_or_default());
+        Self::made_of(digest, &in_order(outer.into_iter().chain(inner)), 0.0)
     }
 
     /// A text whose vector is made of all the pieces that a message's `ends` have.
     pub fn spanning(text: &'a str, ends: &[Self], penalty: f32) -> Self {
-        let pieces = in_order(ends.iter().flat_map(Self::pieces));
-        Self { text, pieces: std::array::from_fn(|place| pieces.get(place).copied()), penalty }
+        Self::made_of(text, &in_order(ends.iter().flat_map(Self::pieces)), penalty)
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -77,6 +96,19 @@ fn in_order<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     pieces.sort_by_key(|piece| piece.as_ptr());
     pieces.dedup_by_key(|piece| piece.as_ptr());
     pieces
+}
+
+/// Pieces of about equal length that cover the text or, if it is too long for that, are spread evenly over it.
+fn spread_over(text: &str) -> Vec<&str> {
+    let count = (0..INNER_PIECES).filter(|count| exceeds(text, TINY.max(count * PARAGRAPH))).count();
+    let cut = |piece: usize| {
+        let at = text.floor_char_boundary(text.len() * piece / count);
+        // The start of the next word, where the script has spaces.
+        let space = text[at..].bytes().take(LONGEST_WORD).position(|byte| byte.is_ascii_whitespace());
+        if piece == 0 { 0 } else { at + space.unwrap_or(0) }
+    };
+    let pieces = (0..count).map(|piece| head(text[cut(piece)..cut(piece + 1)].trim(), PARAGRAPH));
+    pieces.filter(|piece| !piece.is_empty()).collect()
 }
 
 /// Whether the text is short enough to be one.
@@ -124,9 +156,9 @@ pub fn ends(text: &str) -> Vec<Window<'_>> {
         if before_closing.len() < opening.len() { (before_closing, closing.text) } else { (opening, "") };
     let sentence = first_part(own, sentence_starts(own).chain([own.len()]));
     let sentence = sentence.filter(|sentence| is_long && !exceeds(sentence, SENTENCE)).unwrap_or_default();
-    let pieces =
-        [sentence, own[sentence.len()..].trim_start(), borrowed].map(|it| Some(it).filter(|it| !it.is_empty()));
-    let mut windows = vec![Window { text: opening, pieces, penalty: 0.0 }];
+    let mut pieces = vec![sentence, own[sentence.len()..].trim_start(), borrowed];
+    pieces.retain(|piece| !piece.is_empty());
+    let mut windows = vec![Window::made_of(opening, &pieces, 0.0)];
     if !sentence.is_empty() {
         windows.push(Window::alone(sentence, 1.0));
     }
@@ -209,6 +241,9 @@ mod tests {
             let span = |part: &str| part.as_bytes().as_ptr_range();
             assert!(pieces.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
             assert!(Window::spanning(text, &windows, 0.0).pieces().eq(pieces), "{text:?}");
+            let whole: Vec<&str> = Window::whole(text, text, &windows).pieces().collect();
+            assert!(whole.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
+            assert!(whole.iter().all(|piece| is_window(piece)), "{text:?}");
             for window in windows {
                 let letters = |text: &str| text.split_whitespace().collect::<String>();
                 let encoded: String = window.pieces().map(letters).collect();

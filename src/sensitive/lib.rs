@@ -19,7 +19,7 @@ use regex::{Captures, Regex};
 
 pub use exceptions::Exceptions;
 pub use kinds::{KindSet, Sensitive};
-pub use mask::{Masker, stand_ins_for, with_stand_ins, without_private_data};
+pub use mask::{Masker, is_masked, stand_ins_for, with_stand_ins, without_private_data};
 use phones::Phones;
 
 /// Keeps apart texts that are searched as one. No value and no label reaches across it.

@@ -86,9 +86,13 @@ pub fn stand_ins_for(kinds: KindSet) -> String {
     STAND_INS.iter().filter(|(kind, _)| kinds.has(*kind)).map(|(_, value)| format!("{value}\n")).collect()
 }
 
+pub fn is_masked(text: &str) -> bool {
+    text.contains(MARK)
+}
+
 /// With a made-up value of the same kind in place of each mark. JSON stays valid.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
-    if !text.contains(MARK) {
+    if !is_masked(text) {
         return text.into();
     }
     let restore =

@@ -123,6 +123,14 @@ pub fn exponentiate(values: impl Iterator<Item = f32>) -> Vec<f32> {
     values
 }
 
+/// Probabilities from log odds.
+pub fn softmax(log_odds: impl Iterator<Item = f32> + Clone) -> Vec<f32> {
+    let most = largest(log_odds.clone());
+    let odds = exponentiate(log_odds.map(|value| value - most));
+    let total: f32 = odds.iter().sum();
+    odds.iter().map(|odds| odds / total).collect()
+}
+
 /// `out += factor * left * right`.
 pub fn add_product(out: &mut [f32], factor: f32, left: Matrix, right: Matrix) -> Result<(), String> {
     if left.is_empty() || right.is_empty() {

@@ -20,7 +20,7 @@ const LONGEST_LIFE: Duration = Duration::from_secs(31 * 24 * 3600);
 
 /// The same for a gateway that is started again, so that a shorter `keep` then replaces its earlier one.
 #[derive(Clone, PartialEq)]
-pub struct Holder(String);
+pub struct Holder(pub(super) String);
 
 impl Holder {
     pub fn new(config: &std::path::Path, listen: SocketAddr) -> Self {

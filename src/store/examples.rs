@@ -23,7 +23,7 @@ use lancedb::{
 use tokio::sync::Mutex;
 
 use pointsman_base::error::Fault;
-use pointsman_context::storage::{ExampleTable, Learned, Teacher};
+use pointsman_context::storage::{Author, ExampleTable, Learned};
 
 use super::{column, failed, open_or_create, origins::Origins, retry::retry_if_pruned, upkeep};
 
@@ -112,7 +112,7 @@ impl ExampleTable for Examples {
             let batch = batch_of(&rows);
             let mut merge = self.table.merge_insert(&["id"]);
             merge.when_not_matched_insert_all();
-            if rows.iter().all(|row| row.source == Teacher::Person) {
+            if rows.iter().all(|row| row.source.is_a_person()) {
                 merge.when_matched_update_all(None);
             }
             merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await
@@ -120,10 +120,10 @@ impl ExampleTable for Examples {
         self.durably(writing).await.map(drop)
     }
 
-    async fn delete(&self, id: &str) -> Result<bool, Fault> {
-        self.durably(async { self.table.delete(&col("id").eq(lit(id))).await })
-            .await
-            .map(|result| result.num_deleted_rows > 0)
+    async fn delete(&self, ids: &[&str]) -> Result<usize, Fault> {
+        let filter = col("id").in_list(ids.iter().map(|id| lit(*id)).collect(), false);
+        let result = self.durably(async { self.table.delete(&filter).await }).await?;
+        Ok(result.num_deleted_rows as usize)
     }
 }
 
@@ -140,7 +140,7 @@ pub(super) fn in_batches(batches: &[RecordBatch]) -> lancedb::Result<Vec<Learned
     for batch in batches {
         for (row, created_ms) in column::<Int64Array>(batch, "created_ms")?.values().iter().copied().enumerate() {
             let cell = |name| column::<StringArray>(batch, name).map(|column| column.value(row).to_string());
-            let source = if cell("source")? == Teacher::Judge.name() { Teacher::Judge } else { Teacher::Person };
+            let source = Author::named(&cell("source")?).unwrap_or(Author::Person);
             let example = Learned {
                 id: cell("id")?,
                 text: cell("text")?,

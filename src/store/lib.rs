@@ -27,6 +27,7 @@ mod recordings;
 mod responses;
 mod retry;
 mod table_files;
+mod turns;
 mod upkeep;
 mod vectors;
 
@@ -184,6 +185,14 @@ impl Upkeep for LanceStore {
 
     async fn agree_on(&self, table: &str, own: Retention) -> Result<Retention, Fault> {
         self.claim(table, own).await
+    }
+
+    async fn take_turn(&self, name: &str) -> Result<bool, Fault> {
+        self.take_or_renew_turn(name).await
+    }
+
+    async fn end_turn(&self, name: &str) -> Result<(), Fault> {
+        self.give_up_turn(name).await
     }
 
     async fn prune_recordings(&self, own: Option<Retention>) -> Result<(), Fault> {

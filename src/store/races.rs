@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 
-use pointsman_context::storage::{ChunkRow, Key, Learned, Store, Teacher};
+use pointsman_context::storage::{Author, ChunkRow, Key, Learned, Store};
 
 use super::{Opener, open};
 
@@ -34,7 +34,7 @@ where
 async fn gateways_that_start_together_keep_each_others_examples() {
     for round in 0..ROUNDS {
         let (_folder, store) = together(round, |store, number| async move {
-            let example = Learned::new(&format!("text {number}"), "route", Teacher::Person);
+            let example = Learned::new(&format!("text {number}"), "route", Author::Person);
             store.examples.put(&[example]).await.unwrap();
         })
         .await;
@@ -65,7 +65,7 @@ async fn examples_are_kept_while_other_gateways_compact_and_prune() {
     const EACH: usize = 12;
     let (_folder, store) = together(0, |store, number| async move {
         for turn in 0..EACH {
-            let example = Learned::new(&format!("text {number} {turn}"), "route", Teacher::Person);
+            let example = Learned::new(&format!("text {number} {turn}"), "route", Author::Person);
             store.examples.put(&[example]).await.unwrap();
         }
     })

@@ -1,6 +1,6 @@
 //! Tries a backend's replicas, and then its fallbacks, until one answers.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -52,6 +52,30 @@ impl Dispatcher {
             .1
             .into_completion()
             .await
+    }
+
+    /// For work that no client waits for: the reply's text, after any pauses that the backend asks for.
+    pub async fn ask_patiently(
+        &self,
+        model: &Model,
+        request: Request,
+        purpose: Purpose,
+        context: impl Fn() -> Arc<RequestContext>,
+    ) -> Result<String, ApiError> {
+        const MAX_PAUSES: u32 = 5;
+        const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+        let mut pauses = 0;
+        loop {
+            let reply = self.ask(model, request.clone(), purpose, &context()).await;
+            match reply {
+                Err(error) if error.status == 429 && error.code != "insufficient_quota" && pauses < MAX_PAUSES => {
+                    let asked = crate::retry_after(&error.headers.into_iter().collect());
+                    tokio::time::sleep(asked.unwrap_or(Duration::from_secs(1 << pauses)).min(LONGEST_PAUSE)).await;
+                    pauses += 1;
+                }
+                reply => return reply.map(|reply| reply.text()),
+            }
+        }
     }
 
     /// `request_for` gives each backend's request. Returns the backend that answered.

@@ -12,7 +12,7 @@ enum Command {
     /// Write the default encoder's vectors of the built-in texts. `make vectors` runs this
     PackVectors { file: PathBuf },
     /// Score labelled cases under each line of constants on standard input. `make bench-constants` runs this
-    TryConstants { config: PathBuf, cases: PathBuf },
+    TryConstants { config: PathBuf, cases: PathBuf, labels: Option<PathBuf> },
 }
 
 #[tokio::main]
@@ -21,7 +21,7 @@ async fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let outcome = match Command::parse() {
         Command::PackVectors { file } => vectors::run(&file).await,
-        Command::TryConstants { config, cases } => trials::run(config, &cases).await,
+        Command::TryConstants { config, cases, labels } => trials::run(config, &cases, labels.as_deref()).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -9,8 +9,12 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
 use pointsman_base::error::Fault;
-use pointsman_config::{Cases, Location, read_cases};
-use pointsman_context::{RequestContext, telemetry::Metrics};
+use pointsman_config::{Case, Cases, Location, read_cases};
+use pointsman_context::{
+    RequestContext,
+    storage::{Author, Learned},
+    telemetry::Metrics,
+};
 use pointsman_encoder::{Embedder, Encoder};
 use pointsman_routing::{
     Caller, Mode, Prefetch, Query, Reader, Router,
@@ -29,11 +33,17 @@ impl Prefetch for NoPrefetch {
     }
 }
 
-pub async fn run(config: PathBuf, cases: &Path) -> Result<(), Fault> {
+/// `labels` are learned as if the teacher had made them.
+pub async fn run(config: PathBuf, cases: &Path, labels: Option<&Path>) -> Result<(), Fault> {
     let config = Arc::new(Location { path: config, listen: None, store: None }.load().0?);
-    let Cases::Routes(cases) = read_cases(cases, &config)? else {
-        return Err(Fault::new("the cases must have a `route`"));
+    let read = |path| match read_cases(path, &config)? {
+        Cases::Routes(cases) => Ok(cases),
+        _ => Err(Fault::new("the cases must have a `route`")),
     };
+    let cases = read(cases)?;
+    let labels = labels.map(read).transpose()?.unwrap_or_default();
+    let label = |it: &Case| Learned::new(&it.request.latest_user_text(), &config.names_of(&it.routes), Author::Tune);
+    let learned: Vec<Learned> = labels.iter().map(label).collect();
     let metrics = Arc::new(Metrics::new()?);
     let dispatcher = Dispatcher::new(Arc::default(), &config);
     let encoder = Arc::new(Encoder::load(&config.encoder, &dispatcher, &metrics).await?);
@@ -47,7 +57,7 @@ pub async fn run(config: PathBuf, cases: &Path) -> Result<(), Fault> {
     let mut router = Router::new(config.clone(), None, dispatcher);
     while let Some(line) = lines.next_line().await.map_err(|error| unreadable(error.to_string()))? {
         let constants = serde_json::from_str(&line).map_err(|error| unreadable(error.to_string()))?;
-        scorer = train(&config, &[], &embedder, scorer.as_ref(), constants).await?;
+        scorer = train(&config, &learned, &embedder, scorer.as_ref(), constants).await?;
         let cache_size = config.routing.cache_size;
         let reader = scorer.clone().map(|scorer| Reader::new(scorer, encoder.clone(), cache_size, router.reader()));
         router = router.with_reader(reader);

@@ -12,13 +12,13 @@ use pointsman_encoder::{
     Encoder,
     shipped::{DIMENSIONS, KEY_BYTES},
 };
-use pointsman_routing::{Kinds, Reference};
+use pointsman_routing::{Kinds, Reference, Themes};
 use pointsman_upstream::Dispatcher;
 
 pub async fn run(file: &Path) -> Result<(), Fault> {
     let dispatcher = Dispatcher { upstream: Arc::default(), policy: Failover::default(), gate: Arc::default() };
     let encoder = Encoder::load(&pointsman_config::Encoder::default(), &dispatcher, &Arc::new(Metrics::new()?)).await?;
-    let texts = Reference::texts().map(Into::into).chain(Kinds::texts());
+    let texts = Reference::texts().chain(Themes::texts()).map(Into::into).chain(Kinds::texts());
     let inputs: Vec<String> = texts.map(|text| encoder.query(&text)).collect();
     let vectors = encoder.embed_in_bulk(inputs.clone()).await.map_err(|error| Fault(error.to_string()))?;
     let keys = inputs.iter().map(|input| Key::new(encoder.id(), input));

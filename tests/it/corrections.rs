@@ -1,7 +1,7 @@
 //! A correction moves its message and no other, and its author is told what happened.
 
 use crate::{
-    learning::{await_route, teach},
+    learning::{await_route, examples, teach},
     support::*,
 };
 
@@ -58,7 +58,7 @@ async fn a_corrected_message_of_any_length_takes_its_route_and_those_that_share_
 async fn a_text_beyond_what_is_stored_is_still_recognised() {
     let gateway = Gateway::start(&config("")).await;
     let text = format!("{COMPLAINT} ").repeat(200);
-    assert!(teach(&gateway, json!({"text": text, "route": "refunds"})).await.json()["text"].to_string().len() < 4100);
+    assert!(teach(&gateway, json!({"text": text, "route": "refunds"})).await.json()["text"].to_string().len() < 2100);
     await_route(&gateway, &text, "refunds").await;
 }
 
@@ -117,4 +117,67 @@ tests: [{text: play some jazz, route: music}, {text: will it rain on Friday, rou
     let add = |text| gateway.project.run(&["examples", "add", text, "--route", "bank"]).success();
     assert_has(add("play some jazz"), &["breaks `tests[0]`"]);
     assert_has(add("another outage"), &["still goes to `ops`"]);
+}
+
+fn recording_config() -> String {
+    config("  - {preset: code, backend: model}\nledger: {record: {keep: 1d}}")
+        .replace("log_text: true", "log_text: false")
+}
+
+async fn correct_recorded(gateway: &Gateway, request: Value, route: &str) -> Reply {
+    let recorded = gateway.metric("recorded_requests_total", &["kept"]).await as usize;
+    let id = gateway.chat(request).await.header("x-request-id").to_string();
+    gateway.await_recorded(recorded + 1).await;
+    teach(gateway, json!({"request_id": id, "route": route})).await
+}
+
+#[tokio::test]
+async fn a_correction_of_a_masked_recording_holds_for_the_message_as_it_was_sent() {
+    let gateway = Gateway::start(&recording_config()).await;
+    let long = COMPLAINT.repeat(20);
+    for text in [
+        format!("{COMPLAINT}\n\nrobin.vale@northfield.org"),
+        format!("{COMPLAINT}\n\nRobin, +44 20 7946 0958"),
+        format!("From robin.vale@northfield.org\n\n{long}\n\nCall (415) 555-2671"),
+        "play it on 203.0.114.9".into(),
+    ] {
+        let reply = correct_recorded(&gateway, ask(&text), "refunds").await;
+        assert_has(&reply.json()["text"], &["[masked "]);
+        let reason = async || gateway.decide(ask(&text)).await["reason"] == "a person gave this message its route";
+        eventually("the correction holds", reason).await;
+        gateway.expect(ask(&text), "refunds/semantic").await;
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_is_taught_as_text_and_then_by_its_recording_is_one_example() {
+    let gateway = Gateway::start(&recording_config()).await;
+    let long = format!("{OTHER} é ").repeat(20);
+    for (text, count) in [(&long[..long.floor_char_boundary(2861)], 1), ("write to robin.vale@northfield.org", 2)] {
+        for _ in 0..2 {
+            teach(&gateway, json!({"text": text, "route": "bank"})).await;
+            await_route(&gateway, text, "bank").await;
+            correct_recorded(&gateway, ask(text), "refunds").await;
+            await_route(&gateway, text, "refunds").await;
+            assert_eq!(examples(&gateway).await.len(), count);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_leans_on_its_history_teaches_nothing_about_other_conversations() {
+    let gateway = Gateway::start(&recording_config()).await;
+    for later in ["and on sunday?", "what about Porto?", "in the evening, I mean"] {
+        let turns = dialogue(&["will it rain in Lisbon tomorrow", "It will be dry.", later]);
+        assert_has(correct_recorded(&gateway, turns, "weather").await.error(422), &["follows up"]);
+    }
+    // As bare text, nothing shows its history.
+    teach(&gateway, json!({"text": "and on sunday?", "route": "weather"})).await;
+    await_route(&gateway, "and on sunday?", "weather").await;
+    for later in ["and on monday?", "and on sunday?"] {
+        let turns = dialogue(&["write a Python function that lists the cron jobs", "Here it is.", later]);
+        assert_ne!(gateway.decide(turns).await["route"], "weather", "{later}");
+    }
+    let switch = dialogue(&["will it rain in Lisbon tomorrow", "It will be dry.", "my llama needs a haircut"]);
+    assert_eq!(correct_recorded(&gateway, switch, "bank").await.status, 201);
 }

@@ -17,7 +17,7 @@ pub async fn await_route(gateway: &Gateway, text: &str, route: &str) {
     eventually(&format!("{text:?} goes to {route}"), async || gateway.decide(ask(text)).await["route"] == route).await;
 }
 
-async fn examples(gateway: &Gateway) -> Vec<Value> {
+pub async fn examples(gateway: &Gateway) -> Vec<Value> {
     gateway.get("/admin/examples").await.json()["examples"].as_array().unwrap().clone()
 }
 

@@ -2,7 +2,8 @@
 
 mod answers;
 mod grading;
-mod text;
+mod misses;
+pub mod text;
 mod tradeoff;
 
 use std::path::PathBuf;
@@ -28,6 +29,9 @@ pub struct Options {
     /// Suggest thresholds from half of the cases, and score them on the other half
     #[arg(long)]
     fit: bool,
+    /// Also write the misses there, for `pointsman examples import`
+    #[arg(long, value_name = "FILE.jsonl")]
+    misses: Option<PathBuf>,
 
     /// For cases with reference answers: where the CSV goes
     #[arg(short, long, value_name = "FILE", default_value = "answers.csv")]
@@ -47,6 +51,9 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     // Read first, so that a bad file is reported before the encoder loads.
     let config = location.load().0?;
     let cases = match read_cases(&options.cases, &config)? {
+        Cases::Outcomes(_) | Cases::Answers(_) if options.misses.is_some() => {
+            return Err(Fault::new("`--misses` needs cases with a `route`"));
+        }
         Cases::Outcomes(_) if options.fit || options.judge.is_some() => {
             return Err(Fault::new("`--fit` and `--judge` do not apply to outcomes"));
         }
@@ -60,11 +67,17 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         }
         Cases::Routes(cases) => cases,
     };
-    let gateway = offline::gateway(location.load().0?).await?;
+    if let Some(file) = &options.misses {
+        misses::check(file, &options.cases)?;
+    }
+    let gateway = offline::deciding_gateway(location.load().0?).await?;
     let snapshot = gateway.snapshot();
     let caller = Caller::default();
     let decide = async |request: &Request| snapshot.decide(request, &caller, &gateway.internal_context()).await;
     let outcomes = decide_all(&cases, decide).await?;
+    if let Some(file) = &options.misses {
+        misses::write(file, &outcomes, &snapshot.config)?;
+    }
     let mut report = Report::new(&snapshot.config, &outcomes);
     report.fit = options.fit.then(|| suggest(&snapshot.config, &outcomes));
     if options.json { print_json(&report) } else { print(&text::render(&report)) }

@@ -13,6 +13,7 @@ pub fn render(report: &Report) -> String {
         ("in scope, best candidate right", report.best_candidate),
         ("out of scope, sent to the default", report.out_of_scope),
         ("at a confidence of 0.95 or more, right", report.sure),
+        ("at 0.9 or more, right", report.confident),
         ("put to the judge, routed right", report.judged),
     ];
     let summary = summary.into_iter().filter(|(_, share)| share.cases > 0).map(|(name, share)| row(name, share));
@@ -29,11 +30,11 @@ pub fn render(report: &Report) -> String {
         ]
     });
     let mut sections = vec![
+        section("Misses, the surest first (confidence, expected -> got)", misses),
         section("By route, worst first", worst_first(&report.routes)),
         section("By tag", worst_first(&report.tags)),
         section("By stage", worst_first(&report.stages)),
         section("Most confused (cases, expected -> got)", confusions),
-        section("Worst misses (confidence, expected -> got)", misses),
         section(
             "Accuracy",
             summary.chain([vec!["calibration error".into(), format!("{:6.3}", report.calibration_error)]]),

@@ -1,6 +1,6 @@
 //! Asks backends for answers and for scores.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use pointsman_base::{
     background::Background,
@@ -9,14 +9,13 @@ use pointsman_base::{
 use pointsman_config::{Config, Model, Prompt};
 use pointsman_context::{RequestContext, accounts::Purpose, storage::Store, telemetry::Metrics};
 use pointsman_engine::spending::write_ledger;
-use pointsman_upstream::{Dispatcher, Upstream, retry_after};
+use pointsman_upstream::{Dispatcher, Upstream};
 use pointsman_wire::Request;
 
 use super::{grader, reference};
 
 /// A backend that has failed this often, and given no score, is taken to be down.
 pub const MAX_FAILURES: usize = 5;
-const MAX_PAUSES: usize = 5;
 
 pub struct Examiner {
     dispatcher: Dispatcher,
@@ -59,20 +58,8 @@ impl Examiner {
             .ok_or_else(|| "The grader gave no score from 1 to 5.".into())
     }
 
-    /// Waits for a backend that asks for a pause.
     async fn ask(&self, model: &Model, request: Request) -> Result<String, ApiError> {
-        let mut pauses = 0;
-        loop {
-            let context = RequestContext::internal(self.metrics.clone());
-            match self.dispatcher.ask(model, request.clone(), Purpose::Evaluation, &context).await {
-                Err(error) if error.status == 429 && error.code != "insufficient_quota" && pauses < MAX_PAUSES => {
-                    let asked = retry_after(&error.headers.into_iter().collect());
-                    tokio::time::sleep(asked.unwrap_or(Duration::from_secs(1 << pauses)).min(Duration::from_secs(120)))
-                        .await;
-                    pauses += 1;
-                }
-                reply => return reply.map(|reply| reply.text()),
-            }
-        }
+        let context = || RequestContext::internal(self.metrics.clone());
+        self.dispatcher.ask_patiently(model, request, Purpose::Evaluation, context).await
     }
 }

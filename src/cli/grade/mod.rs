@@ -6,10 +6,7 @@ mod outcomes_file;
 mod plan;
 mod reference;
 
-use std::{
-    io::{IsTerminal, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,7 +15,7 @@ use serde_json::{Map, Value};
 use pointsman_base::error::{Fault, counted};
 use pointsman_config::{Location, read_prompts};
 
-use super::output::{complain, print, section};
+use super::output::{complain, may_spend, print, section};
 use crate::offline;
 pub use examiner::{Examiner, MAX_FAILURES};
 pub use outcomes_file::OutcomesFile;
@@ -58,7 +55,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let config = location.load().0?;
     let plan = Plan::new(&config, &prompts, &file.outcomes(&config)?, &options).await?;
     print(&plan.describe(&options.output))?;
-    if options.dry_run || plan.tasks.is_empty() || !(options.yes || is_confirmed()) {
+    if options.dry_run || plan.tasks.is_empty() || !(options.yes || may_spend()) {
         return Ok(());
     }
     let examiner = Examiner::start(&config, &offline::store(&config.store).await?)?;
@@ -83,14 +80,6 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     failure
         .or(outcome.err())
         .map_or(Ok(()), |fault| Err(Fault(format!("{fault}. Run the same command again to go on"))))
-}
-
-fn is_confirmed() -> bool {
-    let mut answer = String::new();
-    !std::io::stdin().is_terminal()
-        || (write!(std::io::stderr(), "Go on? [y/N] ").is_ok()
-            && std::io::stdin().read_line(&mut answer).is_ok()
-            && answer.trim().to_lowercase().starts_with('y'))
 }
 
 #[derive(Clone, Default)]

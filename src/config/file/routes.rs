@@ -26,6 +26,8 @@ pub struct Routing {
     pub cache_size: Option<String>,
     pub failover: Failover,
     pub judge: Option<Judge>,
+    /// The backend that writes examples for each route, once and in the background, and labels traffic for `tune`.
+    pub teacher: Option<String>,
 }
 
 /// What `contains` takes for private data.

@@ -11,7 +11,7 @@ use crate::{
     Action, Route, RouteId, ServerSettings,
     file::OneOrMany,
     presets::{PRESETS, Preset},
-    utterances,
+    utterances::{self, Labels, Taker},
 };
 
 const MAX_ROUTES: usize = 5_000;
@@ -56,7 +56,7 @@ impl Resolver<'_> {
             self.accept(place.key("name"), values::name(&name));
         }
         let presets = self.presets(place.key("preset"), route.preset.take());
-        let mut utterances = self.utterances(&place, &name, &mut route);
+        let mut utterances = self.utterances(&place, Taker { name: &name, is_default }, &mut route);
         let description = route.description.take().or_else(|| presets.first().map(|preset| preset.description.into()));
         let description = description.map(|text| text.trim().to_string()).filter(|text| !text.is_empty());
         let rules = route.when.take().map(|when| self.rules(&place.key("when"), when)).unwrap_or_default();
@@ -139,7 +139,7 @@ impl Resolver<'_> {
         names.iter().filter_map(|name| self.accept(place.clone(), find(name))).collect()
     }
 
-    fn utterances(&mut self, place: &Place, name: &str, route: &mut file::Route) -> IndexSet<String> {
+    fn utterances(&mut self, place: &Place, taker: Taker, route: &mut file::Route) -> IndexSet<String> {
         if let Some(index) = route.utterances.iter().position(|text| text.trim().is_empty()) {
             self.error(
                 place.key("utterances").item(index),
@@ -151,26 +151,30 @@ impl Resolver<'_> {
         if let Some(file) = &route.utterances_file
             && let Some(text) = self.read(place.clone(), file)
         {
-            let mut labels = BTreeSet::new();
-            all.extend(
-                self.accept(place.clone(), utterances::parse(&self.path(file), &text, name, &mut labels))
-                    .into_iter()
-                    .flatten(),
-            );
-            let strays: Vec<&String> = labels.iter().filter(|label| !self.route_names.contains(label)).collect();
+            let mut labels = Labels::default();
+            let parsed = utterances::parse(&self.path(file), &text, taker, &mut labels);
+            all.extend(self.accept(place.clone(), parsed).into_iter().flatten());
             // Only the first of the routes that share a file says so.
-            if let Some(first) = strays.first().filter(|_| {
-                self.route_names.iter().find(|known| labels.contains(*known)).is_some_and(|first| first == name)
-            }) {
-                let count = counted(strays.len(), "unknown route");
-                let hint = did_you_mean(first, self.route_names.iter().map(String::as_str));
-                self.diagnostics.warn(
-                    place,
-                    format!("the rows for {count} are not used, such as `{}`. {hint}", first.escape_debug()),
-                );
+            if self.route_names.iter().find(|known| labels.names.contains(*known)).is_some_and(|it| it == taker.name) {
+                self.warn_of_labels(place, &labels);
             }
         }
         all
+    }
+
+    fn warn_of_labels(&mut self, place: Place, labels: &Labels) {
+        let strays: Vec<&String> = labels.names.iter().filter(|label| !self.route_names.contains(label)).collect();
+        if let Some(first) = strays.first() {
+            let count = counted(strays.len(), "unknown route");
+            let hint = did_you_mean(first, self.route_names.iter().map(String::as_str));
+            let message = format!("the rows for {count} are not used, such as `{}`. {hint}", first.escape_debug());
+            self.diagnostics.warn(place.clone(), message);
+        }
+        if let Some(line) = labels.blanks.first() {
+            let count = counted(labels.blanks.len(), "row");
+            let message = format!("`route` is empty in {count}, first on line {line}. That means the default route");
+            self.diagnostics.warn(place, message);
+        }
     }
 
     fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId, server: &ServerSettings) {

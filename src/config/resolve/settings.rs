@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::{Encoder, EncoderSource, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER};
+use crate::{Encoder, EncoderSource, Model, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER};
 
 /// What coding agents wrap around the user's words.
-const DEFAULT_IGNORED_TAGS: [&str; 9] = [
+const DEFAULT_IGNORED_TAGS: [&str; 18] = [
     "system-reminder",
     "environment_details",
     "environment_context",
@@ -16,6 +16,15 @@ const DEFAULT_IGNORED_TAGS: [&str; 9] = [
     "ide_selection",
     "user_instructions",
     "turn_aborted",
+    "command-name",
+    "command-message",
+    "command-args",
+    "local-command-stdout",
+    "local-command-stderr",
+    "local-command-caveat",
+    "bash-input",
+    "bash-stdout",
+    "bash-stderr",
 ];
 
 impl Resolver<'_> {
@@ -85,9 +94,14 @@ impl Resolver<'_> {
             multi_intent: routing.multi_intent,
             failover: routing.failover,
             judge: routing.judge.and_then(|judge| self.judge(judge)),
+            teacher: routing.teacher.and_then(|name| self.teacher(place.key("teacher"), &name)),
             ignore_tags: tags.iter().map(bare).filter(|tag| !tag.is_empty()).collect(),
             cache_size: self.parsed(place.key("cache_size"), routing.cache_size, values::size, 32 << 20),
         }
+    }
+
+    fn teacher(&mut self, place: Place, name: &str) -> Option<Model> {
+        self.chain(place.clone(), name, Some((place, &[]))).map(Model::plain)
     }
 
     pub(super) fn tests(&mut self, tests: Vec<file::Test>, server: &ServerSettings) -> Vec<Test> {

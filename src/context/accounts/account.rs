@@ -20,6 +20,8 @@ pub enum Purpose {
     Embedding,
     Probe,
     Shadow,
+    /// To write or to label examples.
+    Teacher,
 }
 
 impl Purpose {
@@ -33,6 +35,7 @@ impl Purpose {
             Self::Embedding => "embedding",
             Self::Probe => "probe",
             Self::Shadow => "shadow",
+            Self::Teacher => "teacher",
         }
     }
 

@@ -7,17 +7,52 @@ use pointsman_base::{clock::unix_time_ms, error::Fault};
 
 use super::{Key, RequestName};
 
-/// Later ones outrank earlier ones.
+/// What put a row there. Later ones outrank earlier ones.
+///
+/// The rows that are no examples have an empty `route`, so that no release takes them for one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Teacher {
+pub enum Author {
+    /// No example: the routes that the teacher knew of when it made the examples that have this row's time.
+    Roll,
+    /// No example: why nothing is used of what the teacher wrote for a route.
+    Refusal,
+    /// The teacher wrote it.
+    Teacher,
+    /// The teacher labelled it, for `pointsman tune`.
+    Tune,
     Judge,
+    /// No example: a person has struck out one that the teacher wrote.
+    Struck,
     Person,
 }
 
-impl Teacher {
+impl Author {
+    const ALL: [Self; 7] =
+        [Self::Roll, Self::Refusal, Self::Teacher, Self::Tune, Self::Judge, Self::Struck, Self::Person];
+
     pub fn name(self) -> &'static str {
-        if self == Self::Judge { "judge" } else { "person" }
+        match self {
+            Self::Roll => "roll",
+            Self::Refusal => "refusal",
+            Self::Teacher => "teacher",
+            Self::Tune => "tune",
+            Self::Judge => "judge",
+            Self::Struck => "struck",
+            Self::Person => "person",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|author| author.name() == name)
+    }
+
+    pub fn is_of_examples(self) -> bool {
+        !matches!(self, Self::Roll | Self::Refusal | Self::Struck)
+    }
+
+    pub fn is_a_person(self) -> bool {
+        self >= Self::Struck
     }
 }
 
@@ -27,7 +62,7 @@ pub struct Learned {
     pub id: String,
     pub text: String,
     pub route: String,
-    pub source: Teacher,
+    pub source: Author,
     pub created_ms: i64,
     /// Known only until it is stored.
     #[serde(skip)]
@@ -35,7 +70,7 @@ pub struct Learned {
 }
 
 impl Learned {
-    pub fn new(text: &str, route: &str, source: Teacher) -> Self {
+    pub fn new(text: &str, route: &str, source: Author) -> Self {
         Self {
             id: Self::id_of(text),
             text: text.trim().into(),
@@ -63,9 +98,9 @@ pub trait ExampleTable: Send + Sync {
     /// In the order of their ids.
     async fn all(&self) -> Result<Vec<Learned>, Fault>;
 
-    /// A person's examples replace any with the same id, and the judge's never do. The last of one id counts.
+    /// A person's rows replace any with the same id, and a model's never do. The last of one id counts.
     async fn put(&self, examples: &[Learned]) -> Result<(), Fault>;
 
-    /// Whether there was such an example.
-    async fn delete(&self, id: &str) -> Result<bool, Fault>;
+    /// Returns how many of them there were.
+    async fn delete(&self, ids: &[&str]) -> Result<usize, Fault>;
 }

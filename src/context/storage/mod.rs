@@ -15,7 +15,7 @@ mod vectors;
 use std::{ops::Range, sync::Arc};
 
 pub use chunks::{CHUNK_TABLE_PREFIX, ChunkRow, ChunkTable, ChunkTables, chunk_table_name};
-pub use examples::{ExampleTable, Learned, Teacher};
+pub use examples::{Author, ExampleTable, Learned};
 pub use key::Key;
 pub use ledger::{Dimension, Group, LedgerTable, Listing, Position, RequestRow, Sums, Tail, TrialVisitor};
 pub use recordings::{Extent, Pages, Recording, RecordingTable};

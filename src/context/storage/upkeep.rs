@@ -17,6 +17,11 @@ pub trait Upkeep: Send + Sync {
     /// Claims `own` for this gateway, and returns the most that any gateway claims. Prune by that alone.
     async fn agree_on(&self, table: &str, own: Retention) -> Result<Retention, Fault>;
 
+    /// Whether this gateway, alone of all on the store, now has the turn. It lapses unless it is taken again and again.
+    async fn take_turn(&self, name: &str) -> Result<bool, Fault>;
+
+    async fn end_turn(&self, name: &str) -> Result<(), Fault>;
+
     /// `own` is `None` with recording off. Each row has its own time to go, so that it goes even then.
     async fn prune_recordings(&self, own: Option<Retention>) -> Result<(), Fault>;
 

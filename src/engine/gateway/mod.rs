@@ -60,6 +60,11 @@ impl Services {
             background,
         }
     }
+
+    /// For work that is not a chat request.
+    pub fn internal_context(&self) -> Arc<RequestContext> {
+        RequestContext::internal(self.metrics.clone())
+    }
 }
 
 pub struct Gateway {
@@ -116,9 +121,8 @@ impl Gateway {
         self.services.spare_encoder.get_or_try_init(loading).await.cloned()
     }
 
-    /// For work that is not a chat request.
     pub fn internal_context(&self) -> Arc<RequestContext> {
-        RequestContext::internal(self.services.metrics.clone())
+        self.services.internal_context()
     }
 
     /// Checks a new config against what cannot change while the gateway runs.

@@ -10,7 +10,7 @@ use pointsman_config::Config;
 use pointsman_context::{RequestContext, gate::Gate, storage::Learned};
 use pointsman_encoder::{Embedder, Encoder};
 use pointsman_routing::{
-    Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer,
+    Caller, Constants, Decision, Mode, Query, Reader, Router, Scorer, Syllabus,
     choice::{Choosers, side_for},
     train,
 };
@@ -30,7 +30,7 @@ pub struct Snapshot {
     pub revision: u64,
     pub(super) embedder: Option<Arc<Embedder>>,
     pub scorer: Option<Arc<Scorer>>,
-    /// All of them, also those whose route the config does not have.
+    /// Every row of the table, in use or not.
     pub learned: Arc<[Learned]>,
     preparing: Arc<AbortOnDropHandle<()>>,
 }
@@ -72,7 +72,8 @@ impl Snapshot {
             }
         }
         let dispatcher = Dispatcher::new(services.upstream.clone(), &config);
-        let has_learned = learned.iter().any(|example| config.route_named(&example.route).is_some());
+        let syllabus = Syllabus::of(&config);
+        let has_learned = learned.iter().any(|row| syllabus.route_of(row).is_some());
         let same_encoder = previous.filter(|previous| previous.config.encoder == config.encoder);
         let last_embedder = same_encoder.and_then(|previous| previous.embedder.as_deref());
         let encoder = match last_embedder {
@@ -158,6 +159,13 @@ impl Snapshot {
             learned,
             preparing,
         })
+    }
+
+    /// The same with more examples, to try them out before they are stored.
+    pub async fn also_having(&self, more: &[Learned], services: &Services) -> Result<Self, Fault> {
+        let mut all = [&self.learned[..], more].concat();
+        all.sort_by(|a, b| a.id.cmp(&b.id));
+        self.having_learned(all.into(), services).await
     }
 
     pub fn gate(&self) -> &Arc<Gate> {

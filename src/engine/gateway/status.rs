@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use pointsman_upstream::Availability;
 
-use super::Gateway;
+use super::{Gateway, Snapshot};
+use crate::learning::teacher::Standing;
 
 #[derive(Serialize)]
 pub struct Reload {
@@ -35,7 +36,8 @@ impl Gateway {
             "ledger": snapshot.config.ledger.is_on,
             "recording": snapshot.config.ledger.record.is_some(),
             "routes": snapshot.config.route_names().collect::<Vec<_>>(),
-            "learned_examples": snapshot.learned.len(),
+            "learned_examples": snapshot.learned.iter().filter(|row| row.source.is_of_examples()).count(),
+            "teacher": teacher_in(&snapshot),
             "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
             "store_repairs": self.services.store.upkeep.repairs(),
             "backends": backends.collect::<Vec<_>>(),
@@ -81,4 +83,16 @@ impl Gateway {
             gauge.with_label_values(&[&*backend.name]).set(up.count() as i64);
         }
     }
+}
+
+fn teacher_in(snapshot: &Snapshot) -> Option<Value> {
+    let config = &snapshot.config;
+    let teacher = config.routing.teacher.as_ref()?;
+    let Standing { written, waiting, refused } = Standing::of(config, &snapshot.learned);
+    let names = |routes: Vec<usize>| routes.into_iter().map(|id| &config.routes[id].name).collect::<Vec<_>>();
+    let refused = refused.iter().map(|(id, reason)| json!({"route": config.routes[*id].name, "reason": reason}));
+    let refused: Vec<Value> = refused.collect();
+    Some(
+        json!({"backend": teacher.backend().name, "written": names(written), "waiting": names(waiting), "refused": refused}),
+    )
 }

@@ -68,6 +68,9 @@ impl Forecast {
             }
             (_, Ok(it)) if it.stage != Stage::Semantic => (true, format!("Learned: this message goes to `{name}`.")),
             _ if is_judged => (false, "Stored, but the judge decides every message here (`when: always`).".into()),
+            _ if request.is_some_and(|entry| entry.stage == "context" && entry.route == *name) => {
+                return Err(needs_its_conversation());
+            }
             _ if !before.router.is_follow_up(&example.text, &context).await => {
                 (true, format!("Learned: this message goes to `{name}`."))
             }
@@ -95,7 +98,7 @@ impl Forecast {
             Vec::new()
         });
         if !broken_tests.is_empty() {
-            let listed = broken_tests.iter().map(|test| format!("`tests[{test}]`")).collect::<Vec<_>>().join(", ");
+            let listed = named_tests(&broken_tests);
             tracing::warn!("a correction breaks {listed}");
             message += &format!(" It breaks {listed} of the config. Remove the example, or change the test.");
         }
@@ -107,6 +110,10 @@ fn needs_its_conversation() -> ApiError {
     let message = "Not learned: this message only follows up on its conversation, and means something else in each. \
                    Correct the turn that set the topic.";
     ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "follow_up", message)
+}
+
+pub fn named_tests(tests: &[usize]) -> String {
+    tests.iter().map(|test| format!("`tests[{test}]`")).collect::<Vec<_>>().join(", ")
 }
 
 /// The tests that pass `before` and fail `after`. There are none across a reload.

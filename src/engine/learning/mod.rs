@@ -1,7 +1,10 @@
-//! Takes examples from people and from the judge, stores them, and asks for one refit for many writes.
+//! Takes examples from people, the judge and the teacher, stores them, and asks for one refit for many writes.
 
 mod book;
 mod effect;
+mod screening;
+pub mod teacher;
+pub mod tuning;
 mod verdicts;
 
 use std::{
@@ -24,8 +27,9 @@ use pointsman_base::{
 use pointsman_context::storage::Learned;
 
 use crate::gateway::Gateway;
-pub use book::{Listed, checked, export, listed, save, store_failed};
-pub use effect::{Corrected, Forecast};
+use book::save;
+pub use book::{Listed, MAX_TEXT_BYTES, checked, export, listed, remove, save_all, store_failed};
+pub use effect::{Corrected, Forecast, broken_tests, named_tests};
 pub use verdicts::lesson_in;
 
 const MAX_WAITING: usize = 1024;
@@ -53,6 +57,7 @@ impl Learner {
         let background = &gateway.services.background;
         background.repeat(Saving { gateway: gateway.clone(), waiting, batch: Vec::new(), written: written.clone() });
         background.repeat(verdicts::Studying::new(gateway.clone(), heard));
+        background.repeat(teacher::Writing::new(gateway.clone()));
         background.repeat(Following {
             gateway: gateway.clone(),
             written: written.clone(),
@@ -78,7 +83,7 @@ impl Learner {
     }
 
     pub async fn forget(&self, gateway: &Gateway, id: &str) -> Result<bool, ApiError> {
-        gateway.services.store.examples.delete(id).await.map_err(store_failed).inspect(|_| self.written.notify_one())
+        remove(&gateway.services.store, id).await.map_err(store_failed).inspect(|_| self.written.notify_one())
     }
 
     /// No request waits for this. If too many are waiting, the example is dropped.

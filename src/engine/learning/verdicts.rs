@@ -15,7 +15,7 @@ use pointsman_base::{
 use pointsman_config::Config;
 use pointsman_context::{
     gate::Clearance,
-    storage::{Learned, Teacher},
+    storage::{Author, Learned},
 };
 use pointsman_routing::{Caller, Decision, Stage};
 use pointsman_wire::{Request, Role};
@@ -47,7 +47,7 @@ pub fn lesson_in(
     let spoken = request.messages().iter().filter(|message| matches!(message.role, Role::User | Role::Assistant));
     let stands_alone = !caller.is_limited() && !caller.is_admin && spoken.count() == 1 && request.profile().is_none();
     let text = Some(request.latest_user_text()).filter(|text| stands_alone && text.len() <= MAX_TEXT_BYTES)?;
-    Some(Learned::new(&text, &config.routes[decision.route()?].name, Teacher::Judge))
+    Some(Learned::new(&text, &config.routes[decision.route()?].name, Author::Judge))
 }
 
 pub struct Studying {
@@ -93,11 +93,11 @@ impl Chore for Studying {
 async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static str, usize), Fault> {
     let snapshot = gateway.snapshot();
     let store = &gateway.services.store;
-    let mut all = store.examples.all().await?;
+    let all = store.examples.all().await?;
     let written = snapshot.config.routes.iter().flat_map(|route| route.examples()).map(|text| Learned::id_of(text));
     let mut known: HashSet<String> = written.chain(all.iter().map(|example| example.id.clone())).collect();
     let mut counts: HashMap<String, usize> = HashMap::new();
-    for example in all.iter().filter(|example| example.source == Teacher::Judge) {
+    for example in all.iter().filter(|example| example.source == Author::Judge) {
         *counts.entry(example.route.clone()).or_default() += 1;
     }
     let room = MAX_IN_ALL.saturating_sub(counts.values().sum());
@@ -110,9 +110,9 @@ async fn take_in(gateway: &Gateway, mut batch: Vec<Learned>) -> Result<(&'static
         return Ok(("stored", 0));
     }
     if !snapshot.config.tests.is_empty() {
-        all.extend(batch.iter().cloned());
-        all.sort_by(|a, b| a.id.cmp(&b.id));
-        let trial = snapshot.having_learned(all.into(), &gateway.services).await?;
+        gateway.relearn().await?;
+        let snapshot = gateway.snapshot();
+        let trial = snapshot.also_having(&batch, &gateway.services).await?;
         if let Some(test) = broken_tests(gateway, &snapshot, &trial).await?.first() {
             tracing::warn!(
                 examples = batch.len(),

@@ -12,14 +12,13 @@ use pointsman_similarity::rounded;
 use pointsman_wire::{ClientApi, ReplyWriter, Request, StoredExchange};
 
 use super::{Allowance, Engine, Origin};
+use crate::learning::MAX_TEXT_BYTES;
 use crate::{
     answer::Preview,
     gateway::Snapshot,
     responses::ResponseSaver,
     spending::{Demand, Likely},
 };
-
-const MAX_LOGGED_TEXT: usize = 2000;
 
 pub struct Conversation {
     /// With the history that it referred to.
@@ -87,7 +86,7 @@ impl Engine {
         self.gateway.services.withheld.follow(request, config, &context.clearance);
         if config.server.log_text {
             let text = snapshot.gate().for_log(&request.latest_user_text(), &context.clearance);
-            record.text = text.map(|text| shortened(&text, MAX_LOGGED_TEXT, config));
+            record.text = text.map(|text| shortened(&text, MAX_TEXT_BYTES, config));
             record.has_history = has_history(request);
         }
         let decision = decided?;

@@ -12,6 +12,7 @@ use super::{CaseResult, fit::Fit, share::Share};
 const SHOWN: usize = 10;
 const CALIBRATION_BINS: usize = 10;
 const SURE: f32 = 0.95;
+const CONFIDENT: f32 = 0.9;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -25,13 +26,15 @@ pub struct Report {
     pub judged: Share,
     /// Cases that were decided with a confidence of 0.95 or more.
     pub sure: Share,
+    /// The same for 0.9.
+    pub confident: Share,
     /// The expected calibration error of `confidence`, over ten bins.
     pub calibration_error: f64,
     pub stages: BTreeMap<String, Share>,
     pub tags: BTreeMap<String, Share>,
     pub routes: BTreeMap<String, Share>,
     pub confusions: Vec<Confusion>,
-    /// The wrong decisions that were made with the most confidence.
+    /// Every wrong decision, the surest first.
     pub misses: Vec<Miss>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fit: Option<Fit>,
@@ -72,13 +75,16 @@ impl Report {
         let mut confusions: Vec<Confusion> = pairs.into_iter().map(confusion).collect();
         confusions.sort_by_key(|confusion| std::cmp::Reverse(confusion.cases));
         confusions.truncate(SHOWN);
-        let misses = wrong.iter().take(SHOWN).map(|outcome| Miss {
+        let misses = wrong.iter().map(|outcome| Miss {
             text: outcome.case.request.latest_user_text().into(),
             expected: config.names_of(&outcome.case.routes),
             got: config.names_of(&outcome.routes),
             stage: outcome.decision.stage.name(),
             confidence: rounded(outcome.decision.confidence),
         });
+        let right_from = |least: f32| {
+            Share::of(outcomes.iter().filter(|it| it.decision.confidence >= least).map(CaseResult::is_right))
+        };
         Self {
             overall: Share::of(outcomes.iter().map(CaseResult::is_right)),
             in_scope: Share::of(inside.iter().map(|outcome| outcome.is_right())),
@@ -87,7 +93,8 @@ impl Report {
             ),
             out_of_scope: Share::of(outside.iter().map(|outcome| outcome.is_right())),
             judged: Share::of(outcomes.iter().filter(|outcome| outcome.decision.was_judged).map(CaseResult::is_right)),
-            sure: Share::of(outcomes.iter().filter(|it| it.decision.confidence >= SURE).map(CaseResult::is_right)),
+            sure: right_from(SURE),
+            confident: right_from(CONFIDENT),
             calibration_error: rounded(calibration_error(outcomes)),
             stages: grouped(outcomes, |outcome| vec![outcome.decision.stage.name().into()]),
             tags: grouped(outcomes, |outcome| outcome.case.tag.iter().cloned().collect()),

@@ -60,7 +60,7 @@ impl Decider<'_> {
             .scores
             .iter()
             .flat_map(|scores| self.router.nearest(scores))
-            .filter(|(example, _)| !example.is_learned && shortlist.contains(&example.route));
+            .filter(|(example, _)| example.source == crate::Source::Config && shortlist.contains(&example.route));
         let examples = nearest.take(judge.examples).map(|(example, _)| json!({"text": abridged(&example.text, MAX_EARLIER_BYTES), "route": routes[example.route].name}));
         let earlier =
             request.messages()[..request.latest_user_position().unwrap_or(0)].iter().rev().filter_map(|message| {

@@ -11,4 +11,12 @@ pub struct Fit {
     pub evidence: f32,
     /// The cosine with the route's centroid.
     pub closeness: f32,
+    /// The share of a rival preset's log odds that it must outweigh.
+    pub rivalry: f32,
+}
+
+impl Fit {
+    pub fn unmeasured(route: RouteId) -> Self {
+        Self { route, rank: 0.0, evidence: 0.0, closeness: 0.0, rivalry: 0.0 }
+    }
 }

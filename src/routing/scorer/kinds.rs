@@ -2,12 +2,12 @@
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use pointsman_config::{PRESETS, Preset};
+use pointsman_config::{PRESETS, Preset, example_lines};
 use pointsman_context::storage::Vector;
 use pointsman_encoder::{Encoder, give_way};
 use pointsman_similarity::{
     CompactRows, Wording, cholesky,
-    matrix::{Rows, centred, exponentiate, largest, mean, normalised, sum},
+    matrix::{Rows, centred, exponentiate, mean, normalised, softmax, sum},
     shape,
 };
 
@@ -22,9 +22,12 @@ use crate::{
 const OPENING: usize = 8;
 const TOKEN_SHARPNESS: f32 = 2.5;
 
+/// People's own troubles, which look like code, sums or stories and are none. They are model-written.
+static AFFAIRS: LazyLock<Vec<String>> = LazyLock::new(|| example_lines(include_str!("affairs.txt")));
+
 /// Each preset's utterances, and last those that belong to none.
 static LISTS: LazyLock<Vec<Vec<&'static str>>> = LazyLock::new(|| {
-    let none = [&reference::BACKGROUND, &reference::EVERYDAY, &reference::FOLLOW_UPS].map(|list| &list[..]);
+    let none = [&reference::BACKGROUND, &reference::EVERYDAY, &reference::FOLLOW_UPS, &AFFAIRS].map(|list| &list[..]);
     let lists = PRESETS.iter().map(|preset| vec![preset.utterances()]).chain([none.into()]);
     lists.map(|parts| parts.into_iter().flatten().map(String::as_str).collect()).collect()
 });
@@ -119,10 +122,7 @@ impl Kinds {
         let sketch = self.tokens.as_ref().and_then(|_| encoder.sketch(text));
         let (kernel, coverage) = self.kernel(text, &cosines, sketch.as_deref());
         let outputs = self.weights.times(&kernel);
-        let most = largest(outputs.iter().copied());
-        let odds: Vec<f32> = outputs.iter().map(|output| (self.constants.steepness * (output - most)).exp()).collect();
-        let total: f32 = odds.iter().sum();
-        let probabilities = odds.iter().map(|odds| odds / total).collect();
+        let probabilities = softmax(outputs.iter().map(|output| self.constants.steepness * output));
         Guess { probabilities, closeness: self.centroids.times(vector), cosines, coverage }
     }
 

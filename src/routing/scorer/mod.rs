@@ -1,16 +1,22 @@
 //! Scores a text against the routes' utterances, presets and guards. `docs/routing.md` explains the method.
 
+mod amendment;
+mod broad;
 mod cells;
 mod corrections;
+mod descriptions;
 mod expert;
 mod fit;
 mod kinds;
 mod map;
+mod material;
 mod presets;
 mod profile;
 mod reference;
 mod scores;
+mod themes;
 mod topics;
+mod widths;
 
 use std::sync::{Arc, OnceLock};
 
@@ -22,36 +28,23 @@ use pointsman_encoder::{Encoder, give_way};
 use pointsman_similarity::matrix::{Rows, largest};
 
 use super::{constants::Constants, windows};
-pub use corrections::{Corrections, Lesson};
+use broad::Broad;
+pub use corrections::{Corrections, Guise, Lesson};
+pub use descriptions::{Description, facets};
 pub use kinds::Kinds;
 pub use map::Point;
+pub use material::{Example, Material, Role, Source};
 use presets::Presets;
 pub use reference::Reference;
 use reference::{REQUESTS, closest};
 pub use scores::{Candidate, Scores, probability};
+pub use themes::Themes;
 use topics::{Probe, Topics};
+pub use widths::widths;
 
 const KEPT_NEAREST: usize = 16;
-
-#[derive(Clone, PartialEq)]
-pub struct Example {
-    pub text: String,
-    pub route: RouteId,
-    /// It is some user's text, which only the admin may see.
-    pub is_learned: bool,
-}
-
-/// All that a scorer is fitted to.
-pub struct Material {
-    /// The routes' own utterances and the learned examples.
-    pub examples: Vec<Example>,
-    pub vectors: Vec<Vector>,
-    pub corrections: Corrections,
-    pub reference: Reference,
-    /// `None` if no route has a preset.
-    pub kinds: Option<Arc<Kinds>>,
-    pub constants: Constants,
-}
+/// Of the teacher's examples that belong to no utterances. Every cell is fitted to them all.
+const MAX_MISSES: usize = 400;
 
 pub struct Scorer {
     pub constants: Constants,
@@ -59,34 +52,16 @@ pub struct Scorer {
     pub examples: Vec<Example>,
     /// How many of them are the material's.
     own: usize,
+    side_examples: Vec<Example>,
     pub corrections: Corrections,
-    reference: Reference,
+    reference: Arc<Reference>,
     topics: Option<Topics>,
+    broad: Option<Broad>,
     /// Fitted to the guards' examples alone, so that no edit to another route moves them.
     guards: Option<Topics>,
     presets: Option<Presets>,
     roles: Vec<Role>,
     map: OnceLock<Vec<Point>>,
-}
-
-/// What a fit depends on of a route, besides its examples.
-#[derive(PartialEq)]
-struct Role {
-    is_guard: bool,
-    is_default: bool,
-    /// It blocks, or gives a fixed reply in place of an answer.
-    is_cautious: bool,
-    presets: Vec<&'static str>,
-}
-
-fn roles_in(config: &Config) -> Vec<Role> {
-    let roles = config.routes.iter().enumerate().map(|(id, route)| Role {
-        is_guard: route.guard,
-        is_cautious: config.withholds_an_answer(id),
-        is_default: id == config.routing.default,
-        presets: route.presets.iter().map(|preset| preset.name).collect(),
-    });
-    roles.collect()
 }
 
 /// On one thread, so that a refit leaves the other cores to requests.
@@ -96,17 +71,21 @@ pub fn on_one_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 impl Scorer {
     pub fn fit(material: Material, config: &Config) -> Result<Self, String> {
-        let Material { mut examples, vectors, corrections, reference, kinds, constants } = material;
-        let roles = roles_in(config);
-        let topics_of = |is_member: &dyn Fn(&Role) -> bool| {
+        let roles = Role::all_in(config);
+        let broad = Broad::fit(&material, &roles)?;
+        let Material { mut examples, vectors, side_examples, corrections, reference, kinds, constants, .. } = material;
+        let is_miss = |it: &&(Example, Vector)| it.0.source.is_a_models() && roles[it.0.route].takes_far_more();
+        let misses = side_examples.iter().filter(is_miss).filter(|(example, _)| windows::is_window(&example.text));
+        let misses = misses.take(MAX_MISSES).map(|(example, vector)| (&*example.text, reference.centred(vector)));
+        let topics_of = |is_member: &dyn Fn(&Role) -> bool, misses: Vec<(&str, Vec<f32>)>| {
             let members = examples.iter().zip(&vectors).filter(|(example, _)| is_member(&roles[example.route]));
             let (members, vectors): (Vec<&Example>, Vec<&Vector>) = members.unzip();
             let vectors = Rows::collect(reference.dimensions(), vectors.iter().map(|it| reference.centred(it)));
-            let fit = || Topics::fit(&members, vectors, &roles, &reference, &constants);
+            let fit = || Topics::fit(&members, vectors, &misses, &roles, &reference, &constants);
             (!members.is_empty()).then(fit).transpose()
         };
-        let topics = topics_of(&|_| true)?;
-        let guards = topics_of(&|role| role.is_guard)?;
+        let topics = topics_of(&|_| true, misses.collect())?;
+        let guards = topics_of(&|role| role.is_guard, Vec::new())?;
         let own = examples.len();
         let presets = kinds.map(|kinds| Presets::new(kinds, config));
         examples.extend(Presets::examples(config));
@@ -114,9 +93,11 @@ impl Scorer {
             constants,
             examples,
             own,
+            side_examples: side_examples.into_iter().map(|(example, _)| example).collect(),
             corrections,
             reference,
             topics,
+            broad,
             guards,
             presets,
             roles,
@@ -127,25 +108,30 @@ impl Scorer {
     /// Whether a fit would give this scorer again.
     pub fn is_fit_of(&self, material: &Material, config: &Config) -> bool {
         self.examples[..self.own] == material.examples
+            && self.side_examples.iter().eq(material.side_examples.iter().map(|(example, _)| example))
             && (&self.corrections, self.constants) == (&material.corrections, material.constants)
-            && self.roles == roles_in(config)
+            && self.roles == Role::all_in(config)
     }
 
     pub fn kinds(&self) -> Option<&Arc<Kinds>> {
         self.presets.as_ref().map(|presets| &presets.kinds)
     }
 
+    pub fn has_broad_routes(&self) -> bool {
+        self.broad.is_some()
+    }
+
     pub fn has_topics(&self) -> bool {
-        self.topics.is_some()
+        self.topics.is_some() || self.broad.is_some()
     }
 
     pub fn dimensions(&self) -> usize {
         self.reference.dimensions()
     }
 
-    /// Whether the route's own utterances are about a kind of task, and not one topic.
-    pub fn is_broad(&self, route: RouteId) -> bool {
-        self.topics.as_ref().is_some_and(|topics| topics.is_broad(route))
+    /// From 0 for a route about one thing, to 1 for a route about a whole subject or a kind of task.
+    pub fn width(&self, route: RouteId) -> f32 {
+        self.broad.as_ref().map_or(0.0, |broad| broad.width(route))
     }
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
@@ -163,7 +149,7 @@ impl Scorer {
             let measures = topics.measure(probe.text, probe.vector);
             (topics.fits(&probe, &measures, reference), measures)
         };
-        let mut scores = Scores { rivalry: self.constants.reading.preset_rivalry, ..Scores::default() };
+        let mut scores = Scores::default();
         let mut cosines = vec![-1.0; self.own];
         let mut coverage = 0.0;
         let mut familiarity = largest(stock.map(|it| it.1));
@@ -173,9 +159,15 @@ impl Scorer {
             coverage = measures.coverage;
             scores.topics.retain(|fit| !self.roles[fit.route].is_guard);
             let is_excused = nearest(&cosines).first().is_some_and(|(example, cosine)| {
-                *cosine >= caution.excusing && !self.roles[self.examples[*example].route].is_guard
+                let Example { route, source, .. } = &self.examples[*example];
+                *cosine >= caution.excusing && !self.roles[*route].is_guard && !source.is_a_models()
             });
             scores.guards = self.guards.as_ref().filter(|_| !is_excused).map(|it| score_with(it).0).unwrap_or_default();
+        }
+        if let Some(broad) = &self.broad {
+            let guess = broad.guess(text, &vector);
+            scores.topics = broad.joined(scores.topics, &guess);
+            familiarity = familiarity.max(guess.familiarity);
         }
         if let Some(presets) = &self.presets {
             let guess = presets.kinds.guess(text, &vector, encoder);

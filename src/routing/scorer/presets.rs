@@ -6,7 +6,7 @@ use pointsman_config::{Config, RouteId};
 use pointsman_similarity::matrix::largest;
 
 use super::{
-    Example,
+    Example, Source,
     fit::Fit,
     kinds::{Guess, Kinds, kind_of, rows_of},
 };
@@ -41,7 +41,7 @@ impl Presets {
     pub fn examples(config: &Config) -> impl Iterator<Item = Example> {
         config.routes.iter().enumerate().flat_map(|(route, own)| {
             let texts = own.presets.iter().flat_map(|preset| preset.utterances());
-            texts.map(move |text| Example { text: text.clone(), route, is_learned: false })
+            texts.map(move |text| Example { text: text.clone(), route, source: Source::Config })
         })
     }
 
@@ -73,6 +73,7 @@ impl Presets {
             rank: share(preset_route).ln(),
             evidence: (share(preset_route) / against.max(LEAST)).ln(),
             closeness: largest(preset_route.kinds.iter().map(|kind| guess.closeness[*kind])),
+            rivalry: 0.0,
         };
         let mut fits: Vec<Fit> =
             ordinary().map(|it| fit(it, if it.route == self.default { rest } else { rest + of_default })).collect();

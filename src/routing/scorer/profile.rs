@@ -5,9 +5,9 @@ use pointsman_similarity::matrix::{Rows, dot, normalised, sum};
 use crate::constants::ForTopics;
 
 pub struct Profile {
-    count: f32,
+    pub count: f32,
     /// The mean cosine between two of the route's requests.
-    cohesion: f32,
+    pub cohesion: f32,
     /// The cosine with the centroid that a new request of this route can expect.
     pub expected: f32,
     /// 0 for a route about one topic, 1 for one about a kind of task.
@@ -36,10 +36,15 @@ pub struct Profiles {
 impl Profiles {
     /// `members` lists each class's rows.
     pub fn new(vectors: &Rows, members: &[Vec<usize>], constants: &ForTopics) -> Self {
-        let sums: Vec<_> =
-            members.iter().map(|rows| sum(vectors.width, rows.iter().map(|row| vectors.row(*row)))).collect();
-        let measured = sums.iter().zip(members).map(|(sum, rows)| {
-            let count = rows.len() as f32;
+        let sum_of = |rows: &Vec<usize>| (rows.len(), sum(vectors.width, rows.iter().map(|row| vectors.row(*row))));
+        Self::of_sums(members.iter().map(sum_of).collect(), constants)
+    }
+
+    /// From each class's number of vectors, and their sum.
+    pub fn of_sums(sums: Vec<(usize, Vec<f32>)>, constants: &ForTopics) -> Self {
+        let width = sums.first().map_or(0, |(_, sum)| sum.len());
+        let measured = sums.iter().map(|(count, sum)| {
+            let count = *count as f32;
             (count, (dot(sum, sum) - count) / (count * (count - 1.0)).max(1.0))
         });
         let measured: Vec<(f32, f32)> = measured.collect();
@@ -59,8 +64,8 @@ impl Profiles {
         });
         Self {
             each: each.collect(),
-            lengths: sums.iter().zip(members).map(|(sum, rows)| dot(sum, sum).sqrt() / rows.len() as f32).collect(),
-            centroids: Rows::collect(vectors.width, sums.into_iter().map(normalised)),
+            lengths: sums.iter().map(|(count, sum)| dot(sum, sum).sqrt() / *count as f32).collect(),
+            centroids: Rows::collect(width, sums.into_iter().map(|(_, sum)| normalised(sum))),
         }
     }
 

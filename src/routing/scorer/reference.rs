@@ -59,6 +59,12 @@ impl Reference {
         }
     }
 
+    /// The everyday requests, with their centred vectors.
+    pub fn requests(&self) -> impl Iterator<Item = (&'static str, Vec<f32>)> {
+        let texts = BACKGROUND.iter().chain(EVERYDAY.iter());
+        texts.enumerate().map(|(row, text)| (text.as_str(), self.stock[REQUESTS].row(row)))
+    }
+
     pub fn dimensions(&self) -> usize {
         self.origin.len()
     }

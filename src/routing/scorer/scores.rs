@@ -25,8 +25,6 @@ pub struct Scores {
     /// By the routes' own utterances, best first. Guards are not among them.
     pub(super) topics: Vec<Fit>,
     pub(super) presets: Shares,
-    /// The share of a rival preset's log odds that a topic must outweigh.
-    pub(super) rivalry: f32,
     pub(super) guards: Vec<Fit>,
     /// From 0 for a text that the scorer has nothing to go by for, to 1.
     pub(super) trust: f32,
@@ -76,7 +74,7 @@ impl Scores {
         let rival = presets().next().map(|fit| (fit.route, fit.rank - (total - fit.rank.exp()).max(1e-6).ln()));
         let contested = |fit: &Fit| {
             let odds = rival.filter(|(route, _)| *route != fit.route).map_or(0.0, |(_, odds)| odds.max(0.0));
-            Fit { evidence: fit.evidence - self.rivalry * odds, ..*fit }
+            Fit { evidence: fit.evidence - fit.rivalry * odds, ..*fit }
         };
         let topics: Vec<Fit> = self.topics.iter().filter(|fit| allows(fit.route)).map(contested).collect();
         let mut all = self.among(&topics);

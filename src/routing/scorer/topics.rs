@@ -1,6 +1,6 @@
 //! A classifier fitted to the routes' own utterances and the learned examples.
 
-use std::{collections::BTreeSet, sync::OnceLock};
+use std::sync::OnceLock;
 
 use indexmap::IndexMap;
 
@@ -12,7 +12,7 @@ use pointsman_similarity::{
 };
 
 use super::{
-    Example, Role, cells,
+    Example, Role, Source, cells,
     expert::{Expert, Sample},
     fit::Fit,
     profile::Profiles,
@@ -41,7 +41,8 @@ pub struct Topics {
     /// For each class, whether it is only some corrections, which speak for nothing but texts like them.
     is_sparse: Vec<bool>,
     profiles: Profiles,
-    broad: BTreeSet<RouteId>,
+    /// Whether any route may be about a kind of task, so that the opening counts.
+    has_tasks: bool,
     experts: Vec<Expert>,
     /// Each example's expert.
     homes: Vec<usize>,
@@ -72,10 +73,11 @@ pub struct Measures {
 }
 
 impl Topics {
-    /// `vectors` are centred.
+    /// `vectors` are centred. `misses` belong to none of the examples' routes.
     pub fn fit(
         examples: &[&Example],
         mut vectors: Rows,
+        misses: &[(&str, Vec<f32>)],
         roles: &[Role],
         reference: &Reference,
         constants: &Constants,
@@ -92,7 +94,8 @@ impl Topics {
         let background = BACKGROUND.iter().zip(reference.background.iter());
         let unrelated = background.filter(|(_, vector)| is_unrelated(vector, &vectors, &profiles, own));
         let mut texts: Vec<&str> = examples.iter().map(|example| example.text.as_str()).collect();
-        for (text, vector) in unrelated.collect::<Vec<_>>() {
+        let unrelated: Vec<_> = unrelated.map(|(text, vector)| (text.as_str(), vector)).collect();
+        for (text, vector) in unrelated.into_iter().chain(misses.iter().map(|(text, vector)| (*text, &vector[..]))) {
             texts.push(text);
             classes.push(routes.len());
             vectors.values.extend_from_slice(vector);
@@ -109,15 +112,15 @@ impl Topics {
             mimalloc::collect(true);
         }
         let is_sparse = routes.iter().zip(&members).map(|(route, rows)| {
-            let takes_far_more = roles[*route].is_default || !roles[*route].presets.is_empty();
-            (takes_far_more || rows.len() < FEW_EXAMPLES) && rows.iter().all(|row| examples[*row].is_learned)
+            let are_learned = rows.iter().all(|row| examples[*row].source == Source::Learned);
+            are_learned && (roles[*route].takes_far_more() || rows.len() < FEW_EXAMPLES)
         });
         let is_sparse: Vec<bool> = is_sparse.collect();
-        let broad = (0..routes.len()).filter(|class| profiles.each[*class].breadth > 0.0 && !is_sparse[*class]);
+        let has_tasks = profiles.each.iter().zip(&is_sparse).any(|(it, is_sparse)| it.breadth > 0.0 && !is_sparse);
         classes.truncate(examples.len());
         Ok(Self {
             constants: *constants,
-            broad: broad.map(|class| routes[class]).collect(),
+            has_tasks,
             vectors: CompactRows::collect(vectors.width, vectors.iter()),
             claims: reference.stock.each_ref().map(|rows| vec![OnceLock::new(); rows.count()]),
             is_cautious: routes.iter().map(|route| roles[*route].is_cautious).collect(),
@@ -129,10 +132,6 @@ impl Topics {
             experts,
             homes,
         })
-    }
-
-    pub fn is_broad(&self, route: RouteId) -> bool {
-        self.broad.contains(&route)
     }
 
     pub fn too_alike(&self) -> impl Iterator<Item = (RouteId, RouteId)> {
@@ -151,7 +150,7 @@ impl Topics {
         let expert = &self.experts[nearest.map_or(0, |example| self.homes[example])];
         give_way();
         let (outputs, coverage) = expert.predict(text, &cosines, self.routes.len() + 1);
-        let opening = (!self.broad.is_empty() && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING));
+        let opening = (self.has_tasks && exceeds(text, 2 * OPENING)).then(|| head(text, OPENING));
         let opening_outputs = opening.map(|opening| expert.predict(opening, &cosines, self.routes.len() + 1).0);
         cosines.truncate(self.classes.len());
         Measures { outputs, opening_outputs, closeness: self.profiles.centroids.times(vector), cosines, coverage }
@@ -185,7 +184,7 @@ impl Topics {
             // A lone correction must not outrank the route of a text that it does not take.
             let handicap = if self.is_sparse[class] { evidence.min(0.0) } else { 0.0 };
             let rank = steepness * (output(class) + own.centroid * closeness) + handicap;
-            Fit { route: self.routes[class], rank, evidence, closeness }
+            Fit { route: self.routes[class], rank, evidence, closeness, rivalry: self.constants.reading.preset_rivalry }
         });
         let mut fits: Vec<_> = fits.collect();
         fits.sort_by(|a, b| b.rank.total_cmp(&a.rank));

@@ -14,7 +14,7 @@
  * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
  *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
  * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, ledger: boolean, recording: boolean, routes: string[],
- *   encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string,
+ *   teacher: ?Teacher, encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string,
  *     last_call: ?{outcome: string, cause: ?string}}[]}[],
  *   mcp_servers: {name: string, connected: boolean, tools: number, error: ?string}[], tool_calls: Record<string, Record<string, number>>,
  *   knowledge: Record<string, {ready: boolean, documents: number, pending: number, error: ?string,
@@ -23,6 +23,7 @@
  * @typedef {{name: string, description: ?string, action: string, default: boolean, guard: boolean, rules: number,
  *   tools: string[], utterance_count: number, utterances: string[]}} Route
  * @typedef {{text: string, route: string, place: [number, number], rival: ?string}} Point
+ * @typedef {{backend: string, written: string[], waiting: string[], refused: {route: string, reason: string}[]}} Teacher
  * @typedef {{id: string, text: string, route: string, source: string, in_use: boolean}} Example
  * @typedef {{day: string, key: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
  *   baseline_cost: ?number, saving: ?number, estimated_calls: number, unpriced_calls: number}} Sums

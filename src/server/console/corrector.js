@@ -51,7 +51,7 @@ export function corrector({ text, requestId, current, likely = [], canConfirm = 
     const example = taught.get(text);
     if (example) {
       const undo = placed(button("Undo", () => after(unlearn(example))), "corrector");
-      return fill(row, make("span", "quiet", example.source === "judge" ? "Taught by the judge:" : "Taught:"), named(example.route), undo);
+      return fill(row, make("span", "quiet", { judge: "Taught by the judge:", tune: "Labelled by the teacher:" }[example.source] ?? "Taught:"), named(example.route), undo);
     }
     const confirm = canConfirm && routeNames.includes(current) && button("Right as it is", () => after(teach(current)));
     const controls = choices();

@@ -9,6 +9,8 @@ import { button, colour, counted, draw, fill, find, make, named, onLock, placed,
 const [WIDTH, HEIGHT, MARGIN] = [520, 380, 34];
 const [MAX_LABELS, LEARNED_AT_ONCE, MAX_OVERLAPS] = [12, 100, 5];
 const [search, list] = [find("route-search", HTMLInputElement), find("route-list", HTMLElement)];
+/** @type {Record<string, string>} */
+const SOURCES = { person: "a correction", judge: "from the judge", tune: "model-labelled", teacher: "model-written" };
 let drawnFor = "";
 /** @type {{routes: Listed[], points: Point[]}} */
 let atlas = { routes: [], points: [] };
@@ -17,7 +19,8 @@ const opened = new Map();
 
 /** @param {Example} example */
 function learnedRow(example) {
-  const source = example.source === "judge" ? "from the judge" : "a correction";
+  const isWritten = example.source === "teacher";
+  const source = SOURCES[example.source] + (isWritten && !example.in_use ? ", unused" : "");
   const row = make("li", "row small", make("span", "grow", example.text), make("span", "tag", source));
   const remove = async () => {
     await unlearn(example);
@@ -25,7 +28,7 @@ function learnedRow(example) {
     (neighbour ?? row.closest("details")?.querySelector("summary"))?.focus();
     row.remove();
   };
-  row.append(placed(button("Remove", remove), `example ${example.id}`));
+  row.append(placed(button(isWritten ? "Strike out" : "Remove", remove), `example ${example.id}`));
   return row;
 }
 
@@ -42,7 +45,8 @@ function routeRow({ name, route, learned }, found) {
   const tags = route
     ? [route.default && "default", route.guard && "guard", route.rules > 0 && counted(route.rules, "rule"), route.utterance_count > 0 && counted(route.utterance_count, "utterance")]
     : ["removed, so its examples are unused"];
-  tags.push(learned.length > 0 && `${learned.length} learned`);
+  const written = learned.filter((example) => example.source === "teacher").length;
+  tags.push(learned.length > written && `${learned.length - written} learned`, written > 0 && `${written} model-written`);
   const [shown, unlisted] = [opened.get(name) ?? LEARNED_AT_ONCE, route ? route.utterance_count - route.utterances.length : 0];
   const showMore = () => {
     opened.set(name, shown + LEARNED_AT_ONCE);
@@ -105,11 +109,18 @@ function health(status) {
   /** @param {string} name @param {string} detail @param {string} state @param {?boolean} isGood @param {string[]} notes */
   const line = (name, detail, state, isGood, ...notes) =>
     make("li", "", make("div", "row", make("strong", "", name), make("span", "quiet grow", detail), make("span", isGood === null ? "quiet" : isGood ? "good" : "bad", state)), ...notes.map((note) => make("p", "bad prose small", note)));
+  /** @param {import("./api.js").Teacher} teacher */
+  const teacherLine = ({ backend, written, waiting, refused }) => {
+    const detail = `${backend}, with examples for ${counted(written.length, "route")}`;
+    if (refused.length > 0) return line("Teacher", detail, `not used for ${counted(refused.length, "route")}`, false, `${refused[0].route}: ${refused[0].reason}`);
+    return waiting.length > 0 ? line("Teacher", detail, `${counted(waiting.length, "route")} waiting`, null) : line("Teacher", detail, "up to date", true);
+  };
   const reload = status.last_reload;
   const reloaded = reload ? `last reload at ${new Date(reload.time * 1000).toLocaleTimeString()}` : "not reloaded since the start";
   return [
     line("Config", `version ${status.config_version}, ${reloaded}`, reload?.error ? "edit refused" : "in use", !reload?.error),
     ...(status.encoder_warning ? [line("Encoder", "matches by meaning", "cannot read much of the traffic", false, status.encoder_warning)] : []),
+    ...(status.teacher ? [teacherLine(status.teacher)] : []),
     ...status.backends.flatMap(({ name, model, replicas }) =>
       replicas.map(({ origin, state, last_call }) => {
         const where = `${model ?? "any model"} at ${origin}`;

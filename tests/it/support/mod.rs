@@ -4,6 +4,7 @@ mod backend;
 mod client;
 mod outcomes;
 mod process;
+mod teacher;
 mod tls;
 
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ pub use client::*;
 pub use outcomes::*;
 pub use process::*;
 pub use serde_json::{Value, json};
+pub use teacher::*;
 pub use tls::{CERTIFICATES, backends_use_tls};
 
 /// Routes for the weather, a bank, music and opening hours, with `chat` as the default.

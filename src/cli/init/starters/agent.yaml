@@ -6,6 +6,7 @@ BACKENDS
 
 routing:
   default: work
+  teacher: main               # writes examples for any route that you add with a `description`
 
 routes:
 SIDE_ROUTES

@@ -9,6 +9,7 @@ prompts:
 
 routing:
   default: chat               # for whatever matches no other route
+  teacher: STRONG             # writes examples for your own routes, once. Remove this line to do without
 
 routes:
   - name: code

@@ -19,6 +19,8 @@ use pointsman_upstream::Dispatcher;
 use crate::{experiments::recording::UNSURE_BELOW, gateway::Services};
 use naming::Namer;
 
+/// The mean cosine that a group's texts need, unless the user sets another.
+pub const LIKENESS: f32 = 0.4;
 /// The latest this many different texts are grouped. The time grows with their square.
 const MAX_TEXTS: usize = 5000;
 const MIN_REQUESTS: usize = 3;
@@ -50,9 +52,9 @@ pub struct Group {
 }
 
 /// One text, and the route of each request that had it.
-struct Unmatched {
-    text: String,
-    routes: Vec<String>,
+pub struct Unmatched {
+    pub text: String,
+    pub routes: Vec<String>,
 }
 
 /// `likeness` is the mean cosine that a group's texts need.
@@ -64,8 +66,19 @@ pub async fn discover(
 ) -> Result<Discovery, Fault> {
     let (requests, all) = unmatched(config, services, times).await?;
     let unmatched = all.iter().map(|it| it.routes.len()).sum();
+    Ok(Discovery { requests, unmatched, groups: grouped(all, requests, config, services, likeness).await? })
+}
+
+/// The largest first. `requests` is how many there were in all.
+pub async fn grouped(
+    all: Vec<Unmatched>,
+    requests: usize,
+    config: &Config,
+    services: &Services,
+    likeness: f32,
+) -> Result<Vec<Group>, Fault> {
     if all.is_empty() {
-        return Ok(Discovery { requests, unmatched, groups: Vec::new() });
+        return Ok(Vec::new());
     }
     let (all, vectors): (Vec<_>, Vec<_>) = with_vectors(all, config, services).await?.into_iter().unzip();
     let mut clusters = clusters::clusters(&vectors, likeness);
@@ -90,7 +103,7 @@ pub async fn discover(
             texts: members.iter().map(|at| all[*at].text.clone()).collect(),
         }
     });
-    Ok(Discovery { requests, unmatched, groups: groups.collect() })
+    Ok(groups.collect())
 }
 
 /// How many requests were read, and the texts of those that no route was sure of.

@@ -18,10 +18,10 @@ use pointsman_wire::{ClientApi, Json, Masking, Request, Role, Usage, abridged, m
 use super::{Destination, Recorder, reenact};
 use crate::{
     gateway::{Gateway, Snapshot},
+    learning::MAX_TEXT_BYTES,
     pipeline::{Decided, Origin},
 };
 
-const MAX_TEXT_BYTES: usize = 2000;
 /// All that a grader reads.
 const MAX_ANSWER_BYTES: usize = 16_000;
 /// What a draft takes besides its body.

@@ -47,10 +47,15 @@ pub async fn on_the_ledger<T>(
 ) -> Result<T, Fault> {
     services.metrics.ledger.switch(config.ledger.is_on);
     write_ledger(&services.store, &services.metrics, &services.background);
-    let outcome = tokio::select! {
-        outcome = Box::pin(work) => outcome,
-        _ = tokio::signal::ctrl_c() => Err(Fault::new("it was interrupted")),
-    };
+    let outcome = interruptible(work).await;
     services.background.stop().await;
     outcome
+}
+
+/// Once this has been used, Ctrl-C no longer ends the process by itself.
+pub async fn interruptible<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    tokio::select! {
+        outcome = Box::pin(work) => outcome,
+        _ = tokio::signal::ctrl_c() => Err(Fault::new("it was interrupted")),
+    }
 }

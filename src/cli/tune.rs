@@ -59,7 +59,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     if offered.is_empty() {
         return Err(nothing_recorded(&gateway.snapshot().config.store.uri));
     }
-    offline::on_the_ledger(&gateway.services, &gateway.snapshot().config, tune(&gateway, offered, &options)).await
+    tune(&gateway, offered, &options).await
 }
 
 async fn tune(gateway: &Gateway, offered: Vec<Offered>, options: &Options) -> Result<(), Fault> {
@@ -69,13 +69,15 @@ async fn tune(gateway: &Gateway, offered: Vec<Offered>, options: &Options) -> Re
     if options.dry_run || tuning.count == 0 || !(options.yes || may_spend()) {
         return Ok(());
     }
-    let findings = tuning.run().await?;
+    let findings = offline::on_the_ledger(&gateway.services, &before.config, tuning.run()).await?;
     print(&report(&findings, &before.config))?;
     if let Some(harm) = &findings.harm {
         return Err(Fault(format!("the labels were not applied, because {harm}")));
     }
     let labels = counted(findings.labelled, "label");
-    if !(options.yes || is_confirmed(&format!("\nApply {labels}?"))) {
+    let question = format!("\nApply {labels}?");
+    let asking = async { Ok(tokio::task::spawn_blocking(move || is_confirmed(&question)).await.unwrap_or(false)) };
+    if !(options.yes || offline::interruptible(asking).await?) {
         return print("\nNothing was changed.");
     }
     learning::save_all(&gateway.services.store, &findings.rows).await?;

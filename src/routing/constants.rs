@@ -35,6 +35,8 @@ constants! {
         sharpness = 2.5,
         wording = 0.5,
         ridge = 0.1,
+        /// The same for the teacher's labels.
+        label_ridge = 0.3,
         /// A background text is taught as a miss only under this share of a route's expected closeness.
         unrelated_share = 0.65,
         /// A built-in text that is this like an utterance belongs to that route.
@@ -44,7 +46,7 @@ constants! {
         /// A route with less cohesion than this is about a kind of task.
         broad_below = 0.24,
         /// How far such a route goes by the wording of a text's first words, which name the task.
-        opening = 1.25,
+        opening = 1.5,
         /// Turns outputs into log odds between routes.
         steepness = 12.5,
         centroid = 0.3,
@@ -72,7 +74,7 @@ constants! {
         /// At this much less, it is wholly so.
         ramp = 0.1,
         /// Turns cosines with the themes' requests into log odds.
-        theme_sharpness = 20.0,
+        theme_sharpness = 25.0,
         /// How far a text's theme goes by the themes' centroids, and not by single requests.
         theme_centroids = 0.3,
         /// How far a description is compared with a theme's requests, and not with its names.
@@ -90,25 +92,41 @@ constants! {
         by_themes = 0.62,
         by_facets = 0.9,
         /// The first guess at the output for none of the routes.
-        none = 0.28,
+        none = 0.24,
+        /// What is added to that for a text of a theme that no description claims.
+        elsewhere = 0.2,
         /// Examples can lower that only to this, because few of them show what is no route's.
         least_none = 0.18,
         sharpness = 2.5,
         wording = 0.5,
         same_theme = 1.0,
         ridge = 0.1,
-        /// The same for the teacher's examples and labels, and for everyday requests.
-        model_ridge = 0.3,
+        /// The same for the teacher's examples, for its labels, and for everyday requests.
+        written_ridge = 0.3,
+        label_ridge = 0.5,
         anchor_ridge = 0.5,
+        /// How far those raise the output for none of the routes, where routes have plenty of examples.
+        anchor_pull = 0.4,
         /// A theme is some route's if this many examples are of it.
         wanted = 1.0,
         steepness = 10.0,
+        /// Scales the evidence against a broad route. Its subject may be one that the themes lack.
+        rejection = 0.7,
         /// What a description must show more, where the utterances beside it are all alike.
         narrow_bar = 0.45,
-        /// The same for a route with no description.
-        undescribed_bar = 0.05,
         /// How much of its match with single utterances a broad route leaves to this model.
         yielding = 0.8,
+        /// What such a match must show to stand without a description. Varied utterances are a little like everything.
+        loose = 0.4,
+    }
+    /// How the teacher's wrong labels are found.
+    vetting: ForVetting {
+        /// Of the trial fit, in which no label can speak for itself.
+        ridge = 10.0,
+        /// A label is dropped if that fit gives it less than this share of the best route's confidence.
+        outvoted = 0.2,
+        /// The same where it or the best route is the default. A subject that is new to the gateway has little support.
+        outvoted_default = 0.05,
     }
     /// The regression on the presets.
     kinds: ForKinds {
@@ -132,9 +150,12 @@ constants! {
         /// The share of a rival preset's log odds that a route's own utterances must outweigh.
         preset_rivalry = 0.4,
         /// The same for a broad route.
-        broad_rivalry = 1.0,
+        broad_rivalry = 1.8,
         /// What a broad route must show more in one window, because it goes by the whole message.
         part_penalty = 0.8,
+        /// What a match must show more in the middle of a message, for a narrow route and for a broad one.
+        middle_penalty = 2.5,
+        broad_middle_penalty = 1.5,
         /// The evidence of a clear match, such as takes a conversation off a sticky route.
         clear = 2.0,
         /// By how much evidence a new topic must beat the conversation's route.

@@ -23,6 +23,7 @@ mod syllabus;
 mod teaching;
 mod text;
 mod training;
+mod vetting;
 mod windows;
 
 use std::{

@@ -64,10 +64,12 @@ impl Decider<'_> {
         let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
         let windows = windows::ends(text);
         let pieces = &mut Pieces::default();
-        let mut reading = if reader.scorer.has_topics() { self.best_window(&windows, pieces).await? } else { None };
+        let middle = if reader.scorer.has_topics() { windows::middle(text, &windows) } else { Vec::new() };
+        let mut reading =
+            if reader.scorer.has_topics() { self.best_window(&windows, &middle, pieces).await? } else { None };
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
         if !is_read_whole {
-            reading = self.with_whole(&reader.scorer, text, &windows, pieces, reading).await?;
+            reading = self.with_whole(&reader.scorer, text, [&windows, &middle], pieces, reading).await?;
         }
         let Some(reading) = reading else { return Ok(None) };
         self.corrected(text, &windows, reading, is_opening).await.map(Some)
@@ -78,14 +80,14 @@ impl Decider<'_> {
         &self,
         scorer: &Scorer,
         text: &'t str,
-        windows: &[Window<'t>],
+        [windows, middle]: [&[Window<'t>]; 2],
         pieces: &mut Pieces,
         window: Option<Reading>,
     ) -> Result<Option<Reading>, EncodeError> {
         let may_be_broad = scorer.has_broad_routes() && !window.as_ref().is_some_and(|it| self.is_final(scorer, it));
         let digest = windows::digest(text);
         let whole = match scorer.kinds() {
-            _ if may_be_broad => Window::whole(&digest, text, windows),
+            _ if may_be_broad => Window::spanning(&digest, &[windows, middle].concat(), 0.0),
             Some(_) if scorer.has_topics() => Window::spanning(&digest, windows, 0.0),
             // With no windows to share pieces with, one short excerpt is cheaper.
             Some(_) => Window::alone(&digest, 0.0),
@@ -108,17 +110,30 @@ impl Decider<'_> {
         is_narrow && window.accepted && window.strength() > self.constants().reading.clear
     }
 
-    /// The window that some route's own utterances match best.
-    async fn best_window(&self, windows: &[Window<'_>], pieces: &mut Pieces) -> Result<Option<Reading>, EncodeError> {
+    /// The window that some route matches best. The `middle` is read last, and only if no end is a clear match.
+    async fn best_window(
+        &self,
+        ends: &[Window<'_>],
+        middle: &[Window<'_>],
+        pieces: &mut Pieces,
+    ) -> Result<Option<Reading>, EncodeError> {
         let Some(reader) = &self.router.reader else { return Ok(None) };
         let own = &self.constants().reading;
+        let is_part = ends.len() + middle.len() > 1;
+        let ends = windows::in_reading_order(ends);
         let mut best: Option<Reading> = None;
-        for window in windows::in_reading_order(windows) {
-            let Some(scores) = self.read_with(&[window], pieces).await?.pop() else { continue };
-            let scores = if windows.len() > 1 { Scores::without_presets(scores) } else { scores };
-            let width = scores.best.filter(|_| windows.len() > 1).map_or(0.0, |best| reader.scorer.width(best.route));
-            let reading = self.judged(scores, window.penalty * own.window_penalty + width * own.part_penalty);
-            best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
+        // The middle's pieces are encoded in one batch.
+        for (step, some) in ends.chunks(1).chain([middle]).enumerate() {
+            for (window, scores) in some.iter().zip(self.read_with(some, pieces).await?) {
+                let scores = if is_part { Scores::without_presets(scores) } else { scores };
+                let width = scores.best.filter(|_| is_part).map_or(0.0, |best| reader.scorer.width(best.route));
+                let penalty = match step < ends.len() {
+                    true => window.penalty * own.window_penalty + width * own.part_penalty,
+                    false => own.middle_penalty + width * (own.broad_middle_penalty - own.middle_penalty),
+                };
+                let reading = self.judged(scores, penalty);
+                best = best.into_iter().chain(reading).max_by(|a, b| a.strength().total_cmp(&b.strength()));
+            }
             if best.as_ref().is_some_and(|best| self.is_final(&reader.scorer, best)) {
                 break;
             }

@@ -40,7 +40,7 @@ impl Taught {
     /// The whole text, and then the windows of a text that a person or the judge routed.
     fn windows(&self) -> Vec<Window<'_>> {
         let ends = windows::ends(&self.text);
-        let whole = Window::whole(&self.digest, &self.text, &ends);
+        let whole = Window::spanning(&self.digest, &[&ends[..], &windows::middle(&self.text, &ends)].concat(), 0.0);
         [whole].into_iter().chain(ends.into_iter().filter(|_| self.author > Author::Tune)).collect()
     }
 

@@ -8,13 +8,13 @@ use std::{
 use pointsman_base::error::Fault;
 use pointsman_config::{Config, RouteId};
 use pointsman_context::storage::{Learned, Vector};
-use pointsman_encoder::{Embedder, Encoder};
+use pointsman_encoder::Embedder;
 
 use crate::{
     Constants, Example, Kinds, Material, Reference, Scorer, Source, Themes, on_one_core,
     scorer::{Description, Role, facets, widths},
-    teaching::{Proposed, Teaching},
-    windows::is_window,
+    teaching::Teaching,
+    vetting::add_proposed,
 };
 
 const MAX_WARNINGS: usize = 20;
@@ -160,32 +160,6 @@ async fn kinds(
     let reference = material.reference.clone();
     let encoder = source.embedder.encoder.clone();
     fitting(move || Kinds::fit(&vectors, &reference, &encoder, constants).map(Arc::new)).await
-}
-
-/// The teacher's examples, but for those that a route which it never saw would take.
-fn add_proposed(
-    material: &mut Material,
-    mut proposed: Vec<Proposed>,
-    config: &Config,
-    encoder: &Encoder,
-) -> Result<(), String> {
-    if proposed.iter().any(|it| !it.newcomers.is_empty()) {
-        let untaught = Scorer::fit(material.clone(), config)?;
-        proposed.retain(|Proposed { example, vector, newcomers }| {
-            let best = (!newcomers.is_empty()).then(|| untaught.score(&example.text, vector, encoder).best).flatten();
-            !best.is_some_and(|it| it.evidence > 0.0 && it.route != example.route && newcomers.contains(&it.route))
-        });
-    }
-    let roles = Role::all_in(config);
-    for Proposed { example, vector, .. } in proposed {
-        if is_window(&example.text) && !roles[example.route].takes_far_more() {
-            material.examples.push(example);
-            material.vectors.push(vector);
-        } else {
-            material.side_examples.push((example, vector));
-        }
-    }
-    Ok(())
 }
 
 fn warn_of_twins(scorer: &Scorer, last: Option<&Scorer>, config: &Config) {

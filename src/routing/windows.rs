@@ -42,20 +42,9 @@ impl<'a> Window<'a> {
         Self { text, pieces: std::array::from_fn(|place| pieces.get(place).copied()), penalty }
     }
 
-    /// All of a trimmed message: the pieces of its `ends`, and what lies between them. `digest` stands for its text.
-    pub fn whole(digest: &'a str, message: &'a str, ends: &[Self]) -> Self {
-        let outer = in_order(ends.iter().flat_map(Self::pieces));
-        let offset = |piece: &str| piece.as_ptr() as usize - message.as_ptr() as usize;
-        let starts = outer.iter().map(|piece| offset(piece) + piece.len());
-        let stops = outer.iter().skip(1).map(|piece| offset(piece)).chain([message.len()]);
-        let between = starts.zip(stops).map(|(start, stop)| message[start..stop].trim()).max_by_key(|gap| gap.len());
-        let inner = spread_over(between.unwrap_or_default());
-        Self::made_of(digest, &in_order(outer.into_iter().chain(inner)), 0.0)
-    }
-
-    /// A text whose vector is made of all the pieces that a message's `ends` have.
-    pub fn spanning(text: &'a str, ends: &[Self], penalty: f32) -> Self {
-        Self::made_of(text, &in_order(ends.iter().flat_map(Self::pieces)), penalty)
+    /// A text whose vector is made of all the pieces that these windows of one message have.
+    pub fn spanning(text: &'a str, windows: &[Self], penalty: f32) -> Self {
+        Self::made_of(text, &in_order(windows.iter().flat_map(Self::pieces)), penalty)
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -96,6 +85,16 @@ fn in_order<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     pieces.sort_by_key(|piece| piece.as_ptr());
     pieces.dedup_by_key(|piece| piece.as_ptr());
     pieces
+}
+
+/// What lies between the `ends` of a trimmed message.
+pub fn middle<'a>(text: &'a str, ends: &[Window<'a>]) -> Vec<Window<'a>> {
+    let outer = in_order(ends.iter().flat_map(Window::pieces));
+    let offset = |piece: &str| piece.as_ptr() as usize - text.as_ptr() as usize;
+    let starts = outer.iter().map(|piece| offset(piece) + piece.len());
+    let stops = outer.iter().skip(1).map(|piece| offset(piece)).chain([text.len()]);
+    let between = starts.zip(stops).map(|(start, stop)| text[start..stop].trim()).max_by_key(|gap| gap.len());
+    spread_over(between.unwrap_or_default()).into_iter().map(|piece| Window::alone(piece, 0.0)).collect()
 }
 
 /// Pieces of about equal length that cover the text or, if it is too long for that, are spread evenly over it.
@@ -241,7 +240,8 @@ mod tests {
             let span = |part: &str| part.as_bytes().as_ptr_range();
             assert!(pieces.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
             assert!(Window::spanning(text, &windows, 0.0).pieces().eq(pieces), "{text:?}");
-            let whole: Vec<&str> = Window::whole(text, text, &windows).pieces().collect();
+            let whole = [&windows[..], &middle(text, &windows)].concat();
+            let whole: Vec<&str> = Window::spanning(text, &whole, 0.0).pieces().collect();
             assert!(whole.is_sorted_by(|a, b| span(a).end <= span(b).start), "{text:?}");
             assert!(whole.iter().all(|piece| is_window(piece)), "{text:?}");
             for window in windows {

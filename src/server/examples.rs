@@ -6,7 +6,9 @@ use serde_json::json;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
+use pointsman_context::storage::Extent;
 use pointsman_engine::{
+    experiments::recording::earlier_turns,
     gateway::Gateway,
     learning::{self, Forecast, store_failed},
     pipeline::Engine,
@@ -86,15 +88,24 @@ impl Server {
             }
         };
         let mut named: Vec<KeptMessage> = self.recent_messages().into_iter().filter(|it| it.id == id).collect();
+        let ids = [id.clone()];
+        let reading =
+            || with_recordings(engine, |store| async move { store.recordings.with_ids(&ids, Extent::Whole).await });
+        let mut recorded = Vec::new();
+        if named.iter().all(|it| it.decided.has_history) {
+            recorded = reading().await?;
+        }
+        let earlier = recorded.first().and_then(earlier_turns);
         if named.is_empty() {
-            let ids = [id.clone()];
-            let reading = with_recordings(engine, |store| async move { store.recordings.with_ids(&ids).await });
-            named.extend(reading.await?.into_iter().map(KeptMessage::from));
+            named.extend(recorded.into_iter().map(KeptMessage::from));
         }
         named.dedup_by(|a, b| a.text == b.text);
         let is_recent = || self.metrics.recent.all(false).iter().any(|entry| entry.id == id);
         match (named.pop(), named.is_empty()) {
-            (Some(request), true) => Ok((request.text.clone(), route, Some(request))),
+            (Some(mut request), true) => {
+                request.decided.earlier = earlier;
+                Ok((request.text.clone(), route, Some(request)))
+            }
             (Some(_), false) => refused("request_id", "Several different requests have that id. Send `text`."),
             (None, _) if is_recent() => refused(
                 "request_id",

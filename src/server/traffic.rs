@@ -46,7 +46,7 @@ impl From<Recording> for KeptMessage {
             time: time_ms / 1000,
             text,
             confidence,
-            decided: Corrected { route, stage, reason, has_history },
+            decided: Corrected { route, stage, reason, has_history, earlier: None },
         }
     }
 }
@@ -56,7 +56,8 @@ impl Server {
     pub(super) fn recent_messages(&self) -> Vec<KeptMessage> {
         let spoken = self.metrics.recent.all(self.config().server.log_text).into_iter().filter_map(|entry| {
             let Entry { id, key, time, text, confidence, route, stage, reason, has_history, .. } = entry;
-            let decided = Corrected { route: route.to_string(), stage: stage.into(), reason, has_history };
+            let decided =
+                Corrected { route: route.to_string(), stage: stage.into(), reason, has_history, earlier: None };
             let id = id.to_str().ok()?.into();
             let key = key.as_deref().map(String::from);
             Some(KeptMessage { id, key, time: time as i64, text: text?, confidence, decided })
@@ -76,7 +77,8 @@ impl Server {
             false => self.remembered(&listing),
         };
         let ids: Vec<String> = requests.iter().filter_map(|it| Some(it["id"].as_str()?.into())).collect();
-        let recorded = with_recordings(engine, |store| async move { store.recordings.with_ids(&ids).await }).await?;
+        let recorded =
+            with_recordings(engine, |store| async move { store.recordings.with_ids(&ids, Extent::Gist).await }).await?;
         let mut spoken = HashMap::<_, Vec<KeptMessage>>::new();
         for one in self.recent_messages().into_iter().chain(recorded.into_iter().map(KeptMessage::from)) {
             spoken.entry((one.id.clone(), one.key.clone())).or_default().push(one);

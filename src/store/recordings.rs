@@ -116,8 +116,8 @@ impl RecordingTable for Recordings {
         self.find(is_kept().and(is_among(times)), extent).await
     }
 
-    async fn with_ids(&self, ids: &[String]) -> Result<Vec<Recording>, Fault> {
-        self.find(is_kept().and(is_one_of("request_id", ids)), Extent::Gist).await
+    async fn with_ids(&self, ids: &[String], extent: Extent) -> Result<Vec<Recording>, Fault> {
+        self.find(is_kept().and(is_one_of("request_id", ids)), extent).await
     }
 
     async fn tidy(&self) -> Result<(), Fault> {

@@ -13,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
+import yaml
 from harness import POINTSMAN, PRESETS, SCRATCH, Json, print_header, print_row, read_config, read_lines, write_lines
+from own_routes import DESCRIBED, noisy_labels, written_examples
 
 SOURCE = Path(__file__).parents[2] / "src/routing/constants.rs"
 WORKBENCH = Path(POINTSMAN).with_name("workbench")
@@ -22,10 +24,12 @@ Values = dict[Name, float]
 Scores = dict[str, float]
 
 STEP = 1.25
+# No suite measures what these groups are for.
+CHOSEN = {"caution", "vetting"}
 # A move must add this many points to the mean of the suites, or it may be chance.
 MIN_GAIN = 0.04
 # Zero would break these, and not switch them off.
-NOT_WEIGHTS = re.compile("sharpness|ridge|steepness|claimed|cohesion|clear|switch_margin|follows")
+NOT_WEIGHTS = re.compile("sharpness|ridge|steepness|claimed|cohesion|ramp|clear|switch_margin|follows")
 
 # What is measured on each config, with the least that is acceptable, in percent. A shortfall counts several times.
 SHORTFALL_WEIGHT = 3
@@ -45,13 +49,22 @@ FLOORS: dict[str, Scores] = {
     "pasted": {"first": 92, "last": 90},
     "dialogues": {"follow_up": 88.2, "switch": 95.5, "aside": 75},
     "multi-intent": {"several": 85.7, "one": 94.8},
+    "departments": {"overall": 80, "legal": 68, "none": 85},
+    "departments described": {"overall": 68, "none": 85},
+    "departments taught": {"overall": 86, "legal": 80, "none": 85},
+    "domains": {"overall": 62},
+    "domains taught": {"overall": 76},
+    "domains tuned": {"overall": 86},
+    "subjects": {"overall": 62},
+    "subjects taught": {"overall": 76},
+    "subjects tuned": {"overall": 84},
 }
 SUITES = sorted({name.split()[0] for name in FLOORS})
 
 
 def read_values() -> Values:
     groups = re.findall(r"^    (\w+): For\w+ \{(.*?)^    \}", SOURCE.read_text(), re.MULTILINE | re.DOTALL)
-    found = [(group, re.findall(r"(\w+) = ([\d.]+),", body)) for group, body in groups if group != "caution"]
+    found = [(group, re.findall(r"(\w+) = ([\d.]+),", body)) for group, body in groups if group not in CHOSEN]
     return {(group, name): float(value) for group, listed in found for name, value in listed}
 
 
@@ -65,17 +78,20 @@ def write_values(values: Values) -> None:
 class Run:
     """One config with its cases, kept open so that no text is encoded twice."""
 
-    def __init__(self, name: str, config: Json, cases: list[Json]) -> None:
+    def __init__(self, name: str, config: Json, cases: list[Json], labels: Sequence[Json] = ()) -> None:
         own = f"run-{len(list(SCRATCH.glob('*.yaml')))}"
         (SCRATCH / f"{own}.yaml").write_text(json.dumps(config))
+        files = [write_lines(f"{own}.{at}.jsonl", rows) for at, rows in enumerate([cases, labels]) if rows]
         self.process = subprocess.Popen(
-            [WORKBENCH, "try-constants", SCRATCH / f"{own}.yaml", write_lines(f"{own}.jsonl", cases)],
+            [WORKBENCH, "try-constants", SCRATCH / f"{own}.yaml", *files],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         )
-        fields = {"topics": "utterances", "kinds": "preset", "reading": "backend"}
-        self.groups = {group for group, field in fields.items() if any(field in route for route in config["routes"])}
+        fields = {"topics": ["utterances", "description"], "kinds": ["preset"], "reading": ["backend"]}
+        fields["broad"] = fields["topics"]
+        used = {field for route in config["routes"] for field in route}
+        self.groups = {group for group, own in fields.items() if used.intersection(own)}
         self.name = name
         self.known: dict[str, Scores] = {}
 
@@ -97,6 +113,14 @@ def start_runs(suites: Path) -> list[Run]:
         return read_config(folder), read_lines(folder / "cases.jsonl")
 
     runs = [Run(name, *of(path.parent)) for name in SUITES for path in sorted((suites / name).rglob("routes.yaml"))]
+    for suite, file in DESCRIBED.items():
+        described = yaml.safe_load((suites / suite / file).read_text())
+        own_cases = of(suites / suite)[1]
+        runs.append(Run(f"{suite} taught", described, own_cases, written_examples(suite)))
+        if f"{suite} described" in FLOORS:
+            runs.append(Run(f"{suite} described", described, own_cases))
+        if f"{suite} tuned" in FLOORS:
+            runs.append(Run(f"{suite} tuned", described, own_cases, noisy_labels(suites / suite)[:500]))
     tasks, cases = of(suites / "tasks")
     # The 80 cases of `tasks` alone would let a move in by chance.
     runs.append(Run("prompts on the utterances of tasks", tasks, of(suites / "prompts")[1]))

@@ -31,7 +31,7 @@ fn eval_reports_accuracy_confusions_and_misses() {
     assert_eq!(report["misses"][0]["text"], "play blues");
     assert_has(
         project.run(&["eval", "cases.csv"]).success(),
-        &["75.0%", "By route", "By tag", "Most confused", "Worst misses"],
+        &["75.0%", "By route", "By tag", "Most confused", "Misses, the surest first"],
     );
     project.write("cases.jsonl", "{\"text\": \"a\", \"route\": null}\n{\"text\": \"b\", \"route\": \"musik\"}");
     assert_has(project.run(&["eval", "cases.jsonl"]).failure(), &["cases.jsonl:2", "Did you mean `music`?"]);

@@ -111,6 +111,16 @@ async fn nothing_is_used_from_a_teacher_that_fails_and_it_is_not_asked_again() {
 }
 
 #[tokio::test]
+async fn a_route_whose_examples_a_guard_takes_is_not_asked_for_again() {
+    let teacher = Backend::teacher().await;
+    let guard =
+        "  - {name: hush, guard: true, when: {keywords: [pot, pottery, glaze, quimble, wheel]}, reply: 'No.'}\n";
+    let gateway = Gateway::start(&(teacher.taught_config() + guard)).await;
+    assert_eq!(await_teacher(&gateway, "refused", 1).await["written"], json!(["drones"]));
+    assert_eq!(teacher.written_for(), ["drones", "pottery"]);
+}
+
+#[tokio::test]
 async fn a_teacher_that_is_down_is_tried_again_and_is_not_paid_twice() {
     let is_up = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     let switch = is_up.clone();
@@ -121,7 +131,7 @@ async fn a_teacher_that_is_down_is_tried_again_and_is_not_paid_twice() {
     let teacher = teacher.await;
     let gateway = Gateway::start(&teacher.taught_config()).await;
     gateway.await_log("the teacher `wise` failed").await;
-    assert_eq!(gateway.metric("backend_up", &["wise"]).await, 1.0);
+    assert_eq!(gateway.metric("backend_replicas_up", &["wise"]).await, 1.0);
     switch.store(true, std::sync::atomic::Ordering::SeqCst);
     await_teacher(&gateway, "written", 2).await;
     assert_eq!(teacher.written_for().iter().filter(|route| *route == "drones").count(), 1);

@@ -4,7 +4,7 @@ import csv
 import json
 import threading
 
-from browser import ASSISTANT, MARKUP, sign_in
+from browser import ASSISTANT, MARKUP, fits_wide_and_narrow, sign_in
 from conftest import free_port
 from playwright.sync_api import expect
 
@@ -131,3 +131,26 @@ def test_spend_shows_costs_savings_and_budgets_and_exports_them(serve, model, pa
         page.get_by_role("button", name="Export CSV").click()
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     assert [(row["key"], row["cost"]) for row in rows] == [(f"'{formula}", cost) for cost in ["5.0", "3.0", ""]]
+
+
+def test_the_teachers_examples_are_shown_as_model_written_and_one_is_struck_out(serve, model, page):
+    written = [f"<b>drone</b> question {number}" for number in range(12)]
+
+    def teach(request):
+        asked = json.loads(request["messages"][-1]["content"])
+        return json.dumps({"messages": written, "near_misses": []} if "route" in asked else {"route": "drones"})
+
+    gateway = serve(f"""
+backends: {{wise: {{url: '{model(teach).url}', model: m}}}}
+routing: {{default: chat, teacher: wise}}
+routes: [{{name: drones, description: Flying drones, reply: '-'}}, {{name: chat, reply: '-'}}]
+""")
+    page.goto(f"{gateway.origin}/ui#routes")
+    expect(page.locator("#health li", has_text="Teacher")).to_contain_text("up to date", timeout=60_000)
+    page.locator("summary", has_text="12 model-written").click()
+    row = page.locator("#route-list li.row", has_text="<b>drone</b> question 7")
+    expect(row.locator(".tag")).to_have_text("model-written")
+    fits_wide_and_narrow(page, "routes-teacher")
+    row.get_by_role("button", name="Strike out").click()
+    expect(page.locator("summary", has_text="11 model-written")).to_be_visible()
+    assert "question 7" not in gateway.fetch("/admin/examples")

@@ -111,7 +111,7 @@ async fn add(location: &Location, config: &Config, example: Learned) -> Result<(
 
 fn table(all: &[Listed]) -> String {
     let rows = all.iter().map(|Listed { example, in_use }| {
-        let route = one_line(&example.route, 40) + if *in_use { "" } else { " (unused)" };
+        let route = one_line(&example.route, 40) + if *in_use { "" } else { " (unused: no such route)" };
         vec![example.id.clone(), example.source.name().into(), route, one_line(&example.text, 80)]
     });
     if all.is_empty() {

@@ -64,7 +64,7 @@ pub trait RecordingTable: Send + Sync {
     /// The newest first.
     async fn page(&self, times: &Range<i64>, extent: Extent) -> Result<Vec<Recording>, Fault>;
 
-    async fn with_ids(&self, ids: &[String]) -> Result<Vec<Recording>, Fault>;
+    async fn with_ids(&self, ids: &[String], extent: Extent) -> Result<Vec<Recording>, Fault>;
 
     async fn tidy(&self) -> Result<(), Fault>;
 }

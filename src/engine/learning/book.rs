@@ -19,7 +19,7 @@ pub const MAX_TEXT_BYTES: usize = 2000;
 pub struct Listed {
     #[serde(flatten)]
     pub example: Learned,
-    /// False while the config has no such route, or the route has changed since the teacher wrote this.
+    /// False while the config has no such route.
     pub in_use: bool,
 }
 
@@ -120,19 +120,19 @@ pub fn store_failed(fault: Fault) -> ApiError {
     ApiError::unavailable("store_unavailable", fault.0)
 }
 
-/// Newest first.
+/// Newest first, and without what the teacher wrote for routes as they once were.
 pub async fn listed(store: &Store, config: &Config, route: Option<&str>) -> Result<Vec<Listed>, Fault> {
     let mut all = store.examples.all().await?;
     let syllabus = Syllabus::of(config);
-    all.retain(|example| example.source.is_of_examples() && route.is_none_or(|route| example.route == route));
+    all.retain(|row| row.source.is_of_examples() && !syllabus.is_outdated(row));
+    all.retain(|example| route.is_none_or(|route| example.route == route));
     all.sort_by_key(|example| -example.created_ms);
     Ok(all.into_iter().map(|example| Listed { in_use: syllabus.route_of(&example).is_some(), example }).collect())
 }
 
-/// JSON Lines that `utterances_file` and `examples import` read, without what the teacher wrote for older routes.
+/// JSON Lines that `utterances_file` and `examples import` read.
 pub fn export(all: &[Listed]) -> String {
     all.iter()
-        .filter(|listed| listed.in_use || listed.example.source != Author::Teacher)
         .map(|Listed { example, .. }| format!("{}\n", json!({"text": example.text, "route": example.route})))
         .collect()
 }

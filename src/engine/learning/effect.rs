@@ -6,7 +6,8 @@ use http::StatusCode;
 use serde::Serialize;
 
 use pointsman_base::error::{ApiError, Fault};
-use pointsman_context::storage::Learned;
+use pointsman_config::RouteId;
+use pointsman_context::{RequestContext, storage::Learned};
 use pointsman_routing::{Mode, Stage};
 use pointsman_wire::{Message, Request};
 
@@ -27,6 +28,8 @@ pub struct Corrected {
     pub stage: String,
     pub reason: String,
     pub has_history: bool,
+    /// The conversation before it, where that is recorded.
+    pub earlier: Option<Request>,
 }
 
 /// The gateway as it was before an example was stored, and what could be told of the example then.
@@ -68,7 +71,7 @@ impl Forecast {
             }
             (_, Ok(it)) if it.stage != Stage::Semantic => (true, format!("Learned: this message goes to `{name}`.")),
             _ if is_judged => (false, "Stored, but the judge decides every message here (`when: always`).".into()),
-            _ if request.is_some_and(|entry| entry.stage == "context" && entry.route == *name) => {
+            _ if leans_on_history(&before, &alone, route, request, &context).await => {
                 return Err(needs_its_conversation());
             }
             _ if !before.router.is_follow_up(&example.text, &context).await => {
@@ -106,9 +109,34 @@ impl Forecast {
     }
 }
 
+/// Whether a short message belongs to `route` only because its conversation is there.
+async fn leans_on_history(
+    snapshot: &Snapshot,
+    alone: &Request,
+    route: RouteId,
+    corrected: Option<&Corrected>,
+    context: &Arc<RequestContext>,
+) -> bool {
+    const LONGEST_WORDS: usize = 16;
+    const STANDS_ALONE: f32 = 0.7;
+    let Some(corrected) = corrected.filter(|it| it.has_history && route != snapshot.config.routing.default) else {
+        return false;
+    };
+    let goes_there = async |request: &Request, least: f32| {
+        let decision = snapshot.rehearse(request, Mode::WithoutJudge, context).await;
+        decision.is_ok_and(|it| it.route() == Some(route) && it.confidence >= least)
+    };
+    let was_there = match &corrected.earlier {
+        Some(earlier) => goes_there(earlier, 0.0).await,
+        None => corrected.stage == "context" && corrected.route == *snapshot.config.routes[route].name,
+    };
+    let is_short = alone.latest_user_text().split_whitespace().count() <= LONGEST_WORDS;
+    was_there && is_short && !goes_there(alone, STANDS_ALONE).await
+}
+
 fn needs_its_conversation() -> ApiError {
     let message = "Not learned: this message only follows up on its conversation, and means something else in each. \
-                   Correct the turn that set the topic.";
+                   Correct the turn that set the topic, or teach it as `text` if it does stand by itself.";
     ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "follow_up", message)
 }
 

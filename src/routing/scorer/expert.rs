@@ -12,6 +12,8 @@ pub struct Sample<'a> {
     pub texts: &'a [&'a str],
     pub vectors: &'a Rows,
     pub classes: &'a [usize],
+    /// The larger a text's ridge, the less it is trusted.
+    pub ridges: &'a [f32],
     pub constants: &'a ForTopics,
 }
 
@@ -41,7 +43,7 @@ impl Expert {
                 sample.constants,
             );
             system.row_mut(row)[..=row].copy_from_slice(&kernel);
-            system.row_mut(row)[row] += sample.constants.ridge;
+            system.row_mut(row)[row] += sample.ridges[*member];
             if let Ok(column) = classes.binary_search(&sample.classes[*member]) {
                 targets.row_mut(row)[column] = 1.0;
             }

@@ -11,7 +11,7 @@ pub struct Fit {
     pub evidence: f32,
     /// The cosine with the route's centroid.
     pub closeness: f32,
-    /// The share of a rival preset's log odds that it must outweigh.
+    /// The share of a preset's log odds that a rival must outweigh. Of the two routes' values, the lower counts.
     pub rivalry: f32,
 }
 

@@ -1,10 +1,8 @@
 //! Scores a text against the routes' utterances, presets and guards. `docs/routing.md` explains the method.
 
-mod amendment;
 mod broad;
 mod cells;
 mod corrections;
-mod descriptions;
 mod expert;
 mod fit;
 mod kinds;
@@ -14,9 +12,7 @@ mod presets;
 mod profile;
 mod reference;
 mod scores;
-mod themes;
 mod topics;
-mod widths;
 
 use std::sync::{Arc, OnceLock};
 
@@ -29,8 +25,8 @@ use pointsman_similarity::matrix::{Rows, largest};
 
 use super::{constants::Constants, windows};
 use broad::Broad;
+pub use broad::{Description, Themes, facets, widths};
 pub use corrections::{Corrections, Guise, Lesson};
-pub use descriptions::{Description, facets};
 pub use kinds::Kinds;
 pub use map::Point;
 pub use material::{Example, Material, Role, Source};
@@ -38,9 +34,7 @@ use presets::Presets;
 pub use reference::Reference;
 use reference::{REQUESTS, closest};
 pub use scores::{Candidate, Scores, probability};
-pub use themes::Themes;
 use topics::{Probe, Topics};
-pub use widths::widths;
 
 const KEPT_NEAREST: usize = 16;
 /// Of the teacher's examples that belong to no utterances. Every cell is fitted to them all.
@@ -76,8 +70,8 @@ impl Scorer {
         let Material { mut examples, vectors, side_examples, corrections, reference, kinds, constants, .. } = material;
         let is_miss = |it: &&(Example, Vector)| it.0.source.is_a_models() && roles[it.0.route].takes_far_more();
         let misses = side_examples.iter().filter(is_miss).filter(|(example, _)| windows::is_window(&example.text));
-        let misses = misses.take(MAX_MISSES).map(|(example, vector)| (&*example.text, reference.centred(vector)));
-        let topics_of = |is_member: &dyn Fn(&Role) -> bool, misses: Vec<(&str, Vec<f32>)>| {
+        let misses = misses.take(MAX_MISSES).map(|(example, vector)| (example, reference.centred(vector)));
+        let topics_of = |is_member: &dyn Fn(&Role) -> bool, misses: Vec<(&Example, Vec<f32>)>| {
             let members = examples.iter().zip(&vectors).filter(|(example, _)| is_member(&roles[example.route]));
             let (members, vectors): (Vec<&Example>, Vec<&Vector>) = members.unzip();
             let vectors = Rows::collect(reference.dimensions(), vectors.iter().map(|it| reference.centred(it)));
@@ -87,7 +81,7 @@ impl Scorer {
         let topics = topics_of(&|_| true, misses.collect())?;
         let guards = topics_of(&|role| role.is_guard, Vec::new())?;
         let own = examples.len();
-        let presets = kinds.map(|kinds| Presets::new(kinds, config));
+        let presets = kinds.map(|kinds| Presets::new(kinds, config, &constants.reading));
         examples.extend(Presets::examples(config));
         Ok(Self {
             constants,
@@ -163,6 +157,8 @@ impl Scorer {
                 *cosine >= caution.excusing && !self.roles[*route].is_guard && !source.is_a_models()
             });
             scores.guards = self.guards.as_ref().filter(|_| !is_excused).map(|it| score_with(it).0).unwrap_or_default();
+        } else if let Some(topics) = &self.topics {
+            cosines = topics.cosines(&vector);
         }
         if let Some(broad) = &self.broad {
             let guess = broad.guess(text, &vector);

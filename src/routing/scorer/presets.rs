@@ -10,7 +10,10 @@ use super::{
     fit::Fit,
     kinds::{Guess, Kinds, kind_of, rows_of},
 };
+use crate::constants::ForReading;
 
+/// To ask about a subject is no task of its own, so these leave to a broad route what is of its subject.
+const ABOUT_ANY_SUBJECT: [&str; 2] = ["chitchat", "explain"];
 /// Keeps log odds finite.
 const LEAST: f32 = 1e-6;
 
@@ -26,6 +29,8 @@ struct PresetRoute {
     route: RouteId,
     is_guard: bool,
     kinds: Vec<usize>,
+    /// The most of its log odds that another route must outweigh.
+    rivalry: f32,
 }
 
 /// A guess, in terms of the routes.
@@ -45,12 +50,16 @@ impl Presets {
         })
     }
 
-    pub fn new(kinds: Arc<Kinds>, config: &Config) -> Self {
+    pub fn new(kinds: Arc<Kinds>, config: &Config, reading: &ForReading) -> Self {
         let takers = config.routes.iter().enumerate().filter(|(_, own)| !own.presets.is_empty()).map(|(route, own)| {
             PresetRoute {
                 route,
                 is_guard: own.guard,
                 kinds: own.presets.iter().map(|preset| kind_of(preset)).collect(),
+                rivalry: match own.presets.iter().any(|preset| ABOUT_ANY_SUBJECT.contains(&preset.name)) {
+                    true => reading.preset_rivalry,
+                    false => reading.broad_rivalry,
+                },
             }
         });
         let routes: Vec<PresetRoute> = takers.collect();
@@ -73,7 +82,7 @@ impl Presets {
             rank: share(preset_route).ln(),
             evidence: (share(preset_route) / against.max(LEAST)).ln(),
             closeness: largest(preset_route.kinds.iter().map(|kind| guess.closeness[*kind])),
-            rivalry: 0.0,
+            rivalry: preset_route.rivalry,
         };
         let mut fits: Vec<Fit> =
             ordinary().map(|it| fit(it, if it.route == self.default { rest } else { rest + of_default })).collect();

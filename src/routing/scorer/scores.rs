@@ -71,10 +71,11 @@ impl Scores {
     pub fn candidates(&self, allows: impl Fn(RouteId) -> bool + Copy) -> impl Iterator<Item = Candidate> {
         let presets = || self.presets.fits.iter().filter(|fit| allows(fit.route));
         let total = self.presets.rest + presets().map(|fit| fit.rank.exp()).sum::<f32>();
-        let rival = presets().next().map(|fit| (fit.route, fit.rank - (total - fit.rank.exp()).max(1e-6).ln()));
+        let rival = presets().next().map(|fit| (fit, fit.rank - (total - fit.rank.exp()).max(1e-6).ln()));
         let contested = |fit: &Fit| {
-            let odds = rival.filter(|(route, _)| *route != fit.route).map_or(0.0, |(_, odds)| odds.max(0.0));
-            Fit { evidence: fit.evidence - fit.rivalry * odds, ..*fit }
+            let rival = rival.filter(|(preset, _)| preset.route != fit.route);
+            let against = rival.map_or(0.0, |(preset, odds)| fit.rivalry.min(preset.rivalry) * odds.max(0.0));
+            Fit { evidence: fit.evidence - against, ..*fit }
         };
         let topics: Vec<Fit> = self.topics.iter().filter(|fit| allows(fit.route)).map(contested).collect();
         let mut all = self.among(&topics);

@@ -77,7 +77,7 @@ impl Topics {
     pub fn fit(
         examples: &[&Example],
         mut vectors: Rows,
-        misses: &[(&str, Vec<f32>)],
+        misses: &[(&Example, Vec<f32>)],
         roles: &[Role],
         reference: &Reference,
         constants: &Constants,
@@ -94,13 +94,17 @@ impl Topics {
         let background = BACKGROUND.iter().zip(reference.background.iter());
         let unrelated = background.filter(|(_, vector)| is_unrelated(vector, &vectors, &profiles, own));
         let mut texts: Vec<&str> = examples.iter().map(|example| example.text.as_str()).collect();
-        let unrelated: Vec<_> = unrelated.map(|(text, vector)| (text.as_str(), vector)).collect();
-        for (text, vector) in unrelated.into_iter().chain(misses.iter().map(|(text, vector)| (*text, &vector[..]))) {
+        let ridge_of = |example: &Example| if example.source == Source::Labelled { own.label_ridge } else { own.ridge };
+        let mut ridges: Vec<f32> = examples.iter().map(|example| ridge_of(example)).collect();
+        let unrelated: Vec<_> = unrelated.map(|(text, vector)| (text.as_str(), vector, own.ridge)).collect();
+        let misses = misses.iter().map(|(miss, vector)| (&*miss.text, &vector[..], ridge_of(miss)));
+        for (text, vector, ridge) in unrelated.into_iter().chain(misses) {
+            ridges.push(ridge);
             texts.push(text);
             classes.push(routes.len());
             vectors.values.extend_from_slice(vector);
         }
-        let sample = Sample { texts: &texts, vectors: &vectors, classes: &classes, constants: own };
+        let sample = Sample { texts: &texts, vectors: &vectors, classes: &classes, ridges: &ridges, constants: own };
         let mut experts = Vec::new();
         let mut homes = vec![0; examples.len()];
         for cell in cells::divide(&vectors, examples.len())? {

@@ -20,8 +20,7 @@ const opened = new Map();
 /** @param {Example} example */
 function learnedRow(example) {
   const isWritten = example.source === "teacher";
-  const source = SOURCES[example.source] + (isWritten && !example.in_use ? ", unused" : "");
-  const row = make("li", "row small", make("span", "grow", example.text), make("span", "tag", source));
+  const row = make("li", "row small", make("span", "grow", example.text), make("span", "tag", SOURCES[example.source]));
   const remove = async () => {
     await unlearn(example);
     const neighbour = (row.nextElementSibling ?? row.previousElementSibling)?.querySelector("button");

@@ -24,7 +24,7 @@ use pointsman_context::storage::Recording;
 use crate::gateway::Gateway;
 pub use draft::Draft;
 use draft::Unmasked;
-pub use reenactment::{Destination, UNSURE_BELOW, reenact, request_of};
+pub use reenactment::{Destination, UNSURE_BELOW, earlier_turns, reenact, request_of};
 use upkeep::RecordingUpkeep;
 
 /// Of the requests that are being answered, or that wait to be written.

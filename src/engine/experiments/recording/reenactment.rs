@@ -45,6 +45,12 @@ pub fn request_of(row: &Recording) -> Result<Request, ApiError> {
     Ok(request)
 }
 
+/// The conversation as it stood before its latest user message. `None` if that was its first.
+pub fn earlier_turns(row: &Recording) -> Option<Request> {
+    let request = request_of(row).ok().filter(|_| row.has_history)?;
+    Some(request.with_only(request.messages()[..request.latest_user_position()?].to_vec()))
+}
+
 /// `None` if the config has keys, and this request's is not one of them.
 fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
     let key = row.key.as_ref().and_then(|name| config.server.key_named(name)).cloned();

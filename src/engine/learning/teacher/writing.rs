@@ -1,6 +1,9 @@
 //! Has the teacher write examples for the routes that lack them, checks its work, and stores it.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use pointsman_base::{clock::unix_time_ms, error::Fault};
 use pointsman_config::RouteId;
@@ -25,6 +28,8 @@ const FEWEST_EXAMPLES: usize = 5;
 const LEAST_AGREEMENT: f32 = 0.25;
 /// A near miss is dropped if the gateway is this sure that it is another route's.
 const SURELY_ELSEWHERE: f32 = 0.7;
+/// Or else two gateways with different configs could remove each other's examples, and pay for them without end.
+const SHORTEST_KEEP: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Writer<'a> {
     pub gateway: &'a Gateway,
@@ -47,7 +52,9 @@ impl Writer<'_> {
         let mut rows = Vec::new();
         match self.checked_examples(snapshot, &editions).await? {
             Ok(examples) => {
-                let idle = editions.iter().filter(|(_, edition)| !is_usable(&self.drafts[edition]));
+                // Every route gets some row, or it would be asked for again and again.
+                let written: HashSet<Edition> = examples.iter().filter_map(Edition::behind).collect();
+                let idle = editions.iter().filter(|(_, edition)| !written.contains(edition));
                 rows.extend(idle.map(|(_, edition)| refusal(edition, "its reply held too few new examples")));
                 rows.extend(examples);
             }
@@ -157,7 +164,7 @@ fn is_usable(draft: &Draft) -> bool {
 /// edit can be taken back for nothing, and a replica with an older config keeps its examples.
 async fn remove_outdated(gateway: &Gateway, snapshot: &Snapshot, ids: HashSet<String>) -> Result<(), Fault> {
     let syllabus = Syllabus::of(&snapshot.config);
-    let oldest_kept = unix_time_ms() - snapshot.config.store.keep_unused.as_millis() as i64;
+    let oldest_kept = unix_time_ms() - snapshot.config.store.keep_unused.max(SHORTEST_KEEP).as_millis() as i64;
     let is_spent =
         |row: &Learned| row.source != Author::Struck && syllabus.is_outdated(row) && row.created_ms < oldest_kept;
     let (mut removed, kept): (Vec<_>, Vec<_>) =

@@ -29,6 +29,7 @@ pub use pool::{LeftOut, Offered};
 const HELD_OUT_ONE_IN: usize = 5;
 /// After each, the gateway learns what it has been told, and looks again for what it is least sure of.
 const ROUNDS: usize = 4;
+const BY_LOT_ONE_IN: usize = 3;
 const AT_ONCE: usize = 4;
 /// The gateway's own decision can stand in an exam if it is this sure.
 const SURE: f32 = 0.7;
@@ -94,10 +95,14 @@ impl<'a> Tuning<'a> {
         let mut taught = Vec::new();
         let mut wanted = self.count - drawn;
         for rounds_left in (1..=ROUNDS).rev() {
-            if wanted < open.len() {
+            let count = wanted.div_ceil(rounds_left);
+            // Some are drawn by lot, because the gateway is sure of itself on a subject that it has never met.
+            open.sort_unstable();
+            let mut chosen: Vec<usize> = open.drain(..count / BY_LOT_ONE_IN).collect();
+            if wanted < chosen.len() + open.len() {
                 open = self.least_sure_first(open, &taught).await?;
             }
-            let chosen: Vec<usize> = open.drain(..wanted.div_ceil(rounds_left)).collect();
+            chosen.extend(open.drain(..count - chosen.len()));
             wanted -= chosen.len();
             taught.extend(self.labelled(chosen, &mut failures, &bar).await);
         }
@@ -112,6 +117,10 @@ impl<'a> Tuning<'a> {
     async fn examine(&self) -> Result<(), Fault> {
         let mut sure: Vec<_> = self.pool.iter().map(|it| &it.screened).filter(|it| it.confidence >= SURE).collect();
         sure.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        // The default also gets what the gateway has yet to learn, so few of its requests are asked about.
+        let (unmatched, mut sure): (Vec<_>, Vec<_>) =
+            sure.into_iter().partition(|it| it.route == self.before.config.routing.default);
+        sure.extend(unmatched.into_iter().take(sure.len().min(QUESTIONS) / 6));
         let exam = Exam::set(&self.screen(self.before), sure.iter().map(|it| (&*it.text, it.route)).collect()).await?;
         match exam.failure_of(&self.teacher, &self.before.config).await? {
             Some(failure) => Err(Fault(format!("the teacher `{}` is not used: {failure}", self.teacher.name()))),

@@ -8,12 +8,12 @@ use regex::Regex;
 use pointsman_config::RouteId;
 use pointsman_context::storage::Vector;
 use pointsman_similarity::{
-    CompactRows,
+    CompactRows, best,
     matrix::{Rows, largest},
 };
 
-use super::{probability, themes::Themes};
-use crate::{constants::ForBroad, text::head};
+use super::Themes;
+use crate::{constants::ForBroad, scorer::probability, text::head};
 
 const MAX_WORDS: usize = 96;
 const MAX_PARTS: usize = 24;
@@ -46,6 +46,15 @@ pub fn facets(description: &str) -> Vec<String> {
     unique.into_iter().map(String::from).collect()
 }
 
+/// What the themes tell of a description.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// From 0 if it names one theme or none, to 1 if it names several.
+    pub width: f32,
+    /// It names a kind of task, such as writing, and no subject.
+    pub is_task: bool,
+}
+
 pub struct Descriptions {
     constants: ForBroad,
     facets: CompactRows,
@@ -55,8 +64,8 @@ pub struct Descriptions {
     claims: Rows,
     /// For each theme, the strongest claim on it before rivals shared it.
     pub claimed: Vec<f32>,
-    /// For each class, from 0 for a description that names one theme or none, to 1 for one that names several.
-    pub widths: Vec<f32>,
+    /// One for each class.
+    pub scopes: Vec<Scope>,
 }
 
 impl Descriptions {
@@ -64,7 +73,7 @@ impl Descriptions {
     pub fn new(all: &[&Description], routes: &[RouteId], themes: &Themes, width: usize, constants: &ForBroad) -> Self {
         let mut facets = Vec::new();
         let mut spans = Vec::new();
-        let mut widths = vec![0.0; routes.len()];
+        let mut scopes = vec![Scope::default(); routes.len()];
         let mut claims = Rows::zeros(routes.len(), Themes::count());
         for (class, route) in routes.iter().enumerate() {
             let first = facets.len();
@@ -72,7 +81,7 @@ impl Descriptions {
                 facets.extend(description.facets.iter().map(|facet| themes.centred_name(facet)));
                 let likeness = likeness_to_themes(&facets[first..], themes, constants);
                 claims.row_mut(class).copy_from_slice(&claims_of(&likeness, constants));
-                widths[class] = width_of(&likeness, constants);
+                scopes[class] = scope_of(&likeness, constants);
             }
             spans.push(first..facets.len());
         }
@@ -85,7 +94,7 @@ impl Descriptions {
                 claims.row_mut(class)[theme] /= rivals.sqrt();
             }
         }
-        Self { constants: *constants, facets: CompactRows::collect(width, facets), spans, claims, claimed, widths }
+        Self { constants: *constants, facets: CompactRows::collect(width, facets), spans, claims, claimed, scopes }
     }
 
     /// For each class, about 1 for a text that plainly fits its description, and 0 for an unrelated one.
@@ -104,10 +113,13 @@ fn likeness_to_themes(facets: &[Vec<f32>], themes: &Themes, constants: &ForBroad
     (0..Themes::count()).map(likeness).collect()
 }
 
-fn width_of(likeness: &[f32], constants: &ForBroad) -> f32 {
-    let named =
-        likeness.iter().map(|likeness| probability(2.0 * constants.claim_steepness * (likeness - constants.named)));
-    ((named.sum::<f32>() - constants.few_named) / 2.0).clamp(0.0, 1.0)
+fn scope_of(likeness: &[f32], constants: &ForBroad) -> Scope {
+    let named = |likeness: &f32| probability(2.0 * constants.claim_steepness * (likeness - constants.named));
+    let count: f32 = likeness.iter().map(named).sum();
+    Scope {
+        width: ((count - constants.few_named) / 2.0).clamp(0.0, 1.0),
+        is_task: best(likeness, 1).into_iter().any(Themes::is_task),
+    }
 }
 
 fn claims_of(likeness: &[f32], constants: &ForBroad) -> Vec<f32> {

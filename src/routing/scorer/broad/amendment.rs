@@ -6,21 +6,8 @@ use pointsman_similarity::{
     matrix::{Rows, add_product, exponentiate, largest, product},
 };
 
+use super::Placed;
 use crate::constants::ForBroad;
-
-/// A text, its centred vector, and the probability of each built-in theme.
-pub struct Placed<'a> {
-    pub text: &'a str,
-    pub vector: Vec<f32>,
-    pub shares: Vec<f32>,
-}
-
-impl Placed<'_> {
-    /// A unit vector. Two texts of one theme are alike in it, whatever their words.
-    fn theme_vector(&self) -> Vec<f32> {
-        self.shares.iter().map(|share| share.sqrt()).collect()
-    }
-}
 
 pub struct Amendment {
     constants: ForBroad,
@@ -36,7 +23,7 @@ impl Amendment {
     /// `errors` has a row for each text. The larger a text's ridge, the less it is trusted.
     pub fn fit(texts: &[Placed], errors: Rows, ridges: &[f32], constants: &ForBroad) -> Result<Self, String> {
         let vectors = Rows::collect(texts[0].vector.len(), texts.iter().map(|placed| &placed.vector));
-        let themes = Rows::collect(texts[0].shares.len(), texts.iter().map(Placed::theme_vector));
+        let themes = Rows::collect(texts[0].shares.len(), texts.iter().map(theme_vector));
         let wording = Wording::new(texts.iter().map(|placed| placed.text));
         let mut system = product(vectors.view(), vectors.view().transposed())?;
         for (row, placed) in texts.iter().enumerate() {
@@ -62,12 +49,17 @@ impl Amendment {
         let cosines = self.vectors.times(&placed.vector);
         give_way();
         let kernel = kernel(&cosines, &self.wording.similarities(placed.text), &self.constants);
-        let by_themes = self.theme_weights.times(&placed.theme_vector());
+        let by_themes = self.theme_weights.times(&theme_vector(placed));
         for ((output, by_examples), by_themes) in outputs.iter_mut().zip(self.weights.times(&kernel)).zip(by_themes) {
             *output += by_examples + self.constants.same_theme * by_themes;
         }
         largest(cosines)
     }
+}
+
+/// A unit vector. Two texts of one theme are alike in it, whatever their words.
+fn theme_vector(placed: &Placed) -> Vec<f32> {
+    placed.shares.iter().map(|share| share.sqrt()).collect()
 }
 
 fn kernel(cosines: &[f32], wording: &[f32], constants: &ForBroad) -> Vec<f32> {

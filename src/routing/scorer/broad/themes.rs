@@ -10,8 +10,11 @@ use pointsman_similarity::{
     matrix::{Rows, centred, exponentiate, largest, mean, normalised, softmax, sum},
 };
 
-use super::Reference;
-use crate::constants::ForBroad;
+use crate::{Reference, constants::ForBroad};
+
+/// The first names of the themes that are a kind of task, and no subject.
+const TASKS: [&str; 7] =
+    ["explanations", "mathematics", "programming", "role-play", "summaries", "translation", "writing"];
 
 struct Theme {
     /// Positions among all names.
@@ -50,14 +53,6 @@ pub struct Themes {
     request_centroids: Rows,
 }
 
-/// Where a text stands among the themes.
-pub struct Placing {
-    /// The probability of each theme.
-    pub shares: Vec<f32>,
-    /// The cosine with the nearest built-in request.
-    pub nearest: f32,
-}
-
 impl Themes {
     pub fn texts() -> impl Iterator<Item = &'static str> {
         TEXTS.names.iter().chain(&TEXTS.requests).copied()
@@ -65,6 +60,10 @@ impl Themes {
 
     pub fn count() -> usize {
         TEXTS.themes.len()
+    }
+
+    pub fn is_task(theme: usize) -> bool {
+        TASKS.contains(&TEXTS.names[TEXTS.themes[theme].names.start])
     }
 
     /// `vectors` are those of `texts`.
@@ -102,8 +101,9 @@ impl Themes {
         each.collect()
     }
 
-    /// For a centred vector. Single requests place a short text best, and centroids a long one, so both count.
-    pub fn place(&self, vector: &[f32], constants: &ForBroad) -> Placing {
+    /// The probability of each theme for a centred vector, and its cosine with the nearest request. Single requests
+    /// place a short text best, and centroids a long one, so both count.
+    pub fn place(&self, vector: &[f32], constants: &ForBroad) -> (Vec<f32>, f32) {
         let sharpness = constants.theme_sharpness;
         let cosines = self.requests.times(vector);
         let votes = exponentiate(cosines.iter().map(|cosine| sharpness * (cosine - 1.0)));
@@ -113,6 +113,17 @@ impl Themes {
             let by_requests = votes[theme.requests.clone()].iter().sum::<f32>() / total;
             by_requests + constants.theme_centroids * (by_centroid - by_requests)
         });
-        Placing { shares: shares.collect(), nearest: largest(cosines) }
+        (shares.collect(), largest(cosines))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_theme_has_requests_and_every_task_is_a_theme() {
+        assert!(TEXTS.themes.iter().all(|theme| theme.requests.len() >= 5));
+        assert_eq!((0..Themes::count()).filter(|theme| Themes::is_task(*theme)).count(), TASKS.len());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pointsman_config::RouteId;
 
-use super::{Material, Role, profile::Profiles};
+use crate::scorer::{Material, Role, profile::Profiles};
 
 /// Fewer examples than this say little of how broad a route is meant.
 const FEW_EXAMPLES: usize = 4;

@@ -65,7 +65,7 @@ impl Default for Failover {
 pub struct Route {
     /// Shown in headers, logs and metrics. Default: the name of its preset.
     pub name: Option<String>,
-    /// What belongs here, in a sentence. A route with no utterances is matched by it.
+    /// What belongs here, in a sentence. Requests are matched with it, as they are with utterances.
     #[schemars(extend("x-literal" = true))]
     pub description: Option<String>,
     /// Examples of requests that belong here.

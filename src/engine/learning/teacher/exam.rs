@@ -36,12 +36,12 @@ impl Exam {
         Ok(Self(questions))
     }
 
-    /// Why the teacher fails, if it does. It needs two answers in three, and is asked only until that is settled.
+    /// Why the teacher fails, if it does. It needs three answers in four, and is asked only until that is settled.
     pub async fn failure_of(&self, teacher: &Teacher, config: &Config) -> Result<Option<String>, Fault> {
         if self.0.len() < FEWEST_QUESTIONS {
             return Ok(Some("there is too little to check it by. Add some `utterances` or `tests`".into()));
         }
-        let allowed = self.0.len() / 3;
+        let allowed = self.0.len() / 4;
         let mut wrong = 0;
         for (asked, (question, expected)) in (1..).zip(&self.0) {
             wrong += usize::from(teacher.label(config, question).await? != Some(*expected));

@@ -102,6 +102,7 @@ impl Broad {
     /// Best first. `narrow` are the matches with single utterances. They have the first say, and `guess` shares the rest.
     pub fn joined(&self, narrow: Vec<Fit>, guess: &Guess) -> Vec<Fit> {
         let reading = &self.constants.reading;
+        let leader = narrow.first().map(|fit| fit.route);
         let ranks = softmax(narrow.iter().map(|fit| fit.rank));
         let shares = narrow.into_iter().zip(ranks).map(|(fit, rank)| {
             let first_say = self.class_of(fit.route).map_or(1.0, |class| class.first_say);
@@ -113,7 +114,7 @@ impl Broad {
         for (class, probability) in self.classes.iter().zip(&guess.probabilities) {
             let (fit, share) = shares.entry(class.route).or_insert((Fit::unmeasured(class.route), 0.0));
             let by_both = (*share / left + self.tempered(probability / of_none, class)).max(LEAST).ln();
-            fit.evidence = match class.goes_by_utterances && *share > 0.0 {
+            fit.evidence = match class.goes_by_utterances && leader == Some(class.route) {
                 true => by_both.max(fit.evidence - self.constants.broad.loose * class.width),
                 false => by_both,
             };

@@ -109,7 +109,9 @@ constants! {
         anchor_pull = 0.4,
         /// A theme is some route's if this many examples are of it.
         wanted = 1.0,
+        /// Turns outputs into log odds. Plenty of examples spread the outputs wider, and then the second counts.
         steepness = 10.0,
+        taught_steepness = 7.0,
         /// Scales the evidence against a broad route. Its subject may be one that the themes lack.
         rejection = 0.7,
         /// What a description must show more, where the utterances beside it are all alike.

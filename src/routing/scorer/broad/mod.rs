@@ -41,6 +41,8 @@ pub struct Broad {
     first_guess: FirstGuess,
     /// `None` without examples.
     amendment: Option<Amendment>,
+    /// Turns outputs into log odds.
+    steepness: f32,
 }
 
 pub struct Guess {
@@ -70,8 +72,10 @@ impl Broad {
             Class { route, width, first_say, goes_by_utterances }
         });
         let classes = classes.collect();
-        let amendment = sample::fit(material, roles, &routes, &first_guess)?;
-        Ok(Some(Self { constants, classes, first_guess, amendment }))
+        let (amendment, plenty) = sample::fit(material, roles, &routes, &first_guess)?.unzip();
+        let own = &constants.broad;
+        let steepness = own.steepness + plenty.unwrap_or(0.0) * (own.taught_steepness - own.steepness);
+        Ok(Some(Self { constants, classes, first_guess, amendment, steepness }))
     }
 
     /// `vector` is centred.
@@ -86,7 +90,7 @@ impl Broad {
         }
         let none = self.classes.len();
         outputs[none] = outputs[none].max(own.least_none);
-        let probabilities = softmax(outputs.iter().map(|output| own.steepness * output));
+        let probabilities = softmax(outputs.iter().map(|output| self.steepness * output));
         Guess { probabilities, familiarity: placed.familiarity.max(of_examples) }
     }
 

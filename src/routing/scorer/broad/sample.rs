@@ -22,13 +22,13 @@ struct Member<'a> {
     source: Source,
 }
 
-/// `None` without examples. `routes` are the broad ones, in order.
+/// With how plentiful the examples are, from 0 to 1. `None` without any. `routes` are the broad ones, in order.
 pub fn fit(
     material: &Material,
     roles: &[Role],
     routes: &[RouteId],
     first: &FirstGuess,
-) -> Result<Option<Amendment>, String> {
+) -> Result<Option<(Amendment, f32)>, String> {
     let constants = &material.constants.broad;
     let members = members(material, roles, routes, first);
     if members.is_empty() {
@@ -49,13 +49,14 @@ pub fn fit(
             Source::Labelled => constants.label_ridge,
         };
     }
-    // The more examples pull the routes up, the more the anchors must pull the other way.
     let for_each = members.iter().filter(|member| member.class != none).count() as f32 / none as f32;
+    let plenty = (for_each / PLENTY_OF_EXAMPLES).min(1.0);
+    // The more examples pull the routes up, the more the anchors must pull the other way.
     for row in members.len()..errors.count() {
-        errors.row_mut(row)[none] = constants.anchor_pull * (for_each / PLENTY_OF_EXAMPLES).min(1.0);
+        errors.row_mut(row)[none] = constants.anchor_pull * plenty;
     }
     let texts: Vec<Placed> = members.into_iter().map(|member| member.placed).chain(anchors).collect();
-    Amendment::fit(&texts, errors, &ridges, constants).map(Some)
+    Ok(Some((Amendment::fit(&texts, errors, &ridges, constants)?, plenty)))
 }
 
 /// Where there are too many, each route gives its first ones in turn.

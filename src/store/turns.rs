@@ -10,7 +10,7 @@ use pointsman_base::{clock::unix_time_ms, error::Fault};
 
 use super::{LanceStore, Opener, failed};
 
-const LAPSES_AFTER: Duration = Duration::from_secs(300);
+const LAPSES_AFTER: Duration = Duration::from_secs(120);
 
 impl LanceStore {
     pub(super) async fn take_or_renew_turn(&self, name: &str) -> Result<bool, Fault> {

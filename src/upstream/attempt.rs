@@ -1,6 +1,9 @@
 //! One call to a backend: its time limits, its errors, and its account, which is closed however the call ends.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
@@ -71,6 +74,13 @@ pub enum Interruption {
     Transport(TransportError),
 }
 
+/// No client waits for the teacher, and a local model takes minutes to write its examples.
+fn first_byte_limit(backend: &Backend, purpose: Purpose) -> Duration {
+    const FOR_THE_TEACHER: Duration = Duration::from_secs(15 * 60);
+    let limit = backend.timeouts.first_byte;
+    if purpose == Purpose::Teacher { limit.max(FOR_THE_TEACHER) } else { limit }
+}
+
 impl Attempt {
     pub fn new(target: &ReplicaTarget, purpose: Purpose, prompt: Prompt, context: &Arc<RequestContext>) -> Self {
         let backend = &target.backend;
@@ -101,7 +111,7 @@ impl Attempt {
             started,
             first_byte: None,
             last_work: started,
-            deadline: started + backend.timeouts.first_byte,
+            deadline: started + first_byte_limit(backend, purpose),
             is_closed: false,
         }
     }
@@ -299,8 +309,11 @@ impl Attempt {
     fn timed_out(&mut self) -> ApiError {
         let name = &self.backend().name;
         let timeouts = self.backend().timeouts;
-        let (key, limit) =
-            if self.first_byte.is_none() { ("first_byte", timeouts.first_byte) } else { ("idle", timeouts.idle) };
+        let (key, limit) = if self.first_byte.is_none() {
+            ("first_byte", first_byte_limit(self.backend(), self.purpose))
+        } else {
+            ("idle", timeouts.idle)
+        };
         let limit = humantime::format_duration(limit);
         let message =
             format!("The backend `{name}` sent nothing for {limit}. The limit is `backends.{name}.timeouts.{key}`.");

@@ -121,6 +121,21 @@ async fn a_route_whose_examples_a_guard_takes_is_not_asked_for_again() {
 }
 
 #[tokio::test]
+async fn the_teacher_may_take_longer_than_a_client_would_wait() {
+    let slowly = |call: &Call| match route_to_write(call) {
+        Some(_) => {
+            [vec![Step::Pause(std::time::Duration::from_millis(300))], teaching(call, messages_for, right_label)]
+                .concat()
+        }
+        None => teaching(call, messages_for, right_label),
+    };
+    let teacher = Backend::start(slowly).await;
+    let project =
+        Project::new(&teacher.taught_config().replace("model: m,", "model: m, timeouts: {first_byte: 50ms},"));
+    assert_has(project.run_beside(&["examples", "write"]).await.success(), &["examples for 2 routes"]);
+}
+
+#[tokio::test]
 async fn a_teacher_that_is_down_is_tried_again_and_is_not_paid_twice() {
     let is_up = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     let switch = is_up.clone();

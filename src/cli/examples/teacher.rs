@@ -22,7 +22,7 @@ pub async fn write(config: Config) -> Result<(), Fault> {
         return print("No route is waiting for examples.");
     }
     complain(&format!("Asking `{}` for the examples of {}.", teacher.name(), counted(waiting.len(), "route")));
-    let mut writer = Writer { gateway: &gateway, drafts: &mut HashMap::new(), has_turn: false };
+    let mut writer = Writer { gateway: &gateway, drafts: &mut HashMap::new() };
     offline::on_the_ledger(&gateway.services, config, writer.write(&snapshot, &waiting)).await?;
     let Standing { refused, .. } = Standing::of(config, &gateway.services.store.examples.all().await?);
     if refused.len() < waiting.len() {

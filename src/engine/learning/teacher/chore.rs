@@ -14,7 +14,8 @@ use super::{Draft, Standing, Writer};
 use crate::gateway::{Gateway, Snapshot};
 
 /// The name under which one gateway of a store has the turn to ask.
-pub(super) const TURN: &str = "teacher";
+const TURN: &str = "teacher";
+const RENEW_TURN: Duration = Duration::from_secs(30);
 /// An edit is often followed by another, which would be paid for too.
 const SETTLE: Duration = Duration::from_secs(1);
 const WHILE_ANOTHER_ASKS: Duration = Duration::from_secs(15);
@@ -46,7 +47,7 @@ impl Writing {
             return Ok(());
         }
         tracing::info!("the teacher is writing examples for {}", counted(waiting.len(), "route"));
-        Writer { gateway, drafts: &mut self.drafts, has_turn: true }.write(&snapshot, &waiting).await?;
+        Writer { gateway, drafts: &mut self.drafts }.write(&snapshot, &waiting).await?;
         gateway.relearn().await?;
         let Standing { written, refused, .. } = Standing::of(config, &gateway.snapshot().learned);
         if let Some((_, reason)) = refused.first() {
@@ -71,7 +72,17 @@ impl Chore for Writing {
         if self.is_anothers_turn {
             return Ok(());
         }
-        let outcome = self.write_in_turn().await;
+        let renewing = async {
+            loop {
+                sleep(RENEW_TURN).await;
+                // At worst, another replica asks too.
+                let _ = upkeep.take_turn(TURN).await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = self.write_in_turn() => outcome,
+            never = renewing => never,
+        };
         outcome.and(upkeep.end_turn(TURN).await)
     }
 

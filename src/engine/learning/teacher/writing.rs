@@ -10,7 +10,7 @@ use pointsman_config::RouteId;
 use pointsman_context::storage::{Author, Learned};
 use pointsman_routing::{EXAMPLES_FOR_ROUTE, Edition, Syllabus};
 
-use super::{Draft, Exam, Teacher, chore::TURN, standing::refusal_id};
+use super::{Draft, Exam, Teacher, standing::refusal_id};
 use crate::{
     gateway::{Gateway, Snapshot},
     learning::{
@@ -35,8 +35,6 @@ pub struct Writer<'a> {
     pub gateway: &'a Gateway,
     /// What is paid for and not yet stored. It outlasts a call that fails.
     pub drafts: &'a mut HashMap<Edition, Draft>,
-    /// Whether to keep the store's turn while it works.
-    pub has_turn: bool,
 }
 
 impl Writer<'_> {
@@ -116,9 +114,6 @@ impl Writer<'_> {
             if !self.drafts.contains_key(edition) {
                 let draft = teacher.write(config, &config.routes[*route], EXAMPLES_FOR_ROUTE).await?;
                 self.drafts.insert(edition.clone(), draft);
-            }
-            if self.has_turn {
-                self.gateway.services.store.upkeep.take_turn(TURN).await?;
             }
         }
         Ok(())

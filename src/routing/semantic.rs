@@ -34,6 +34,7 @@ pub enum Basis {
     Conversation,
 }
 
+/// From this width on, a route counts as broad.
 const HALF_BROAD: f32 = 0.5;
 pub const CORRECTED: &str = "a person gave this message its route";
 
@@ -64,9 +65,12 @@ impl Decider<'_> {
         let Some(reader) = self.router.reader.as_ref().filter(|_| !text.is_empty()) else { return Ok(None) };
         let windows = windows::ends(text);
         let pieces = &mut Pieces::default();
-        let middle = if reader.scorer.has_topics() { windows::middle(text, &windows) } else { Vec::new() };
-        let mut reading =
-            if reader.scorer.has_topics() { self.best_window(&windows, &middle, pieces).await? } else { None };
+        let mut middle = Vec::new();
+        let mut reading = None;
+        if reader.scorer.has_topics() {
+            middle = windows::middle(text, &windows);
+            reading = self.best_window(&windows, &middle, pieces).await?;
+        }
         let is_read_whole = reading.is_some() && matches!(windows[..], [only] if only.text.len() == text.len());
         if !is_read_whole {
             reading = self.with_whole(&reader.scorer, text, [&windows, &middle], pieces, reading).await?;

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import scripted_model
 import yaml
-from harness import POINTSMAN, SCRATCH, Json, print_header, print_row, read_lines, write_config
+from harness import POINTSMAN, SCRATCH, Json, print_header, print_row, read_lines, write_config, write_lines
 
 WRITTEN = Path(__file__).with_name("written")
 DESCRIBED = {"departments": "described.yaml", "domains": "routes.yaml", "subjects": "routes.yaml"}
@@ -66,6 +66,19 @@ def with_ten_utterances(config: Json, suite: str, keeps_descriptions: bool) -> J
     return config | {"routes": routes}
 
 
+def regrouped(folder: Path, grouping: Json) -> tuple[Json, Path]:
+    """A config of described routes, and a folder of this suite's cases under those routes."""
+    routes = grouping["routes"]
+    homes = {label: name for name, route in routes.items() for label in route["takes"]}
+    homes |= dict.fromkeys(grouping["unrelated"])
+    known = [case for case in read_lines(folder / "cases.jsonl") if case[grouping["label"]] in homes]
+    (SCRATCH / folder.name).mkdir()
+    cases = [{"text": case["text"], "route": homes[case[grouping["label"]]]} for case in known]
+    listed = [{"name": name, "description": route["description"], "reply": "-"} for name, route in routes.items()]
+    config = {"routing": {"default": "other"}, "routes": [*listed, {"name": "other", "reply": "-"}]}
+    return config, write_lines(f"{folder.name}/cases.jsonl", cases).parent
+
+
 def measure(label: str, folder: Path, config: Json, *before: str, may_fail: bool = False) -> None:
     """On a new store, after the command `before`."""
     options = ["-c", str(write_config(config)), "--store", tempfile.mkdtemp(dir=SCRATCH)]
@@ -95,6 +108,9 @@ def main(suites: Path) -> None:
             real = {"provider": "vllm", "url": os.environ["TEACHER_URL"], "model": os.environ["TEACHER_MODEL"]}
             label = f"A description and {real['model']}"
             measure(label, folder, with_teacher(config, real), "examples", "write", may_fail=True)
+    for suite, grouping in yaml.safe_load((WRITTEN / "regrouped.yaml").read_text()).items():
+        config, folder = regrouped(suites / suite, grouping)
+        measure("A description", folder, config)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,11 @@ const PLAINLY_NAMED: f32 = 0.6;
 
 static JOINT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[,;:()\n，；：、。]|\.\s|\b(?:and|or)\b").ok());
 
-/// A sentence that says what is not the route's. The encoder would take it for the opposite.
+/// Words that say what is not the route's. The encoder would take it for the opposite.
 static EXCLUSION: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let opening = r"(?:^|[,;:(]|\.\s|\bbut\b)\s*(?:not|never|nothing)\b|\b(?:except|excluding|other than)\b";
-    Regex::new(&format!(r"(?i)(?:{opening})[^.;)\n]*")).ok()
+    let to_its_end = r"(?:(?:^|\(|\.\s)\s*|,?\s*\bbut\s+)not\b|,?\s*\b(?:except|excluding|other than)\b";
+    // In a list, as in "late, not delivered, damaged", the next item counts again.
+    Regex::new(&format!(r"(?i)(?:{to_its_end})[^.;)\n]*|[,;]\s*not\b[^,.;)\n]*")).ok()
 });
 
 /// The vectors of a description's `facets`.
@@ -148,6 +149,7 @@ mod tests {
         for excluding in ["Billing, but not refunds", "Billing. Not refunds or returns", "Billing except refunds"] {
             assert_eq!(facets(excluding), ["Billing"]);
         }
+        assert_eq!(facets("late, not delivered, damaged"), ["late, damaged", "late", "damaged"]);
         assert_eq!(facets("Cards that do not work"), ["Cards that do not work"]);
         assert_eq!(facets("Not about work"), ["Not about work"]);
     }

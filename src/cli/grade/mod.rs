@@ -60,10 +60,8 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     }
     let examiner = Examiner::start(&config, &offline::store(&config.store).await?)?;
     let mut tallies = vec![Tally::default(); plan.models.len()];
-    let outcome = tokio::select! {
-        outcome = grade_all(&plan, &examiner, options.jobs.into(), &mut file, &mut tallies) => outcome,
-        _ = tokio::signal::ctrl_c() => Err(Fault::new("it was interrupted")),
-    };
+    let grading = grade_all(&plan, &examiner, options.jobs.into(), &mut file, &mut tallies);
+    let outcome = offline::interruptible(grading).await;
     examiner.finish().await;
     let rows = plan.models.iter().zip(&tallies).filter(|(_, tally)| tally.scored > 0).map(|(model, tally)| {
         vec![

@@ -9,3 +9,4 @@ pub mod files;
 pub mod redaction;
 pub mod spreadsheet;
 pub mod write_behind;
+pub mod write_together;

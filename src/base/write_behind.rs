@@ -22,18 +22,12 @@ pub trait Sink: Send + Sync + 'static {
     type Row: Send + Sync + 'static;
     /// What the log calls the rows.
     const ROWS: &str;
-    const PACE: Pace;
+
+    /// From the start of one write to the next, unless the queue is hurried.
+    fn period(&self) -> Duration;
 
     /// After a failure, it is given the same batch again.
     fn write(&self, batch: &Batch<Self::Row>) -> impl Future<Output = Result<(), Fault>> + Send;
-}
-
-pub struct Pace {
-    /// From the start of one write to the next, unless the queue is hurried.
-    pub every: Duration,
-    /// Even a hurried queue pauses this long, so that under load each write takes many rows.
-    pub shortest_pause: Duration,
-    pub pause_after_failure: Duration,
 }
 
 /// The rows of one write.
@@ -149,12 +143,6 @@ pub struct Writer<S: Sink> {
     writing: tokio::sync::Mutex<()>,
 }
 
-/// While this is held, nothing is written.
-pub struct Paused<'a, T> {
-    queue: &'a Queue<T>,
-    _writing: tokio::sync::MutexGuard<'a, ()>,
-}
-
 impl<S: Sink> Writer<S> {
     /// It writes until `background` stops, and once more then.
     pub fn start(queue: Arc<Queue<S::Row>>, sink: S, background: &Background) -> Arc<Self> {
@@ -171,11 +159,6 @@ impl<S: Sink> Writer<S> {
         }
         let writer = self.clone();
         on_own_thread(async move { writer.write().await }).await
-    }
-
-    /// For a change to the table that must come wholly before or after a write.
-    pub async fn pause(&self) -> Paused<'_, S::Row> {
-        Paused { queue: &self.queue, _writing: self.writing.lock().await }
     }
 
     async fn write(&self) -> Result<(), Fault> {
@@ -203,16 +186,6 @@ impl<S: Sink> Writer<S> {
     }
 }
 
-impl<T: Clone> Paused<'_, T> {
-    /// Takes rows out of the queue, so that they are never written.
-    pub fn withdraw(&self, is_withdrawn: impl Fn(&T) -> bool) {
-        let mut held = self.queue.held.lock();
-        held.waiting.retain(|row| !is_withdrawn(row));
-        Arc::make_mut(&mut held.taken).retain(|row| !is_withdrawn(row));
-        held.bytes = held.taken.iter().chain(&held.waiting).map(|row| self.queue.bytes_of(row)).sum();
-    }
-}
-
 impl<S: Sink> Chore for Arc<Writer<S>> {
     async fn work(&mut self) -> Result<(), Fault> {
         self.catch_up().await
@@ -220,10 +193,9 @@ impl<S: Sink> Chore for Arc<Writer<S>> {
 
     async fn rest(&mut self, last: Round) {
         if last.has_failed {
-            return sleep(S::PACE.pause_after_failure).await;
+            return sleep(self.sink.period()).await;
         }
-        sleep(S::PACE.shortest_pause).await;
-        let until_due = S::PACE.every.saturating_sub(last.took + S::PACE.shortest_pause);
+        let until_due = self.sink.period().saturating_sub(last.took);
         let _ = timeout(until_due, self.queue.hurried.notified()).await;
     }
 
@@ -253,7 +225,10 @@ mod tests {
     impl Sink for Table {
         type Row = usize;
         const ROWS: &str = "numbers";
-        const PACE: Pace = Pace { every: NEVER, shortest_pause: NEVER, pause_after_failure: NEVER };
+
+        fn period(&self) -> Duration {
+            NEVER
+        }
 
         async fn write(&self, batch: &Batch<usize>) -> Result<(), Fault> {
             if self.is_down.load(Relaxed) {
@@ -287,20 +262,6 @@ mod tests {
         writer.catch_up().await.unwrap();
         assert_eq!(*writer.sink.written.lock(), [(1, true, vec![6]), (2, false, vec![4])]);
         assert!(writer.queue.push(10));
-    }
-
-    #[tokio::test]
-    async fn a_withdrawn_row_is_never_written_and_frees_its_room() {
-        let writer = writer(&Background::default()).await;
-        writer.sink.is_down.store(true, Relaxed);
-        assert!(writer.queue.push(1) && writer.queue.push(4));
-        assert!(writer.catch_up().await.is_err());
-        assert!(writer.queue.push(4));
-        writer.pause().await.withdraw(|row| *row == 4);
-        assert!(writer.queue.push(9));
-        writer.sink.is_down.store(false, Relaxed);
-        writer.catch_up().await.unwrap();
-        assert_eq!(*writer.sink.written.lock(), [(1, true, vec![1]), (2, false, vec![9])]);
     }
 
     #[tokio::test]

@@ -8,8 +8,8 @@ use pointsman_context::storage::{Forgotten, Whose};
 
 use super::{offline, output::print};
 
-/// For running gateways to write the requests that have just ended.
-const WRITE_LAG: Duration = Duration::from_secs(2);
+/// What a gateway's write may take, once it is due.
+const WRITE_TIME: Duration = Duration::from_secs(1);
 const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
@@ -29,8 +29,10 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         Some(id) => Whose::Request { id, key: options.key },
         None => Whose::Key(options.key.unwrap_or_default()),
     };
-    let (store, ()) = tokio::join!(offline::store(&config.store), tokio::time::sleep(WRITE_LAG));
-    let Forgotten { recordings, responses, examples, doubtful, damaged_copies } = store?.upkeep.forget(&whose).await?;
+    let store = offline::store(&config.store).await?;
+    // For running gateways to write the recordings of requests that have just ended.
+    tokio::time::sleep(store.upkeep.write_period() + WRITE_TIME).await;
+    let Forgotten { recordings, responses, examples, doubtful, damaged_copies } = store.upkeep.forget(&whose).await?;
     let erased = [(recordings, "recorded request"), (responses, "stored response"), (examples, "learned example")];
     let [recordings, responses, examples] = erased.map(|(count, noun)| counted(count, noun));
     print(&match whose {

@@ -7,3 +7,4 @@ pub mod learning;
 pub mod pipeline;
 pub mod responses;
 pub mod spending;
+mod tending;

@@ -35,6 +35,8 @@ pub struct Permits {
     pub allowance: Allowance,
     pub connection: Option<Lease>,
     pub request: Option<Lease>,
+    /// The memory of the stored turns that it refers to.
+    pub history: Option<Lease>,
 }
 
 impl From<ResponseContent> for ResponseBody {

@@ -40,7 +40,7 @@ pub struct Delivery {
 impl Delivery {
     /// `aborted` ends a stream that has outlasted the gateway's stop.
     pub async fn deliver(
-        self,
+        mut self,
         acting: BoxFuture<'static, Result<Reply, ApiError>>,
         aborted: &CancellationToken,
     ) -> Result<ResponseContent, ApiError> {
@@ -48,10 +48,6 @@ impl Delivery {
             true => Reply::within(acting, headers_are_due(&self.context.trace)).await?,
             false => acting.await?,
         };
-        Ok(self.content(reply, aborted))
-    }
-
-    fn content(mut self, reply: Reply, aborted: &CancellationToken) -> ResponseContent {
         let body = match reply {
             Reply::Relayed(body) if !self.streams => {
                 self.writer.relay_whole(&body);
@@ -59,29 +55,31 @@ impl Delivery {
             }
             Reply::Complete(completion) if !self.streams => self.writer.whole(&completion).into_bytes(),
             reply => {
-                return ResponseContent::Stream(Box::pin(EventStream {
+                return Ok(ResponseContent::Stream(Box::pin(EventStream {
                     pieces: Some(reply.into_pieces()),
                     delivery: self,
+                    ending: None,
                     has_output: false,
                     last_write: Instant::now(),
                     heartbeat: Box::pin(sleep(HEARTBEAT)),
                     aborted: Box::pin(aborted.clone().cancelled_owned()),
-                }));
+                })));
             }
         };
-        self.succeed();
-        ResponseContent::Whole(body)
+        if let Some(saving) = self.save() {
+            saving.await?;
+        }
+        self.context.trace.succeeded();
+        Ok(ResponseContent::Whole(body))
     }
 
-    fn succeed(&mut self) {
-        self.context.trace.succeeded();
-        if let Some(response) = self.writer.take_response()
-            && let Some(keep) = self.saver.take()
-        {
-            keep(response);
-        }
+    /// `None` unless the finished response is to be stored.
+    fn save(&mut self) -> Option<Saving> {
+        Some(self.saver.take()?(self.writer.take_response()?))
     }
 }
+
+type Saving = BoxFuture<'static, Result<(), ApiError>>;
 
 async fn headers_are_due(trace: &Trace) {
     sleep(HEADERS_WAIT_FOR_OUTPUT).await;
@@ -93,6 +91,8 @@ async fn headers_are_due(trace: &Trace) {
 struct EventStream {
     /// `None` once the stream has ended.
     pieces: Option<BoxStream<'static, Result<Piece, ApiError>>>,
+    /// The last events, which are held back until the response is in the store.
+    ending: Option<(Vec<u8>, Saving)>,
     delivery: Delivery,
     has_output: bool,
     last_write: Instant,
@@ -117,6 +117,9 @@ impl Stream for EventStream {
                 Poll::Pending => break,
             }
         }
+        if this.poll_ending(task, &mut out).is_pending() && out.is_empty() {
+            return Poll::Pending;
+        }
         while out.is_empty() && this.pieces.is_some() {
             std::task::ready!(this.heartbeat.poll_unpin(task));
             // The timer is moved only when it fires, and not for every chunk.
@@ -132,6 +135,19 @@ impl Stream for EventStream {
 }
 
 impl EventStream {
+    fn poll_ending(&mut self, task: &mut Context, out: &mut Vec<u8>) -> Poll<()> {
+        let Some((events, saving)) = &mut self.ending else { return Poll::Ready(()) };
+        match std::task::ready!(saving.poll_unpin(task)) {
+            Ok(()) => {
+                out.append(events);
+                self.delivery.context.trace.succeeded();
+            }
+            Err(error) => self.write(Err(error), out),
+        }
+        self.ending = None;
+        Poll::Ready(())
+    }
+
     fn write(&mut self, piece: Result<Piece, ApiError>, out: &mut Vec<u8>) {
         let is_output = matches!(
             piece,
@@ -142,6 +158,7 @@ impl EventStream {
             self.delivery.context.trace.output_began();
         }
         let writer = &mut self.delivery.writer;
+        let written_before = out.len();
         let has_succeeded = piece.as_ref().is_ok_and(Piece::is_end);
         match piece {
             Ok(Piece::Event { event, .. }) => writer.relay(&event, out),
@@ -156,7 +173,10 @@ impl EventStream {
             }
         }
         if has_succeeded {
-            self.delivery.succeed();
+            match self.delivery.save() {
+                Some(saving) => self.ending = Some((out.split_off(written_before), saving)),
+                None => self.delivery.context.trace.succeeded(),
+            }
             self.pieces = None;
         }
     }

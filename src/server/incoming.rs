@@ -47,6 +47,27 @@ pub async fn read(
     result
 }
 
+/// For the stored history that a request refers to, which takes memory as a body does.
+pub fn room_for(history: usize, config: &ServerSettings, buffered: &Counter) -> Result<Lease, ApiError> {
+    // The size is an upper bound, and a history that is truly past `max_body` is refused as it is put together.
+    let size = history.min(config.max_body);
+    if size > memory_for(size, config) {
+        let message = "The history that the request refers to is larger than `server.limits.buffered_bodies` allows.";
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
+    }
+    buffered.take(size, memory_for(size, config)).ok_or_else(full)
+}
+
+/// The most that all bodies may take, for one of this size to be let in.
+fn memory_for(size: usize, config: &ServerSettings) -> usize {
+    let memory = config.limits.buffered_bodies;
+    if size > ORDINARY_SIZE { memory / 4 * 3 } else { memory }
+}
+
+fn full() -> ApiError {
+    ApiError::overloaded("request bodies in memory")
+}
+
 /// Most clients read no reply until they have sent everything, and would see only a reset.
 pub fn discard(headers: &HeaderMap, mut body: Incoming) {
     if !headers.contains_key(header::EXPECT) && !body.is_end_stream() {
@@ -76,13 +97,11 @@ async fn collect(
         ));
     }
     let limit = config.max_body;
-    let memory = config.limits.buffered_bodies;
     let too_large = || {
         let message = format!("The request is larger than the limit of {limit} bytes, which `server.max_body` sets.");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
     };
-    let room = |size| if size > ORDINARY_SIZE { memory / 4 * 3 } else { memory };
-    let full = || ApiError::overloaded("request bodies in memory");
+    let room = |size| memory_for(size, config);
     let declared =
         usize::try_from(body.size_hint().lower()).ok().filter(|declared| *declared <= limit).ok_or_else(too_large)?;
     // A small body is counted as it comes, so that merely announcing many of them takes no room.

@@ -209,9 +209,11 @@ impl Handler {
         let id = endpoint::id_in(request.uri().path());
         let deletes = request.method() == Method::DELETE;
         let caller = self.caller(&config, request)?;
+        engine.count_request(&caller, &config).await.inspect_err(|error| self.server.count_refusal(error))?;
+        let owner = caller.key_name().unwrap_or_default();
         let json = match deletes {
-            true => responses.delete(caller.key_name(), &id, &config).await.map(|()| deletion(&id)),
-            false => responses.get(caller.key_name(), &id, &config).await,
+            true => responses.delete(owner, &id, &config).await.map(|()| deletion(&id)),
+            false => responses.get(owner, &id, &config).await,
         };
         json.map(respond::written)
     }
@@ -237,7 +239,10 @@ impl Handler {
             Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
             Endpoint::Readiness if server.stopping.is_cancelled() => Err(stopping()),
             Endpoint::Readiness => {
-                server.engine.get().map(|_| respond::text("text/plain", "ready\n")).ok_or_else(starting)
+                // It stays ready, because all replicas share the store, and most requests do not need it.
+                let trouble = server.engine.get().ok_or_else(starting)?.gateway.services.store.upkeep.trouble();
+                let but = trouble.map(|trouble| format!(", but {}", trouble.in_words())).unwrap_or_default();
+                Ok(respond::text("text/plain", format!("ready{but}\n")))
             }
             Endpoint::Metrics => {
                 if let Some(engine) = server.engine.get() {

@@ -78,15 +78,22 @@ impl Handler {
             if let Operation::Answer(_) = operation {
                 record.received = Some(record.context.trace.started.elapsed());
             }
-            let mut task = engine.parse(operation, body, &origin).await?;
+            let mut task = Engine::parse(operation, body, &origin)?;
+            if let Task::Answer(conversation) | Task::Explain(conversation) = &mut task
+                && let Some(history) = engine.find_history(conversation, &origin, &mut permits.allowance).await?
+            {
+                let settings = &origin.snapshot.config.server;
+                permits.history = Some(incoming::room_for(history.bytes(), settings, &self.server.buffered)?);
+                engine.fill_in(conversation, history, &origin).await?;
+            }
             engine.admit(&mut task, &mut origin, &mut permits.allowance).await?;
             Ok((task, origin))
         };
         let (task, origin) = admitting.await.inspect_err(|error| self.server.count_refusal(error))?;
         let whole = match task {
-            Task::Answer(conversation) => {
+            Task::Answer(mut conversation) => {
                 let decision = engine.decide(&conversation, &origin, record, &mut permits.allowance).await?;
-                let saver = engine.saver_for(&conversation, &origin);
+                let saver = engine.saver_for(&mut conversation, &origin);
                 let request = conversation.request;
                 let delivery = Delivery {
                     writer: conversation.writer,

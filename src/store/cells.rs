@@ -29,6 +29,10 @@ pub fn each_row(batch: &RecordBatch) -> impl Iterator<Item = Cells<'_>> {
 }
 
 impl<'a> Cells<'a> {
+    pub fn at(batch: &'a RecordBatch, row: usize) -> Self {
+        Self(batch, row)
+    }
+
     pub fn text(self, name: &str) -> lancedb::Result<Option<&'a str>> {
         column::<StringArray>(self.0, name).map(|cells| cells.is_valid(self.1).then(|| cells.value(self.1)))
     }

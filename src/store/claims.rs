@@ -8,10 +8,9 @@ use std::{net::SocketAddr, time::Duration};
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStoreExt, PutPayload};
 
-use pointsman_base::{clock::unix_time_ms, error::Fault};
 use pointsman_context::storage::Retention;
 
-use super::{LanceStore, Opener, failed};
+use super::{LanceStore, Opener, table_files::age_of};
 
 const RENEWED_AFTER: Duration = Duration::from_secs(3600);
 /// A claim outlasts its holder by its own `keep`, within these bounds. The longest covers a month's budget.
@@ -39,8 +38,7 @@ impl Claim {
     fn of(file: &ObjectMeta) -> Option<Self> {
         let [holder, keep, size] = file.location.filename()?.split('-').collect::<Vec<_>>()[..] else { return None };
         let retention = Retention { keep: Duration::from_millis(keep.parse().ok()?), size: size.parse().ok()? };
-        let age = Duration::from_millis((unix_time_ms() - file.last_modified.timestamp_millis()).max(0) as u64);
-        Some(Self { holder: Holder(holder.into()), retention, age })
+        Some(Self { holder: Holder(holder.into()), retention, age: age_of(file) })
     }
 
     fn has_lapsed(&self) -> bool {
@@ -49,12 +47,12 @@ impl Claim {
 }
 
 impl LanceStore {
-    pub(super) async fn claim(&self, table: &str, own: Retention) -> Result<Retention, Fault> {
+    pub(super) async fn claim(&self, table: &str, own: Retention) -> lancedb::Result<Retention> {
         let Opener::Server(holder) = &self.healer.opener else {
-            return Err(Fault::new("only `serve` prunes the store"));
+            return Err(lancedb::Error::NotSupported { message: "only `serve` prunes it".into() });
         };
         let agreeing = async {
-            let (store, root) = self.healer.settings.object_store().await?;
+            let (store, root) = self.ground.place.object_store().await?;
             let folder = root.join("claims").join(table);
             let own_file = folder.clone().join(format!("{}-{}-{}", holder.0, own.keep.as_millis(), own.size));
             let files: Vec<ObjectMeta> = store.inner.list(Some(&folder)).try_collect().await?;
@@ -75,6 +73,6 @@ impl LanceStore {
             }
             Ok(agreed)
         };
-        Box::pin(agreeing).await.map_err(failed("tidy"))
+        Box::pin(agreeing).await
     }
 }

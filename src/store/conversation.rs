@@ -46,13 +46,13 @@ impl Said {
 pub struct Turn {
     pub request_id: Option<String>,
     /// Set for a stored response.
-    pub response_id: Option<String>,
+    pub serial: Option<u64>,
     pub time_ms: i64,
     pub said: Said,
     /// What it says with its own answer, if that is stored.
     pub answered: Said,
     /// The responses that have the id which it names as its past. There are several only if a backend repeats its ids.
-    pub follows: Vec<String>,
+    pub follows: Vec<u64>,
 }
 
 impl Turn {
@@ -62,14 +62,14 @@ impl Turn {
 
     /// Recordings are masked and responses are not, so only turns of one table can be compared.
     fn place(&self, step: Step) -> (bool, Step) {
-        (self.response_id.is_some(), step)
+        (self.serial.is_some(), step)
     }
 }
 
 #[derive(Default)]
 pub struct Conversation {
     pub request_ids: BTreeSet<String>,
-    pub response_ids: BTreeSet<String>,
+    pub serials: BTreeSet<u64>,
     /// The requests that may be turns of it, or of someone else's that begins with the same words.
     pub doubtful: BTreeSet<String>,
 }
@@ -96,7 +96,7 @@ pub fn conversation_of(request_id: &str, turns: &[Turn]) -> Conversation {
     let is_own: Vec<bool> = (0..turns.len()).map(|position| groups.of(position) == own).collect();
     for (turn, _) in turns.iter().zip(&is_own).filter(|(_, is_own)| **is_own) {
         conversation.request_ids.extend(turn.request_id.clone());
-        conversation.response_ids.extend(turn.response_id.clone());
+        conversation.serials.extend(turn.serial);
     }
     for (later, earlier) in doubts {
         let others = match is_own[later] {
@@ -123,7 +123,7 @@ fn beginnings(turns: &[Turn]) -> Vec<(usize, Beginning)> {
     let mut by_ending = HashMap::<_, Vec<usize>>::new();
     let mut sequels = HashMap::<_, HashSet<Step>>::new();
     for (position, turn) in turns.iter().enumerate() {
-        by_response.extend(turn.response_id.as_deref().map(|id| (id, position)));
+        by_response.extend(turn.serial.map(|serial| (serial, position)));
         let Said { steps, opening } = &turn.said;
         if let Some(last) = steps.last() {
             by_ending.entry(turn.place(*last)).or_default().push(position);
@@ -152,7 +152,7 @@ fn beginnings(turns: &[Turn]) -> Vec<(usize, Beginning)> {
         Some(Beginning { turns: earlier, is_certain: !is_common_opening })
     };
     let each = turns.iter().enumerate().filter_map(|(position, turn)| {
-        let named: Vec<usize> = turn.follows.iter().filter_map(|id| by_response.get(id.as_str()).copied()).collect();
+        let named: Vec<usize> = turn.follows.iter().filter_map(|serial| by_response.get(serial).copied()).collect();
         let beginning = match named.is_empty() {
             false => Beginning { turns: named, is_certain: true },
             true if turn.request_id.as_ref().is_some_and(|id| linked.contains(id)) => return None,

@@ -18,19 +18,25 @@ use lancedb::{
     Connection, Table,
     expr::{col, lit},
     query::ExecutableQuery,
-    table::AddDataMode,
+    table::{AddDataMode, CompactionOptions, OptimizeAction},
 };
 use tokio::sync::Mutex;
 
 use pointsman_base::error::Fault;
 use pointsman_context::storage::{Author, ExampleTable, Learned};
 
-use super::{column, failed, open_or_create, origins::Origins, retry::retry_if_pruned, upkeep};
+use super::{
+    column, failed, filters::is_one_of, journal::Ground, open_or_create, origins::Origins, retry::retry_if_pruned,
+    upkeep, versions::Versions,
+};
 
 pub(super) const TABLE: &str = "examples";
+/// Other gateways may merge the same files meanwhile.
+const MAX_REWRITES: usize = 10;
 
 pub struct Examples {
     table: Table,
+    versions: Versions,
     pub(super) origins: Origins,
     /// `None` on object storage, where a write that has returned is durable.
     folder: Option<PathBuf>,
@@ -46,11 +52,12 @@ fn schema() -> SchemaRef {
 }
 
 impl Examples {
-    pub(super) async fn open(database: &Connection, store: Option<&Path>) -> lancedb::Result<Self> {
-        let folder = store.map(|store| store.join(format!("{TABLE}.lance")));
+    pub(super) async fn open(database: &Connection, ground: &Arc<Ground>) -> lancedb::Result<Self> {
+        let folder = ground.place.folder.as_ref().map(|store| store.join(format!("{TABLE}.lance")));
         Ok(Self {
             table: open_or_create(database, TABLE, schema()).await?,
-            origins: Origins::new(database),
+            versions: Versions::new(database, TABLE),
+            origins: Origins::new(ground),
             folder,
             synced: Mutex::default(),
         })
@@ -66,6 +73,23 @@ impl Examples {
         self.durably(async { self.table.add(batch_of(&rows)?).mode(AddDataMode::Overwrite).execute().await })
             .await
             .map(drop)
+    }
+
+    /// Writes the files that had them again without them.
+    pub(super) async fn erase(&self, ids: &[String]) -> lancedb::Result<()> {
+        self.table.delete(&is_one_of("id", ids)).await?;
+        for _ in 0..MAX_REWRITES {
+            let latest = self.versions.latest().await?;
+            if latest.is_none_or(|latest| latest.fragments().iter().all(|it| it.deletion_file.is_none())) {
+                return Ok(());
+            }
+            let options = CompactionOptions { materialize_deletions_threshold: 0.0, ..Default::default() };
+            match self.table.optimize(OptimizeAction::Compact { options, remap_options: None }).await {
+                Ok(_) | Err(lancedb::Error::Lance { source: lance::Error::RetryableCommitConflict { .. } }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(lancedb::Error::Runtime { message: format!("others keep changing `{TABLE}`. Run the command again") })
     }
 
     /// For changes that were made through another handle.
@@ -93,7 +117,8 @@ impl Examples {
 #[async_trait]
 impl ExampleTable for Examples {
     async fn version(&self) -> Result<u64, Fault> {
-        self.table.version().await.map_err(failed("read"))
+        let latest = self.versions.latest().await.map_err(failed("read"))?;
+        Ok(latest.map_or(0, |version| version.manifest.version))
     }
 
     async fn count(&self) -> Result<usize, Fault> {

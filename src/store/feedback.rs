@@ -1,21 +1,23 @@
 //! The `feedback` and `grades` tables: clients' and graders' scores for answers. The latest for an answer counts.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
     array::{BinaryArray, Float32Array, Int64Array, StringArray},
     datatypes::{Float32Type, Int64Type},
 };
 use async_trait::async_trait;
-use lancedb::{Connection, expr::col};
+use lance::Dataset;
+use lancedb::expr::col;
 
 use pointsman_base::error::Fault;
-use pointsman_context::storage::{Feedback, RequestName, ScoreTable};
+use pointsman_context::storage::{Feedback, RequestName, ScoreTable, short_hash};
 
 use super::{
     cells::{Cells, Columns, batch_of, each_row, schema_of},
     failed,
-    journal::{Journal, Scan},
+    journal::{ByAge, Ground, Holds, Journal, Note, PerFile, Scan, Span},
+    retry::retry_if_pruned,
 };
 
 pub(super) const TABLE: &str = "feedback";
@@ -50,65 +52,113 @@ fn columns(rows: &[&Feedback]) -> Columns {
     ]
 }
 
-pub struct FeedbackTable(Journal);
+pub struct FeedbackTable {
+    pub journal: Journal,
+    spans: PerFile<Span>,
+}
 
 impl FeedbackTable {
-    pub(super) fn new(database: &Connection, table: &'static str) -> Self {
-        Self(Journal::new(database, table, schema_of(columns(&[]))))
+    pub(super) fn of_clients(ground: &Arc<Ground>) -> Self {
+        let Self { journal, spans } = Self::new(ground, TABLE);
+        Self { journal: journal.with_inbox(), spans }
+    }
+
+    pub(super) fn new(ground: &Arc<Ground>, table: &'static str) -> Self {
+        Self {
+            journal: Journal::new(ground, table, schema_of(columns(&[])), Holds::Figures),
+            spans: PerFile::default(),
+        }
+    }
+
+    pub(super) fn expiry(&self) -> ByAge<'_> {
+        ByAge { journal: &self.journal, spans: &self.spans }
+    }
+
+    async fn all(&self) -> lancedb::Result<Scores> {
+        let notes = self.journal.notes().await?;
+        Ok(Scores { notes, version: self.journal.latest().await? })
+    }
+}
+
+/// The table and its inbox at one moment.
+struct Scores {
+    notes: Vec<Arc<Note>>,
+    version: Option<Dataset>,
+}
+
+impl Scores {
+    /// It changes when a score is added, and is zero while there are none.
+    fn mark(&self) -> u64 {
+        let notes = self.notes.iter().map(|note| short_hash(&[note.path.as_ref()]));
+        notes.fold(self.version.as_ref().map_or(0, |version| version.manifest.version), u64::wrapping_add)
+    }
+
+    /// Visits the rows in which the column `filled` is set. They have at least these columns.
+    async fn visit(
+        &self,
+        columns: &[&str],
+        filled: &str,
+        mut visit: impl FnMut(Cells) -> lancedb::Result<()>,
+    ) -> lancedb::Result<()> {
+        if let Some(version) = &self.version {
+            let scan = Scan { columns, filter: Some(col(filled).is_not_null()), fragments: version.fragments() };
+            scan.run(version, |batch| each_row(batch).try_for_each(&mut visit)).await?;
+        }
+        for rows in self.notes.iter().filter_map(|note| note.rows.as_ref()) {
+            let is_filled = |row: &usize| rows.column_by_name(filled).is_some_and(|cells| cells.is_valid(*row));
+            (0..rows.num_rows()).filter(is_filled).try_for_each(|row| visit(Cells::at(rows, row)))?;
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
 impl ScoreTable for FeedbackTable {
     async fn add(&self, rows: &[&Feedback]) -> Result<(), Fault> {
-        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
+        Box::pin(async { self.journal.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
     }
 
     async fn lessons_after(&self, known: u64, most: usize) -> Result<Option<(u64, Vec<Feedback>)>, Fault> {
-        let reading = async {
-            let Some(latest) = self.0.latest().await?.filter(|it| it.manifest.version != known) else {
+        let reading = |_| async {
+            let scores = self.all().await?;
+            if [0, known].contains(&scores.mark()) {
                 return Ok(None);
-            };
-            let columns = [&OF_REQUEST[..], &["score"]].concat();
+            }
             let mut groups = HashMap::<_, Vec<Feedback>>::new();
-            let scan =
-                Scan { columns: &columns, filter: Some(col("features").is_not_null()), fragments: latest.fragments() };
-            let scanning = scan.run(&latest, |batch| {
-                for cells in each_row(batch) {
-                    let row = row_of(cells, cells.number::<Float32Type>("score")?)?;
-                    groups.entry((row.route.clone(), row.backend.clone())).or_default().push(row);
-                }
-                for rows in groups.values_mut().filter(|rows| rows.len() > 2 * most) {
+            let columns = [&OF_REQUEST[..], &["score"]].concat();
+            let visiting = scores.visit(&columns, "features", |cells| {
+                let row = row_of(cells, cells.number::<Float32Type>("score")?)?;
+                let rows = groups.entry((row.route.clone(), row.backend.clone())).or_default();
+                rows.push(row);
+                if rows.len() > 2 * most {
                     keep_latest(rows, most);
                 }
                 Ok(())
             });
-            scanning.await?;
+            visiting.await?;
             for rows in groups.values_mut() {
                 keep_latest(rows, most);
             }
-            Ok(Some((latest.manifest.version, groups.into_values().flatten().collect())))
+            Ok(Some((scores.mark(), groups.into_values().flatten().collect())))
         };
-        reading.await.map_err(failed("read"))
+        retry_if_pruned(reading).await.map_err(failed("read"))
     }
 
     async fn scores(&self, whose: &str) -> Result<HashMap<RequestName, f32>, Fault> {
-        let read = |cells: Cells| {
-            let name = (cells.owned(whose)?, cells.string("request_id")?);
-            Ok((cells.number::<Int64Type>("time_ms")?, name, cells.number::<Float32Type>("score")?))
+        let reading = |_| async {
+            let mut rows = Vec::new();
+            let scores = self.all().await?;
+            let columns = ["time_ms", whose, "request_id", "score"];
+            let visiting = scores.visit(&columns, "score", |cells| {
+                let name = (cells.owned(whose)?, cells.string("request_id")?);
+                rows.push((cells.number::<Int64Type>("time_ms")?, name, cells.number::<Float32Type>("score")?));
+                Ok(())
+            });
+            visiting.await.map(|()| rows)
         };
-        let columns = ["time_ms", whose, "request_id", "score"];
-        let mut rows = self.0.find(&columns, col("score").is_not_null(), read).await.map_err(failed("read"))?;
+        let mut rows = retry_if_pruned(reading).await.map_err(failed("read"))?;
         rows.sort_by_key(|(time, ..)| *time);
         Ok(rows.into_iter().map(|(_, name, score)| (name, score)).collect())
-    }
-
-    async fn tidy(&self) -> Result<(), Fault> {
-        self.0.tidy().await.map_err(failed("tidy"))
-    }
-
-    async fn prune(&self, keep: Duration) -> Result<(), Fault> {
-        self.0.prune(keep).await.map_err(failed("tidy"))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use lance::Dataset;
 use lancedb::expr::{DfExpr, col, lit};
+use object_store::{ObjectMeta, path::Path};
 
-use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_base::error::Fault;
 use pointsman_context::storage::{ExampleTable, Extent, Forgotten, Learned, Whose};
 
 use super::{
@@ -13,15 +13,16 @@ use super::{
     conversation::{Conversation, conversation_of},
     examples, failed,
     filters::is_one_of,
-    journal::Merging,
-    open_if_present, recordings, responses,
-    table_files::{TableFiles, set_aside_of},
+    format,
+    journal::Moved,
+    migrations::EARLIER_TABLES,
+    recordings, responses,
+    table_files::{TableFiles, age_of, set_aside_of},
+    versions::Versions,
 };
 
-/// Other gateways may merge the same files meanwhile.
-const MAX_REWRITES: usize = 10;
 /// A file that no version has named for this long is left from a write that failed.
-const LONGEST_COMMIT_MS: i64 = 30_000;
+const LONGEST_COMMIT: Duration = Duration::from_secs(30);
 
 /// The tables that hold users' text.
 const TABLES: [&str; 3] = [examples::TABLE, responses::TABLE, recordings::TABLE];
@@ -34,15 +35,22 @@ fn is_of(key: Option<&str>) -> DfExpr {
 impl LanceStore {
     /// It can be run again after a failure: the rows that lead to the others go last, and every run clears the files.
     pub(super) async fn erase(&self, whose: &Whose) -> Result<Forgotten, Fault> {
+        let preparing = async {
+            self.migrate(format::read(&self.ground.database).await?).await?;
+            while !self.responses.journal.empty_inbox(Moved::All).await? {}
+            Ok(())
+        };
+        Box::pin(preparing).await.map_err(failed("erase from"))?;
         let (filter, of_responses, doubtful) = match whose {
             Whose::Key(name) => (is_of(Some(name)), responses::is_owned_by(name), Vec::new()),
             Whose::Request { id, key } => {
                 let key = if key.is_some() { key.clone() } else { self.key_of(id).await? };
-                let Conversation { request_ids, response_ids, doubtful } =
-                    self.conversation(key.as_deref(), id).await?;
+                let Conversation { request_ids, serials, doubtful } = self.conversation(key.as_deref(), id).await?;
                 let of_requests = is_of(key.as_deref()).and(is_one_of("request_id", &Vec::from_iter(request_ids)));
-                let of_responses = responses::is_owned_by(&key.unwrap_or_default())
-                    .and(is_one_of("response_id", &Vec::from_iter(response_ids)));
+                let of_responses = match serials.is_empty() {
+                    true => lit(false),
+                    false => col("serial").in_list(serials.into_iter().map(lit).collect(), false),
+                };
                 (of_requests, of_responses, Vec::from_iter(doubtful))
             }
         };
@@ -54,10 +62,11 @@ impl LanceStore {
         let examples: Vec<String> = examples.collect();
 
         let erasing = async {
-            self.delete_from_files(examples::TABLE, is_one_of("id", &examples)).await?;
-            let responses = self.count_responses(of_responses.clone()).await?;
-            self.delete_from_files(responses::TABLE, of_responses).await?;
-            self.delete_from_files(recordings::TABLE, filter).await.map(|()| responses)
+            self.examples.erase(&examples).await?;
+            let responses = self.responses.count(of_responses.clone()).await?;
+            self.responses.journal.erase(of_responses).await?;
+            self.responses.journal.remove_unfinished_notes().await?;
+            self.recordings.journal.erase(filter).await.map(|()| responses)
         };
         let responses = Box::pin(erasing).await.map_err(failed("erase from"))?;
         // The old versions are all that a power cut would otherwise leave of the examples.
@@ -65,7 +74,9 @@ impl LanceStore {
         for table in TABLES {
             Box::pin(self.drop_history(table)).await.map_err(failed("erase from"))?;
         }
-        let set_aside = Box::pin(set_aside_of(&self.healer.settings, &TABLES)).await.map_err(failed("read"))?;
+        let set_aside = Box::pin(set_aside_of(&self.ground.place, &[&TABLES[..], &EARLIER_TABLES].concat()))
+            .await
+            .map_err(failed("read"))?;
         let damaged_copies = set_aside.into_iter().map(|(name, _)| name).collect();
         Ok(Forgotten { recordings: recordings.len(), responses, examples: examples.len(), doubtful, damaged_copies })
     }
@@ -76,7 +87,7 @@ impl LanceStore {
         let recordings = self.recordings.find(own.clone(), Extent::Gist).await?;
         let mut keys: BTreeSet<Option<String>> = recordings.into_iter().map(|row| row.key).collect();
         keys.extend(self.examples.origins.examples(own).await?.into_iter().map(|(key, _)| key));
-        let owners = Box::pin(self.owners_of_responses_to(request_id)).await.map_err(failed("read"))?;
+        let owners = Box::pin(self.responses.owners_of(request_id)).await.map_err(failed("read"))?;
         keys.extend(owners.into_iter().map(|owner| Some(owner).filter(|owner| !owner.is_empty())));
         if keys.len() > 1 {
             let names = Vec::from_iter(keys.into_iter().flatten()).join(", ");
@@ -88,7 +99,7 @@ impl LanceStore {
     }
 
     async fn conversation(&self, key: Option<&str>, request_id: &str) -> Result<Conversation, Fault> {
-        let mut turns = Box::pin(self.response_turns(key.unwrap_or_default())).await.map_err(failed("read"))?;
+        let mut turns = Box::pin(self.responses.turns(key.unwrap_or_default())).await.map_err(failed("read"))?;
         // Only recordings that open as one of these does can be turns of it, so only their bodies are read.
         let known = Vec::from_iter(conversation_of(request_id, &turns).request_ids);
         let is_known = is_one_of("request_id", &known);
@@ -99,40 +110,26 @@ impl LanceStore {
         Ok(conversation_of(request_id, &turns))
     }
 
-    async fn latest_version(&self, table: &str) -> lancedb::Result<Option<Dataset>> {
-        let table = open_if_present(&self.database, table).await?;
-        let Some(versions) = table.as_ref().and_then(|table| table.dataset()) else { return Ok(None) };
-        Ok(Some(Dataset::clone(&*versions.get().await?)))
-    }
-
-    async fn delete_from_files(&self, name: &str, filter: DfExpr) -> lancedb::Result<()> {
-        let Some(table) = open_if_present(&self.database, name).await? else { return Ok(()) };
-        table.delete(&filter).await?;
-        for _ in 0..MAX_REWRITES {
-            let has_deleted = |latest: &Dataset| latest.fragments().iter().any(|it| it.deletion_file.is_some());
-            let Some(mut latest) = self.latest_version(name).await?.filter(has_deleted) else { return Ok(()) };
-            Merging::OnlyDeleted.apply_to(&mut latest).await?;
-        }
-        Err(lancedb::Error::Runtime { message: format!("others keep changing `{name}`. Run the command again") })
-    }
-
-    async fn drop_history(&self, table: &str) -> lancedb::Result<()> {
-        let mut strays = None::<BTreeSet<_>>;
+    /// Removes every file of rows that the table's latest version does not name.
+    async fn drop_history(&self, table: &'static str) -> lancedb::Result<()> {
+        let versions = Versions::new(&self.ground.database, table);
+        let mut suspects = None::<BTreeSet<Path>>;
         loop {
             // Listed first, so that a file which is committed meanwhile is seen to be in use.
-            let files = TableFiles::list(&self.healer.settings, table).await?;
-            let Some(latest) = self.latest_version(table).await? else { return Ok(()) };
-            let unused =
-                files.unused_by(&latest).filter(|it| strays.as_ref().is_none_or(|all| all.contains(&it.location)));
-            let (old, young): (Vec<_>, Vec<_>) =
-                unused.partition(|file| file.last_modified.timestamp_millis() < unix_time_ms() - LONGEST_COMMIT_MS);
-            latest.cleanup_old_versions(chrono::Duration::zero(), Some(false), Some(false)).await?;
-            files.delete_where(|path| old.iter().any(|file| file.location == *path)).await?;
-            if young.is_empty() {
+            let files = TableFiles::list(&self.ground.place, table).await?;
+            let Some(latest) = versions.latest().await? else { return Ok(()) };
+            let mut unused: Vec<_> = files.unused_by(&latest).collect();
+            unused.retain(|file| suspects.as_ref().is_none_or(|all| all.contains(&file.location)));
+            let is_young = |file: &&ObjectMeta| age_of(file) < LONGEST_COMMIT;
+            let once_used = if unused.iter().any(is_young) { files.once_used(&latest).await } else { BTreeSet::new() };
+            let (unsure, gone): (Vec<_>, Vec<_>) =
+                unused.into_iter().partition(|file| is_young(file) && !once_used.contains(&file.location));
+            self.ground.place.remove(gone.into_iter().map(|file| file.location.clone()).collect()).await?;
+            if unsure.is_empty() {
                 return Ok(());
             }
-            strays = Some(young.into_iter().map(|file| file.location.clone()).collect());
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            suspects = Some(unsure.into_iter().map(|file| file.location.clone()).collect());
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
 }

@@ -11,7 +11,6 @@ use lancedb::{Connection, query::ExecutableQuery};
 
 use super::{column, open_if_present, open_or_create};
 
-pub const VERSION: u32 = 1;
 pub const TABLE: &str = "format";
 
 /// `None` for a new store. Writes nothing.
@@ -28,8 +27,8 @@ pub fn highest(batches: &[RecordBatch]) -> lancedb::Result<Option<u32>> {
     Ok(highest)
 }
 
-pub async fn write(database: &Connection) -> lancedb::Result<()> {
+pub async fn write(database: &Connection, version: u32) -> lancedb::Result<()> {
     let schema = Arc::new(Schema::new(vec![Field::new("version", DataType::UInt32, false)]));
-    let row = RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt32Array::from(vec![VERSION]))])?;
+    let row = RecordBatch::try_new(schema.clone(), vec![Arc::new(UInt32Array::from(vec![version]))])?;
     open_or_create(database, TABLE, schema).await?.add(row).execute().await.map(drop)
 }

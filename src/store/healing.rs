@@ -2,20 +2,21 @@
 //! before anything is changed. Only `serve` repairs: a command names the damage, and touches nothing.
 
 use futures::TryStreamExt;
-use lancedb::{
-    Connection,
-    query::{ExecutableQuery, QueryBase, Select},
-};
+use lancedb::{Connection, query::ExecutableQuery};
 use parking_lot::Mutex;
 
 use pointsman_base::error::{Fault, counted};
 use pointsman_context::storage::CHUNK_TABLE_PREFIX;
 
 use super::{
-    Chunks, Opener, Settings,
+    Chunks, Opener, Place,
     examination::{Depth, Examination, survived},
     examples::{self, Examples},
-    feedback, format, ledger, origins, recordings, responses,
+    feedback, format,
+    journal::Ground,
+    ledger,
+    migrations::{EARLIER_TABLES, VERSION},
+    origins, recordings, responses,
     table_files::TableFiles,
 };
 
@@ -26,7 +27,7 @@ const JOURNALS: [&str; 6] =
     [ledger::TABLE, feedback::TABLE, feedback::GRADES, origins::TABLE, recordings::TABLE, responses::TABLE];
 
 pub struct Healer {
-    pub settings: Settings,
+    pub place: Place,
     /// It has no cache, so that nothing of a table that it removes is remembered.
     pub database: Connection,
     pub opener: Opener,
@@ -34,7 +35,7 @@ pub struct Healer {
     pub repairs: Mutex<Vec<String>>,
 }
 
-struct Damage {
+pub struct Damage {
     files: TableFiles,
     /// How closely one must look to see it.
     depth: Depth,
@@ -43,21 +44,22 @@ struct Damage {
 impl Healer {
     /// With its version unknown, a store is taken to be of this format only if it has no table that this one lacks.
     pub async fn check_format(&self) -> Result<(), Fault> {
-        let unusable = |error| self.settings.unusable(&error);
+        let unusable = |error| self.place.unusable(&error);
         let Some(Damage { files, .. }) = self.damage_in(format::TABLE).await.map_err(unusable)? else { return Ok(()) };
         let is_known = |name: &String| {
-            let mut known = [format::TABLE, examples::TABLE].into_iter().chain(INDEXES).chain(JOURNALS);
+            let mut known =
+                [format::TABLE, examples::TABLE].into_iter().chain(INDEXES).chain(JOURNALS).chain(EARLIER_TABLES);
             known.any(|known| known == name) || name.starts_with(CHUNK_TABLE_PREFIX)
         };
         let names = self.database.table_names().execute().await.map_err(unusable)?;
         let examination = Examination::of(&files, Depth::Rows).await.map_err(unusable)?;
         let salvage = examination.salvage().await.map_err(unusable)?;
         let version = salvage.and_then(|salvage| format::highest(&salvage.batches).ok()?);
-        if !names.iter().all(is_known) || version > Some(format::VERSION) {
+        if !names.iter().all(is_known) || version > Some(VERSION) {
             return Err(Fault(format!(
                 "the table `format` of the store {} is damaged, and a newer Pointsman has used the store. It was left \
                  untouched. Start that version, or restore the table from a backup",
-                self.settings.uri
+                self.place.uri
             )));
         }
         match self.opener {
@@ -67,7 +69,7 @@ impl Healer {
     }
 
     pub async fn check_tables(&self) -> Result<(), Fault> {
-        let unusable = |error| self.settings.unusable(&error);
+        let unusable = |error| self.place.unusable(&error);
         for table in INDEXES.into_iter().chain(JOURNALS) {
             let Some(damage) = self.damage_in(table).await.map_err(unusable)? else { continue };
             match self.opener {
@@ -94,7 +96,7 @@ impl Healer {
         if survived(Chunks::try_out(&self.database, table)).await.is_some() {
             return Ok(());
         }
-        let files = TableFiles::list(&self.settings, table).await?;
+        let files = TableFiles::list(&self.place, table).await?;
         if Examination::of(&files, Depth::Rows).await?.finds_broken_index().await? && !files.have_changed().await? {
             self.drop_index(&files).await?;
         }
@@ -103,9 +105,18 @@ impl Healer {
 
     /// `None` if the table is sound or absent.
     async fn damage_in(&self, table: &str) -> lancedb::Result<Option<Damage>> {
-        let files = TableFiles::list(&self.settings, table).await?;
+        let files = TableFiles::list(&self.place, table).await?;
         let depth =
             if files.manifests().is_empty() || self.seems_readable(table).await { Depth::Sizes } else { Depth::Rows };
+        Self::damage_at(files, depth).await
+    }
+
+    pub async fn damage_in_journal(&self, table: &str, depth: Depth) -> lancedb::Result<Option<Damage>> {
+        let files = TableFiles::list(&self.place, table).await?;
+        Self::damage_at(files, depth).await
+    }
+
+    async fn damage_at(files: TableFiles, depth: Depth) -> lancedb::Result<Option<Damage>> {
         let is_damaged = Examination::of(&files, depth).await?.finds_damage().await?;
         // A table that another gateway is writing to or pruning cannot be judged by an earlier listing.
         Ok((is_damaged && !files.have_changed().await?).then_some(Damage { files, depth }))
@@ -113,16 +124,13 @@ impl Healer {
 
     /// A failure here proves nothing. It only earns the table a closer look.
     async fn seems_readable(&self, table: &str) -> bool {
-        let columns = match table {
-            format::TABLE | examples::TABLE => Select::All,
-            _ if self.opener == Opener::Command => return true,
-            responses::TABLE => Select::columns(&["created_ms"]),
-            _ if JOURNALS.contains(&table) => return true,
-            _ => Select::All,
-        };
+        let is_read_whole = [format::TABLE, examples::TABLE].contains(&table);
+        if !is_read_whole && (self.opener == Opener::Command || JOURNALS.contains(&table)) {
+            return true;
+        }
         let reading = async {
             let table = self.database.open_table(table).execute().await?;
-            table.query().select(columns).execute().await?.try_for_each(async |_| Ok(())).await
+            table.query().execute().await?.try_for_each(async |_| Ok(())).await
         };
         survived(reading).await.is_some()
     }
@@ -137,7 +145,7 @@ impl Healer {
     }
 
     async fn check_examples(&self) -> Result<(), Fault> {
-        let unusable = |error| self.settings.unusable(&error);
+        let unusable = |error| self.place.unusable(&error);
         let Some(Damage { files, .. }) = self.damage_in(examples::TABLE).await.map_err(unusable)? else {
             return Ok(());
         };
@@ -147,7 +155,7 @@ impl Healer {
             return Err(Fault(format!(
                 "the table `examples` of the store {} holds learned examples, but no version of it can be read. Restore \
                  examples.lance from a backup, or move that folder away to start without them",
-                self.settings.uri
+                self.place.uri
             )));
         }
         if self.opener == Opener::Command {
@@ -157,7 +165,8 @@ impl Healer {
         let recovered = examples::in_batches(&salvage.batches).map_err(unusable)?;
         let copy = files.set_aside(&[]).await.map_err(unusable)?;
         files.go_back_to(salvage.version).await.map_err(unusable)?;
-        let table = Examples::open(&self.database, self.settings.folder.as_deref()).await.map_err(unusable)?;
+        let table =
+            Examples::open(&self.database, &Ground::new(&self.database, &self.place)).await.map_err(unusable)?;
         table.replace_all(&recovered).await?;
         self.report(format!(
             "the store's table `examples` was damaged. {} could be recovered, and the latest changes may be lost: check \
@@ -168,7 +177,7 @@ impl Healer {
     }
 
     /// Goes on with all of the journal that was written whole.
-    async fn mend_journal(&self, Damage { files, depth }: Damage) -> lancedb::Result<()> {
+    pub async fn mend_journal(&self, Damage { files, depth }: Damage) -> lancedb::Result<()> {
         let table = &files.name;
         let soundest = Examination::of(&files, depth).await?.soundest_version().await?;
         match soundest {
@@ -194,7 +203,7 @@ impl Healer {
     fn left_to_serve(&self, table: &str) -> String {
         format!(
             "the table `{table}` of the store {} is damaged. Start `pointsman serve`, which mends it",
-            self.settings.uri
+            self.place.uri
         )
     }
 

@@ -29,21 +29,25 @@ pub async fn open_or_create(database: &Connection, name: &str, schema: SchemaRef
         let folder = std::path::Path::new(database.uri()).join(format!("{name}.lance"));
         super::permissions::make_closed(&folder).map_err(lance::Error::from)?;
     }
-    let handler = FirstVersionOnly(commit_handler_from_url(database.uri(), &None).await?);
-    let params = WriteParams { commit_handler: Some(Arc::new(handler)), ..Default::default() };
+    // Lance checks that a table is absent, and later commits it as an overwrite. Left alone, that would empty a table
+    // that another process made in between.
+    let params = WriteParams { commit_handler: Some(only_version(database.uri(), 1).await?), ..Default::default() };
     let options = WriteOptions { lance_write_params: Some(params) };
     let created = database.create_empty_table(name, schema).write_options(options).execute().await;
     // Opened either way: another process may have made it, and the handle from a create would refuse every write.
     database.open_table(name).execute().await.map_err(|error| created.err().unwrap_or(error))
 }
 
-/// Lance checks that a table is absent, and later commits it as an overwrite. Left alone, that would empty a table
-/// that another process made in between. The first version can be written only once.
+/// Makes a commit fail, with `DatasetAlreadyExists`, if it would be any other version. Each can be written only once.
+pub async fn only_version(uri: &str, version: u64) -> lance::Result<Arc<dyn CommitHandler>> {
+    Ok(Arc::new(OnlyVersion(commit_handler_from_url(uri, &None).await?, version)))
+}
+
 #[derive(Debug)]
-struct FirstVersionOnly(Arc<dyn CommitHandler>);
+struct OnlyVersion(Arc<dyn CommitHandler>, u64);
 
 #[async_trait::async_trait]
-impl CommitHandler for FirstVersionOnly {
+impl CommitHandler for OnlyVersion {
     fn is_version_not_found_definitive(&self) -> bool {
         self.0.is_version_not_found_definitive()
     }
@@ -58,7 +62,7 @@ impl CommitHandler for FirstVersionOnly {
         naming: ManifestNamingScheme,
         transaction: Option<Transaction>,
     ) -> Result<ManifestLocation, CommitError> {
-        if manifest.version > 1 {
+        if manifest.version != self.1 {
             return Err(lance::Error::dataset_already_exists(folder.to_string()).into());
         }
         self.0.commit(manifest, indices, folder, store, writer, naming, transaction).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, StringArray};
-use lancedb::{Connection, expr::DfExpr};
+use lancedb::expr::DfExpr;
 
 use pointsman_base::{clock::unix_time_ms, error::Fault};
 use pointsman_context::storage::{Learned, RequestName};
@@ -11,7 +11,7 @@ use pointsman_context::storage::{Learned, RequestName};
 use super::{
     cells::{Cells, Columns, batch_of, schema_of},
     failed,
-    journal::Journal,
+    journal::{Ground, Holds, Journal},
 };
 
 pub(super) const TABLE: &str = "origins";
@@ -28,8 +28,8 @@ fn columns(rows: &[(&str, &RequestName)]) -> Columns {
 }
 
 impl Origins {
-    pub(super) fn new(database: &Connection) -> Self {
-        Self(Journal::new(database, TABLE, schema_of(columns(&[]))))
+    pub(super) fn new(ground: &Arc<Ground>) -> Self {
+        Self(Journal::new(ground, TABLE, schema_of(columns(&[])), Holds::Figures))
     }
 
     pub async fn add(&self, examples: &[Learned]) -> Result<(), Fault> {

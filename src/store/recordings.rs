@@ -7,23 +7,18 @@ use arrow::{
     datatypes::{Float64Type, Int64Type, UInt16Type, UInt64Type},
 };
 use async_trait::async_trait;
-use lancedb::{
-    Connection,
-    expr::{DfExpr, col, lit},
-};
+use lancedb::expr::{DfExpr, col, lit};
 
 use pointsman_base::{clock::unix_time_ms, error::Fault};
 use pointsman_context::storage::{Extent, Pages, Recording, RecordingTable, Retention};
 use pointsman_wire::{ClientApi, Usage};
 
 use super::{
-    LanceStore,
-    cells::{Cells, Columns, batch_of, schema_of},
+    cells::{Cells, Columns, batch_of, each_row, schema_of},
     conversation::{Said, Turn},
     failed,
     filters::{is_among, is_one_of},
-    journal::Journal,
-    table_files::expire_set_aside,
+    journal::{Doomed, Expiry, Ground, Holds, Journal, Scan},
 };
 
 pub(super) const TABLE: &str = "recordings";
@@ -33,11 +28,13 @@ const PAGE_BYTES: u64 = 16 << 20;
 const ROW_BYTES: usize = 400;
 const BULKY: [&str; 4] = ["headers", "body", "answers", "vectors"];
 
-pub struct Recordings(Journal);
+pub struct Recordings {
+    pub journal: Journal,
+}
 
 impl Recordings {
-    pub(super) fn new(database: &Connection) -> Self {
-        Self(Journal::new(database, TABLE, schema_of(columns(&[]))).of_texts())
+    pub(super) fn new(ground: &Arc<Ground>) -> Self {
+        Self { journal: Journal::new(ground, TABLE, schema_of(columns(&[])), Holds::Texts) }
     }
 
     /// The requests of these conversations, as far as `forget` must know them.
@@ -47,13 +44,14 @@ impl Recordings {
             let said = Said::in_request(api, cells.text("body")?.unwrap_or_default());
             Ok(Turn::recorded(cells.string("request_id")?, cells.number::<Int64Type>("time_ms")?, said))
         };
-        self.0.find(&["request_id", "time_ms", "api", "body"], filter, read).await.map_err(failed("read"))
+        self.journal.find(&["request_id", "time_ms", "api", "body"], filter, read).await.map_err(failed("read"))
     }
 
     pub(super) async fn find(&self, filter: DfExpr, extent: Extent) -> Result<Vec<Recording>, Fault> {
         let names = columns(&[]).into_iter().map(|(name, _)| name);
         let names: Vec<_> = names.filter(|name| extent == Extent::Whole || !BULKY.contains(name)).collect();
-        let mut rows = self.0.find(&names, filter, |cells| row_of(cells, extent)).await.map_err(failed("read"))?;
+        let mut rows =
+            self.journal.find(&names, filter, |cells| row_of(cells, extent)).await.map_err(failed("read"))?;
         rows.sort_by_key(|row| -row.time_ms);
         Ok(rows)
     }
@@ -61,36 +59,68 @@ impl Recordings {
     /// Each row's time and size, the newest first.
     async fn sizes(&self, filter: DfExpr) -> Result<Vec<(i64, u64)>, Fault> {
         let read = |cells: Cells| Ok((cells.number::<Int64Type>("time_ms")?, cells.number::<UInt64Type>("bytes")?));
-        let mut sizes = self.0.find(&["time_ms", "bytes"], filter, read).await.map_err(failed("read"))?;
+        let mut sizes = self.journal.find(&["time_ms", "bytes"], filter, read).await.map_err(failed("read"))?;
         sizes.sort_unstable_by_key(|(time, _)| -time);
         Ok(sizes)
     }
 
-    async fn prune(&self, retention: Option<Retention>) -> Result<(), Fault> {
-        let mut oldest_kept = 0;
-        if let Some(Retention { keep, size }) = retention {
-            let mut total = 0;
-            let is_beyond = |(_, bytes): &(i64, u64)| {
-                total += bytes;
-                total > size as u64
-            };
-            let beyond = self.sizes(is_kept()).await?.into_iter().find(is_beyond).map_or(0, |(time, _)| time + 1);
-            oldest_kept = beyond.max(unix_time_ms() - keep.as_millis() as i64);
+    /// All the rows of a write are stored, or none.
+    async fn has(&self, row: &Recording) -> Result<bool, Fault> {
+        let filter = col("request_id").eq(lit(row.request_id.as_str())).and(col("time_ms").eq(lit(row.time_ms)));
+        Ok(!self.sizes(filter).await?.is_empty())
+    }
+}
+
+/// Each row has its own time to go too, so that it goes even with recording off.
+#[async_trait]
+impl Expiry for Recordings {
+    async fn doomed(&self, limits: Option<Retention>) -> lancedb::Result<Option<Doomed>> {
+        let Some(latest) = self.journal.latest().await? else { return Ok(None) };
+        let now = unix_time_ms();
+        let oldest_kept = limits.map_or(0, |limits| now - limits.keep.as_millis() as i64);
+        let mut doomed = Doomed::none_of(latest.clone());
+        let mut young = Vec::new();
+        let columns = &["time_ms", "expires_ms", "bytes", "_rowaddr"];
+        let scanning = Scan { columns, filter: None, fragments: latest.fragments() }.run(&latest, |batch| {
+            for cells in each_row(batch) {
+                let time = cells.number::<Int64Type>("time_ms")?;
+                let address = cells.number::<UInt64Type>("_rowaddr")?;
+                match time < oldest_kept || cells.number::<Int64Type>("expires_ms")? <= now {
+                    true => doomed.add(address),
+                    false => young.push((time, address, cells.number::<UInt64Type>("bytes")?)),
+                }
+            }
+            Ok(())
+        });
+        scanning.await?;
+        young.sort_unstable();
+        let mut total = 0;
+        for (_, address, bytes) in young.into_iter().rev() {
+            total += bytes;
+            if limits.is_some_and(|limits| total > limits.size as u64) {
+                doomed.add(address);
+                doomed.early += 1;
+            }
         }
-        let expired = format!("time_ms < {oldest_kept} OR expires_ms <= {}", unix_time_ms());
-        Box::pin(self.0.delete_where(expired)).await.map_err(failed("tidy"))
+        Ok(Some(doomed))
+    }
+
+    async fn counted_bytes(&self) -> lancedb::Result<usize> {
+        let sizes = self.journal.find(&["bytes"], lit(true), |cells| cells.number::<UInt64Type>("bytes")).await?;
+        Ok(sizes.into_iter().sum::<u64>() as usize)
     }
 }
 
 #[async_trait]
 impl RecordingTable for Recordings {
-    async fn add(&self, rows: &[&Recording]) -> Result<(), Fault> {
-        Box::pin(async { self.0.append(batch_of(columns(rows))?).await }).await.map_err(failed("write to"))
-    }
-
-    async fn has(&self, row: &Recording) -> Result<bool, Fault> {
-        let filter = col("request_id").eq(lit(row.request_id.as_str())).and(col("time_ms").eq(lit(row.time_ms)));
-        Ok(!self.sizes(filter).await?.is_empty())
+    async fn add(&self, rows: &[&Recording], was_tried: bool) -> Result<(), Fault> {
+        for part in self.journal.in_parts(rows, |row| size_of(row)) {
+            if !was_tried || !self.has(part[0]).await? {
+                let appending = async { self.journal.append(batch_of(columns(part))?).await };
+                Box::pin(appending).await.map_err(failed("write to"))?;
+            }
+        }
+        Ok(())
     }
 
     async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault> {
@@ -119,22 +149,11 @@ impl RecordingTable for Recordings {
     async fn with_ids(&self, ids: &[String], extent: Extent) -> Result<Vec<Recording>, Fault> {
         self.find(is_kept().and(is_one_of("request_id", ids)), extent).await
     }
-
-    async fn tidy(&self) -> Result<(), Fault> {
-        self.0.tidy().await.map_err(failed("tidy"))
-    }
 }
 
-impl LanceStore {
-    pub(super) async fn expire_recordings(&self, own: Option<Retention>) -> Result<(), Fault> {
-        let agreed = match own {
-            Some(own) => Some(self.claim(TABLE, own).await?),
-            None => None,
-        };
-        self.recordings.prune(agreed).await?;
-        let keep = agreed.map_or(pointsman_config::Recording::USUAL_KEEP, |agreed| agreed.keep);
-        Box::pin(expire_set_aside(&self.healer.settings, TABLE, keep)).await.map_err(failed("tidy"))
-    }
+fn size_of(row: &Recording) -> usize {
+    let answers = row.answers.as_ref().map_or(0, String::len);
+    ROW_BYTES + row.text.len() + row.headers.len() + row.body.len() + answers + row.vectors.len()
 }
 
 fn is_kept() -> DfExpr {
@@ -148,10 +167,6 @@ fn columns(rows: &[&Recording]) -> Columns {
     let count = |cell: fn(&Recording) -> u64| Arc::new(UInt64Array::from_iter_values(rows.iter().copied().map(cell)));
     let signed = |cell: fn(&Recording) -> Option<i64>| Arc::new(rows.iter().copied().map(cell).collect::<Int64Array>());
     let real = |cell: fn(&Recording) -> Option<f64>| Arc::new(rows.iter().copied().map(cell).collect::<Float64Array>());
-    let size = |row: &Recording| {
-        let answers = row.answers.as_ref().map_or(0, String::len);
-        (ROW_BYTES + row.text.len() + row.headers.len() + row.body.len() + answers + row.vectors.len()) as u64
-    };
     vec![
         ("time_ms", signed(|row| Some(row.time_ms))),
         ("expires_ms", signed(|row| Some(row.expires_ms))),
@@ -172,7 +187,7 @@ fn columns(rows: &[&Recording]) -> Columns {
         ("cached_tokens", count(|row| row.usage.cache_read)),
         ("cache_write_tokens", count(|row| row.usage.cache_written)),
         ("cost", real(|row| row.cost)),
-        ("bytes", count(size)),
+        ("bytes", count(|row| size_of(row) as u64)),
         ("text", text(|row| Some(&row.text))),
         ("headers", text(|row| Some(&row.headers))),
         ("body", text(|row| Some(&row.body))),

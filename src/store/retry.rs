@@ -1,13 +1,21 @@
 //! Reading while other processes tidy.
 
-/// Another process may prune the version that is being read, so a failed read is made once more. `read` is told
-/// whether it is the second.
+/// Under load, a table's files are replaced several times a second.
+const MAX_READS_OF_MISSING_FILES: usize = 6;
+
+/// Another process may remove the files that are being read, so a failed read is made again. `read` is told whether it
+/// has failed before.
 pub async fn retry_if_pruned<T, F>(read: impl Fn(bool) -> F) -> lancedb::Result<T>
 where
     F: Future<Output = lancedb::Result<T>>,
 {
-    match Box::pin(read(false)).await {
-        Err(_) => Box::pin(read(true)).await,
-        found => found,
+    let mut reads = 0;
+    loop {
+        reads += 1;
+        let is_missing = |error: &lancedb::Error| error.to_string().to_lowercase().contains("not found");
+        match Box::pin(read(reads > 1)).await {
+            Err(error) if reads == 1 || (is_missing(&error) && reads < MAX_READS_OF_MISSING_FILES) => {}
+            outcome => return outcome,
+        }
     }
 }

@@ -20,7 +20,7 @@ use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 
 use pointsman_base::clock::unix_time_ms;
 
-use super::Settings;
+use super::Place;
 
 /// Stands between a table's name and a time, in the name of a folder that a repair has set aside.
 const SET_ASIDE: &str = ".damaged-";
@@ -31,16 +31,16 @@ pub struct TableFiles {
     /// The table's own folder.
     pub folder: Path,
     pub files: Vec<ObjectMeta>,
-    settings: Settings,
+    place: Place,
     root: Path,
 }
 
 impl TableFiles {
-    pub async fn list(settings: &Settings, name: &str) -> lancedb::Result<Self> {
-        let (store, root) = settings.object_store().await?;
+    pub async fn list(place: &Place, name: &str) -> lancedb::Result<Self> {
+        let (store, root) = place.object_store().await?;
         let folder = root.clone().join(format!("{name}.lance"));
         let files = store.inner.list(Some(&folder)).try_collect().await?;
-        Ok(Self { name: name.into(), store, folder, files, settings: settings.clone(), root })
+        Ok(Self { name: name.into(), store, folder, files, place: place.clone(), root })
     }
 
     pub fn has_rows(&self) -> bool {
@@ -60,7 +60,7 @@ impl TableFiles {
 
     /// Whether a version has come or gone since the files were listed.
     pub async fn have_changed(&self) -> lancedb::Result<bool> {
-        Ok(self.manifests() != Self::list(&self.settings, &self.name).await?.manifests())
+        Ok(self.manifests() != Self::list(&self.place, &self.name).await?.manifests())
     }
 
     /// A fragment's files, each with its size if the manifest gives that.
@@ -87,19 +87,23 @@ impl TableFiles {
         self.files.iter().filter(move |file| file.location.prefix_matches(&folder) && !used.contains(&file.location))
     }
 
+    /// The data files that the listed versions name. A version that cannot be read is left out.
+    pub async fn once_used(&self, latest: &Dataset) -> BTreeSet<Path> {
+        let mut used = BTreeSet::new();
+        for (number, _) in self.manifests() {
+            let Ok(version) = Box::pin(latest.checkout_version(number)).await else { continue };
+            used.extend(version.fragments().iter().flat_map(|it| self.of_fragment(it)).map(|(path, _)| path));
+        }
+        used
+    }
+
     pub async fn delete(&self) -> lancedb::Result<()> {
         self.delete_where(|_| true).await
     }
 
     pub async fn delete_where(&self, is_doomed: impl Fn(&Path) -> bool) -> lancedb::Result<()> {
-        let doomed: Vec<&Path> = self.files.iter().map(|file| &file.location).filter(|path| is_doomed(path)).collect();
-        for path in doomed {
-            match self.store.inner.delete(path).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        let doomed = self.files.iter().map(|file| &file.location).filter(|path| is_doomed(path));
+        self.place.remove(doomed.cloned().collect()).await
     }
 
     /// Copies all files but those of the `staying` fragments to a new folder of the store, and returns its name.
@@ -126,8 +130,8 @@ impl TableFiles {
 
     /// Commits a version after `version` that lacks these fragments.
     pub async fn drop_fragments(&self, version: u64, ids: Vec<u64>) -> lancedb::Result<()> {
-        let uri = format!("{}/{}.lance", self.settings.uri.trim_end_matches('/'), self.name);
-        let opening = DatasetBuilder::from_uri(&uri).with_storage_options(self.settings.options());
+        let uri = format!("{}/{}.lance", self.place.uri.trim_end_matches('/'), self.name);
+        let opening = DatasetBuilder::from_uri(&uri).with_storage_options(self.place.options());
         let dataset = Box::pin(opening.with_version(version).load()).await?;
         let deletion =
             Operation::Delete { updated_fragments: Vec::new(), deleted_fragment_ids: ids, predicate: String::new() };
@@ -136,9 +140,13 @@ impl TableFiles {
     }
 }
 
+pub fn age_of(file: &ObjectMeta) -> Duration {
+    Duration::from_millis((unix_time_ms() - file.last_modified.timestamp_millis()).max(0) as u64)
+}
+
 /// The folders that repairs of these tables have set aside, each with the time at which it was made.
-pub async fn set_aside_of(settings: &Settings, tables: &[&str]) -> lancedb::Result<Vec<(String, i64)>> {
-    let (store, root) = settings.object_store().await?;
+pub async fn set_aside_of(place: &Place, tables: &[&str]) -> lancedb::Result<Vec<(String, i64)>> {
+    let (store, root) = place.object_store().await?;
     let timed = |name: String| {
         let (_, time) = name.split_once(SET_ASIDE).filter(|(table, _)| tables.contains(table))?;
         let time_ms = time.parse().ok()?;
@@ -148,9 +156,9 @@ pub async fn set_aside_of(settings: &Settings, tables: &[&str]) -> lancedb::Resu
 }
 
 /// Users' text must not outlive its time in a copy.
-pub async fn expire_set_aside(settings: &Settings, table: &str, keep: Duration) -> lancedb::Result<()> {
-    let (store, root) = settings.object_store().await?;
-    for (name, time_ms) in set_aside_of(settings, &[table]).await? {
+pub async fn expire_set_aside(place: &Place, table: &str, keep: Duration) -> lancedb::Result<()> {
+    let (store, root) = place.object_store().await?;
+    for (name, time_ms) in set_aside_of(place, &[table]).await? {
         if time_ms < unix_time_ms() - keep.as_millis() as i64 {
             store.remove_dir_all(root.clone().join(name)).await?;
         }

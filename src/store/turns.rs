@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
 
-use pointsman_base::{clock::unix_time_ms, error::Fault};
+use pointsman_base::error::Fault;
 
-use super::{LanceStore, Opener, failed};
+use super::{LanceStore, Opener, failed, table_files::age_of};
 
 const LAPSES_AFTER: Duration = Duration::from_secs(120);
 
@@ -16,7 +16,7 @@ impl LanceStore {
     pub(super) async fn take_or_renew_turn(&self, name: &str) -> Result<bool, Fault> {
         let Opener::Server(holder) = &self.healer.opener else { return Err(Fault::new("only `serve` takes turns")) };
         let taking = async {
-            let (store, root) = self.healer.settings.object_store().await?;
+            let (store, root) = self.ground.place.object_store().await?;
             let file = root.join("claims").join(format!("{name}.turn"));
             let own = PutPayload::from(holder.0.clone());
             match store.inner.put_opts(&file, own.clone(), PutMode::Create.into()).await {
@@ -28,8 +28,7 @@ impl LanceStore {
                 Err(object_store::Error::NotFound { .. }) => return Ok(false),
                 held => held?,
             };
-            let age_ms = unix_time_ms() - held.meta.last_modified.timestamp_millis();
-            let is_free = age_ms > LAPSES_AFTER.as_millis() as i64 || held.bytes().await? == holder.0;
+            let is_free = age_of(&held.meta) > LAPSES_AFTER || held.bytes().await? == holder.0;
             if is_free {
                 store.inner.put(&file, own).await?;
             }
@@ -40,7 +39,7 @@ impl LanceStore {
 
     pub(super) async fn give_up_turn(&self, name: &str) -> Result<(), Fault> {
         let ending = async {
-            let (store, root) = self.healer.settings.object_store().await?;
+            let (store, root) = self.ground.place.object_store().await?;
             match store.inner.delete(&root.join("claims").join(format!("{name}.turn"))).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(()),
                 deleted => Ok(deleted?),

@@ -32,17 +32,3 @@ pub async fn compact(table: &Table) -> lancedb::Result<()> {
         .await
         .map(drop)
 }
-
-/// Takes deleted rows out of the files too, once no reader can still be on a version that has them.
-pub async fn erase_deleted(table: &Table) -> lancedb::Result<()> {
-    let options = CompactionOptions {
-        materialize_deletions_threshold: 0.0,
-        max_bytes_per_file: Some(64 << 20),
-        ..Default::default()
-    };
-    table.optimize(OptimizeAction::Compact { options, remap_options: None }).await?;
-    let older_than = Some(Duration::seconds(30));
-    let prune =
-        OptimizeAction::Prune { older_than, delete_unverified: Some(false), error_if_tagged_old_versions: Some(false) };
-    table.optimize(prune).await.map(drop)
-}

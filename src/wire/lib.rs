@@ -58,6 +58,6 @@ pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
 pub use reply_reader::{ReplyReader, Seen};
 pub use reply_writer::ReplyWriter;
 pub use request::Request;
-pub use responses::{References, StoredExchange, deletion};
+pub use responses::{References, deletion, last_id_among, named_items, request_with};
 pub use size::estimate_tokens;
 pub use sse::{Event, Framer};

@@ -11,7 +11,7 @@ use pointsman_base::{
 };
 use pointsman_config::{Config, Model};
 use pointsman_context::{
-    storage::{Extent, Feedback, Recording, Store},
+    storage::{Extent, Feedback, Growing, Recording, Store},
     telemetry::progress,
 };
 use pointsman_engine::experiments::recording::request_of;
@@ -62,7 +62,7 @@ pub async fn grade(
                 break;
             }
         }
-        store.grades.tidy().await
+        store.upkeep.tend(Growing::Grades, None).await
     };
     let outcome = grading.await;
     bar.finish_and_clear();

@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
-    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -36,10 +35,6 @@ pub trait LedgerTable: Send + Sync {
 
     /// Visits the requests that were split or shadowed.
     async fn trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault>;
-
-    async fn tidy(&self) -> Result<(), Fault>;
-
-    async fn prune(&self, keep: Duration) -> Result<(), Fault>;
 }
 
 /// Is given a trial with its route and its request.

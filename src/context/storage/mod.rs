@@ -19,9 +19,9 @@ pub use examples::{Author, ExampleTable, Learned};
 pub use key::Key;
 pub use ledger::{Dimension, Group, LedgerTable, Listing, Position, RequestRow, Sums, Tail, TrialVisitor};
 pub use recordings::{Extent, Pages, Recording, RecordingTable};
-pub use responses::{ResponseTable, StoredReply};
+pub use responses::{Head, Name, Parent, Reading, ResponseTable, StoredResponse, Texts, running_digests, short_hash};
 pub use scores::{Feedback, RequestName, ScoreTable};
-pub use upkeep::{Forgotten, Retention, Upkeep, Whose};
+pub use upkeep::{Forgotten, Growing, Holding, Retention, Trouble, Upkeep, Whose};
 pub use vectors::{Vector, VectorTable};
 
 /// In milliseconds since 1970.

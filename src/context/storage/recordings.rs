@@ -53,10 +53,8 @@ pub struct Pages {
 
 #[async_trait]
 pub trait RecordingTable: Send + Sync {
-    async fn add(&self, rows: &[&Recording]) -> Result<(), Fault>;
-
-    /// Whether a write that seemed to fail did land. All of its rows are stored, or none.
-    async fn has(&self, row: &Recording) -> Result<bool, Fault>;
+    /// With `was_tried`, those rows are left out that an earlier write did store, although it seemed to fail.
+    async fn add(&self, rows: &[&Recording], was_tried: bool) -> Result<(), Fault>;
 
     /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
     async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault>;
@@ -65,6 +63,4 @@ pub trait RecordingTable: Send + Sync {
     async fn page(&self, times: &Range<i64>, extent: Extent) -> Result<Vec<Recording>, Fault>;
 
     async fn with_ids(&self, ids: &[String], extent: Extent) -> Result<Vec<Recording>, Fault>;
-
-    async fn tidy(&self) -> Result<(), Fault>;
 }

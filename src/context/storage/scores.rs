@@ -1,6 +1,6 @@
 //! Clients' and graders' scores for answers. The latest for an answer counts.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 
@@ -31,8 +31,4 @@ pub trait ScoreTable: Send + Sync {
 
     /// Each latest score, under its row's `key` or `backend`, as `whose` says, and its request's id.
     async fn scores(&self, whose: &str) -> Result<HashMap<RequestName, f32>, Fault>;
-
-    async fn tidy(&self) -> Result<(), Fault>;
-
-    async fn prune(&self, keep: Duration) -> Result<(), Fault>;
 }

@@ -57,6 +57,9 @@ pub struct Metrics {
     pub encoded: IntCounter,
     pub refusals: IntCounterVec,
     pub backend_up: IntGaugeVec,
+    pub store_bytes: IntGaugeVec,
+    pub store_evicted: IntCounterVec,
+    pub store_trouble: IntGaugeVec,
     pub shared_limits_failures: IntCounter,
     reloads: IntCounterVec,
     last_reload_successful: IntGauge,
@@ -165,6 +168,15 @@ impl Metrics {
             backend_up: add(
                 &registry,
                 IntGaugeVec::new(options("backend_replicas_up", "Replicas that are not set aside."), &["backend"]),
+            )?,
+            store_bytes: add(
+                &registry,
+                IntGaugeVec::new(options("store_bytes", "The size of a table's files."), &["table"]),
+            )?,
+            store_evicted: counters("store_evicted_total", "Rows removed before their time.", &["table", "cause"])?,
+            store_trouble: add(
+                &registry,
+                IntGaugeVec::new(options("store_trouble", "1 if the store has lately refused a write."), &["cause"]),
             )?,
             shared_limits_failures: add(
                 &registry,

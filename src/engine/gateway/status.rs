@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use pointsman_context::storage::{Growing, Trouble};
 use pointsman_upstream::Availability;
 
 use super::{Gateway, Snapshot};
@@ -39,6 +40,7 @@ impl Gateway {
             "learned_examples": snapshot.learned.iter().filter(|row| row.source.is_of_examples()).count(),
             "teacher": teacher_in(&snapshot),
             "encoder_warning": snapshot.embedder.as_ref().and_then(|embedder| embedder.encoder.scripts().warning()),
+            "store_trouble": self.services.store.upkeep.trouble().map(Trouble::in_words),
             "store_repairs": self.services.store.upkeep.repairs(),
             "backends": backends.collect::<Vec<_>>(),
             "mcp_servers": self.services.mcp.status(),
@@ -81,6 +83,29 @@ impl Gateway {
         for backend in &snapshot.config.backends {
             let up = backend.replicas.iter().filter(|replica| health.of(replica).availability() != Availability::Down);
             gauge.with_label_values(&[&*backend.name]).set(up.count() as i64);
+        }
+        self.measure_store();
+    }
+
+    fn measure_store(&self) {
+        // Two scrapes at once would each add the same difference.
+        static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _alone = ONE_AT_A_TIME.lock();
+        let metrics = &self.services.metrics;
+        let upkeep = &self.services.store.upkeep;
+        for trouble in Trouble::ALL {
+            metrics.store_trouble.with_label_values(&[trouble.name()]).set((upkeep.trouble() == Some(trouble)).into());
+        }
+        for table in Growing::ALL {
+            let holding = upkeep.holding(table);
+            metrics.store_bytes.with_label_values(&[table.name()]).set(holding.bytes as i64);
+            let causes = [("size", holding.evicted), ("disk_full", holding.shed)];
+            for (cause, rows) in
+                causes.into_iter().filter(|_| matches!(table, Growing::Recordings | Growing::Responses))
+            {
+                let counter = metrics.store_evicted.with_label_values(&[table.name(), cause]);
+                counter.inc_by(rows - counter.get());
+            }
         }
     }
 }

@@ -16,13 +16,14 @@ use std::{
 };
 
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{Notify, mpsc},
     time::{Instant, timeout},
 };
 
 use pointsman_base::{
-    background::{Chore, Round, next_batch},
+    background::{Chore, Round},
     error::{ApiError, Fault},
+    write_together::SharedWrites,
 };
 use pointsman_context::storage::Learned;
 
@@ -39,10 +40,8 @@ const POLL: Duration = Duration::from_millis(500);
 const IDLE_POLL: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(10);
 
-type Correction = (Learned, oneshot::Sender<Result<(), ApiError>>);
-
 pub struct Learner {
-    corrections: mpsc::Sender<Correction>,
+    corrections: SharedWrites<Learned, Result<(), ApiError>>,
     verdicts: mpsc::Sender<Learned>,
     written: Arc<Notify>,
     has_traffic: Arc<AtomicBool>,
@@ -50,12 +49,13 @@ pub struct Learner {
 
 impl Learner {
     pub fn start(gateway: &Arc<Gateway>) -> Self {
-        let (corrections, waiting) = mpsc::channel(MAX_WAITING);
         let (verdicts, heard) = mpsc::channel(MAX_WAITING);
         let written = Arc::new(Notify::new());
         let has_traffic = Arc::<AtomicBool>::default();
         let background = &gateway.services.background;
-        background.repeat(Saving { gateway: gateway.clone(), waiting, batch: Vec::new(), written: written.clone() });
+        let saving = (gateway.clone(), written.clone());
+        let save = move |examples| save_corrections(saving.0.clone(), saving.1.clone(), examples);
+        let corrections = SharedWrites::start(background, MAX_WAITING, save);
         background.repeat(verdicts::Studying::new(gateway.clone(), heard));
         background.repeat(teacher::Writing::new(gateway.clone()));
         background.repeat(Following {
@@ -76,10 +76,7 @@ impl Learner {
 
     /// Returns once the example is on disk. Routing follows a moment later.
     pub async fn correct(&self, example: Learned) -> Result<(), ApiError> {
-        let full = || ApiError::overloaded("examples waiting to be saved");
-        let (saved, outcome) = oneshot::channel();
-        self.corrections.try_send((example, saved)).map_err(|_| full())?;
-        outcome.await.map_err(|_| full())?
+        self.corrections.write(example).await.ok_or_else(|| ApiError::overloaded("examples waiting to be saved"))?
     }
 
     pub async fn forget(&self, gateway: &Gateway, id: &str) -> Result<bool, ApiError> {
@@ -92,34 +89,19 @@ impl Learner {
     }
 }
 
-/// All the corrections that are waiting share one write.
-struct Saving {
+/// A failure goes to the correction's author.
+async fn save_corrections(
     gateway: Arc<Gateway>,
-    waiting: mpsc::Receiver<Correction>,
-    batch: Vec<Correction>,
     written: Arc<Notify>,
-}
-
-impl Chore for Saving {
-    /// A failure goes to the correction's author.
-    async fn work(&mut self) -> Result<(), Fault> {
-        if self.batch.is_empty() {
-            return Ok(());
-        }
-        let services = &self.gateway.services;
-        let (examples, authors): (Vec<_>, Vec<_>) = self.batch.drain(..).unzip();
-        for (author, outcome) in authors.into_iter().zip(save(&services.store, &examples).await) {
-            let label = if outcome.is_ok() { "stored" } else { "error" };
-            services.metrics.learned.with_label_values(&["person", label]).inc();
-            let _ = author.send(outcome);
-        }
-        self.written.notify_one();
-        Ok(())
+    examples: Vec<Learned>,
+) -> Vec<Result<(), ApiError>> {
+    let outcomes = save(&gateway.services.store, &examples).await;
+    for outcome in &outcomes {
+        let label = if outcome.is_ok() { "stored" } else { "error" };
+        gateway.services.metrics.learned.with_label_values(&["person", label]).inc();
     }
-
-    async fn rest(&mut self, _: Round) {
-        self.batch = next_batch(&mut self.waiting).await;
-    }
+    written.notify_one();
+    outcomes
 }
 
 /// Refits to the store's examples. Whatever is written during one refit goes into the next.

@@ -3,7 +3,7 @@
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
 
-use super::{Engine, Origin, Task};
+use super::{Conversation, Engine, Origin, Task};
 use crate::spending::{Admission, Demand, Hold, Likely, Reservation};
 
 /// What a request has taken of its key's limits. It must outlive the request's record.
@@ -11,6 +11,8 @@ use crate::spending::{Admission, Demand, Hold, Likely, Reservation};
 pub struct Allowance {
     pub(super) reservation: Option<Box<Reservation>>,
     pub(super) hold: Option<Hold>,
+    /// Whether it has been counted against `requests_per_minute` already.
+    pub(super) is_counted: bool,
 }
 
 impl Engine {
@@ -27,9 +29,13 @@ impl Engine {
                 }
             }
             if !matches!(task, Task::CountTokens(_)) {
-                let reserving = self.limiter.admit(&config.server, key, || task.prompt_tokens(), context);
+                let reserving =
+                    self.limiter.admit(&config.server, key, allowance.is_counted, || task.prompt_tokens(), context);
                 allowance.reservation = Box::pin(reserving).await?;
             }
+        }
+        if let Task::Answer(Conversation { asked: Some(asked), .. }) = task {
+            self.responses.admit(asked, config).await?;
         }
         if let Task::Answer(_) | Task::Explain(_) = task {
             self.learner.note_traffic();

@@ -9,14 +9,14 @@ use pointsman_config::Config;
 use pointsman_context::{Record, Routed, accounts::Baseline};
 use pointsman_routing::{Decision, Target, has_history, shortened};
 use pointsman_similarity::rounded;
-use pointsman_wire::{ClientApi, ReplyWriter, Request, StoredExchange};
+use pointsman_wire::{ClientApi, ReplyWriter, Request};
 
 use super::{Allowance, Engine, Origin};
 use crate::learning::MAX_TEXT_BYTES;
 use crate::{
     answer::Preview,
     gateway::Snapshot,
-    responses::ResponseSaver,
+    responses::{Asked, Past},
     spending::{Demand, Likely},
 };
 
@@ -25,21 +25,16 @@ pub struct Conversation {
     pub request: Request,
     /// Writes the reply as the client asked for it.
     pub writer: Box<dyn ReplyWriter>,
-    /// The id by which it referred to an earlier response.
-    past: Option<String>,
+    /// Set if its response is to be stored.
+    pub(super) asked: Option<Asked>,
     /// Set only for a key with a budget.
     pub(super) demand: Demand,
 }
 
-impl Engine {
-    pub(super) async fn parse_conversation(
-        &self,
-        api: ClientApi,
-        body: &Bytes,
-        origin: &Origin,
-    ) -> Result<Conversation, ApiError> {
-        let Origin { caller, snapshot, context } = origin;
-        let mut request = Request::parse(api, body)?;
+impl Conversation {
+    pub(super) fn parse(api: ClientApi, body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
+        let Origin { caller, context, .. } = origin;
+        let request = Request::parse(api, body)?;
         tracing::debug!(
             request_id = context.trace.id_text(),
             api = api.name(),
@@ -50,19 +45,27 @@ impl Engine {
             "received"
         );
         let writer = request.reply_writer();
-        let mut past = None;
-        if let Some(references) = request.references() {
-            past = references.response.as_ref().or(references.items.last()).cloned();
-            let expanding =
-                self.responses.expand(&request, references, caller.key_name(), &snapshot.config, &context.clearance);
-            request = Box::pin(expanding).await?;
+        let mut conversation = Self { request, writer, asked: None, demand: Demand::default() };
+        if conversation.request.references().is_none() {
+            conversation.complete(None, origin);
         }
-        request = snapshot.router.with_notes_marked(&request).unwrap_or(request);
-        request.take_headers(&caller.headers);
-        request.owner = caller.key.as_ref().map(|key| key.name.clone());
-        Ok(Conversation { request, writer, past, demand: Demand::default() })
+        Ok(conversation)
     }
 
+    /// For a request that has all of its history.
+    pub(super) fn complete(&mut self, past: Option<Past>, Origin { caller, snapshot, .. }: &Origin) {
+        let request = &mut self.request;
+        if let Some(marked) = snapshot.router.with_notes_marked(request) {
+            *request = marked;
+        }
+        request.take_headers(&caller.headers);
+        request.owner = caller.key.as_ref().map(|key| key.name.clone());
+        let asked = |input| Asked { owner: request.owner.clone().unwrap_or_default(), input, past };
+        self.asked = request.input_to_store().map(asked);
+    }
+}
+
+impl Engine {
     pub async fn decide(
         &self,
         conversation: &Conversation,
@@ -102,19 +105,6 @@ impl Engine {
         let Origin { caller, snapshot, context } = origin;
         let decision = snapshot.decide(request, caller, context).await?;
         snapshot.preview(&decision, request, caller, context).await
-    }
-
-    /// `None` unless later requests can refer to this one's response.
-    pub fn saver_for(&self, conversation: &Conversation, origin: &Origin) -> Option<ResponseSaver> {
-        let input = conversation.request.input_to_store()?;
-        let responses = self.responses.clone();
-        let owner = conversation.request.owner.clone();
-        let past = conversation.past.clone();
-        let gate = origin.snapshot.gate().clone();
-        let context = origin.context.clone();
-        Some(Box::new(move |response| {
-            responses.keep(owner.as_deref(), past, &StoredExchange { input, response }, &gate, &context)
-        }))
     }
 }
 

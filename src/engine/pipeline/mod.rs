@@ -1,7 +1,7 @@
 //! The phases of a request that need no socket. The server's `pipeline.rs` calls them in turn:
 //!
 //! ```text
-//! authenticate -> receive -> parse -> admit -> decide -> request filters -> act -> reply filters -> deliver -> settle
+//! authenticate -> receive -> parse -> fill in -> admit -> decide -> request filters -> act -> reply filters -> deliver -> settle
 //! ```
 //!
 //! The request filters follow the decision, because most of them are settings of the route that it chooses.
@@ -11,6 +11,7 @@ mod conversation;
 mod embeddings;
 mod feedback;
 mod filters;
+mod stored;
 mod trial;
 
 use std::sync::Arc;
@@ -76,6 +77,7 @@ pub struct Origin {
 impl Engine {
     /// Starts the background work, which `gateway.services.background` stops.
     pub fn start(gateway: Arc<Gateway>) -> Arc<Self> {
+        crate::tending::start(&gateway);
         Arc::new(Self {
             recorder: Recorder::start(&gateway),
             responses: Responses::start(&gateway),
@@ -86,10 +88,10 @@ impl Engine {
         })
     }
 
-    pub async fn parse(&self, operation: Operation, body: Bytes, origin: &Origin) -> Result<Task, ApiError> {
+    pub fn parse(operation: Operation, body: Bytes, origin: &Origin) -> Result<Task, ApiError> {
         Ok(match operation {
-            Operation::Answer(api) => Task::Answer(self.parse_conversation(api, &body, origin).await?),
-            Operation::Explain(api) => Task::Explain(self.parse_conversation(api, &body, origin).await?),
+            Operation::Answer(api) => Task::Answer(Conversation::parse(api, &body, origin)?),
+            Operation::Explain(api) => Task::Explain(Conversation::parse(api, &body, origin)?),
             Operation::Embed => Task::Embed(Embeddings::parse(&body, origin)?),
             Operation::CountTokens => Task::CountTokens(body),
             Operation::Feedback => Task::Feedback(body),

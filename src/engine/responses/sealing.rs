@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 
-use pointsman_context::storage::StoredReply;
+use pointsman_context::storage::{Head, StoredResponse, Texts};
+use pointsman_wire::{Json, named_items};
 
 /// Some servers number their responses, so a shorter id could be guessed. Its key takes this process's secret as well,
 /// and no other process can open it.
@@ -24,40 +26,63 @@ fn key_for(owner: &str, id: &str) -> Option<RandomizedNonceKey> {
     RandomizedNonceKey::new(&AES_256_GCM, hasher.finalize().as_bytes()).ok()
 }
 
-/// A link has no text, and only the id of its response is hidden.
-pub fn sealed(row: StoredReply) -> Option<StoredReply> {
-    let response_id = StoredReply::sealed_id(&row.response_id);
-    if row.json.is_empty() {
-        return Some(StoredReply { response_id, ..row });
-    }
-    let key = key_for(&row.owner, &row.id)?;
-    let seal = |text: String| {
-        if text.is_empty() {
-            return Some(text);
-        }
-        let mut bytes = text.into_bytes();
-        let nonce = key.seal_in_place_append_tag(Aad::empty(), &mut bytes).ok()?;
-        bytes.extend_from_slice(nonce.as_ref());
-        Some(BASE64_STANDARD.encode(bytes))
-    };
-    let id = StoredReply::sealed_id(&row.id);
-    Some(StoredReply { id, response_id, input: seal(row.input)?, json: seal(row.json)?, owner: row.owner })
+fn seal(key: &RandomizedNonceKey, text: &[u8]) -> Option<Bytes> {
+    let mut bytes = text.to_vec();
+    let nonce = key.seal_in_place_append_tag(Aad::empty(), &mut bytes).ok()?;
+    bytes.extend_from_slice(nonce.as_ref());
+    Some(bytes.into())
 }
 
-/// The row with its texts in the clear. Its ids stay as they are stored.
-pub fn opened(row: StoredReply, id: &str) -> Option<StoredReply> {
-    if !row.is_sealed() {
-        return Some(row);
+fn open(key: &RandomizedNonceKey, sealed: &[u8]) -> Option<Bytes> {
+    let (text, nonce) = sealed.split_last_chunk::<NONCE_LEN>()?;
+    let mut text = text.to_vec();
+    let length = key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut text).ok()?.len();
+    text.truncate(length);
+    Some(text.into())
+}
+
+/// Each output item is sealed under its own id as well, so that its id opens nothing else.
+pub fn sealed(row: StoredResponse, response: &Json, parent_id: Option<&str>) -> Option<StoredResponse> {
+    let key = key_for(&row.owner, &response.get("id").text())?;
+    let mut items = Vec::new();
+    for (id, item) in named_items(&response.get("output")) {
+        items.push(BASE64_STANDARD.encode(seal(&key_for(&row.owner, &id)?, item.bytes())?));
     }
-    let key = key_for(&row.owner, id)?;
-    let open = |text: &str| {
-        if text.is_empty() {
-            return Some(String::new());
-        }
-        let mut bytes = BASE64_STANDARD.decode(text).ok()?;
-        let nonce = bytes.split_off(bytes.len().checked_sub(NONCE_LEN)?);
-        let text = key.open_in_place(Nonce::try_assume_unique_for_key(&nonce).ok()?, Aad::empty(), &mut bytes).ok()?;
-        String::from_utf8(text.into()).ok()
+    let texts = Texts {
+        input: seal(&key, &row.texts.input)?,
+        output: seal(&key, &row.texts.output)?,
+        envelope: seal(&key, &row.texts.envelope)?,
+        parent_id: seal(&key, parent_id.unwrap_or_default().as_bytes())?,
+        items: items.join("\n").into(),
     };
-    Some(StoredReply { input: open(&row.input)?, json: open(&row.json)?, ..row })
+    // With a hash of the input, a guess at it could be checked.
+    Some(StoredResponse { is_sealed: true, digest: 0, texts, ..row })
+}
+
+pub fn opened_item(items: &[u8], owner: &str, id: &str) -> Option<Json> {
+    let key = key_for(owner, id)?;
+    let mut lines = items.split(|byte| *byte == b'\n');
+    Json::parse(&lines.find_map(|line| open(&key, &BASE64_STANDARD.decode(line).ok()?))?)
+}
+
+/// Reads the texts of one turn, sealed or not.
+pub struct Opener(Option<RandomizedNonceKey>);
+
+impl Opener {
+    /// A sealed turn needs its id.
+    pub fn of(head: Head, owner: &str, id: Option<&str>) -> Option<Self> {
+        Some(Self(if head.is_sealed { Some(key_for(owner, id?)?) } else { None }))
+    }
+
+    pub fn json(&self, stored: &Bytes) -> Option<Json> {
+        Json::parse(&self.bytes(stored)?)
+    }
+
+    pub fn text(&self, stored: &Bytes) -> Option<String> {
+        String::from_utf8(self.bytes(stored)?.into()).ok()
+    }
+
+    fn bytes(&self, stored: &Bytes) -> Option<Bytes> {
+        self.0.as_ref().map_or_else(|| Some(stored.clone()), |key| open(key, stored))
+    }
 }

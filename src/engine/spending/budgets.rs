@@ -28,6 +28,7 @@ use super::holds::{Hold, Holds, Likely};
 use crate::gateway::Gateway;
 
 const POLL: Duration = Duration::from_secs(1);
+const REMOTE_POLL: Duration = Duration::from_millis(2500);
 /// Each look at a remote store is a paid request, so it is looked at only this often while no budget is asked about.
 const IDLE_POLL: Duration = Duration::from_secs(30);
 /// How long requests wait for the first reading. After that, a slow store holds up none.
@@ -77,8 +78,7 @@ impl Budgets {
     ) -> Result<Admission, ApiError> {
         let Some(budget) = key.budget else { return Ok(Admission::Granted(None)) };
         self.await_first_reading().await;
-        // Ten calls of 0.1 add up to a little less than 1.
-        let room = || budget.amount * (1.0 - 1e-9) - self.spent(&key.name, budget);
+        let room = || self.room(&key.name, budget);
         let likely = likely();
         let deadline = Instant::now() + ROOM_WAIT;
         let error = loop {
@@ -98,6 +98,12 @@ impl Budgets {
             Some(route) => Ok(Admission::Diverted(route, error)),
             None => Err(error),
         }
+    }
+
+    /// The refusal that `admit` is sure to give, for a request whose cost is not yet known.
+    pub fn refuse_if_spent(&self, key: &ApiKey) -> Result<(), ApiError> {
+        let spent = key.budget.filter(|budget| budget.then.is_none() && self.room(&key.name, *budget) <= 0.0);
+        spent.map_or(Ok(()), |budget| Err(refusal(budget)))
     }
 
     /// Each key that has a budget, with what it has spent of it.
@@ -124,6 +130,11 @@ impl Budgets {
             let _ = Box::pin(timeout(FIRST_WAIT, self.was_read.wait())).await;
             let _ = self.was_read.set(());
         }
+    }
+
+    fn room(&self, key: &str, budget: KeyBudget) -> f64 {
+        // Ten calls of 0.1 add up to a little less than 1.
+        budget.amount * (1.0 - 1e-9) - self.spent(key, budget)
     }
 
     fn spent(&self, key: &str, budget: KeyBudget) -> f64 {
@@ -159,7 +170,7 @@ impl Chore for OthersSpending {
     }
 
     async fn rest(&mut self, _: Round) {
-        sleep(POLL).await;
+        sleep(if self.budgets.gateway.services.store.upkeep.is_remote() { REMOTE_POLL } else { POLL }).await;
     }
 
     fn report_failure(&self, fault: &Fault) {

@@ -5,7 +5,6 @@ mod feedback;
 mod holds;
 mod rate;
 mod report;
-mod upkeep;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
@@ -21,7 +20,6 @@ use feedback::FeedbackQueue;
 pub use holds::{Demand, Hold, Likely};
 pub use rate::{Limiter, Reservation};
 pub use report::{Report, Selection, times_between, without_noise};
-use upkeep::LedgerUpkeep;
 use writer::LedgerWriter;
 pub use writer::write_ledger;
 
@@ -41,9 +39,8 @@ impl Ledger {
     pub fn start(gateway: &Arc<Gateway>) -> Self {
         let services = &gateway.services;
         let writer = write_ledger(&services.store, &services.metrics, &services.background);
-        services.background.repeat(LedgerUpkeep::new(gateway.clone()));
         let budgets = Budgets::start(gateway);
-        let feedback = FeedbackQueue::start(gateway, &writer);
+        let feedback = FeedbackQueue::start(gateway);
         Self { gateway: gateway.clone(), writer, budgets, feedback, reporting: Default::default() }
     }
 

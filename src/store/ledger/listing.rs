@@ -1,22 +1,16 @@
 //! Lists requests a page at a time, the newest first, and reads no more files than the page needs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use arrow::{
-    array::{Int64Array, UInt64Array},
-    datatypes::{Float32Type, Float64Type, Int64Type, UInt16Type, UInt64Type},
-};
-use lance::{Dataset, dataset::ProjectionRequest};
-use lance_table::format::Fragment;
+use arrow::datatypes::{Float32Type, Float64Type, Int64Type, UInt16Type, UInt64Type};
+use lance::dataset::ProjectionRequest;
 use lancedb::expr::{DfExpr, col, lit};
-use tokio::sync::Mutex;
 
 use pointsman_context::storage::{Listing, Position, RequestRow};
 
 use super::Ledger;
 use crate::{
     cells::{Cells, each_row},
-    column,
     journal::{Scan, rows_in},
 };
 
@@ -45,14 +39,13 @@ const COLUMNS: [&str; 18] = [
     "outcome",
 ];
 
-/// The times of each file's oldest and newest row, under the file's name. Files never change.
-pub(super) type Spans = Mutex<HashMap<String, (i64, i64)>>;
-
 impl Ledger {
     pub(super) async fn read_page(&self, listing: &Listing) -> lancedb::Result<(Vec<RequestRow>, Option<Position>)> {
         let Some(latest) = self.journal.latest().await? else { return Ok(Default::default()) };
         let until = listing.before.as_ref().map_or(i64::MAX, |(time, _)| *time);
-        let mut files = self.with_spans(&latest).await?;
+        let spans = self.spans.of(&latest, latest.fragments()).await?;
+        let spans = spans.iter().map(|span| (span.oldest, span.newest));
+        let mut files: Vec<_> = spans.zip(latest.fragments().iter().cloned()).collect();
         files.retain(|((oldest, _), _)| *oldest <= until);
         files.sort_by_key(|((_, newest), _)| *newest);
         let is_bounded = listing.equal.iter().all(|(column, _)| *column != "request_id");
@@ -103,32 +96,6 @@ impl Ledger {
         let rows =
             Box::pin(latest.take_rows(&addresses, ProjectionRequest::from_columns(COLUMNS, latest.schema()))).await?;
         Ok((each_row(&rows).map(row_of).collect::<Result<_, _>>()?, next))
-    }
-
-    async fn with_spans(&self, latest: &Dataset) -> lancedb::Result<Vec<((i64, i64), Fragment)>> {
-        let name = |fragment: &Fragment| fragment.files.first().map(|file| file.path.clone()).unwrap_or_default();
-        let mut known = self.spans.lock().await;
-        let mut read = HashMap::<u64, (i64, i64)>::new();
-        let unread: Vec<_> = latest.fragments().iter().filter(|it| !known.contains_key(&name(it))).cloned().collect();
-        let scanning =
-            Scan { columns: &["time_ms", "_rowaddr"], filter: None, fragments: &unread }.run(latest, |batch| {
-                let times = column::<Int64Array>(batch, "time_ms")?;
-                let addresses = column::<UInt64Array>(batch, "_rowaddr")?;
-                let mut times = times.values().iter().copied();
-                // A row's address begins with its fragment's id.
-                for own in addresses.values().chunk_by(|a, b| a >> 32 == b >> 32) {
-                    let span = read.entry(own[0] >> 32).or_insert((i64::MAX, i64::MIN));
-                    for time in times.by_ref().take(own.len()) {
-                        *span = (span.0.min(time), span.1.max(time));
-                    }
-                }
-                Ok(())
-            });
-        scanning.await?;
-        let spanned = |it: &Fragment| Some((*known.get(&name(it)).or(read.get(&it.id))?, it.clone()));
-        let all: Vec<_> = latest.fragments().iter().filter_map(spanned).collect();
-        *known = all.iter().map(|(span, fragment)| (name(fragment), *span)).collect();
-        Ok(all)
     }
 }
 

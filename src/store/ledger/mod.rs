@@ -10,11 +10,10 @@ mod trials;
 use std::{
     collections::{HashMap, HashSet},
     ops::Range,
-    time::Duration,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
-use lancedb::Connection;
 
 use pointsman_base::{error::Fault, write_behind::Batch};
 use pointsman_context::{
@@ -24,24 +23,34 @@ use pointsman_context::{
     },
 };
 
-use super::{failed, journal::Journal, retry::retry_if_pruned};
+use super::{
+    failed,
+    journal::{ByAge, Ground, Holds, Journal, PerFile, Span},
+    retry::retry_if_pruned,
+};
 
 pub(super) const TABLE: &str = "ledger";
 
 pub struct Ledger {
-    journal: Journal,
+    pub journal: Journal,
     /// Marks this process's rows.
     writer: u64,
-    spans: listing::Spans,
+    spans: PerFile<Span>,
+    ids: PerFile<lookup::Ids>,
 }
 
 impl Ledger {
-    pub(super) fn new(database: &Connection) -> Self {
+    pub(super) fn new(ground: &Arc<Ground>) -> Self {
         Self {
-            journal: Journal::new(database, TABLE, rows::schema()),
+            journal: Journal::new(ground, TABLE, rows::schema(), Holds::Figures),
             writer: fastrand::u64(1..1 << 63),
-            spans: Default::default(),
+            spans: PerFile::default(),
+            ids: PerFile::default(),
         }
+    }
+
+    pub(super) fn expiry(&self) -> ByAge<'_> {
+        ByAge { journal: &self.journal, spans: &self.spans }
     }
 }
 
@@ -65,7 +74,7 @@ impl LedgerTable for Ledger {
     }
 
     async fn requests(&self, wanted: &HashSet<RequestName>) -> Result<HashMap<RequestName, Feedback>, Fault> {
-        self.read_requests(wanted).await
+        retry_if_pruned(|_| self.read_requests(wanted)).await.map_err(failed("read"))
     }
 
     async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
@@ -78,13 +87,5 @@ impl LedgerTable for Ledger {
 
     async fn trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault> {
         self.read_trials(times, visit).await
-    }
-
-    async fn tidy(&self) -> Result<(), Fault> {
-        self.journal.tidy().await.map_err(failed("tidy"))
-    }
-
-    async fn prune(&self, keep: Duration) -> Result<(), Fault> {
-        self.journal.prune(keep).await.map_err(failed("tidy"))
     }
 }

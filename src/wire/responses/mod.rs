@@ -10,7 +10,7 @@ mod write_request;
 pub(super) use declared::read_tools;
 pub(super) use read_reply::Decoder;
 pub(super) use read_request::*;
-pub use stored::{References, StoredExchange, deletion};
+pub use stored::{References, deletion, last_id_among, named_items, request_with};
 pub(super) use write_reply::Writer;
 pub(super) use write_request::*;
 

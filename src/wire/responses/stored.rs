@@ -14,39 +14,19 @@ pub struct References {
     pub items: Vec<String>,
 }
 
-/// A response, with the input that it answered.
-#[derive(Clone)]
-pub struct StoredExchange {
-    pub input: Json,
-    pub response: Json,
+/// The body of a request whose input is the items of these lists.
+pub fn request_with(lists: &[&Json]) -> Json {
+    object! {"input": Json::list(lists.iter().flat_map(|list| list.items()))}
 }
 
-impl StoredExchange {
-    /// From the JSON of each.
-    pub fn of(input: &str, response: &str) -> Option<Self> {
-        Some(Self { input: Json::from_text(input)?, response: Json::from_text(response)? })
-    }
+/// The id of the last item that has one, which is how a client quotes an earlier response.
+pub fn last_id_among(items: &[Json]) -> Option<String> {
+    items.iter().rev().map(|item| item.get("id")).find(Json::has_text).map(|id| id.text().into())
+}
 
-    /// The body of a request with this input, and perhaps with the answer to it.
-    pub fn request(&self, with_answer: bool) -> Json {
-        let answer = self.response.get("output").items().filter(|_| with_answer);
-        object! {"input": Json::list(self.input.items().chain(answer))}
-    }
-
-    /// The id of the last item of the input that has one, which is how a client quotes an earlier response.
-    pub fn last_named_input(&self) -> Option<String> {
-        self.input.items().map(|item| item.get("id")).filter(Json::has_text).last().map(|id| id.text().into())
-    }
-
-    pub fn id(&self) -> String {
-        self.response.get("id").text().into()
-    }
-
-    /// The output items that have an id.
-    pub fn items(&self) -> impl Iterator<Item = (String, Json)> + use<> {
-        let items = self.response.get("output").items();
-        items.map(|item| (item.get("id").text().into_owned(), item)).filter(|(id, _)| !id.is_empty())
-    }
+/// Those items of a response's `output` that have an id.
+pub fn named_items(output: &Json) -> impl Iterator<Item = (String, Json)> + use<> {
+    output.items().map(|item| (item.get("id").text().into_owned(), item)).filter(|(id, _)| !id.is_empty())
 }
 
 pub fn deletion(id: &str) -> Json {
@@ -73,13 +53,12 @@ impl Request {
     /// The same request with its whole history in it. `None` if that would take more than `most` bytes.
     pub fn expanded(
         &self,
-        previous: Option<&StoredExchange>,
+        earlier: Vec<Json>,
         items: &HashMap<String, Json>,
         most: usize,
     ) -> Option<Result<Self, ApiError>> {
-        let earlier = previous.iter().flat_map(|it| it.input.items().chain(it.response.get("output").items()));
         let own = self.entries().map(|item| referred_to(item).and_then(|id| items.get(&id)).unwrap_or(item).clone());
-        let input: Vec<Json> = earlier.chain(own).collect();
+        let input: Vec<Json> = earlier.into_iter().chain(own).collect();
         if input.iter().map(|item| item.bytes().len()).sum::<usize>() > most {
             return None;
         }
@@ -89,9 +68,9 @@ impl Request {
         Some(Self::of_fields(self.api, fields))
     }
 
-    /// The input to keep with the response, unless the client has said not to.
-    pub fn input_to_store(&self) -> Option<Json> {
+    /// The items to keep with the response, unless the client has said not to.
+    pub fn input_to_store(&self) -> Option<Vec<Json>> {
         let is_stored = self.api == ClientApi::Responses && self.fields["store"].read() != Some(false);
-        is_stored.then(|| Json::list(self.entries()))
+        is_stored.then(|| self.entries().cloned().collect())
     }
 }

@@ -2,22 +2,15 @@
 
 mod draft;
 mod reenactment;
-mod upkeep;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use pointsman_base::{
     error::Fault,
-    write_behind::{Batch, Capacity, Pace, Queue, Sink, Writer},
+    write_behind::{Batch, Capacity, Queue, Sink, Writer},
 };
 use pointsman_context::storage::Recording;
 
@@ -25,11 +18,9 @@ use crate::gateway::Gateway;
 pub use draft::Draft;
 use draft::Unmasked;
 pub use reenactment::{Destination, UNSURE_BELOW, earlier_turns, reenact, request_of};
-use upkeep::RecordingUpkeep;
 
 /// Of the requests that are being answered, or that wait to be written.
 const MAX_WAITING_BYTES: usize = 64 << 20;
-const WRITE_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Recorder {
     writer: Arc<Writer<RecordingSink>>,
@@ -47,16 +38,13 @@ struct Queued {
 
 struct RecordingSink {
     gateway: Arc<Gateway>,
-    written_bytes: Arc<AtomicUsize>,
 }
 
 impl Recorder {
     pub fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
         let background = &gateway.services.background;
-        let written_bytes = Arc::<AtomicUsize>::default();
-        background.repeat(RecordingUpkeep::new(gateway.clone(), written_bytes.clone()));
         let queue = Queue::new(Capacity::Bytes(MAX_WAITING_BYTES, |queued: &Queued| queued.room.num_permits()));
-        let writer = Writer::start(queue, RecordingSink { gateway: gateway.clone(), written_bytes }, background);
+        let writer = Writer::start(queue, RecordingSink { gateway: gateway.clone() }, background);
         Arc::new(Self { writer, room: Arc::new(Semaphore::new(MAX_WAITING_BYTES)) })
     }
 
@@ -80,7 +68,10 @@ impl Recorder {
 impl Sink for RecordingSink {
     type Row = Queued;
     const ROWS: &str = "recordings";
-    const PACE: Pace = Pace { every: WRITE_EVERY, shortest_pause: Duration::ZERO, pause_after_failure: WRITE_EVERY };
+
+    fn period(&self) -> Duration {
+        self.gateway.services.store.upkeep.write_period()
+    }
 
     async fn write(&self, batch: &Batch<Queued>) -> Result<(), Fault> {
         let mut rows = Vec::new();
@@ -89,14 +80,8 @@ impl Sink for RecordingSink {
                 rows.push(row);
             }
         }
-        let Some(first) = rows.first() else { return Ok(()) };
-        let table = &self.gateway.services.store.recordings;
-        if !batch.was_tried || !table.has(first).await? {
-            table.add(&rows).await?;
-        }
+        self.gateway.services.store.recordings.add(&rows, batch.was_tried).await?;
         self.count("kept", rows.len());
-        let bytes = batch.rows.iter().map(|queued| queued.room.num_permits()).sum();
-        self.written_bytes.fetch_add(bytes, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -42,20 +42,40 @@ impl Limiter {
         Self { started: Instant::now(), local: Mutex::default(), shared: Shared::new(metrics) }
     }
 
+    /// For a request that has yet to look something up in the store. Its tokens are not known until then.
+    pub async fn count_request(&self, config: &ServerSettings, key: &ApiKey) -> Result<(), ApiError> {
+        self.spend(config, key, [cost_of_one(key.requests_per_minute), 0.0]).await
+    }
+
+    /// With `is_counted`, `count_request` has been called for it.
     pub async fn admit(
         self: &Arc<Self>,
         config: &ServerSettings,
         key: &ApiKey,
+        is_counted: bool,
         prompt_tokens: impl FnOnce() -> usize,
         context: &Arc<RequestContext>,
     ) -> Result<Option<Box<Reservation>>, ApiError> {
-        let [per_request, per_token] = [key.requests_per_minute, key.tokens_per_minute]
-            .map(|limit| limit.map_or(0.0, |limit| MINUTE_MS / f64::from(limit)));
-        if per_request + per_token == 0.0 {
-            return Ok(None);
-        }
+        let per_request = if is_counted { 0.0 } else { cost_of_one(key.requests_per_minute) };
+        let per_token = cost_of_one(key.tokens_per_minute);
         let estimate = if per_token > 0.0 { prompt_tokens().max(1) as u64 } else { 0 };
-        let costs = [per_request, per_token * estimate as f64];
+        self.spend(config, key, [per_request, per_token * estimate as f64]).await?;
+        Ok((estimate > 0).then(|| {
+            Box::new(Reservation {
+                limiter: self.clone(),
+                name: key.name.clone(),
+                per_token,
+                estimate,
+                keeps_estimate: false,
+                context: context.clone(),
+            })
+        }))
+    }
+
+    async fn spend(&self, config: &ServerSettings, key: &ApiKey, costs: Costs) -> Result<(), ApiError> {
+        if costs == [0.0, 0.0] {
+            return Ok(());
+        }
         self.shared.point_at(config.shared_limits.as_deref());
         let waits = match Box::pin(self.shared.spend(&key.name, costs, false)).await {
             // Also counted here, so that an outage does not hand out a fresh allowance.
@@ -64,16 +84,7 @@ impl Limiter {
             None => self.spend_locally(&key.name, costs, false),
         };
         match waits {
-            [0.0, 0.0] => Ok((estimate > 0).then(|| {
-                Box::new(Reservation {
-                    limiter: self.clone(),
-                    name: key.name.clone(),
-                    per_token,
-                    estimate,
-                    keeps_estimate: false,
-                    context: context.clone(),
-                })
-            })),
+            [0.0, 0.0] => Ok(()),
             [requests, tokens] if requests >= tokens => Err(exceeded(key.requests_per_minute, "requests", requests)),
             [_, tokens] => Err(exceeded(key.tokens_per_minute, "tokens", tokens)),
         }
@@ -122,6 +133,10 @@ impl Drop for Reservation {
             runtime.spawn(async move { limiter.shared.spend(&name, costs, true).await });
         }
     }
+}
+
+fn cost_of_one(limit: Option<u32>) -> f64 {
+    limit.map_or(0.0, |limit| MINUTE_MS / f64::from(limit))
 }
 
 fn exceeded(limit: Option<u32>, what: &str, wait_ms: f64) -> ApiError {

@@ -1,0 +1,58 @@
+//! The steps of a request that refers to stored responses, or whose own response is stored.
+
+use pointsman_base::error::ApiError;
+use pointsman_config::Config;
+use pointsman_routing::Caller;
+
+use super::{Allowance, Conversation, Engine, Origin};
+use crate::responses::{History, ResponseSaver};
+
+impl Engine {
+    /// `None` if the request refers to nothing. Its key's limits come first, so that a lookup is never free.
+    pub async fn find_history(
+        &self,
+        conversation: &Conversation,
+        Origin { caller, snapshot, .. }: &Origin,
+        allowance: &mut Allowance,
+    ) -> Result<Option<History>, ApiError> {
+        let Some(wanted) = conversation.request.references() else { return Ok(None) };
+        caller.key.as_ref().map_or(Ok(()), |key| self.ledger.budgets.refuse_if_spent(key))?;
+        self.count_request(caller, &snapshot.config).await?;
+        allowance.is_counted = true;
+        Box::pin(self.responses.find(wanted, caller.key_name().unwrap_or_default(), &snapshot.config)).await.map(Some)
+    }
+
+    pub async fn count_request(&self, caller: &Caller, config: &Config) -> Result<(), ApiError> {
+        match &caller.key {
+            Some(key) => Box::pin(self.limiter.count_request(&config.server, key)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn fill_in(
+        &self,
+        conversation: &mut Conversation,
+        history: History,
+        origin: &Origin,
+    ) -> Result<(), ApiError> {
+        let owner = origin.caller.key_name().unwrap_or_default();
+        let config = &origin.snapshot.config;
+        let expanding = self.responses.expand(&conversation.request, history, owner, config, &origin.context.clearance);
+        let (request, past) = Box::pin(expanding).await?;
+        conversation.request = request;
+        conversation.complete(past, origin);
+        Ok(())
+    }
+
+    /// `None` unless later requests can refer to this one's response.
+    pub fn saver_for(&self, conversation: &mut Conversation, origin: &Origin) -> Option<ResponseSaver> {
+        let asked = conversation.asked.take()?;
+        let responses = self.responses.clone();
+        let keep = origin.snapshot.config.store.keep_responses;
+        let gate = origin.snapshot.gate().clone();
+        let context = origin.context.clone();
+        Some(Box::new(move |response| {
+            Box::pin(async move { responses.keep(asked, response, keep, &gate, &context).await })
+        }))
+    }
+}

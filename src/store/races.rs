@@ -73,7 +73,7 @@ async fn examples_are_kept_while_other_gateways_compact_and_prune() {
     assert_eq!(store.examples.all().await.unwrap().len(), GATEWAYS * EACH);
 }
 
-fn at(uri: &str) -> pointsman_config::Store {
+pub fn at(uri: &str) -> pointsman_config::Store {
     let long = std::time::Duration::from_secs(3600);
     pointsman_config::Store {
         uri: uri.into(),

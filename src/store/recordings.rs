@@ -104,11 +104,6 @@ impl Expiry for Recordings {
         }
         Ok(Some(doomed))
     }
-
-    async fn counted_bytes(&self) -> lancedb::Result<usize> {
-        let sizes = self.journal.find(&["bytes"], lit(true), |cells| cells.number::<UInt64Type>("bytes")).await?;
-        Ok(sizes.into_iter().sum::<u64>() as usize)
-    }
 }
 
 #[async_trait]

@@ -41,13 +41,12 @@ async fn a_keys_text_leaves_every_table_and_old_version_of_a_running_gateway() {
     let stray = project.path(".pointsman/recordings.lance/data/stray.lance");
     std::fs::write(&stray, "a zebra").unwrap();
     std::fs::File::open(stray).unwrap().set_modified(std::time::SystemTime::now() - PATIENCE).unwrap();
-    eventually("the responses are stored", async || !project.stored_with("\"a stored zebra").is_empty()).await;
-    assert_has(format!("{:?}", project.stored_with("zebra")), &["recordings", "responses", "examples"]);
+    assert_has(format!("{:?}", project.stored_with("zebra")), &["recordings", "exchanges", "examples"]);
 
     let said = project.run_beside(&["forget", "--key", "o'neil"]).await.success();
     assert_has(said, &["6 recorded requests, 3 stored responses and 3 learned examples"]);
     assert_eq!(project.stored_with("zebra"), Vec::<std::path::PathBuf>::new());
-    assert_has(format!("{:?}", project.stored_with("giraffe")), &["recordings", "responses", "examples"]);
+    assert_has(format!("{:?}", project.stored_with("giraffe")), &["recordings", "exchanges", "examples"]);
     eventually("the gateway has unlearned them", async || gateway.admin("status").await["learned_examples"] == 3).await;
     post(&gateway, "b", "/v1/responses", json!({"input": "more"})).await;
     gateway.await_recorded(sent + 1).await;

@@ -1,6 +1,9 @@
 //! A store after a power cut: indexes are rebuilt, and learned examples are recovered or their loss is named.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::support::*;
 
@@ -26,13 +29,17 @@ async fn filled() -> Project {
 pub fn files(project: &Project, table: &str, folder: &str) -> Vec<PathBuf> {
     let mut tables = fs::read_dir(project.path(".pointsman")).unwrap().map(|entry| entry.unwrap().path());
     let table = tables.find(|path| path.file_name().unwrap().to_str().unwrap().starts_with(table)).unwrap();
-    let entries = walkdir::WalkDir::new(table.join(folder)).into_iter().flatten();
-    let mut files: Vec<PathBuf> = entries.filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect();
+    let mut files = files_under(&table.join(folder));
     // A file that is still being written has a longer ending, and may be renamed at any moment.
     let is_final = |kind: &str| kind != "json" && kind.bytes().all(|byte| byte.is_ascii_alphabetic());
     files.retain(|path| path.extension().and_then(|kind| kind.to_str()).is_some_and(is_final));
     files.sort_by_key(|path| path.metadata().unwrap().modified().unwrap());
     files
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    entries.filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect()
 }
 
 pub fn cut(path: &PathBuf, kept_tenths: usize) {
@@ -106,14 +113,14 @@ async fn examples_that_cannot_be_read_at_all_stop_the_start_and_stay_untouched()
 
 #[tokio::test]
 async fn a_command_repairs_nothing_and_serve_sets_aside_what_it_takes_out() {
-    for (table, folder) in [("responses", "data"), ("responses", "_versions"), ("ledger", "data"), ("examples", "data")]
+    for (table, folder) in [("exchanges", "data"), ("exchanges", "_versions"), ("ledger", "data"), ("examples", "data")]
     {
         let project = filled().await;
         let mut gateway = project.serve().await;
         let mut ids = Vec::new();
         for text in ["an okapi", "a lemur"] {
             ids.push(Reply::to(gateway.post("/v1/responses", json!({"input": text}))).await.json()["id"].clone());
-            eventually("it is stored", async || !project.stored_with(text).is_empty()).await;
+            project.empty_inbox().await;
         }
         gateway.signal("TERM");
         gateway.exit_code().await;
@@ -143,4 +150,25 @@ async fn a_file_of_the_right_size_that_holds_only_zeros_is_damage() {
     let gateway = project.serve().await;
     assert_eq!(lessons(&gateway).await, ["first", "second"]);
     assert_has(gateway.get("/admin/status").await.body, &["table `vectors`", "table `examples`"]);
+}
+
+#[tokio::test]
+async fn responses_go_on_after_a_power_cut_has_spoiled_a_note_and_a_file() {
+    let project = Project::new("routes: [{name: a, reply: hi}]");
+    let gateway = project.serve().await;
+    let mut ids = Vec::new();
+    for text in ["sound", "in a file", "in a note"] {
+        project.empty_inbox().await;
+        ids.push(gateway.respond(json!({"input": text})).await.id());
+    }
+    drop(gateway);
+    for file in [project.stored_with("in a file"), project.stored_with("in a note")].concat() {
+        fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
+    }
+    let gateway = project.serve().await;
+    gateway.await_log("did not reach the disk whole").await;
+    gateway.await_log("table `exchanges` was damaged").await;
+    for (id, status) in ids.iter().zip([200, 400, 400]) {
+        assert_eq!(gateway.respond(json!({"input": "and?", "previous_response_id": id})).await.status, status);
+    }
 }

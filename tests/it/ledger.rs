@@ -202,8 +202,8 @@ async fn a_merge_that_a_power_cut_caught_is_undone() {
     }
     let merging = project.serve().await;
     let versions = || crate::healing::files(&project, "ledger", "_versions").len();
-    // The table's making, the writes, and a merge's two steps.
-    eventually("the files are merged", async || versions() >= 1 + 16 + 2).await;
+    // The table's making, the writes, and the merge.
+    eventually("the files are merged", async || versions() == 1 + 16 + 1).await;
     drop((gateway, merging));
     crate::healing::cut(&crate::healing::files(&project, "ledger", "data").pop().unwrap(), 5);
     assert_has(project.run(&["report"]).failure(), &["damaged", "pointsman serve"]);

@@ -121,7 +121,5 @@ async fn a_share_is_kept_within_its_size_and_leaves_the_files_when_its_time_is_u
     }
     eventually("the oldest have gone", async || (1..10).contains(&kept().await)).await;
     eventually("all have gone", async || kept().await == 0).await;
-    // An old version of the table lasts for a minute.
-    tokio::time::sleep(PATIENCE / 2).await;
     eventually("the files have gone", async || gateway.project.stored_with("zebra").is_empty()).await;
 }

@@ -9,7 +9,30 @@ const RESPONSE: &str = "resp_pm2469dd1f1facc75c9ae4707bc15cb191";
 #[tokio::test]
 async fn its_ledger_scores_recordings_responses_and_origins_are_all_there() {
     let backend = Backend::saying("Noted.").await;
+    is_whole(&Project::copy_of(FIXTURE).env("MODEL_URL", &backend.url), &backend).await;
+}
+
+#[tokio::test]
+async fn so_they_are_after_gateways_have_migrated_it_together() {
+    let backend = Backend::saying("Noted.").await;
     let project = Project::copy_of(FIXTURE).env("MODEL_URL", &backend.url);
+    drop(futures::future::join_all((0..4).map(|_| project.serve())).await);
+    let rows = crate::healing::files_under(&project.path("store/exchanges.lance/data"));
+    assert_eq!(rows.len(), 1, "each response is copied once");
+    is_whole(&project, &backend).await;
+}
+
+#[tokio::test]
+async fn a_command_that_reads_leaves_it_to_the_last_release_and_forget_upgrades_it() {
+    let project = Project::copy_of(FIXTURE).env("MODEL_URL", "http://127.0.0.1:1");
+    project.run(&["report"]).success();
+    assert!(project.path("store/responses.lance").exists() && !project.path("store/exchanges.lance").exists());
+    assert_has(project.run(&["forget", "--request", "second"]).success(), &["2 stored responses"]);
+    let has_text = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("okapi");
+    assert!(!crate::healing::files_under(&project.path("store")).into_iter().any(has_text));
+}
+
+async fn is_whole(project: &Project, backend: &Backend) {
     let report = project.run(&["report", "--by", "key", "--json"]).json();
     let figures = ["requests", "calls", "cost", "baseline_cost", "prompt_tokens"].map(|name| &report["total"][name]);
     assert_eq!(json!(figures), json!([6, 8, 0.455, 0.65, 56]));
@@ -21,6 +44,7 @@ async fn its_ledger_scores_recordings_responses_and_origins_are_all_there() {
     let gateway = project.serve().await;
     let status = gateway.admin("status").await;
     assert_eq!(json!([status["store_repairs"], status["learned_examples"]]), json!([[], 1]));
+    assert!(!project.path("store/responses.lance").exists());
     let as_red = async |path: &str, body: Value| Reply::to(gateway.post(path, body).bearer_auth("red-key")).await;
     assert_has(&as_red("/v1/route", ask("please choose a river")).await.json()["reason"], &["and feedback"]);
     as_red("/v1/responses", json!({"input": "how old?", "previous_response_id": RESPONSE})).await;

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import openai
 import pytest
+import seaweed
 from playwright.sync_api import sync_playwright
 from scripted import Model
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "deploy/examples"
 POINTSMAN = os.environ["POINTSMAN"]
-CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "made-up"}
 
 
 def eventually(holds, what, patience=120):
@@ -29,7 +29,7 @@ def eventually(holds, what, patience=120):
 
 
 class Gateway:
-    def __init__(self, folder, config, environment, store=None, port=0):
+    def __init__(self, folder, config, environment, store=None, port=0, prefix=()):
         folder.mkdir(exist_ok=True)
         if isinstance(config, str):
             (folder / "routes.yaml").write_text(config)
@@ -38,7 +38,7 @@ class Gateway:
         self.log_file, banner = folder / "log", folder / "banner"
         command = [POINTSMAN, "serve", "-c", config, "--store", self.store, "--listen", f"127.0.0.1:{port}"]
         with self.log_file.open("w") as log, banner.open("w") as out:
-            self.process = subprocess.Popen(command, stdout=out, stderr=log, env=os.environ | environment)
+            self.process = subprocess.Popen([*prefix, *command], stdout=out, stderr=log, env=os.environ | environment)
         self.banner = banner
 
     def has_started(self):
@@ -180,50 +180,6 @@ def spawn(tmp_path):
 
 
 @pytest.fixture
-def s3(spawn, tmp_path):
-    """A real S3-compatible server, with a bucket named `bucket`."""
-    (tmp_path / "s3").mkdir()
-    ports = {
-        f"{part}.{kind}": free_port() for part in ["master", "volume", "filer", "s3"] for kind in ["port", "port.grpc"]
-    }
-    options = [
-        "-s3",
-        "-s3.port.iceberg=0",
-        "-master.telemetry=false",
-        "-volume.max=100",
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.minFreeSpace=1MiB",
-    ]
-    server = spawn(
-        "weed",
-        "server",
-        f"-dir={tmp_path}/s3",
-        *options,
-        *(f"-{name}={port}" for name, port in ports.items()),
-        cwd=tmp_path,
-        env=os.environ | CREDENTIALS,
-    )
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-
-    def put(path, *body):
-        assert server.poll() is None, server.output.read_text()
-        signing = [
-            "--aws-sigv4",
-            "aws:amz:us-east-1:s3",
-            "--user",
-            "tester:made-up",
-            "-H",
-            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-        ]
-        command = ["curl", "-sf", "-m", "10", "--noproxy", "*", "-X", "PUT", *signing, *body, url + path]
-        return subprocess.run(command).returncode == 0
-
-    eventually(lambda: put("/bucket"), "the bucket is made")
-    eventually(lambda: put("/bucket/probe", "--json", "{}"), "an object is stored")
-    # After its first volume a new server can stall writes for 15 s. It then makes the others.
-    eventually(lambda: len(list(tmp_path.glob("s3/bucket_*.dat"))) > 1, "it has warmed up")
-    server.environment = CREDENTIALS | {"AWS_ENDPOINT": url, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
-    server.put = put
-    return server
+def s3(tmp_path):
+    with seaweed.server(tmp_path / "s3") as server:
+        yield server

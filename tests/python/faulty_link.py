@@ -13,7 +13,7 @@ FAULTS = ["an error", "a refusal", "no connection", "a lost reply", "a cut reply
 ERRORS = {"an error": (500, "InternalError"), "a refusal": (403, "AccessDenied")}
 
 
-def kind_of(method, target, headers):
+def kind_of(method, target, headers, body):
     """The operation, and the table or folder of the store that it is for."""
     if "list-type" in target:
         method = "LIST"
@@ -21,8 +21,9 @@ def kind_of(method, target, headers):
         method = "DELETE"
     elif "range" in headers:
         method = "GET a range"
-    table = re.search(r"/prefix/([a-z]+)|prefix=prefix/([a-z]+)", urllib.parse.unquote(target))
-    return method, (table[1] or table[2]) if table else "the store"
+    deleted = body.decode() if method == "DELETE" else ""
+    table = re.search(r"[/=>]prefix/(?:\d+/)?([a-z]+)", urllib.parse.unquote(target) + deleted)
+    return method, table[1] if table else "the store"
 
 
 class Link:
@@ -35,7 +36,7 @@ class Link:
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
-                kind = kind_of(self.command, self.path, self.headers)
+                kind = kind_of(self.command, self.path, self.headers, body)
                 link.kinds[kind] += 1
                 fault = spoil(kind)
                 link.spoiled += bool(fault)

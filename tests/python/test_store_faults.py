@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lancedb
 import pytest
-from conftest import CHECKOUT, POINTSMAN, Gateway, user
+from conftest import CHECKOUT, POINTSMAN, Gateway, eventually, user
 from faulty_link import FAULTS, Link
 
 STORE = "s3://bucket/prefix"
@@ -27,7 +27,7 @@ FAILURES = dict.fromkeys(FAULTS, 1000) | {"an error": 8, "no connection": 8, "a 
 
 
 class Site:
-    """The last release's store, with rows in every table, and its config."""
+    """The last release's store, with rows in every table and migrated, and its config."""
 
     def __init__(self, s3, backend, folder):
         self.s3, self.folder, self.config = s3, folder, folder / "routes.yaml"
@@ -36,6 +36,7 @@ class Site:
         shutil.copytree(FIXTURE, folder)
         for file in filter(os.path.isfile, (folder / "store").rglob("*")):
             assert s3.put(f"/bucket/prefix/{file.relative_to(folder / 'store')}", "-T", file)
+        self.launch(s3).wait_until_ready().stop()
         self.at_first = self.rows()
         assert len(self.at_first) == 10 and all(self.at_first.values())
 
@@ -45,6 +46,12 @@ class Site:
         # That one is the gateway's own note of what it may remove one day.
         tables = set(store.list_tables().tables) - {"unused"}
         return {name: store.open_table(name).to_arrow().to_pylist() for name in tables}
+
+    def empty_inbox(self):
+        """A gateway that starts moves it into the tables."""
+        gateway = self.launch(self.s3).wait_until_ready()
+        eventually(lambda: not self.s3.has_any("prefix/inbox/"), "the inbox is empty")
+        gateway.stop()
 
     def rows_if_none_is_lost(self):
         now = self.rows()
@@ -88,7 +95,7 @@ def traffic(gateway, name):
 
     own = RED | {"x-request-id": name}
     response = accepted("/v1/responses", {"input": f"please choose {name}"}, own)
-    promised = [("ledger", name), ("recordings", name), ("responses", response["id"])] if response else []
+    promised = [("ledger", name), ("recordings", name), ("exchanges", name)] if response else []
     if response and accepted("/v1/feedback", {"request_id": name, "score": 1}, RED):
         promised.append(("feedback", name))
     if accepted("/admin/examples", {"text": f"play {name}", "route": "music"}, ADMIN):
@@ -125,11 +132,13 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
     assert {operation for operation, _ in clean.kinds} >= {"LIST", "GET", "GET a range", "PUT", "DELETE"}
     outcomes = in_turn(clean.kinds, attempt, 0)
     assert sum(bool(link.spoiled) for _, link in outcomes) > 0.8 * len(outcomes)
+    site.empty_inbox()
     rows = site.rows_if_none_is_lost()
     promised += [each for own, _ in outcomes for each in own]
     for table, text in promised:
-        # A response has a row for its input, one for its output and one for itself.
-        assert sum(text in row.values() for row in rows[table]) == (3 if table == "responses" else 1), (table, text)
+        copies = [row for row in rows[table] if text in row.values()]
+        # Gateways that start together may each move a note of the inbox, and readers count equal rows once.
+        assert len(set(map(repr, copies)) if table in ("exchanges", "feedback") else copies) == 1, (table, text)
 
 
 SAME_EACH_TIME = [["report", "--by", "key"], ["replay", "routes.yaml"], ["discover"], ["examples", "export"], ["test"]]
@@ -195,7 +204,8 @@ def test_a_report_over_a_slow_link_leaves_20_mb_of_responses_alone(site):
     noise = random.Random(1).randbytes(15_000_000)
     gateway.fetch("/v1/responses", {"input": user(base64.b64encode(noise).decode())}, RED)
     gateway.stop()
+    site.empty_inbox()
     site.at_first = site.rows()
     with Link(site.s3, lambda _: "a trickle") as link:
         assert json.loads(site.run(link, "report", "--json").stdout)["total"]["requests"] == 7
-    assert len(str(site.rows_if_none_is_lost()["responses"])) > 20_000_000
+    assert len(str(site.rows_if_none_is_lost()["exchanges"])) > 20_000_000

@@ -5,6 +5,7 @@ mod checks;
 mod keys;
 mod snapshot;
 mod status;
+mod trimming;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};

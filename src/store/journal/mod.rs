@@ -59,7 +59,7 @@ impl Ground {
 pub enum Holds {
     /// Small rows. A removed one is only marked, and a replaced file stays a while for long readings.
     Figures,
-    /// Users' text, under a cap. A removed row leaves the files at once.
+    /// Users' text, under a cap against which its column `bytes` counts. A removed row leaves the files at once.
     Texts,
 }
 
@@ -71,6 +71,7 @@ pub struct Journal {
     versions: Versions,
     inbox: Option<Inbox>,
     backlog: Backlog,
+    weights: PerFile<merging::Weight>,
     rounds: tokio::sync::Mutex<tending::Rounds>,
     /// When it last gave up rows for a full disk.
     shed_at: watch::Sender<Option<Instant>>,
@@ -87,6 +88,7 @@ impl Journal {
             versions: Versions::new(&ground.database, name),
             inbox: None,
             backlog: Backlog::default(),
+            weights: PerFile::default(),
             rounds: Default::default(),
             shed_at: Default::default(),
             holding: Mutex::default(),

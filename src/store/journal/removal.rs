@@ -35,11 +35,6 @@ pub trait Expiry: Sync {
     /// `limits` is `None` on a gateway that adds no rows. The answer is `None` if there is no table.
     async fn doomed(&self, limits: Option<Retention>) -> lancedb::Result<Option<Doomed>>;
 
-    /// How much of a cap the rows take.
-    async fn counted_bytes(&self) -> lancedb::Result<usize> {
-        Ok(0)
-    }
-
     /// Is called when some of those rows have left the table, and can still be read in their old version.
     async fn before_files_go(&self) -> lancedb::Result<()> {
         Ok(())
@@ -170,7 +165,7 @@ impl Journal {
     pub(super) async fn survivors(&self, fragments: &[Fragment], doomed: &Doomed) -> lancedb::Result<Rows> {
         let mut scanner = doomed.version.scan();
         scanner.with_fragments(fragments.into()).with_row_address();
-        scanner.batch_size(if self.holds == Holds::Texts { 256 } else { 8192 });
+        scanner.batch_size(8192).batch_size_bytes(4 << 20);
         scanner.batch_readahead(1).fragment_readahead(2).io_buffer_size(32 << 20);
         let own = fragments.iter().filter_map(|fragment| Some((fragment.id, doomed.rows.get(&fragment.id)?.clone())));
         let left_out: BTreeMap<u64, BTreeSet<u32>> = own.collect();

@@ -38,9 +38,10 @@ impl Journal {
         timeout(PATIENCE, sheddings.wait_for(|shed_at| *shed_at >= full_at)).await.is_ok()
     }
 
-    /// Gives up a quarter of the journal: what has expired, and then what a smaller cap would take.
+    /// Gives up at least a quarter of the journal: what has expired, and then what a smaller cap would take.
     pub(super) async fn shed(&self, keep: Duration, expiry: &dyn Expiry, vacated: &mut Vacated) -> lancedb::Result<()> {
-        let limits = Retention { keep, size: expiry.counted_bytes().await? / 4 * 3 };
+        let Some((_, sizes)) = self.latest_with_sizes().await? else { return Ok(()) };
+        let limits = Retention { keep, size: sizes.iter().sum::<u64>() as usize / 4 * 3 };
         let Some(mut doomed) = expiry.doomed(Some(limits)).await? else { return Ok(()) };
         let mut touched = doomed.touched();
         touched.sort_by_key(|fragment| doomed.survivors_in(fragment));
@@ -55,7 +56,7 @@ impl Journal {
         tracing::warn!(
             rows_before_their_time = doomed.early,
             bytes_held = doomed.version.fragments().iter().map(bytes_in).sum::<u64>(),
-            "the store's disk is full, so the oldest quarter of its table `{}` is removed. Give it more room, or lower \
+            "the store's disk is full, so the oldest part of its table `{}` is removed. Give it more room, or lower \
              the table's size",
             self.name
         );

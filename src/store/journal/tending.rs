@@ -83,11 +83,11 @@ impl Journal {
         if is_time || pending.writes > 0 {
             // What a gateway left as it stopped is moved by the next to start.
             self.empty_inbox(if rounds.expired_at.is_none() { Moved::All } else { Moved::OwnAndAbandoned }).await?;
-            self.merge().await?;
+            let size = self.merge().await?;
             rounds.bytes_since_expiry += pending.bytes;
             rounds.has_old_versions = true;
             // Other gateways add to the table too.
-            let is_large = |cap| rounds.bytes_since_expiry > cap / 8 || self.holding().bytes > cap + cap / 8;
+            let is_large = |cap| rounds.bytes_since_expiry > cap / 8 || size > cap + cap / 8;
             if is_time || self.cap_of(rounds.agreed).is_some_and(is_large) {
                 self.expire(rounds, own, claim, expiry).await?;
             }

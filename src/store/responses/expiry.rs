@@ -54,11 +54,6 @@ impl Expiry for ResponseExpiry<'_> {
         Ok(Some(doomed))
     }
 
-    async fn counted_bytes(&self) -> lancedb::Result<usize> {
-        let view = self.responses.look().await?;
-        Ok(view.segments.iter().flat_map(|it| &it.entries).map(|entry| entry.head.bytes as usize).sum())
-    }
-
     async fn before_files_go(&self) -> lancedb::Result<()> {
         let judged = self.judged.lock().clone();
         let Some(version) = &judged.version else { return Ok(()) };

@@ -36,7 +36,7 @@ pub fn size_of(row: &StoredResponse) -> usize {
 
 pub fn schema() -> SchemaRef {
     let field = |(name, column): (&str, arrow::array::ArrayRef)| {
-        // A turn is read far more often than it is written, and a file's size then says what it takes in memory.
+        // A turn is read far more often than it is written, and the cap counts it as it is.
         let settings = TEXTS.contains(&name).then(|| ("lance-encoding:compression".into(), "none".into()));
         Field::new(name, column.data_type().clone(), true).with_metadata(settings.into_iter().collect())
     };
@@ -80,7 +80,7 @@ fn columns(rows: &[&StoredResponse], deletes: &[Option<u64>]) -> Columns {
         ("sealed", Arc::new(each().map(|row| Some(row.is_sealed)).collect::<BooleanArray>())),
         ("input_bytes", count(|row| row.texts.input.len())),
         ("output_bytes", count(|row| row.texts.output.len())),
-        ("bytes", count(size_of)),
+        ("bytes", number(|row| Some(size_of(row) as u64))),
         ("input", text(|texts| &texts.input)),
         ("output", text(|texts| &texts.output)),
         ("envelope", text(|texts| &texts.envelope)),
@@ -99,7 +99,7 @@ pub fn head_in(cells: Cells) -> lancedb::Result<Head> {
         is_sealed: cells.flag("sealed")?,
         input_bytes: cells.number::<UInt32Type>("input_bytes")?,
         output_bytes: cells.number::<UInt32Type>("output_bytes")?,
-        bytes: cells.number::<UInt32Type>("bytes")?,
+        bytes: u32::try_from(cells.number::<UInt64Type>("bytes")?).unwrap_or(u32::MAX),
     })
 }
 

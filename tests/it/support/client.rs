@@ -52,6 +52,15 @@ impl Reply {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
+    /// Of a response that was completed, whole or as a stream.
+    #[track_caller]
+    pub fn id(&self) -> String {
+        let is_stream = self.header("content-type").contains("event-stream");
+        let response = if is_stream { self.events().pop().unwrap()["response"].take() } else { self.json() };
+        assert_eq!(response["status"], "completed", "{}", self.body);
+        response["id"].as_str().unwrap().into()
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
     }
@@ -99,6 +108,10 @@ impl Gateway {
 
     pub async fn chat(&self, body: impl ToString) -> Reply {
         Reply::to(self.chat_request(body)).await
+    }
+
+    pub async fn respond(&self, body: impl ToString) -> Reply {
+        Reply::to(self.post("/v1/responses", body)).await
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -153,6 +153,13 @@ impl Project {
         gateway
     }
 
+    /// A gateway that starts moves the whole inbox into the tables.
+    pub async fn empty_inbox(&self) {
+        let _moving = self.serve().await;
+        let notes = || walkdir::WalkDir::new(self.path(".pointsman/inbox")).min_depth(2).into_iter().flatten().count();
+        eventually("the inbox is empty", async || notes() == 0).await;
+    }
+
     pub async fn serve(&self) -> Gateway {
         let mut gateway = self.launch().await;
         gateway.await_while_running(|gateway| gateway.stdout().contains("Try:")).await;

@@ -100,11 +100,12 @@ case "$task" in
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [[ "$2" =~ ^(decisions|overhead|client|paths|conversations|soak|ledger|cache|replay|discover|shadow)$ ]]; then
+    if [[ "$2" =~ ^(decisions|overhead|client|paths|conversations|soak|store|ledger|cache|replay|discover|shadow)$ ]]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi
     if [[ "$2" =~ ^(pdfs|documents)$ ]]; then need_producers; fi
+    if [ "$2" = store ]; then need weed seaweedfs; fi
     if [ "$2" = contains ]; then node_environment; fi
     if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi

@@ -95,11 +95,6 @@ impl<T> Queue<T> {
         held.taken.iter().chain(&held.waiting).for_each(visit);
     }
 
-    /// How many batches have been taken for writing.
-    pub fn batches(&self) -> u64 {
-        self.held.lock().batches
-    }
-
     fn bytes_of(&self, row: &T) -> usize {
         match self.capacity {
             Capacity::Rows(_) => 0,

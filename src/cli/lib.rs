@@ -154,9 +154,13 @@ fn completions(shell: clap_complete::Shell) -> String {
 }
 
 fn block_on(command: impl Future<Output = Result<(), Fault>>) -> Result<(), Fault> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
     // LanceDB's query planner recurses deeply.
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
-    let runtime = runtime.map_err(|error| Fault(format!("cannot start: {error}")))?;
+    runtime.enable_all().thread_stack_size(8 << 20);
+    // A thread keeps its free memory until it ends. Background work takes the idle ones in turns, so with a longer time
+    // those of a burst would never end.
+    runtime.thread_keep_alive(Duration::from_millis(200));
+    let runtime = runtime.build().map_err(|error| Fault(format!("cannot start: {error}")))?;
     let result = runtime.block_on(Box::pin(command));
     // LanceDB's tasks panic when the ones that they wait for are cancelled.
     std::panic::set_hook(Box::new(|_| ()));

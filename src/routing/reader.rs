@@ -45,6 +45,13 @@ impl Reader {
         Self { scorer, encoder, cache: Cache::builder().max_capacity(size).weigher(weigh).build(), vectors }
     }
 
+    pub fn empty_caches(&self) {
+        self.cache.invalidate_all();
+        self.cache.run_pending_tasks();
+        self.vectors.invalidate_all();
+        self.vectors.run_pending_tasks();
+    }
+
     /// The scores of each window, and how many of them were not remembered.
     pub async fn read(
         &self,

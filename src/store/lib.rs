@@ -43,7 +43,8 @@ use std::{
 
 use arrow::array::{Array, RecordBatch};
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
+use lance_core::utils::tokio::{get_num_compute_intensive_cpus, spawn_cpu};
 use lancedb::{Connection, ObjectStoreRegistry, Session};
 
 use pointsman_base::error::Fault;
@@ -80,6 +81,7 @@ struct LanceStore {
     ground: Arc<Ground>,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
+    session: Arc<Session>,
     healer: Healer,
 }
 
@@ -130,6 +132,7 @@ impl LanceStore {
             responses: Arc::new(Responses::new(&ground)),
             failed_rounds: AtomicUsize::new(0),
             searching: connecting().execute().await.map_err(unusable)?,
+            session: session.clone(),
             ground,
             healer,
         });
@@ -187,6 +190,18 @@ impl Upkeep for LanceStore {
 
     async fn until_due(&self, table: Growing) {
         self.journal(table).until_due().await;
+    }
+
+    async fn empty_caches(&self) {
+        self.session.file_metadata_cache().clear().await;
+    }
+
+    async fn on_each_thread(&self, work: fn()) {
+        let run = move || {
+            work();
+            Ok::<_, lance::Error>(())
+        };
+        join_all((0..get_num_compute_intensive_cpus()).map(|_| spawn_cpu(run))).await;
     }
 
     async fn forget(&self, whose: &Whose) -> Result<Forgotten, Fault> {

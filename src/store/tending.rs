@@ -46,7 +46,6 @@ impl LanceStore {
 
     async fn tend_responses(&self, own: Option<Retention>, claim: &dyn Claim) -> lancedb::Result<()> {
         let journal = &self.responses.journal;
-        self.responses.trim_cache();
         let expiry = ResponseExpiry::new(&self.responses);
         // Lance's decoders panic on some kinds of damage.
         let tended = Box::pin(std::panic::AssertUnwindSafe(journal.tend(own, claim, &expiry)).catch_unwind()).await;
@@ -58,7 +57,8 @@ impl LanceStore {
         {
             self.healer.mend_journal(damage).await?;
         }
-        tended
+        tended?;
+        self.responses.trim().await
     }
 }
 

@@ -130,7 +130,7 @@ class Load:
     p99_ms: float
 
 
-def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[str]:
+def wrk_command(url: str, body: Json, connections: int, seconds: int, pause_ms: int = 0) -> list[str]:
     """A list of bodies is sent round and round. `@@` in a body becomes a word that is new each time."""
     script = SCRATCH / f"load-{free_port()}.lua"
     texts = [json.dumps(each, ensure_ascii=False) for each in (body if isinstance(body, list) else [body])]
@@ -144,6 +144,7 @@ def wrk_command(url: str, body: Json, connections: int, seconds: int) -> list[st
         wrk.method, wrk.body, wrk.headers['content-type'] = 'POST', bodies[1], 'application/json'
         wrk.headers.authorization = 'Bearer {KEY}'
         {varying if len(texts) > 1 or "@@" in texts[0] else ""}
+        {f"function delay() return {pause_ms} end" if pause_ms else ""}
         function done(all, latency)
           local e = all.errors
           local failed = e.status + e.connect + e.read + e.write + e.timeout

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import ledger
@@ -233,7 +233,7 @@ def soak(mock: str) -> None:
     minutes = int(os.environ.get("MINUTES", 30))
     routes = [{"name": "code", "preset": "code", "backend": "mock"}, {"name": "a", "backend": "mock"}]
     config = write_routes("soak", mock, routes=routes, routing={"default": "a"})
-    turn = agent_turn("responses") | {"store": True}
+    turn = agent_turn("responses", "please fix the bug in module @@") | {"store": True}
 
     def converse(client: Client, until: float) -> None:
         last = None
@@ -243,7 +243,7 @@ def soak(mock: str) -> None:
                 time.sleep(0.1)
 
     print_header("Minute", "The gateway's own memory (MB)", "With its program and model files", "On disk (MB)")
-    with replica(config) as gateway, ExitStack() as stack:
+    with replica(config) as gateway, ThreadPoolExecutor(1) as pool:
 
         def report(minute: object) -> None:
             memory = [megabytes(gateway.pid, field) for field in ["RssAnon", "VmRSS"]]
@@ -254,17 +254,20 @@ def soak(mock: str) -> None:
         time.sleep(10)
         report("At the start")
         url = f"http://127.0.0.1:{gateway.port}{load.RESPONSES}"
-        agents = subprocess.Popen(load.wrk_command(url, turn, 8, minutes * 60), stdout=subprocess.PIPE, text=True)
-        chains = stack.enter_context(ThreadPoolExecutor(1)).submit(converse, Client(gateway.port), time.monotonic() + minutes * 60)
+        command = load.wrk_command(url, turn, 8, minutes * 60, pause_ms=200)
+        agents = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        chains = pool.submit(converse, Client(gateway.port), time.monotonic() + minutes * 60)
         for minute in range(1, minutes + 1):
             time.sleep(59.9)
             report(minute)
-        rate = load.read_load(agents.communicate()[0]).rate
+        steady = load.read_load(agents.communicate()[0])
         chains.result()
+        burst = load.wrk(url, turn, 32, 30, prefix=[])
+        report("After a burst of 30 s")
         for minute in range(1, 6):
             time.sleep(58)
             report(f"{minute} at rest")
-    print(f"\n{rate:.0f} agents' turns a second")
+    print(f"\n{steady.rate:.0f} agents' turns a second, and {burst.rate:.0f} in the burst")
 
 
 PARTS = {it.__name__: it for it in [growth, chain, replicas, caps, bursts, scores, requests_to_s3, soak]}

@@ -55,16 +55,18 @@ def test_responses_that_fill_the_disk_make_room_for_more_and_it_is_said(on_small
     eventually(lambda: json.loads(gateway.fetch("/admin/spend"))["total"]["requests"] == 800, "the ledger has them all")
 
 
-def test_expired_text_leaves_a_disk_that_has_not_one_byte_free(on_small_disk):
+@pytest.mark.parametrize("folder", ["exchanges.lance/data", "inbox/exchanges"])
+def test_expired_text_leaves_a_disk_that_has_not_one_byte_free(on_small_disk, folder):
     gateway, disk = on_small_disk(f"store: {{keep_responses: 12s}}\n{ROUTES}")
-    for seed in range(20):
-        gateway.client.responses.create(model="auto", input=f"a zebra {noise(seed)}")
-    eventually(lambda: not any(disk.glob("store/inbox/*/*")), "they are in the table")
+    for seed in range(3):
+        gateway.client.responses.create(model="auto", input=noise(seed))
+    if folder == "exchanges.lance/data":
+        eventually(lambda: not any(disk.glob("store/inbox/*/*")), "they are in the table")
     with pytest.raises(OSError, match="No space left"), (disk / "filler").open("wb", buffering=0) as filler:
         while filler.write(bytes(4096)):
             pass
-    assert any(disk.glob("store/exchanges.lance/data/*"))
-    eventually(lambda: not any(disk.glob("store/exchanges.lance/data/*")), "they have gone")
+    assert any(disk.glob("store/inbox/*/*")) or any(disk.glob("store/exchanges.lance/data/*"))
+    eventually(lambda: not any(disk.glob(f"store/{folder}/*")), "they have gone")
     gateway.client.responses.retrieve(gateway.client.responses.create(model="auto", input="Hi").id)
 
 
@@ -113,7 +115,7 @@ def test_the_last_releases_store_is_whole_after_a_kill_at_each_step_of_its_migra
         gateway = launch("next", s3).wait_until_ready()
         try:
             database = lancedb.connect(store, storage_options=options)
-            assert "responses" not in database.list_tables().tables
+            assert not s3.has_any(f"prefix/{last_step}/responses.lance/")
             assert database.open_table("exchanges").count_rows() == 2
             assert max(database.open_table("format").to_arrow()["version"].to_pylist()) == 2
             assert_whole(gateway, backend)
@@ -165,3 +167,17 @@ routes: [{{name: a, backend: m}}]
         # $30 a month buys 2.3 of those a second.
         assert 0 < dear / (time.monotonic() - started) < 2
         gateway.stop()
+
+
+def test_what_an_older_gateway_stores_during_a_rolling_upgrade_is_taken_over(serve, model, tmp_path):
+    backend = model(lambda _: "Noted.")
+    shutil.copytree(FIXTURE, tmp_path / "site")
+    store = tmp_path / "site/store"
+    rows = lancedb.connect(store).open_table("responses").to_arrow()
+    serve(tmp_path / "site/routes.yaml", store, MODEL_URL=backend.url).stop()
+    later = [row | {"owner": "blue"} for row in rows.to_pylist()]
+    lancedb.connect(store).create_table("responses", later, schema=rows.schema)
+    gateway = serve(tmp_path / "site/routes.yaml", store, MODEL_URL=backend.url)
+    request = {"input": "so?", "previous_response_id": RESPONSE}
+    gateway.fetch("/v1/responses", request, {"authorization": "Bearer blue-key"})
+    assert "okapi" in str(backend.requests[-1]) and not (store / "responses.lance").exists()

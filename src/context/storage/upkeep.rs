@@ -39,6 +39,11 @@ pub trait Upkeep: Send + Sync {
     /// Returns when it is time for `tend` again.
     async fn until_due(&self, table: Growing);
 
+    async fn empty_caches(&self);
+
+    /// Runs `work` as many times at once as the store has threads of its own.
+    async fn on_each_thread(&self, work: fn());
+
     /// Takes the text out of every table, out of their old versions, and out of the files.
     async fn forget(&self, whose: &Whose) -> Result<Forgotten, Fault>;
 }

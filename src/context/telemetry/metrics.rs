@@ -268,6 +268,11 @@ impl Metrics {
         tools
     }
 
+    pub fn decisions_so_far(&self) -> u64 {
+        let families = self.decisions.collect();
+        families.iter().flat_map(|family| family.get_metric()).map(|it| it.get_counter().get_value() as u64).sum()
+    }
+
     /// The series by key say who the clients are and what each spends, so not everyone is shown them.
     pub fn render(&self, shows_keys: bool) -> String {
         let mut families = self.registry.gather();

@@ -3,9 +3,9 @@
 mod checks;
 
 mod keys;
+mod memory;
 mod snapshot;
 mod status;
-mod trimming;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc};

@@ -19,7 +19,7 @@ use pointsman_base::{
 };
 use pointsman_config::{Config, Location, Sources};
 
-use super::{Gateway, keys::KeyFollowing, status::Reload, trimming::Trimming};
+use super::{Gateway, keys::KeyFollowing, memory::Trimming, status::Reload};
 
 pub(super) const POLL: Duration = Duration::from_millis(500);
 /// The files must hold still for this long, so that half a save is not loaded.
@@ -38,7 +38,7 @@ pub fn keep_current(
     let background = &gateway.services.background;
     background.repeat(KeyFollowing::new(gateway.clone(), location.clone(), loaded.clone()));
     background.repeat(Tidying(gateway.clone()));
-    background.repeat(Trimming);
+    background.repeat(Trimming::new(gateway.clone()));
     let mut folders = Folders::new();
     folders.watch(&loaded);
     let gateway = gateway.clone();
@@ -112,8 +112,8 @@ struct Tidying(Arc<Gateway>);
 impl Chore for Tidying {
     async fn work(&mut self) -> Result<(), Fault> {
         let tidied = self.0.tidy_store().await;
-        // At once, for what only a start or a reload needed.
-        Trimming.work().await?;
+        // An idle allocator would keep the memory that only a start or a reload needed.
+        let _ = spawn_blocking(|| mimalloc::collect(true)).await;
         tidied
     }
 

@@ -103,6 +103,16 @@ impl Inbox {
         self.place.remove(self.files().await?.into_iter().filter(is_stray).map(|file| file.location).collect()).await
     }
 
+    /// For a disk too full to move them. While any note is younger, its rows may need those of the others.
+    pub async fn remove_if_all_older_than(&self, age: Duration) -> lancedb::Result<()> {
+        let mut files = self.files().await?;
+        files.retain(|file| file.location.extension() == Some(EXTENSION));
+        if files.iter().any(|file| age_of(file) <= age) {
+            return Ok(());
+        }
+        self.place.remove(files.into_iter().map(|file| file.location).collect()).await
+    }
+
     async fn files(&self) -> lancedb::Result<Vec<ObjectMeta>> {
         let (store, root) = self.place.object_store().await?;
         Ok(store.inner.list(Some(&self.folder_in(root))).try_collect().await?)
@@ -158,13 +168,13 @@ impl Journal {
         let mut notes = inbox.notes().await?;
         notes.retain(|note| moved == Moved::All || inbox.is_to_move(note));
         for part in in_parts(&notes, 2 * self.backlog.file_size(), |note| note.bytes) {
-            let batches: Vec<RecordBatch> = part.iter().filter_map(|note| note.rows.clone()).collect();
-            if batches.len() < part.len() {
-                let lost = part.len() - batches.len();
+            let lost = part.iter().filter(|note| note.rows.is_none()).count();
+            if lost > 0 {
                 tracing::warn!(lost, "writes to the store's table `{}` did not reach the disk whole", self.name);
             }
-            let has_rows = batches.iter().any(|batch| batch.num_rows() > 0);
-            if has_rows && !self.append_if(batches, &StillThere(inbox, part)).await? {
+            let batches = part.iter().filter_map(|note| note.rows.clone()).filter(|rows| rows.num_rows() > 0);
+            let batches: Vec<RecordBatch> = batches.collect();
+            if !batches.is_empty() && !self.append_if(batches, &StillThere(inbox, part)).await? {
                 return Ok(false);
             }
             self.ground.place.remove(part.iter().map(|note| note.path.clone()).collect()).await?;

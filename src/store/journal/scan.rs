@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    hash::BuildHasher,
     ops::Range,
     sync::Arc,
 };
 
 use arrow::array::{Int64Array, RecordBatch, UInt64Array};
+use foldhash::quality::FixedState;
 use futures::TryStreamExt;
 use lance::Dataset;
 use lance_table::format::Fragment;
@@ -100,8 +102,8 @@ pub trait Summary: Send + Sync + Sized {
     }
 }
 
-/// Files never change, so each is read only once.
-pub struct PerFile<T>(Mutex<HashMap<String, Arc<T>>>);
+/// Files never change, so each is read only once, or again when rows of it have been marked as removed.
+pub struct PerFile<T>(Mutex<HashMap<FileKey, Arc<T>>>);
 
 impl<T> Default for PerFile<T> {
     fn default() -> Self {
@@ -113,9 +115,9 @@ impl<T: Summary> PerFile<T> {
     /// One for each of `fragments`, which are of this version.
     pub async fn of(&self, version: &Dataset, fragments: &[Fragment]) -> lancedb::Result<Vec<Arc<T>>> {
         let mut known = self.0.lock().await;
-        let in_use: BTreeSet<&str> = version.fragments().iter().map(file_name).collect();
-        known.retain(|name, _| in_use.contains(name.as_str()));
-        let unread: Vec<Fragment> = fragments.iter().filter(|it| !known.contains_key(file_name(it))).cloned().collect();
+        let in_use: BTreeSet<FileKey> = version.fragments().iter().map(key_of).collect();
+        known.retain(|key, _| in_use.contains(key));
+        let unread: Vec<Fragment> = fragments.iter().filter(|it| !known.contains_key(&key_of(it))).cloned().collect();
         let mut read = HashMap::new();
         for fragment in &unread {
             read.insert(fragment.id, T::begin(fragment)?);
@@ -129,14 +131,18 @@ impl<T: Summary> PerFile<T> {
         });
         Box::pin(scanning).await?;
         for fragment in &unread {
-            known.extend(read.remove(&fragment.id).map(|it| (file_name(fragment).into(), Arc::new(it.finish()))));
+            known.extend(read.remove(&fragment.id).map(|it| (key_of(fragment), Arc::new(it.finish()))));
         }
-        Ok(fragments.iter().filter_map(|fragment| known.get(file_name(fragment)).cloned()).collect())
+        Ok(fragments.iter().filter_map(|fragment| known.get(&key_of(fragment)).cloned()).collect())
     }
 }
 
-fn file_name(fragment: &Fragment) -> &str {
-    fragment.files.first().map_or("", |file| &file.path)
+/// A hash of the file's name and of the id of its marks.
+type FileKey = u64;
+
+fn key_of(fragment: &Fragment) -> FileKey {
+    let name = fragment.files.first().map(|file| &file.path);
+    FixedState::default().hash_one((name, fragment.deletion_file.as_ref().map(|marks| marks.id)))
 }
 
 /// The times of a file's oldest and newest row.

@@ -38,15 +38,23 @@ impl Journal {
         timeout(PATIENCE, sheddings.wait_for(|shed_at| *shed_at >= full_at)).await.is_ok()
     }
 
-    /// Gives up at least a quarter of the journal: what has expired, and then what a smaller cap would take.
+    /// Gives up what has expired. A journal of texts then gives up what a cap of three quarters of it would take.
     pub(super) async fn shed(&self, keep: Duration, expiry: &dyn Expiry, vacated: &mut Vacated) -> lancedb::Result<()> {
+        self.sweep().await?;
+        if let Some(inbox) = &self.inbox {
+            inbox.remove_if_all_older_than(keep).await?;
+        }
         let Some((_, sizes)) = self.latest_with_sizes().await? else { return Ok(()) };
         let limits = Retention { keep, size: sizes.iter().sum::<u64>() as usize / 4 * 3 };
         let Some(mut doomed) = expiry.doomed(Some(limits)).await? else { return Ok(()) };
         let mut touched = doomed.touched();
         touched.sort_by_key(|fragment| doomed.survivors_in(fragment));
         let whole = touched.iter().take_while(|fragment| doomed.survivors_in(fragment) == 0).count();
-        let Some(first) = touched.get(..whole.max(1)) else { return Ok(()) };
+        // If no file can go whole, the rest of one waits in memory. A file of figures is too large for that.
+        let first = &touched[..whole.max(usize::from(self.holds == Holds::Texts)).min(touched.len())];
+        if first.is_empty() {
+            return Ok(());
+        }
         if whole == 0 {
             vacated.survivors = self.survivors(first, &doomed).await?.try_collect().await?;
         }

@@ -46,6 +46,9 @@ impl Journal {
         let outcome = async {
             self.catch_up_with(&mut rounds.vacated).await?;
             if self.has_to_shed() {
+                if let Some(own) = own.filter(|_| rounds.agreed.is_none()) {
+                    rounds.agreed = claim.agree(own).await.ok();
+                }
                 // Until the others' claims are known, no row counts as expired.
                 let keep = rounds.agreed.map_or(Duration::from_secs(u32::MAX.into()), |agreed| agreed.keep);
                 let shed = Box::pin(self.shed(keep, expiry, &mut rounds.vacated)).await;
@@ -67,7 +70,7 @@ impl Journal {
         tokio::select! {
             () = sleep(uneven(self.expiry_period(own).min(LONGEST_PAUSE))) => {}
             () = self.backlog.until_due() => {}
-            () = fillings.wait_for(|full_at| *full_at > shed_at).map(drop), if self.holds == Holds::Texts => {}
+            () = fillings.wait_for(|full_at| *full_at > shed_at).map(drop) => {}
         }
     }
 
@@ -138,6 +141,6 @@ impl Journal {
     }
 
     fn has_to_shed(&self) -> bool {
-        self.holds == Holds::Texts && *self.ground.health.full_at.borrow() > *self.shed_at.borrow()
+        *self.ground.health.full_at.borrow() > *self.shed_at.borrow()
     }
 }

@@ -46,11 +46,7 @@ impl Migration for ResponsesAsTurns {
         }
         match Box::pin(copy(store)).await {
             Err(_) if is_done().await? => Ok(()),
-            Err(error) => {
-                let damage = store.healer.damage_in_journal(OLD_TABLE, Depth::Rows).await?.ok_or(error)?;
-                store.healer.mend_journal(damage).await?;
-                Box::pin(copy(store)).await
-            }
+            Err(error) => mend_and_copy(store, error).await,
             copied => copied,
         }
     }
@@ -62,11 +58,15 @@ impl Migration for ResponsesAsTurns {
             return Ok(());
         }
         // A gateway of format 1 that was still running may have added rows.
-        if let Err(error) = Box::pin(copy(store)).await
-            && !files.have_changed().await?
-        {
-            return Err(error);
+        let copied = match Box::pin(copy(store)).await {
+            Err(error) if !files.have_changed().await? => mend_and_copy(store, error).await,
+            copied => copied,
+        };
+        // Whoever has changed it is either clearing it away too, or has added rows for the next time.
+        if files.have_changed().await? {
+            return Ok(());
         }
+        copied?;
         // The newest version goes last of the versions and before the rows, so the table is either whole or absent.
         for (_, manifest) in files.manifests().into_iter().rev() {
             place.remove(vec![Path::clone(manifest)]).await?;
@@ -77,6 +77,13 @@ impl Migration for ResponsesAsTurns {
         }
         Ok(())
     }
+}
+
+/// After a failed copy. If the old table is not damaged, that failure stands.
+async fn mend_and_copy(store: &LanceStore, failure: lancedb::Error) -> lancedb::Result<()> {
+    let damage = store.healer.damage_in_journal(OLD_TABLE, Depth::Rows).await?.ok_or(failure)?;
+    store.healer.mend_journal(damage).await?;
+    Box::pin(copy(store)).await
 }
 
 /// A response's row in the old table.

@@ -31,7 +31,7 @@ pub use turns::is_owned_by;
 
 pub(super) const TABLE: &str = "exchanges";
 const CACHE_BYTES: u64 = 32 << 20;
-const CACHED_FOR: Duration = Duration::from_secs(120);
+const CACHED_FOR: Duration = Duration::from_secs(60);
 
 pub struct Responses {
     pub journal: Journal,
@@ -58,9 +58,14 @@ impl Responses {
         }
     }
 
-    /// Gives back the memory of conversations that have ended.
-    pub fn trim_cache(&self) {
+    /// Gives back the memory of conversations that have ended, and of notes that are in the table by now.
+    pub async fn trim(&self) -> lancedb::Result<()> {
         self.cache.run_pending_tasks();
+        let is_stale = self.looked_at.lock().await.is_some_and(|time| time.elapsed() > CACHED_FOR);
+        if is_stale && self.view().segments.iter().any(|segment| segment.note.is_some()) {
+            self.look().await?;
+        }
+        Ok(())
     }
 
     /// It has all that any gateway wrote before this call, and reads only the files that are new.

@@ -41,6 +41,11 @@ groups:
         expr: max by (key) (pointsman_budget_used_ratio) >= 0.8
         labels: {severity: ticket}
         annotations: {summary: "This key has spent 80% of its budget."}
+      - alert: PointsmanStoreTrouble
+        expr: max by (cause) (pointsman_store_trouble) == 1
+        for: 2m
+        labels: {severity: ticket}
+        annotations: {summary: "The store's disk is full, or the store cannot be written to."}
       - alert: PointsmanLedgerDropping
         expr: sum(increase(pointsman_ledger_dropped_total[5m])) > 0
         labels: {severity: ticket}

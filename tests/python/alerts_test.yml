@@ -86,10 +86,17 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'pointsman_budget_used_ratio{key="team"}', values: 0.79x10 0.85x30}
+      - {series: 'pointsman_store_trouble{cause="disk_full"}', values: 0x10 1x30}
       - {series: 'pointsman_ledger_dropped_total', values: 0x10 0+5x30}
     alert_rule_test:
       - {alertname: PointsmanBudgetNearlySpent, eval_time: 10m}
       - {alertname: PointsmanLedgerDropping, eval_time: 10m}
+      - {alertname: PointsmanStoreTrouble, eval_time: 10m}
+      - alertname: PointsmanStoreTrouble
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: ticket, cause: disk_full}
+            exp_annotations: {summary: "The store's disk is full, or the store cannot be written to."}
       - alertname: PointsmanBudgetNearlySpent
         eval_time: 12m
         exp_alerts:

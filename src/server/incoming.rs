@@ -48,9 +48,7 @@ pub async fn read(
 }
 
 /// For the stored history that a request refers to, which takes memory as a body does.
-pub fn room_for(history: usize, config: &ServerSettings, buffered: &Counter) -> Result<Lease, ApiError> {
-    // The size is an upper bound, and a history that is truly past `max_body` is refused as it is put together.
-    let size = history.min(config.max_body);
+pub fn room_for(size: usize, config: &ServerSettings, buffered: &Counter) -> Result<Lease, ApiError> {
     if size > memory_for(size, config) {
         let message = "The history that the request refers to is larger than `server.limits.buffered_bodies` allows.";
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));

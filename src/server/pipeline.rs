@@ -83,7 +83,7 @@ impl Handler {
                 && let Some(history) = engine.find_history(conversation, &origin, &mut permits.allowance).await?
             {
                 let settings = &origin.snapshot.config.server;
-                permits.history = Some(incoming::room_for(history.bytes(), settings, &self.server.buffered)?);
+                permits.history = Some(incoming::room_for(history.bytes, settings, &self.server.buffered)?);
                 engine.fill_in(conversation, history, &origin).await?;
             }
             engine.admit(&mut task, &mut origin, &mut permits.allowance).await?;

@@ -228,16 +228,16 @@ impl ChunkTables for LanceStore {
 
     async fn open(&self, table: &str) -> Result<Option<Arc<dyn ChunkTable>>, Fault> {
         let table = open_if_present(&self.searching, table).await.map_err(failed("read"))?;
-        Ok(table.map(|table| Arc::new(Chunks { table, marks: self.ground.database.clone() }) as _))
+        Ok(table.map(|table| Arc::new(Chunks { table, marks: self.database.clone() }) as _))
     }
 
     async fn create(&self, table: &str, dimensions: usize) -> Result<Arc<dyn ChunkTable>, Fault> {
         let table = open_or_create(&self.searching, table, schema(dimensions)).await.map_err(failed("write to"))?;
-        Ok(Arc::new(Chunks { table, marks: self.ground.database.clone() }))
+        Ok(Arc::new(Chunks { table, marks: self.database.clone() }))
     }
 
     async fn expire_others(&self, in_use: &[String], grace: Duration) -> Result<(), Fault> {
-        expire_tables(&self.ground.database, in_use, grace).await.map_err(failed("tidy"))
+        expire_tables(&self.database, in_use, grace).await.map_err(failed("tidy"))
     }
 }
 

@@ -5,7 +5,10 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use arrow::{
@@ -89,12 +92,29 @@ impl Examples {
                 Err(error) => return Err(error),
             }
         }
-        Err(lancedb::Error::Runtime { message: format!("others keep changing `{TABLE}`. Run the command again") })
+        Err(kept_changing())
     }
 
     /// For changes that were made through another handle.
     pub(super) async fn sync(&self) -> Result<(), Fault> {
         self.durably(async { Ok(()) }).await
+    }
+
+    /// A write that stalls can land as a version which others have made and pruned meanwhile, and no reader would see it.
+    /// Its predecessor is then gone too, and the write is made again. `write` returns its version.
+    async fn until_seen<F>(&self, write: impl Fn() -> F) -> lancedb::Result<()>
+    where
+        F: Future<Output = lancedb::Result<u64>>,
+    {
+        for _ in 0..MAX_REWRITES {
+            let own = Box::pin(write()).await?;
+            let versions: Vec<u64> = self.table.list_versions().await?.iter().map(|it| it.version).collect();
+            if versions.iter().all(|version| *version <= own) || versions.contains(&own.saturating_sub(1)) {
+                return Ok(());
+            }
+            self.table.checkout_latest().await?;
+        }
+        Err(kept_changing())
     }
 
     async fn durably<T>(&self, write: impl Future<Output = lancedb::Result<T>>) -> Result<T, Fault> {
@@ -133,23 +153,33 @@ impl ExampleTable for Examples {
         self.origins.add(examples).await?;
         let rows: Vec<&Learned> =
             examples.iter().map(|example| (&example.id, example)).collect::<BTreeMap<_, _>>().into_values().collect();
-        let writing = async {
+        let write = || async {
             let batch = batch_of(&rows);
             let mut merge = self.table.merge_insert(&["id"]);
             merge.when_not_matched_insert_all();
             if rows.iter().all(|row| row.source.is_a_person()) {
                 merge.when_matched_update_all(None);
             }
-            merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await
+            merge.execute(Box::new(RecordBatchIterator::new([batch], schema()))).await.map(|merged| merged.version)
         };
-        self.durably(writing).await.map(drop)
+        self.durably(self.until_seen(write)).await
     }
 
     async fn delete(&self, ids: &[&str]) -> Result<usize, Fault> {
         let filter = col("id").in_list(ids.iter().map(|id| lit(*id)).collect(), false);
-        let result = self.durably(async { self.table.delete(&filter).await }).await?;
-        Ok(result.num_deleted_rows as usize)
+        let deleted = AtomicU64::new(0);
+        let write = || async {
+            let result = self.table.delete(&filter).await?;
+            deleted.fetch_max(result.num_deleted_rows, Ordering::Relaxed);
+            Ok(result.version)
+        };
+        self.durably(self.until_seen(write)).await?;
+        Ok(deleted.into_inner() as usize)
     }
+}
+
+fn kept_changing() -> lancedb::Error {
+    lancedb::Error::Runtime { message: format!("others keep changing `{TABLE}`. Try again") }
 }
 
 fn batch_of(rows: &[&Learned]) -> Result<RecordBatch, arrow::error::ArrowError> {

@@ -67,6 +67,8 @@ use vectors::Vectors;
 /// LanceDB's own defaults are 6 GiB and 1 GiB.
 const INDEX_CACHE_SIZE: usize = 128 << 20;
 const METADATA_CACHE_SIZE: usize = 8 << 20;
+/// A journal's files come and go, and what is cached of them keeps about eight times its stated size in use.
+const JOURNALS_CACHE_SIZE: usize = 1 << 20;
 
 /// What the tables share, for the work that needs more than one of them.
 struct LanceStore {
@@ -79,9 +81,10 @@ struct LanceStore {
     /// Of tending the responses, in a row.
     failed_rounds: AtomicUsize,
     ground: Arc<Ground>,
+    database: Connection,
     /// Does not look for other processes' writes before each read, which would cost a search more than the search.
     searching: Connection,
-    session: Arc<Session>,
+    sessions: [Arc<Session>; 2],
     healer: Healer,
 }
 
@@ -122,7 +125,9 @@ impl LanceStore {
         }
         place.check_writable()?;
         Box::pin(healer.check_tables()).await?;
-        let ground = Ground::new(&database, &place);
+        let of_journals = Arc::new(Session::new(0, JOURNALS_CACHE_SIZE, session.store_registry()));
+        let journals = connecting().session(of_journals.clone()).execute().await.map_err(unusable)?;
+        let ground = Ground::new(&journals, &place);
         let shared = Arc::new(Self {
             examples: Arc::new(Examples::open(&database, &ground).await.map_err(unusable)?),
             ledger: Arc::new(Ledger::new(&ground)),
@@ -132,7 +137,8 @@ impl LanceStore {
             responses: Arc::new(Responses::new(&ground)),
             failed_rounds: AtomicUsize::new(0),
             searching: connecting().execute().await.map_err(unusable)?,
-            session: session.clone(),
+            database: database.clone(),
+            sessions: [session.clone(), of_journals],
             ground,
             healer,
         });
@@ -193,7 +199,9 @@ impl Upkeep for LanceStore {
     }
 
     async fn empty_caches(&self) {
-        self.session.file_metadata_cache().clear().await;
+        for session in &self.sessions {
+            session.file_metadata_cache().clear().await;
+        }
     }
 
     async fn on_each_thread(&self, work: fn()) {

@@ -8,6 +8,7 @@ import random
 import re
 import shutil
 import subprocess
+import threading
 import urllib.error
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -209,3 +210,29 @@ def test_a_report_over_a_slow_link_leaves_20_mb_of_responses_alone(site):
     with Link(site.s3, lambda _: "a trickle") as link:
         assert json.loads(site.run(link, "report", "--json").stdout)["total"]["requests"] == 7
     assert len(str(site.rows_if_none_is_lost()["exchanges"])) > 20_000_000
+
+
+def test_a_write_that_stalls_while_another_gateway_writes_and_tidies_is_not_lost(s3, serve):
+    """It lands as a version that has come and gone, which no reader would see."""
+    config = "routing: {default: chat}\nroutes: [{name: chat, reply: hi}, {name: music, utterances: [sing], reply: la}]"
+    puts, has_stalled, may_go_on = [], threading.Event(), threading.Event()
+
+    def stall_at_the_commit(kind):
+        puts.extend([kind] * (kind == ("PUT", "examples")))
+        # After the rows and the transaction.
+        if kind == ("PUT", "examples") and len(puts) == 3:
+            has_stalled.set()
+            may_go_on.wait()
+
+    def teach(gateway, text):
+        return gateway.fetch("/admin/examples", {"text": text, "route": "music"})
+
+    other = serve(config, STORE, **s3.environment)
+    with Link(s3, stall_at_the_commit) as link, ThreadPoolExecutor(1) as pool:
+        stalled = pool.submit(teach, serve(config, STORE, **link.environment), "play the slow one")
+        assert has_stalled.wait(60)
+        for number in range(30):
+            teach(other, f"play number {number}")
+        may_go_on.set()
+        stalled.result()
+    assert "play the slow one" in other.fetch("/admin/examples")

@@ -100,7 +100,7 @@ pub struct Store {
     pub keep_unused: Option<String>,
     /// How long a reply of the Responses API can be referred to. Default: 24h.
     pub keep_responses: Option<String>,
-    /// The most that those replies take together, with their inputs. The oldest go first. Default: 1GiB.
+    /// The most that those replies take together, with their inputs. Each key has a share. Default: 1GiB.
     pub responses_size: Option<String>,
 }
 

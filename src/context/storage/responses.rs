@@ -19,8 +19,9 @@ pub trait ResponseTable: Send + Sync {
     /// Fails if `add` would.
     async fn try_writing(&self) -> Result<(), Fault>;
 
-    /// For each name, the latest response that has it and is younger than `keep`. Some servers repeat ids.
-    async fn find(&self, names: &[Name], keep: Duration) -> Result<Vec<Option<Head>>, Fault>;
+    /// For each name, the latest response that has it and is younger than `keep`. Some servers repeat ids. The list
+    /// ends before the first name that has none.
+    async fn find(&self, names: &[Name], keep: Duration) -> Result<Vec<Head>, Fault>;
 
     /// The turns that hold this one's history, from the first to itself. `None` if one has gone.
     fn chain(&self, last: Head) -> Option<Vec<Head>>;

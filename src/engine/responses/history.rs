@@ -3,6 +3,7 @@
 use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use http::StatusCode;
+use indexmap::IndexMap;
 use tokio::time::timeout;
 
 use pointsman_base::error::{ApiError, Fault};
@@ -23,11 +24,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// What a request refers to, not yet read.
 pub struct History {
-    wanted: References,
+    previous_id: Option<String>,
     /// From the first turn to the one that `previous_response_id` names.
     chain: Vec<Head>,
-    /// For each wanted item, the response that has it.
-    holders: Vec<Head>,
+    /// Each item's id, with the response that has it.
+    items: Vec<(String, Head)>,
+    /// What reading it and putting it together takes in memory, at most.
+    pub bytes: usize,
 }
 
 /// The response that `previous_response_id` named.
@@ -40,50 +43,50 @@ pub struct Past {
     pub(super) bytes: usize,
 }
 
-impl History {
-    /// What reading it takes in memory, at most.
-    pub fn bytes(&self) -> usize {
-        let turns = self.chain.iter().map(|head| head.input_bytes as usize + head.output_bytes as usize);
-        turns.chain(self.holders.iter().map(|head| head.output_bytes as usize)).sum()
-    }
-}
-
 impl Responses {
     pub async fn find(&self, wanted: References, owner: &str, config: &Config) -> Result<History, ApiError> {
-        let items = wanted.items.iter().map(|id| Name::of_item(owner, id));
-        let names: Vec<Name> = items.chain(wanted.response.iter().map(|id| Name::of_response(owner, id))).collect();
-        let mut found = in_time(self.table.find(&names, config.store.keep_responses)).await?;
+        let mut mentions = IndexMap::<String, usize>::new();
+        wanted.items.into_iter().for_each(|id| *mentions.entry(id).or_default() += 1);
+        let previous = wanted.response.iter().map(|id| Name::of_response(owner, id));
+        let names: Vec<Name> = previous.chain(mentions.keys().map(|id| Name::of_item(owner, id))).collect();
+        let mut found = in_time(self.table.find(&names, config.store.keep_responses)).await?.into_iter();
         let chain = match wanted.response {
-            Some(_) => {
-                found.pop().flatten().and_then(|last| self.table.chain(last)).ok_or_else(|| no_response(config))?
-            }
+            Some(_) => found.next().and_then(|last| self.table.chain(last)).ok_or_else(|| no_response(config))?,
             None => Vec::new(),
         };
-        let holders = found.into_iter().collect::<Option<_>>().ok_or_else(|| no_item(config))?;
-        Ok(History { wanted, chain, holders })
+        let holders: Vec<Head> = found.collect();
+        if holders.len() < mentions.len() {
+            return Err(no_item(config));
+        }
+        let of_turns: usize = chain.iter().map(|head| head.input_bytes as usize + head.output_bytes as usize).sum();
+        let outputs: HashMap<u64, usize> = holders.iter().map(|it| (it.serial, it.output_bytes as usize)).collect();
+        let mentioned: usize = holders.iter().zip(mentions.values()).map(|(it, n)| it.output_bytes as usize * n).sum();
+        let bytes = of_turns + mentioned.min(config.server.max_body).max(outputs.values().sum());
+        Ok(History { previous_id: wanted.response, chain, items: mentions.into_keys().zip(holders).collect(), bytes })
     }
 
     /// The request with its history in it.
     pub async fn expand(
         &self,
         request: &Request,
-        History { wanted, chain, holders }: History,
+        History { previous_id, chain, items, .. }: History,
         owner: &str,
         config: &Config,
         clearance: &Clearance,
     ) -> Result<(Request, Option<Past>), ApiError> {
+        let (item_ids, holders): (Vec<String>, Vec<Head>) = items.into_iter().unzip();
         // This request repeats what those said, wherever it goes itself.
         if chain.iter().chain(&holders).any(|head| head.is_sealed) {
             clearance.withhold();
         }
         let turns = in_time(self.table.read(&chain, Reading::History)).await?;
-        let earlier = turns.and_then(|turns| items_of(&chain, &turns, owner, wanted.response.as_deref()));
+        let earlier = turns.and_then(|turns| items_of(&chain, &turns, owner, previous_id.as_deref()));
         let earlier = earlier.ok_or_else(|| no_response(config))?;
         let outputs = in_time(self.table.read(&holders, Reading::Items)).await?;
-        let items = outputs.and_then(|outputs| items_among(&holders, &outputs, owner, wanted.items));
+        let items = outputs.and_then(|outputs| items_among(&holders, &outputs, owner, item_ids));
         let items = items.ok_or_else(|| no_item(config))?;
 
-        let past = wanted.response.zip(chain.last()).map(|(id, last)| {
+        let past = previous_id.zip(chain.last()).map(|(id, last)| {
             let items = u32::try_from(earlier.len()).ok().and_then(NonZeroU32::new);
             let parent = items.map(|items| Parent { serial: last.serial, items });
             Past { id, parent, bytes: chain.iter().map(|head| head.bytes as usize).sum() }
@@ -127,9 +130,6 @@ fn items_among(
 ) -> Option<HashMap<String, Json>> {
     let mut items = HashMap::new();
     for ((id, head), texts) in ids.into_iter().zip(holders).zip(outputs) {
-        if items.contains_key(&id) {
-            continue;
-        }
         let item = match head.is_sealed {
             true => opened_item(&texts.items, owner, &id)?,
             false => named_items(&Json::parse(&texts.output)?).find(|(own, _)| *own == id)?.1,

@@ -39,7 +39,7 @@ impl Responses {
 
     pub async fn get(&self, owner: &str, id: &str, config: &Config) -> Result<Json, ApiError> {
         let found = self.table.find(&[Name::of_response(owner, id)], config.store.keep_responses).await;
-        let head = found.map_err(unreadable)?.pop().flatten().ok_or_else(|| not_found(config))?;
+        let head = found.map_err(unreadable)?.pop().ok_or_else(|| not_found(config))?;
         let texts = self.table.read(&[head], Reading::Response).await.map_err(unreadable)?;
         let whole = || {
             let texts = texts?.pop()?;

@@ -138,7 +138,7 @@ impl Responses {
     /// For a client that sends the whole history each time: the response that has this item, if its input is how this
     /// one begins.
     async fn quoted(&self, item: Name, digests: &[u64], keep: Duration) -> Option<Parent> {
-        let head = timeout(PATIENCE_BEFORE_ANSWERING, self.table.find(&[item], keep)).await.ok()?.ok()?.pop()??;
+        let head = timeout(PATIENCE_BEFORE_ANSWERING, self.table.find(&[item], keep)).await.ok()?.ok()?.pop()?;
         let shared = digests.iter().position(|digest| *digest == head.digest)? + 1;
         Some(Parent { serial: head.serial, items: NonZeroU32::new(u32::try_from(shared).ok()?)? })
     }

@@ -1,13 +1,10 @@
 //! Writes a journal's files, and commits them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
-use arrow::array::RecordBatch;
+use arrow::{array::RecordBatch, datatypes::Schema};
 use async_trait::async_trait;
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::stream;
 use lance::{
     Dataset,
     dataset::{
@@ -19,16 +16,16 @@ use lance_table::format::Fragment;
 use lancedb::arrow::{SendableRecordBatchStream, SendableRecordBatchStreamExt, SimpleRecordBatchStream};
 use object_store::path::Path;
 
-use super::Journal;
+use super::{Journal, sweeping::OLD_VERSIONS_LAST};
 use crate::{health::is_disk_full, opening::only_version};
 
 /// Other gateways may keep taking the next version.
 const MAX_COMMITS: usize = 20;
 
-pub type Rows = BoxStream<'static, lancedb::Result<RecordBatch>>;
-
-pub fn stream_of(batches: Vec<RecordBatch>) -> Rows {
-    stream::iter(batches).map(Ok).boxed()
+/// They keep their own columns, which may be more or fewer than this program's.
+pub fn stream_of(batches: Vec<RecordBatch>) -> SendableRecordBatchStream {
+    let schema = batches.first().map_or_else(|| Arc::new(Schema::empty()), RecordBatch::schema);
+    Box::pin(SimpleRecordBatchStream::new(stream::iter(batches.into_iter().map(Ok)), schema))
 }
 
 pub fn rows_in(fragment: &Fragment) -> usize {
@@ -85,8 +82,11 @@ impl Journal {
     }
 
     /// No version names the files yet.
-    pub(super) async fn write_files(&self, base: &Dataset, rows: Rows) -> lancedb::Result<Vec<Fragment>> {
-        let rows: SendableRecordBatchStream = Box::pin(SimpleRecordBatchStream::new(rows, self.schema.clone()));
+    pub(super) async fn write_files(
+        &self,
+        base: &Dataset,
+        rows: SendableRecordBatchStream,
+    ) -> lancedb::Result<Vec<Fragment>> {
         let params = WriteParams { mode: WriteMode::Append, ..Default::default() };
         let insertion = InsertBuilder::new(Arc::new(base.clone())).with_params(&params);
         match Box::pin(insertion.execute_uncommitted_stream(rows.into_df_stream())).await?.operation {
@@ -114,7 +114,12 @@ impl Journal {
         if let Some(version) = only {
             commit = commit.with_commit_handler(only_version(&self.ground.place.uri, version).await?);
         }
+        let started = SystemTime::now();
         match Box::pin(commit.execute(transaction)).await {
+            // It may have landed as a version that has come and gone, where no reader would see it.
+            Ok(_) if started.elapsed().is_ok_and(|took| took > OLD_VERSIONS_LAST / 2) => {
+                Err(self.failure("took too long to be written to"))
+            }
             // The handle would go on with that handler.
             Ok(committed) if only.is_some() => Ok(Some(committed)),
             Ok(committed) => {

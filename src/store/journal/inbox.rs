@@ -167,7 +167,12 @@ impl Journal {
         let Some(inbox) = &self.inbox else { return Ok(true) };
         let mut notes = inbox.notes().await?;
         notes.retain(|note| moved == Moved::All || inbox.is_to_move(note));
-        for part in in_parts(&notes, 2 * self.backlog.file_size(), |note| note.bytes) {
+        // Another release's notes may have other columns.
+        let columns = |note: &Note| note.rows.as_ref().map(RecordBatch::num_columns);
+        let alike = notes.chunk_by(|a, b| columns(a) == columns(b));
+        let parts: Vec<_> =
+            alike.flat_map(|it| in_parts(it, 2 * self.backlog.file_size(), |note| note.bytes)).collect();
+        for part in parts {
             let lost = part.iter().filter(|note| note.rows.is_none()).count();
             if lost > 0 {
                 tracing::warn!(lost, "writes to the store's table `{}` did not reach the disk whole", self.name);

@@ -14,6 +14,8 @@ mod scan;
 mod shedding;
 mod sweeping;
 mod tending;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -8,19 +8,22 @@ use std::{
 use arrow::{
     array::{BooleanArray, RecordBatch, UInt64Array},
     compute::filter_record_batch,
-    datatypes::UInt64Type,
+    datatypes::{Schema, UInt64Type},
 };
 use async_trait::async_trait;
 use futures::StreamExt;
 use lance::{Dataset, dataset::transaction::Operation};
 use lance_table::format::Fragment;
-use lancedb::expr::DfExpr;
+use lancedb::{
+    arrow::{SendableRecordBatchStream, SimpleRecordBatchStream},
+    expr::DfExpr,
+};
 
 use pointsman_context::storage::Retention;
 
 use super::{
     Holds, Journal, Scan,
-    files::{Rows, bytes_in, in_parts, paths_of},
+    files::{bytes_in, in_parts, paths_of},
     fragment_of,
     inbox::Moved,
 };
@@ -162,14 +165,20 @@ impl Journal {
         }
     }
 
-    pub(super) async fn survivors(&self, fragments: &[Fragment], doomed: &Doomed) -> lancedb::Result<Rows> {
+    pub(super) async fn survivors(
+        &self,
+        fragments: &[Fragment],
+        doomed: &Doomed,
+    ) -> lancedb::Result<SendableRecordBatchStream> {
         let mut scanner = doomed.version.scan();
         scanner.with_fragments(fragments.into()).with_row_address();
         scanner.batch_size(8192).batch_size_bytes(4 << 20);
         scanner.batch_readahead(1).fragment_readahead(2).io_buffer_size(32 << 20);
         let own = fragments.iter().filter_map(|fragment| Some((fragment.id, doomed.rows.get(&fragment.id)?.clone())));
         let left_out: BTreeMap<u64, BTreeSet<u32>> = own.collect();
-        let schema = self.schema.clone();
+        // The table's own, because a later release may have added columns while this gateway runs.
+        let schema = Arc::new(Schema::from(doomed.version.schema()));
+        let of_table = schema.clone();
         let batches = Box::pin(scanner.try_into_stream()).await?.map(move |batch| {
             let batch = batch?;
             let stays = |it: &u64| left_out.get(&fragment_of(*it)).is_none_or(|rows| !rows.contains(&(*it as u32)));
@@ -177,7 +186,7 @@ impl Journal {
             let rows = RecordBatch::try_new(Arc::clone(&schema), batch.columns()[..schema.fields().len()].into())?;
             Ok(filter_record_batch(&rows, &staying.collect::<BooleanArray>())?)
         });
-        Ok(batches.boxed())
+        Ok(Box::pin(SimpleRecordBatchStream::new(batches, of_table)))
     }
 
     async fn mark(&self, touched: &[Fragment], doomed: &Doomed) -> lancedb::Result<bool> {

@@ -15,7 +15,6 @@ use super::{
     Responses,
     eviction::judge,
     index::{Entry, View},
-    rows,
 };
 use crate::journal::{Doomed, Expiry};
 
@@ -62,7 +61,6 @@ impl Expiry for ResponseExpiry<'_> {
             let all_columns = ProjectionRequest::from_schema(version.schema().clone());
             // An earlier step may have removed their files, and then their later turn was stored whole.
             let Ok(rows) = Box::pin(version.take_rows(addresses, all_columns)).await else { continue };
-            let rows = arrow::array::RecordBatch::try_new(rows::schema(), rows.columns().into())?;
             self.responses.journal.append_to_table(vec![rows]).await?;
         }
         Ok(())

@@ -173,10 +173,10 @@ impl ResponseTable for Responses {
         Box::pin(async { self.journal.append(rows::batch_of(&[])?).await }).await.map_err(failed("write to"))
     }
 
-    async fn find(&self, names: &[Name], keep: Duration) -> Result<Vec<Option<Head>>, Fault> {
+    async fn find(&self, names: &[Name], keep: Duration) -> Result<Vec<Head>, Fault> {
         let view = Box::pin(self.look()).await.map_err(failed("read"))?;
         let is_kept = is_within(keep);
-        Ok(names.iter().map(|name| view.named(*name).filter(&is_kept).max_by_key(|head| head.time_ms)).collect())
+        Ok(names.iter().map_while(|name| view.named(*name).filter(&is_kept).max_by_key(|head| head.time_ms)).collect())
     }
 
     fn chain(&self, last: Head) -> Option<Vec<Head>> {

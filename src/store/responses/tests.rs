@@ -60,7 +60,7 @@ async fn turns_that_expire_just_as_a_later_one_is_added_are_put_back() {
     tending.journal.tend(Some(Retention { keep: HOUR, size: 1 << 20 }), &(), &expiry).await.unwrap();
 
     let later = gateway(&folder).await;
-    let last = later.find(&[Name::of_response("", "3")], HOUR).await.unwrap()[0].unwrap();
+    let last = later.find(&[Name::of_response("", "3")], HOUR).await.unwrap()[0];
     let texts = later.read(&later.chain(last).unwrap(), Reading::History).await.unwrap().unwrap();
     assert_eq!(Vec::from_iter(texts.iter().map(|texts| &texts.input)), ["[1]", "[2]", "[3]"]);
 }

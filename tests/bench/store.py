@@ -110,7 +110,9 @@ def chain(mock: str) -> None:
         started = time.monotonic()
         Client(gateway.port).respond("And?", last)
         cold = time.monotonic() - started
-    print_header("Turns of 4 KB", "Text (MB)", "On disk (MB)", "Ratio", "All turns (s)", "One more, after a restart (s)")
+    print_header(
+        "Turns of 4 KB", "Text (MB)", "On disk (MB)", "Ratio", "All turns (s)", "One more, after a restart (s)"
+    )
     text = turns * size / MB
     print_row(f"{turns:,}", f"{text:.1f}", f"{on_disk:.1f}", f"{on_disk / text:.2f}", f"{took:.0f}", f"{cold:.2f}")
 
@@ -185,7 +187,9 @@ def scores(mock: str) -> None:
         for number in range(count):
             client.post(load.CHAT, load.chat("Hi"), **{"x-request-id": f"{number}"})
         statuses = Counter(client.post("/v1/feedback", {"request_id": f"{it}", "score": 1})[0] for it in range(count))
-        files, size = map(sum, zip(*(footprint(store_of(config) / it) for it in ["feedback.lance", "inbox"]), strict=True))
+        files, size = map(
+            sum, zip(*(footprint(store_of(config) / it) for it in ["feedback.lance", "inbox"]), strict=True)
+        )
     ledger.fill(str(store_of(config)))
     with replica(config) as gateway:
         client = Client(gateway.port)
@@ -194,7 +198,9 @@ def scores(mock: str) -> None:
             cpu = load.cpu_seconds(gateway.pid)
             client.post("/v1/feedback", {"request_id": "unknown", "score": 1})
             costs.append(1000 * (load.cpu_seconds(gateway.pid) - cpu))
-    print_header("Scores in a row", "Files", "MB", "CPU for the first unknown id among 10M rows (ms)", "For a later one")
+    print_header(
+        "Scores in a row", "Files", "MB", "CPU for the first unknown id among 10M rows (ms)", "For a later one"
+    )
     print_row(f"{statuses[200]:,}", files, f"{size:.2f}", f"{costs[0]:,.0f}", f"{costs[-1]:.0f}")
 
 

@@ -27,7 +27,11 @@ def write_routes(name: str, mock: str, **settings: Json) -> Path:
     """One key with a budget, and one route to a mock that answers at once."""
     backend = {"url": f"{mock}/large", "model": "mock", "price": {"input": 3, "output": 15}}
     key = {"name": "team", "key": load.KEY, "budget": {"amount": 1e9, "per": "month"}}
-    config = {"server": {"api_keys": [key]}, "backends": {"mock": backend}, "routes": [{"name": "a", "backend": "mock"}]}
+    config = {
+        "server": {"api_keys": [key]},
+        "backends": {"mock": backend},
+        "routes": [{"name": "a", "backend": "mock"}],
+    }
     path = SCRATCH / name / "routes.yaml"
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(config | settings))

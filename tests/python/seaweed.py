@@ -29,7 +29,7 @@ def free_ports(names):
 
 @contextlib.contextmanager
 def server(folder):
-    """The process, with the `environment` that reaches it, `put` for a path and curl's options, and `has_any` for a prefix."""
+    """The process, with the `environment` that reaches it, and the functions `put` and `has_any`."""
     folder.mkdir()
     parts = ["master", "volume", "filer", "s3"]
     ports = free_ports(f"{part}.{kind}" for part in parts for kind in ["port", "port.grpc"])

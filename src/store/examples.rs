@@ -29,8 +29,15 @@ use pointsman_base::error::Fault;
 use pointsman_context::storage::{Author, ExampleTable, Learned};
 
 use super::{
-    column, failed, filters::is_one_of, journal::Ground, open_or_create, origins::Origins, retry::retry_if_pruned,
-    upkeep, versions::Versions,
+    Place, column, failed,
+    filters::is_one_of,
+    journal::Ground,
+    open_or_create,
+    origins::Origins,
+    retry::{is_missing, retry_if_pruned},
+    table_files::TableFiles,
+    upkeep,
+    versions::Versions,
 };
 
 pub(super) const TABLE: &str = "examples";
@@ -41,8 +48,7 @@ pub struct Examples {
     table: Table,
     versions: Versions,
     pub(super) origins: Origins,
-    /// `None` on object storage, where a write that has returned is durable.
-    folder: Option<PathBuf>,
+    place: Place,
     /// The files that are known to be on disk. Holding it also keeps this process's writes from conflicting.
     synced: Mutex<HashSet<PathBuf>>,
 }
@@ -56,12 +62,11 @@ fn schema() -> SchemaRef {
 
 impl Examples {
     pub(super) async fn open(database: &Connection, ground: &Arc<Ground>) -> lancedb::Result<Self> {
-        let folder = ground.place.folder.as_ref().map(|store| store.join(format!("{TABLE}.lance")));
         Ok(Self {
             table: open_or_create(database, TABLE, schema()).await?,
             versions: Versions::new(database, TABLE),
             origins: Origins::new(ground),
-            folder,
+            place: ground.place.clone(),
             synced: Mutex::default(),
         })
     }
@@ -100,21 +105,27 @@ impl Examples {
         self.durably(async { Ok(()) }).await
     }
 
-    /// A write that stalls can land as a version which others have made and pruned meanwhile, and no reader would see it.
-    /// Its predecessor is then gone too, and the write is made again. `write` returns its version.
+    /// Others may prune the version that a slow write began with. The write then fails, or lands as a version that has
+    /// come and gone, where no reader would see it. Either way it is made again. `write` returns its version.
     async fn until_seen<F>(&self, write: impl Fn() -> F) -> lancedb::Result<()>
     where
         F: Future<Output = lancedb::Result<u64>>,
     {
-        for _ in 0..MAX_REWRITES {
-            let own = Box::pin(write()).await?;
-            let versions: Vec<u64> = self.table.list_versions().await?.iter().map(|it| it.version).collect();
-            if versions.iter().all(|version| *version <= own) || versions.contains(&own.saturating_sub(1)) {
-                return Ok(());
+        for attempt in 1..=MAX_REWRITES {
+            match Box::pin(write()).await {
+                Ok(version) if self.is_in_history(version).await? => return Ok(()),
+                Err(error) if !is_missing(&error) || attempt == MAX_REWRITES => return Err(error),
+                _ => self.table.checkout_latest().await?,
             }
-            self.table.checkout_latest().await?;
         }
         Err(kept_changing())
+    }
+
+    /// It goes by the files' names, because a version may be pruned while it is being opened.
+    async fn is_in_history(&self, own: u64) -> lancedb::Result<bool> {
+        let files = TableFiles::list(&self.place, TABLE).await?;
+        let versions: Vec<u64> = files.manifests().into_iter().map(|(version, _)| version).collect();
+        Ok(versions.iter().all(|version| *version <= own) || versions.contains(&own.saturating_sub(1)))
     }
 
     async fn durably<T>(&self, write: impl Future<Output = lancedb::Result<T>>) -> Result<T, Fault> {
@@ -123,7 +134,8 @@ impl Examples {
         if let Err(error) = upkeep::tidy(&self.table).await {
             tracing::warn!("{}", failed("tidy")(error));
         }
-        if let Some(folder) = self.folder.clone() {
+        // On object storage, a write that has returned is durable.
+        if let Some(folder) = self.place.folder.as_ref().map(|store| store.join(format!("{TABLE}.lance"))) {
             let known = std::mem::take(&mut *synced);
             let syncing = tokio::task::spawn_blocking(move || sync(&folder, &known))
                 .await

@@ -12,10 +12,14 @@ where
     let mut reads = 0;
     loop {
         reads += 1;
-        let is_missing = |error: &lancedb::Error| error.to_string().to_lowercase().contains("not found");
         match Box::pin(read(reads > 1)).await {
             Err(error) if reads == 1 || (is_missing(&error) && reads < MAX_READS_OF_MISSING_FILES) => {}
             outcome => return outcome,
         }
     }
+}
+
+/// Lance passes this error on in several wrappings, and in some of them only as text.
+pub fn is_missing(error: &lancedb::Error) -> bool {
+    error.to_string().to_lowercase().contains("not found")
 }

@@ -180,6 +180,16 @@ def bursts(mock: str) -> None:
         print_row(250, statuses[200], statuses[503], f"{before:.0f}", f"{megabytes(gateway.pid, 'VmHWM'):.0f}")
 
 
+def cost_of_unknown_ids(gateway: Replica, numbers: range) -> float:
+    """The mean, in ms of CPU."""
+    client, cpu = Client(gateway.port), load.cpu_seconds(gateway.pid)
+    for number in numbers:
+        status, reply = client.post("/v1/feedback", {"request_id": f"unknown-{number}", "score": 1})
+        if status != 404:
+            raise RuntimeError(reply)
+    return 1000 * (load.cpu_seconds(gateway.pid) - cpu) / len(numbers)
+
+
 def scores(mock: str) -> None:
     config, count = write_routes("scores", mock), 1733
     with replica(config) as gateway:
@@ -192,16 +202,13 @@ def scores(mock: str) -> None:
         )
     ledger.fill(str(store_of(config)))
     with replica(config) as gateway:
-        client = Client(gateway.port)
-        costs = []
-        for _ in range(4):
-            cpu = load.cpu_seconds(gateway.pid)
-            client.post("/v1/feedback", {"request_id": "unknown", "score": 1})
-            costs.append(1000 * (load.cpu_seconds(gateway.pid) - cpu))
+        # It first merges the files that were filled in, which is no cost of a lookup.
+        gateway.wait_until_idle()
+        first, later = (cost_of_unknown_ids(gateway, ids) for ids in (range(1), range(1, 101)))
     print_header(
-        "Scores in a row", "Files", "MB", "CPU for the first unknown id among 10M rows (ms)", "For a later one"
+        "Scores in a row", "Files", "MB", "CPU for the first unknown id among 10M rows (ms)", "Mean of 100 more"
     )
-    print_row(f"{statuses[200]:,}", files, f"{size:.2f}", f"{costs[0]:,.0f}", f"{costs[-1]:.0f}")
+    print_row(f"{statuses[200]:,}", files, f"{size:.2f}", f"{first:,.0f}", f"{later:.1f}")
 
 
 def requests_to_s3(mock: str) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import subprocess
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -77,6 +78,12 @@ class Replica:
     @property
     def pid(self) -> int:
         return self.process.pid
+
+    def wait_until_idle(self) -> None:
+        before = -1.0
+        while (used := load.cpu_seconds(self.pid)) > before + 0.1:
+            before = used
+            time.sleep(5)
 
     def bytes_written(self) -> int:
         """To files, but for its log."""

@@ -12,6 +12,7 @@ import urllib.error
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import lancedb
+import pyarrow
 import pytest
 from attachments import ENCODINGS, FILES, attached, pdf
 from conftest import eventually
@@ -201,17 +202,21 @@ def with_base64_opened(text):
 
 
 def assert_nowhere(gateway):
-    """Lance compresses its files, so the tables are read too."""
+    """Lance compresses its files, so the rows are read too. Returns each table's, with those of its inbox."""
     gateway.stop()
     assert not ANY_CARD.findall(gateway.log_file.read_text())
     for file in filter(lambda path: path.is_file(), gateway.store.rglob("*")):
         assert not ANY_CARD.search(file.read_bytes().decode("latin-1")), file
     store = lancedb.connect(gateway.store)
-    for table in gateway.store.glob("*.lance"):
-        for row in store.open_table(table.stem).to_arrow().to_pylist():
-            texts = " ".join(cell for cell in row.values() if isinstance(cell, str))
-            assert not ANY_CARD.search(with_base64_opened(texts)), (table.stem, texts)
-    return store
+    tables = {it.stem: store.open_table(it.stem).to_arrow().to_pylist() for it in gateway.store.glob("*.lance")}
+    for note in gateway.store.glob("inbox/*/*.arrow"):
+        tables.setdefault(note.parent.name, []).extend(pyarrow.ipc.open_stream(note).read_all().to_pylist())
+    for table, rows in tables.items():
+        for row in rows:
+            cells = [cell.decode("latin-1") if isinstance(cell, bytes) else cell for cell in row.values()]
+            texts = " ".join(cell for cell in cells if isinstance(cell, str))
+            assert not ANY_CARD.search(with_base64_opened(texts)), (table, texts)
+    return tables
 
 
 @pytest.mark.parametrize("is_up", [True, False], ids=["its backend answers", "its backend is down"])
@@ -249,9 +254,9 @@ def test_a_planted_card_reaches_no_other_backend_no_file_and_no_log(serve, model
     eventually(lambda: gateway.metric("routing_decisions_total", '"guard"') > 0.9 * len(cases), "most are caught")
     assert bool(local.requests) == is_up
 
-    store = assert_nowhere(gateway)
-    assert store.open_table("recordings").count_rows() > len(cases) / 2
-    assert store.open_table("responses").count_rows() > (100 if is_up else 0)
+    tables = assert_nowhere(gateway)
+    assert len(tables["recordings"]) > len(cases) / 2
+    assert len(tables["exchanges"]) > (30 if is_up else 0)
 
 
 def test_attachments_are_read_and_one_that_cannot_be_counts_as_a_match(serve):
@@ -290,5 +295,5 @@ routes: [{name: open, reply: open}, {name: private, guard: true, when: {contains
     eventually(
         lambda: gateway.metric("recorded_requests_total") == gateway.metric("requests_total"), "all are recorded"
     )
-    recorded = assert_nowhere(gateway).open_table("recordings").to_arrow()["route"].to_pylist()
+    recorded = [row["route"] for row in assert_nowhere(gateway)["recordings"]]
     assert recorded.count("private") == 3 * (len(FILES) * len(ENCODINGS) + 4)

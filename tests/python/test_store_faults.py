@@ -20,6 +20,7 @@ from faulty_link import FAULTS, Link
 
 STORE = "s3://bucket/prefix"
 FIXTURE = CHECKOUT / "tests/fixtures/store-1-traffic"
+EMPTYING = ("DELETE", "inbox")
 RED, ADMIN = {"authorization": "Bearer red-key"}, {"authorization": "Bearer sesame"}
 # The runs mostly wait.
 AT_ONCE = 8
@@ -45,7 +46,9 @@ class Site:
         options = {name.lower(): value for name, value in self.s3.environment.items()}
         store = lancedb.connect(STORE, storage_options=options)
         # That one is the gateway's own note of what it may remove one day.
-        tables = set(store.list_tables().tables) - {"unused"}
+        names = set(store.list_tables().tables) - {"unused"}
+        # SeaweedFS goes on listing a folder that has been emptied.
+        tables = [name for name in names if self.s3.has_any(f"prefix/{name}.lance/_versions/")]
         return {name: store.open_table(name).to_arrow().to_pylist() for name in tables}
 
     def empty_inbox(self):
@@ -121,6 +124,7 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
                 assert link.spoiled and "damaged" not in gateway.log_file.read_text()
                 left["start"], gateway = 0, site.launch(link)
             try:
+                eventually(lambda: kind != EMPTYING or link.spoiled, "it deletes what it has moved")
                 phase = "run"
                 promised = traffic(gateway.wait_until_ready(), re.sub(r"\W+", "-", f"for {kind} {fault}"))
             finally:
@@ -130,8 +134,10 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
 
     promised, clean = attempt(None, None)
     assert len(promised) == 5
-    assert {operation for operation, _ in clean.kinds} >= {"LIST", "GET", "GET a range", "PUT", "DELETE"}
-    outcomes = in_turn(clean.kinds, attempt, 0)
+    assert {operation for operation, _ in clean.kinds} >= {"LIST", "GET", "GET a range", "PUT"}
+    # One at a time, so that each finds in the inbox what the one before has left there.
+    outcomes = [attempt(EMPTYING, fault) for fault in FAULTS]
+    outcomes += in_turn(clean.kinds.keys() - {EMPTYING}, attempt, 0)
     assert sum(bool(link.spoiled) for _, link in outcomes) > 0.8 * len(outcomes)
     site.empty_inbox()
     rows = site.rows_if_none_is_lost()
@@ -161,7 +167,7 @@ def test_no_command_loses_a_row_whichever_operation_fails(site):
     # The commands that erase get rows of their own.
     gateway = site.launch(site.s3).wait_until_ready()
     examples = []
-    for number in range(30):
+    for number in range(50):
         gateway.fetch("/v1/responses", {"input": f"{number}"}, RED | {"x-request-id": f"doomed-{number}"})
         taught = gateway.fetch("/admin/examples", {"text": f"doomed {number}", "route": "music"}, ADMIN)
         examples.append(json.loads(taught)["id"])

@@ -256,7 +256,7 @@ def test_a_planted_card_reaches_no_other_backend_no_file_and_no_log(serve, model
 
     tables = assert_nowhere(gateway)
     assert len(tables["recordings"]) > len(cases) / 2
-    assert len(tables["exchanges"]) > (30 if is_up else 0)
+    assert len(tables["exchanges"]) > (50 if is_up else 0)
 
 
 def test_attachments_are_read_and_one_that_cannot_be_counts_as_a_match(serve):

@@ -51,6 +51,10 @@ pub struct Relayed {
 pub enum Retry {
     No,
     Elsewhere,
+    /// So might this one, with another of its keys.
+    WithOtherKey,
+    /// So might this one, after a pause.
+    Soon,
     /// The backend may still be working on the request.
     MayBeBilled,
 }

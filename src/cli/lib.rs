@@ -59,9 +59,12 @@ enum Command {
     },
     /// Check the config, without network or encoder
     Check {
-        /// Also send each backend a few tiny requests, and connect to each tool server
+        /// Also send each backend some small requests, and connect to each tool server
         #[arg(long)]
         live: bool,
+        /// Save what passed between the gateway and the backends, without secrets, for a bug report
+        #[arg(long, value_name = "FILE", requires = "live")]
+        save: Option<PathBuf>,
     },
     /// Explain where one message would go
     Route(route::Options),
@@ -123,8 +126,8 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
     let location = Location { path: config, listen, store };
     match command {
         Command::Init { agent } => block_on(init::run(&location.path, agent)),
-        Command::Check { live: false } => check::run(&location).map(drop),
-        Command::Check { live: true } => block_on(live::run(&check::run(&location)?)),
+        Command::Check { live: false, .. } => check::run(&location).map(drop),
+        Command::Check { live: true, save } => block_on(live::run(&check::run(&location)?, save.as_deref())),
         Command::Schema => output::print_json(&pointsman_config::schema()),
         Command::Completions { shell } => output::print(&completions(shell)),
         Command::ReadDocument { extension } => read_for_parent(&extension).map_err(|error| Fault(error.to_string())),

@@ -1,26 +1,23 @@
 //! A backend, as it is resolved.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use arc_swap::ArcSwapOption;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use url::Url;
 
 use pointsman_base::error::ApiError;
-use pointsman_wire::{Dialect, OVERFLOW, Protocol, Request};
+use pointsman_wire::{Dialect, OVERFLOW, Platform, Protocol, Request};
 
-use super::{Flavor, Price, Provider, ToolCalling, resolve::values};
+use super::{BackendKey, Credential, Flavor, KeyForms, Price, Provider, ToolCalling, secrets_among};
 
 /// Not `Debug`: it holds secrets.
 #[derive(PartialEq)]
 pub struct Backend {
     pub name: Arc<str>,
-    /// At least one.
+    /// One for each URL and key, and at least one.
     pub replicas: Vec<Replica>,
     /// A conversation keeps to one of several replicas.
     pub has_affinity: bool,
-    /// As it is named, or as its URL or flavor gives it away.
-    pub provider: Option<&'static str>,
     pub flavor: Flavor,
     /// It has no protocols if the backend serves only embeddings.
     pub dialect: Dialect,
@@ -28,7 +25,10 @@ pub struct Backend {
     /// The names of the backends to try next.
     pub fallback: Vec<String>,
     pub headers: HeaderMap,
-    pub key: BackendKey,
+    /// Another host takes clients' credentials too, and only the protocol tells whose they are.
+    pub needs_own_protocol: bool,
+    /// Further calls after a server's error, when there is nowhere else to go.
+    pub retries: u32,
     /// Secrets besides the key: headers' values and parts of URLs.
     pub(super) other_secrets: Vec<String>,
     pub expose: bool,
@@ -45,6 +45,19 @@ pub struct Replica {
     pub id: u64,
     pub url: Url,
     pub weight: u32,
+    pub credential: Credential,
+    /// The position of its URL in `urls`.
+    pub address: usize,
+    pub pooled: Option<PooledKey>,
+}
+
+/// One of several `api_keys`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct PooledKey {
+    /// Its position in the list.
+    pub position: usize,
+    /// The same on every gateway, and wherever the key stands in the list.
+    pub fingerprint: blake3::Hash,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,32 +65,6 @@ pub struct Timeouts {
     pub connect: Duration,
     pub first_byte: Duration,
     pub idle: Duration,
-}
-
-/// It follows its file even while the config is refused.
-#[derive(Default)]
-pub struct BackendKey {
-    pub(super) file: Option<PathBuf>,
-    /// The key as it is, and as a bearer token.
-    values: ArcSwapOption<(HeaderValue, HeaderValue)>,
-}
-
-impl BackendKey {
-    pub(super) fn new(file: Option<PathBuf>) -> Self {
-        Self { file, values: ArcSwapOption::empty() }
-    }
-
-    pub(super) fn set(&self, key: &str) -> Result<(), &'static str> {
-        let values = (values::secret_header(key)?, values::secret_header(&format!("Bearer {key}"))?);
-        self.values.store(Some(Arc::new(values)));
-        Ok(())
-    }
-}
-
-impl PartialEq for BackendKey {
-    fn eq(&self, other: &Self) -> bool {
-        self.file == other.file && *self.values.load() == *other.values.load()
-    }
 }
 
 impl Backend {
@@ -108,35 +95,56 @@ impl Backend {
 
     /// Its provider is a server that people run themselves.
     pub fn is_self_hosted(&self) -> bool {
-        self.provider.and_then(Provider::named).is_some_and(|provider| provider.key_variables.is_empty())
+        self.dialect.provider.and_then(Provider::named).is_some_and(|provider| provider.is_self_hosted)
     }
 
     pub fn is_pinnable(&self) -> bool {
         self.expose && !self.dialect.protocols.is_empty()
     }
 
-    pub fn key_headers(&self, protocol: Protocol) -> Vec<(HeaderName, HeaderValue)> {
+    /// `auth: client`.
+    pub fn takes_client_credentials(&self) -> bool {
+        self.replicas[0].credential == Credential::Client
+    }
+
+    /// Whether a client's credentials may come here in a request that was meant for `first`.
+    pub fn may_have_credentials_for(&self, first: &Self) -> bool {
+        first.takes_client_credentials() && first.replicas[0].url.origin() == self.replicas[0].url.origin()
+    }
+
+    /// As OpenTelemetry's conventions name it.
+    pub fn traced_provider(&self) -> &'static str {
+        self.dialect.provider.and_then(Provider::named).map_or("openai", |provider| provider.traced_as)
+    }
+
+    pub fn key_headers(&self, protocol: Protocol, key: &KeyForms) -> Vec<(HeaderName, HeaderValue)> {
         let mut headers = Vec::with_capacity(4);
-        let Some(values) = self.key.values.load_full() else { return headers };
-        let plain = values.0.clone();
-        let bearer = values.1.clone();
         let own_header = match (protocol, self.flavor) {
-            (Protocol::Messages, _) => Some("x-api-key"),
+            (Protocol::Messages, _) if self.dialect.platform == Platform::Direct => Some("x-api-key"),
             (Protocol::Gemini, _) => Some("x-goog-api-key"),
             (_, Flavor::Azure) => Some("api-key"),
             _ => None,
         };
-        headers.extend(own_header.map(|name| (HeaderName::from_static(name), plain)));
+        headers.extend(own_header.map(|name| (HeaderName::from_static(name), key.plain.clone())));
         // Other servers that speak Messages differ in which of the two they read.
         if own_header.is_none() || (protocol == Protocol::Messages && self.flavor != Flavor::Anthropic) {
-            headers.push((header::AUTHORIZATION, bearer));
+            headers.push((header::AUTHORIZATION, key.bearer.clone()));
         }
         headers
     }
 
+    pub(super) fn keys(&self) -> impl Iterator<Item = &BackendKey> {
+        self.replicas.iter().take_while(|replica| replica.address == 0).filter_map(|replica| {
+            match &replica.credential {
+                Credential::Key(key) => Some(&**key),
+                _ => None,
+            }
+        })
+    }
+
     /// What must be blanked out if the backend quotes it.
     pub fn secrets(&self) -> Vec<String> {
-        let key = self.key.values.load_full().map(|values| String::from_utf8_lossy(values.0.as_bytes()).into());
-        [values::secrets(key, []), self.other_secrets.clone()].concat()
+        let keys = self.keys().map(|key| String::from_utf8_lossy(key.forms().plain.as_bytes()).into());
+        [secrets_among(keys), self.other_secrets.clone()].concat()
     }
 }

@@ -8,7 +8,19 @@ use std::{
 use super::{env, sources::Sources};
 
 /// How the names begin of the variables that the process and its libraries read for themselves.
-const OF_THE_PROCESS: [&str; 4] = ["POINTSMAN_", "AWS_", "HF_", "OTEL_"];
+const OF_THE_PROCESS: &[&str] = &[
+    "POINTSMAN_",
+    "AWS_",
+    "HF_",
+    "OTEL_",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_QUOTA_PROJECT",
+    "AZURE_TENANT_ID",
+    "AZURE_CLIENT_",
+    "AZURE_FEDERATED_",
+    "AZURE_AUTHORITY_HOST",
+    "AZURE_TOKEN_CREDENTIALS",
+];
 
 #[derive(Default)]
 pub struct EnvFile {

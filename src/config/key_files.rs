@@ -15,9 +15,10 @@ impl Config {
                 tracing::warn!(key = &*key.name, "a client key's file {state}");
             }
         }
-        for (backend, file) in self.backends.iter().filter_map(|backend| Some((backend, backend.key.file.as_ref()?))) {
-            let key = sources.read(file).ok().filter(|key| !key.trim().is_empty());
-            let _ = key.map(|key| backend.key.set(key.trim()));
+        let of_backends = self.backends.iter().flat_map(|backend| backend.keys());
+        for (key, file) in of_backends.filter_map(|key| Some((key, key.file.as_ref()?))) {
+            let text = sources.read(file).ok().filter(|text| !text.trim().is_empty());
+            let _ = text.map(|text| key.set(text.trim()));
         }
         sources
     }

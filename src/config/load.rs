@@ -100,6 +100,7 @@ fn keep_what_decides(file: &mut File) {
     for backend in file.backends.values_mut() {
         backend.api_key = None;
         backend.api_key_file = None;
+        backend.api_keys = None;
     }
     for prompt in file.prompts.values_mut() {
         *prompt = file::Prompt::Text("unread".into());

@@ -3,10 +3,18 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::{Backend, Price, Rates, Tier};
+use super::{Backend, Cloud, Credential, Price, Rates, Tier};
 
-/// The lists' names for the providers that the config names otherwise.
-const OUR_NAMES: [(&str, &str); 3] = [("google", "gemini"), ("togetherai", "together"), ("together_ai", "together")];
+/// The lists' names for the providers that the config names otherwise. A `*` stands for any ending.
+const OUR_NAMES: &[(&str, &str)] = &[
+    ("google", "gemini"),
+    ("togetherai", "together"),
+    ("together_ai", "together"),
+    ("amazon-bedrock", "bedrock"),
+    ("bedrock_converse", "bedrock"),
+    ("google-vertex*", "vertex"),
+    ("vertex_ai*", "vertex"),
+];
 /// Whose price is taken for a model behind a server of which nothing is known.
 const MAKERS: [&str; 6] = ["openai", "anthropic", "gemini", "mistral", "deepseek", "xai"];
 /// Each list's keys for input, output, cached input, cache writes, those for an hour, reasoning, and sound in and out.
@@ -51,6 +59,11 @@ fn fields_of(json: &RawValue) -> Option<Fields<'_>> {
     serde_json::from_str(json.get()).ok()
 }
 
+fn ours(provider: &str) -> String {
+    let fits = |theirs: &str| theirs.strip_suffix('*').map_or(theirs == provider, |start| provider.starts_with(start));
+    OUR_NAMES.iter().find(|(theirs, _)| fits(theirs)).map_or(provider, |(_, ours)| ours).into()
+}
+
 impl<'a> PriceList<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Flaw> {
         let unknown = "expected a JSON object of models, as in models.dev's api.json or LiteLLM's model_prices_and_context_window.json";
@@ -59,8 +72,6 @@ impl<'a> PriceList<'a> {
             false => (error.line(), format!("not valid JSON: {error}")),
         })?;
         let mut entries = Vec::new();
-        let ours =
-            |provider: &str| OUR_NAMES.iter().find(|it| it.0 == provider).map_or(provider, |it| it.1).to_string();
         for (name, json) in top {
             let fields = fields_of(json).unwrap_or_default();
             if let Some(models) = fields.get("models").and_then(|models| fields_of(models)) {
@@ -71,7 +82,8 @@ impl<'a> PriceList<'a> {
                 .any(|key| fields.contains_key(*key))
             {
                 let provider = fields.get("litellm_provider").map_or("", |it| it.get().trim_matches('"'));
-                let model = name.strip_prefix(&format!("{provider}/")).unwrap_or(&name).into();
+                let prefixed = name.split_once('/').filter(|(prefix, _)| ours(prefix) == ours(provider));
+                let model = prefixed.map_or(&*name, |(_, model)| model).into();
                 entries.push(Entry { provider: ours(provider), model, json, is_litellms: true });
             }
         }
@@ -84,9 +96,15 @@ impl<'a> PriceList<'a> {
         if backend.is_self_hosted() {
             return Ok(Err("it runs on your machines, so set its `price` yourself, even to 0".into()));
         }
-        let mut named: Vec<&Entry<'a>> =
-            self.entries.iter().filter(|entry| entry.model.eq_ignore_ascii_case(model)).collect();
-        match backend.provider {
+        let entries_for =
+            |name: &str| Vec::from_iter(self.entries.iter().filter(|it| it.model.eq_ignore_ascii_case(name)));
+        // Some of Bedrock's regions have prices of their own.
+        let regional = match &backend.replicas[0].credential {
+            Credential::Cloud(Cloud::Aws { region, .. }) => entries_for(&format!("{region}/{model}")),
+            _ => Vec::new(),
+        };
+        let mut named = if regional.is_empty() { entries_for(model) } else { regional };
+        match backend.dialect.provider {
             Some(provider) => named.retain(|entry| entry.provider == provider || entry.provider.is_empty()),
             None if named.iter().any(|it| MAKERS.contains(&&*it.provider)) => {
                 named.retain(|it| MAKERS.contains(&&*it.provider))
@@ -97,9 +115,9 @@ impl<'a> PriceList<'a> {
         Ok(match listed.first() {
             None => Err(format!(
                 "the list does not have `{model}`{}",
-                backend.provider.map(|it| format!(" from {it}")).unwrap_or_default()
+                backend.dialect.provider.map(|it| format!(" from {it}")).unwrap_or_default()
             )),
-            Some(first) if backend.provider.is_some() || listed.iter().all(|it| it.price == first.price) => {
+            Some(first) if backend.dialect.provider.is_some() || listed.iter().all(|it| it.price == first.price) => {
                 Ok(first.clone())
             }
             Some(_) => Err(format!("providers differ in their prices for `{model}`. Name its `provider`")),

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use pointsman_wire::{CallIds, JsonSupport, LimitField, Protocol, Quirks, ReasoningField};
+use pointsman_wire::{CallIds, FileForm, JsonSupport, LimitField, Platform, Protocol, Quirks, ReasoningField};
 
 use super::Flavor;
 
@@ -10,8 +10,12 @@ pub struct Provider {
     pub name: &'static str,
     /// `None` where each customer has their own.
     pub url: Option<&'static str>,
-    /// The first that is set holds the key. None for a server that needs no key.
+    /// The first that is set holds the key.
     pub key_variables: &'static [&'static str],
+    pub is_self_hosted: bool,
+    pub platform: Platform,
+    /// As OpenTelemetry's conventions name it.
+    pub traced_as: &'static str,
     pub flavor: Flavor,
     pub protocols: &'static [Protocol],
     pub quirks: Quirks,
@@ -36,65 +40,84 @@ const CLASSIC: Quirks = Quirks {
     stream_usage: true,
     ..Quirks::UNKNOWN
 };
+const ANTHROPIC: Quirks = Quirks {
+    stream_usage: true,
+    call_ids: CallIds::Plain,
+    needs_signatures: true,
+    marks_cache: true,
+    ..Quirks::UNKNOWN
+};
+const GEMINI: Quirks =
+    Quirks { stream_usage: true, needs_signatures: true, files: FileForm::ImageUrl, ..Quirks::UNKNOWN };
+/// Mistral refuses fields that it does not know, and counts a stream's tokens unasked.
+const MISTRAL: Quirks = Quirks {
+    stream_usage: false,
+    call_ids: CallIds::NineAlphanumerics,
+    reasoning: ReasoningField::Refused,
+    files: FileForm::DocumentUrl,
+    ..CLASSIC
+};
 /// Azure's API versions before 2024-09.
 const DATED_AZURE: Quirks =
     Quirks { stream_usage: false, metadata_needs_store: true, call_ids: CallIds::Plain, ..CLASSIC };
 
 const fn hosted(name: &'static str, url: &'static str, key: &'static [&'static str], quirks: Quirks) -> Provider {
-    Provider { name, url: Some(url), key_variables: key, flavor: Flavor::OpenAi, protocols: CHAT, quirks }
+    Provider {
+        name,
+        url: Some(url),
+        key_variables: key,
+        is_self_hosted: false,
+        platform: Platform::Direct,
+        traced_as: name,
+        flavor: Flavor::OpenAi,
+        protocols: CHAT,
+        quirks,
+    }
 }
 
 const fn local(name: &'static str, url: &'static str, flavor: Flavor) -> Provider {
-    Provider { name, url: Some(url), key_variables: &[], flavor, protocols: CHAT, quirks: CLASSIC }
+    Provider { is_self_hosted: true, traced_as: "openai", flavor, ..hosted(name, url, &[], CLASSIC) }
 }
 
-pub static PROVIDERS: [Provider; 14] = [
+/// Its protocol and quirks are for the models whose makers have no row here.
+const fn cloud(name: &'static str, platform: Platform, traced_as: &'static str) -> Provider {
+    Provider { url: None, platform, traced_as, ..hosted(name, "", &[], CLASSIC) }
+}
+
+pub static PROVIDERS: [Provider; 16] = [
     Provider {
         protocols: RESPONSES_AND_CHAT,
         ..hosted("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"], OPENAI)
     },
     Provider {
-        name: "azure",
         url: None,
-        key_variables: &["AZURE_OPENAI_API_KEY"],
+        traced_as: "azure.ai.openai",
         flavor: Flavor::Azure,
         protocols: RESPONSES_AND_CHAT,
-        quirks: Quirks { knows_cache_key: false, ..OPENAI },
+        ..hosted("azure", "", &["AZURE_OPENAI_API_KEY"], Quirks { knows_cache_key: false, ..OPENAI })
     },
     Provider {
-        name: "anthropic",
-        url: Some("https://api.anthropic.com/v1"),
-        key_variables: &["ANTHROPIC_API_KEY"],
         flavor: Flavor::Anthropic,
         protocols: &[Protocol::Messages],
-        quirks: Quirks {
-            stream_usage: true,
-            call_ids: CallIds::Plain,
-            needs_signatures: true,
-            marks_cache: true,
-            ..Quirks::UNKNOWN
-        },
+        ..hosted("anthropic", "https://api.anthropic.com/v1", &["ANTHROPIC_API_KEY"], ANTHROPIC)
     },
     Provider {
-        name: "gemini",
-        url: Some("https://generativelanguage.googleapis.com/v1beta"),
-        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        traced_as: "gcp.gemini",
         flavor: Flavor::Gemini,
         protocols: &[Protocol::Gemini],
-        quirks: Quirks { stream_usage: true, needs_signatures: true, ..Quirks::UNKNOWN },
+        ..hosted(
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta",
+            &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            GEMINI,
+        )
     },
-    // Mistral refuses fields that it does not know, and counts a stream's tokens unasked.
-    hosted(
-        "mistral",
-        "https://api.mistral.ai/v1",
-        &["MISTRAL_API_KEY"],
-        Quirks {
-            stream_usage: false,
-            call_ids: CallIds::NineAlphanumerics,
-            reasoning: ReasoningField::Refused,
-            ..CLASSIC
-        },
-    ),
+    Provider { key_variables: &["AWS_BEARER_TOKEN_BEDROCK"], ..cloud("bedrock", Platform::Bedrock, "aws.bedrock") },
+    cloud("vertex", Platform::Vertex, "gcp.vertex_ai"),
+    Provider {
+        traced_as: "mistral_ai",
+        ..hosted("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"], MISTRAL)
+    },
     hosted(
         "deepseek",
         "https://api.deepseek.com/v1",
@@ -112,11 +135,14 @@ pub static PROVIDERS: [Provider; 14] = [
         "openrouter",
         "https://openrouter.ai/api/v1",
         &["OPENROUTER_API_KEY"],
-        Quirks { stream_usage: true, ..Quirks::UNKNOWN },
+        Quirks { stream_usage: true, relays_cache_marks: true, ..Quirks::UNKNOWN },
     ),
     // Together counts a stream's tokens unasked.
     hosted("together", "https://api.together.ai/v1", &["TOGETHER_API_KEY"], Quirks { stream_usage: false, ..CLASSIC }),
-    hosted("xai", "https://api.x.ai/v1", &["XAI_API_KEY"], Quirks { stream_usage: true, ..Quirks::UNKNOWN }),
+    Provider {
+        traced_as: "x_ai",
+        ..hosted("xai", "https://api.x.ai/v1", &["XAI_API_KEY"], Quirks { stream_usage: true, ..Quirks::UNKNOWN })
+    },
     local("ollama", "http://localhost:11434/v1", Flavor::Ollama),
     local("llama.cpp", "http://localhost:8080/v1", Flavor::LlamaCpp),
     local("vllm", "http://localhost:8000/v1", Flavor::Vllm),
@@ -140,6 +166,10 @@ impl Provider {
             Flavor::OpenAi => PROVIDERS.iter().find(is_hosts),
             flavor => PROVIDERS.iter().find(|provider| provider.flavor == flavor),
         }
+    }
+
+    pub fn is_cloud(&self) -> bool {
+        self.platform != Platform::Direct
     }
 
     pub fn quirks_at(&self, url: &Url) -> Quirks {

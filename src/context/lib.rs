@@ -1,6 +1,7 @@
 //! What goes along with a request: the gate, its accounts and telemetry, and the traits of the store.
 
 pub mod accounts;
+mod credentials;
 mod encodings;
 pub mod gate;
 mod hops;
@@ -10,6 +11,7 @@ mod settlement;
 pub mod storage;
 pub mod telemetry;
 
+pub use credentials::{ClientCredentials, keys_in};
 pub use encodings::Encodings;
 pub use hops::Hops;
 pub use record::{Record, Routed};

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use http::HeaderMap;
 
 use crate::{
-    Encodings, Hops,
+    ClientCredentials, Encodings, Hops,
     accounts::{RequestSummary, Trial},
     gate::Clearance,
     telemetry::{Metrics, REQUEST_ID, Span, Trace},
@@ -20,11 +20,17 @@ pub struct RequestContext {
     pub hops: Hops,
     /// Set for a request that may be recorded, or that is being replayed.
     pub encodings: OnceLock<Encodings>,
+    /// Set only if some backend has `auth: client`. A copy never has them.
+    pub credentials: OnceLock<ClientCredentials>,
 }
 
 impl RequestContext {
     pub fn new(trace: Trace, hops: Hops) -> Arc<Self> {
-        Arc::new(Self { trace, clearance: Clearance::default(), hops, encodings: OnceLock::new() })
+        Self::with(trace, Clearance::default(), hops)
+    }
+
+    fn with(trace: Trace, clearance: Clearance, hops: Hops) -> Arc<Self> {
+        Arc::new(Self { trace, clearance, hops, encodings: OnceLock::new(), credentials: OnceLock::new() })
     }
 
     /// For calls that no client asked for.
@@ -39,7 +45,7 @@ impl RequestContext {
             attribution.route = Some(route.clone());
             attribution.trial = Some(Trial { copy: true, ..trial }.into());
         });
-        Arc::new(Self { trace, clearance: self.clearance.copy(), hops: self.hops.clone(), encodings: OnceLock::new() })
+        Self::with(trace, self.clearance.copy(), self.hops.clone())
     }
 
     /// A copy has no `Record` to settle it.

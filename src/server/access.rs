@@ -6,17 +6,26 @@ use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Auth
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{ApiKey, ServerSettings};
+use pointsman_context::{ClientCredentials, keys_in};
+use pointsman_wire::ClientApi;
 
 const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
     x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, x-pointsman-cache, request-id, \
     retry-after, retry-after-ms, x-should-retry";
 
-/// Azure's clients send their key as `api-key`, and Anthropic's as `x-api-key`, at times beside a bearer token.
+/// Where the usual headers hold the client's own credentials, the gateway's key has one of its own.
 fn presented(headers: &HeaderMap) -> impl Iterator<Item = blake3::Hash> {
-    let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")).map(|(_, key)| key);
-    let others = ["api-key", "x-api-key"].into_iter().filter_map(|name| Some(headers.get(name)?.as_bytes()));
-    bearer.into_iter().chain(others).map(|key| blake3::hash(key.trim_ascii()))
+    let own = headers.get("x-pointsman-key").map(|key| key.as_bytes().trim_ascii());
+    let own = own.map(|key| key.strip_prefix(b"Bearer ").unwrap_or(key));
+    own.into_iter().chain(keys_in(headers).map(|(_, key)| key)).map(blake3::hash)
+}
+
+/// What a backend with `auth: client` may be given. It is never one of the gateway's own keys.
+pub fn own_credentials(config: &ServerSettings, api: ClientApi, headers: &HeaderMap) -> Option<ClientCredentials> {
+    ClientCredentials::of(api, headers, |key| {
+        let hash = blake3::hash(key);
+        config.api_keys.iter().map(|known| &known.secret).chain(&config.admin_key).any(|secret| secret.is(hash))
+    })
 }
 
 fn unauthorized(message: &str) -> ApiError {

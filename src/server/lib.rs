@@ -82,6 +82,7 @@ pub struct Server {
     /// Whether the clients' address is on loopback, and whether every address is.
     is_local: bool,
     is_all_local: bool,
+    client_port: u16,
     metrics: Arc<Metrics>,
     requests: Counter,
     buffered: Counter,
@@ -93,6 +94,7 @@ struct Handler {
     port: Port,
     address: IpAddr,
     connection: Arc<ClientConnection>,
+    is_secure: bool,
     /// The connection is past the limit, and is served only to say so.
     is_refused: bool,
 }
@@ -111,6 +113,7 @@ impl Server {
             first_config: config,
             is_local: bound.first().copied().is_some_and(is_loopback),
             is_all_local: bound.iter().copied().all(is_loopback),
+            client_port: bound.first().map_or(0, SocketAddr::port),
             requests: Counter::default(),
             buffered: Counter::default(),
             metrics,

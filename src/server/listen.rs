@@ -127,8 +127,15 @@ async fn accept(server: &Arc<Server>, listener: &TcpListener, port: Port, open: 
         let connection = admitted.as_ref().map(|(_, it)| it.clone()).unwrap_or_default();
         let is_refused = admitted.is_none();
         tune(&stream, config.server.limits.stalled_client);
-        let peer =
-            Arc::new(Handler { server: server.clone(), port, address, connection: connection.clone(), is_refused });
+        let is_secure = tls.is_some();
+        let peer = Arc::new(Handler {
+            server: server.clone(),
+            port,
+            address,
+            connection: connection.clone(),
+            is_secure,
+            is_refused,
+        });
         let watcher = open.watcher();
         let serving = async move {
             if is_refused && tls.is_none() && timeout(REQUEST_WAIT, stream.peek(&mut [0])).await.is_err() {

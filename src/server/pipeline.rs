@@ -61,8 +61,7 @@ impl Handler {
         // Boxed, here and below, because each caller would otherwise copy the whole of this future.
         let running = Box::pin(self.run(engine, operation, request, sender, &mut open));
         let content = self.server.aborted.run_until_cancelled(running).await.unwrap_or_else(|| Err(cut_short()));
-        let api = if let Operation::Answer(api) = operation { api } else { ClientApi::Chat };
-        open.respond(api, content)
+        open.respond(api_of(operation), content)
     }
 
     async fn run(
@@ -77,6 +76,9 @@ impl Handler {
             let (mut origin, body) = self.receive(&engine.gateway, request, sender, record, permits).await?;
             if let Operation::Answer(_) = operation {
                 record.received = Some(record.context.trace.started.elapsed());
+            }
+            if sender == Sender::Client {
+                keep_credentials(operation, &origin);
             }
             let mut task = Engine::parse(operation, body, &origin)?;
             if let Task::Answer(conversation) | Task::Explain(conversation) = &mut task
@@ -126,6 +128,10 @@ impl Handler {
             // The id and the trace's state go to every backend.
             let may_leave = |text: &str| !gateway.snapshot().gate().finds_in(text);
             let span = Span::serving(span, headers, may_leave);
+            span.set("http.request.method", || Some("POST"));
+            span.set("url.path", || Some(request.uri().path().to_string()).filter(|path| may_leave(path)));
+            span.set("url.scheme", || Some(if self.is_secure { "https" } else { "http" }));
+            span.set("server.port", || Some(i64::from(self.server.client_port)));
             let trace = Trace::new(request_id(headers, may_leave), self.server.metrics.clone(), span);
             Record::start(RequestContext::new(trace, Hops::of(headers)), api, self.address)
         };
@@ -235,6 +241,19 @@ impl OpenRequest {
         response.body_mut().open = Some(self);
         Ok(response)
     }
+}
+
+fn keep_credentials(operation: Operation, Origin { caller, snapshot, context }: &Origin) {
+    let config = &snapshot.config;
+    if config.backends.iter().any(|backend| backend.takes_client_credentials())
+        && let Some(credentials) = access::own_credentials(&config.server, api_of(operation), &caller.headers)
+    {
+        context.credentials.get_or_init(|| credentials);
+    }
+}
+
+fn api_of(operation: Operation) -> ClientApi {
+    if let Operation::Answer(api) = operation { api } else { ClientApi::Chat }
 }
 
 fn too_many_requests() -> ApiError {

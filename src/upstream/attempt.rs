@@ -10,8 +10,9 @@ use futures::FutureExt;
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 
-use pointsman_base::error::ApiError;
-use pointsman_config::{Backend, Replica};
+use pointsman_base::error::{ApiError, Retry};
+use pointsman_clouds::{Grant, Login};
+use pointsman_config::{Backend, Replica, secrets_among};
 use pointsman_context::{
     RequestContext,
     accounts::{Account, Purpose},
@@ -56,7 +57,11 @@ pub struct Attempt {
     pub prompt: Prompt,
     /// The model's name is the client's, so a failure may be that client's doing.
     pub has_clients_model: bool,
+    /// How it is signed in to a cloud.
+    pub sign_in: Option<(Arc<Login>, Arc<Grant>)>,
     pub progress: Progress,
+    /// The backend has answered with an error, in its status or in its body.
+    pub is_refused: bool,
     pub status: Option<StatusCode>,
     pub provider_request_id: Option<String>,
     pub cause: Option<String>,
@@ -89,9 +94,10 @@ impl Attempt {
         let span =
             context.trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
         span.set("gen_ai.operation.name", || Some(operation));
-        span.set("gen_ai.provider.name", || Some(backend.flavor.provider_name()));
+        span.set("gen_ai.provider.name", || Some(backend.traced_provider()));
         span.set("gen_ai.request.model", || model.map(String::from));
         span.set("server.address", || target.replica().url.host_str().map(String::from));
+        span.set("server.port", || target.replica().url.port_or_known_default().map(i64::from));
         span.set("pointsman.backend", || Some(backend.name.clone()));
         target.health.in_flight.fetch_add(1, Ordering::Relaxed);
         let started = Instant::now();
@@ -102,7 +108,9 @@ impl Attempt {
             purpose,
             prompt,
             has_clients_model: model.is_none(),
+            sign_in: None,
             progress: Progress::default(),
+            is_refused: false,
             status: None,
             provider_request_id: None,
             cause: None,
@@ -118,6 +126,15 @@ impl Attempt {
 
     pub fn backend(&self) -> &Backend {
         &self.target.backend
+    }
+
+    /// What must be blanked out if the backend quotes it.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets = self.backend().secrets();
+        secrets.extend(self.sign_in.iter().flat_map(|(_, grant)| grant.secrets()));
+        let of_client = self.context.credentials.get().into_iter().flat_map(|credentials| credentials.keys());
+        secrets.extend(secrets_among(of_client.map(String::from)));
+        secrets
     }
 
     pub fn deadline(&self) -> Instant {
@@ -153,8 +170,9 @@ impl Attempt {
 
     /// What the backend reported, and estimates for what it did not. A refusal costs nothing.
     fn charge(&self, outcome: Outcome) -> Usage {
-        let was_refused = self.status.is_some_and(|status| !status.is_success());
-        if was_refused || !self.progress.is_sent || matches!(outcome, Outcome::Stale | Outcome::Rejected) {
+        let has_error_status = self.status.is_some_and(|status| !status.is_success());
+        let was_refused = has_error_status || (self.is_refused && self.estimated_output == 0);
+        if was_refused || !self.progress.is_sent || outcome == Outcome::Stale {
             return self.reported;
         }
         let Usage { prompt, completion, .. } = self.reported;
@@ -219,15 +237,20 @@ impl Attempt {
         let backend = &*self.backend().name;
         let ReplicaTarget { health, position: replica, .. } = &self.target;
         health.in_flight.fetch_sub(1, Ordering::Relaxed);
-        let is_clients_doing = self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden);
+        let is_clients_doing = (self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden))
+            || (self.backend().takes_client_credentials() && outcome.retry() == Retry::WithOtherKey);
         if !is_clients_doing
-            && !matches!(outcome, Outcome::Cancelled | Outcome::Unsent | Outcome::Rejected | Outcome::Stale)
+            && !matches!(
+                outcome,
+                Outcome::Cancelled | Outcome::Unsent | Outcome::Rejected | Outcome::Stale | Outcome::Expired
+            )
         {
             health.called(LastCall { outcome: outcome.label(), cause: self.cause.clone() });
         }
-        match health
-            .note(if is_clients_doing { HealthSignal::None } else { outcome.sign() }, self.purpose == Purpose::Probe)
-        {
+        // A pool has other keys, so it needs no second opinion to set one aside.
+        let is_certain =
+            self.purpose == Purpose::Probe || (self.target.replica().pooled.is_some() && outcome.condemns_key());
+        match health.note(if is_clients_doing { HealthSignal::None } else { outcome.sign() }, is_certain) {
             Some(true) => tracing::info!(backend, replica, "a backend is answering again"),
             Some(false) => {
                 let outcome = outcome.label();

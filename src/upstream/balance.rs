@@ -62,12 +62,16 @@ fn lot(conversation: u64, replica: &Replica) -> f64 {
     let mut bytes = [0; 8];
     let mut hasher = blake3::Hasher::new();
     hasher.update(&conversation.to_le_bytes()).update(replica.url[..url::Position::AfterPath].as_bytes());
+    if let Some(key) = replica.pooled {
+        hasher.update(key.fingerprint.as_bytes());
+    }
     hasher.finalize_xof().fill(&mut bytes);
     u64::from_le_bytes(bytes) as f64 / u64::MAX as f64
 }
 
 fn is_much_busier(own: &ReplicaTarget, all: &[ReplicaTarget]) -> bool {
-    let working = |other: &&ReplicaTarget| other.position != own.position && other.health.is_up();
+    // Another key would not ease the same server.
+    let working = |other: &&ReplicaTarget| other.replica().address != own.replica().address && other.health.is_up();
     let (load, weight) = all.iter().filter(working).fold((0.0, 0.0), |(load, weight), other| {
         (load + other.health.load() as f64, weight + f64::from(other.replica().weight))
     });

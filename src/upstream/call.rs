@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::HeaderMap;
 use tokio::time::timeout_at;
 
 use pointsman_base::error::ApiError;
+use pointsman_clouds::Unframer;
 use pointsman_context::{RequestContext, accounts::Purpose, telemetry::REQUEST_ID};
-use pointsman_wire::{Complaint, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings};
+use pointsman_wire::{Blame, Call, Complaint, Concessions, Outgoing, Protocol, ReplyReader, Request, Seen, embeddings};
 
 use super::{
     Reply, Upstream,
     attempt::{Attempt, Interruption, Prompt, ReplicaTarget},
+    credentials,
     outcome::Outcome,
     refusal,
     reply::MAX_REPLY_SIZE,
@@ -21,7 +23,7 @@ use super::{
 };
 
 /// Further calls to one replica, each without something that it refused.
-const MAX_CONCESSIONS: usize = 4;
+const MAX_CONCESSIONS: usize = 6;
 
 /// How a reply is wanted.
 #[derive(Clone, Copy)]
@@ -29,7 +31,7 @@ pub struct Terms {
     pub purpose: Purpose,
     /// A reply in the client's own protocol is passed on as it is.
     pub relays: bool,
-    /// A stream counts as begun only at its first output. It always does while another backend could take over.
+    /// A stream counts as begun only at its first output. It always does while another call could follow.
     pub awaits_output: bool,
 }
 
@@ -47,14 +49,14 @@ impl Terms {
 
 /// Why a backend gave no reply.
 pub enum Miss {
-    /// It was not called, because it could not take the request.
+    /// It cannot take this request, which says nothing against it.
     Unfit(ApiError),
     Failed(ApiError),
 }
 
 enum Posted {
     Accepted(Response),
-    Refused(Box<(http::HeaderMap, Complaint)>),
+    Refused(Box<(HeaderMap, Complaint)>),
 }
 
 impl Upstream {
@@ -66,49 +68,57 @@ impl Upstream {
         context: &Arc<RequestContext>,
     ) -> Result<Reply, Miss> {
         let backend = &target.backend;
-        let health = &target.health;
         let model = backend.model().map(Into::into).or_else(|| request.model()).unwrap_or_default();
-        let mut concessions = health.concessions(&model);
+        let write = |concessions| request.outgoing(&backend.dialect, concessions, &self.memory, terms.relays);
+        let mut concessions = target.health.concessions(&model);
+        let mut outgoing = write(concessions).map_err(Miss::Unfit)?;
         let mut made = 0;
         loop {
-            let Outgoing { protocol, path, headers, body, dropped, negotiable, reader } =
-                request.outgoing(&backend.dialect, concessions, &self.memory, terms.relays).map_err(Miss::Unfit)?;
+            let Outgoing { call, dropped, negotiable, reader } = outgoing;
             if terms.names_backend() {
                 context.trace.answering_with(&backend.name, dropped);
             }
-            if protocol != request.api().protocol() {
-                context.trace.metrics.translations.with_label_values(&[request.api().name(), protocol.name()]).inc();
+            if call.protocol != request.api().protocol() {
+                context
+                    .trace
+                    .metrics
+                    .translations
+                    .with_label_values(&[request.api().name(), call.protocol.name()])
+                    .inc();
             }
             tracing::debug!(
                 request_id = context.trace.id_text(),
                 backend = &*backend.name,
                 replica = target.position,
                 purpose = terms.purpose.name(),
-                protocol = protocol.name(),
+                protocol = call.protocol.name(),
                 "{}",
                 if made == 0 { "calling" } else { "calling again, without what the backend refused" }
             );
             let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), context);
-            let (mut attempt, headers, complaint) =
-                match self.post(begin, protocol, &path, &headers, &body).await.map_err(Miss::Failed)? {
-                    (attempt, Posted::Refused(refusal)) => (attempt, refusal.0, refusal.1),
-                    (attempt, Posted::Accepted(response)) => {
-                        if made > 0
-                            && let Some(lasting) = concessions.lasting()
-                        {
-                            health.concede(&model, lasting);
+            let (error, complaint) = match self.post(begin, &call).await.map_err(Miss::Failed)? {
+                (mut attempt, Posted::Refused(refusal)) => {
+                    (refusal::refused(&mut attempt, call.protocol, &refusal.0, &refusal.1), Some(refusal.1))
+                }
+                (attempt, Posted::Accepted(response)) => {
+                    match read_reply(attempt, response, reader, request.streams(), terms).await {
+                        Ok(reply) => {
+                            if let Some(lasting) = concessions.lasting().filter(|_| made > 0) {
+                                target.health.concede(&model, lasting);
+                            }
+                            return Ok(reply);
                         }
-                        return read_reply(attempt, response, reader, request.streams(), terms)
-                            .await
-                            .map_err(Miss::Failed);
+                        Err(error) => {
+                            let complaint =
+                                error.relayed.as_ref().map(|it| Complaint::behind(it, error.status.as_u16()));
+                            (error, complaint)
+                        }
                     }
-                };
-            let status = attempt.status.unwrap_or_default();
-            let is_about_request =
-                matches!(status.as_u16(), 400 | 422) && Outcome::of(status.as_u16(), &complaint) == Outcome::Rejected;
-            let next = concessions.after(negotiable, &complaint).filter(|_| is_about_request && made < MAX_CONCESSIONS);
-            let error = refusal::refused(&mut attempt, protocol, status, &headers, complaint);
-            concessions = next.ok_or(Miss::Failed(error))?;
+                }
+            };
+            let complaint = complaint.filter(|_| made < MAX_CONCESSIONS);
+            let steps = complaint.map(|it| concessions.after(negotiable, &it, request.estimated_tokens() as u64));
+            (concessions, outgoing) = first_that_differs(steps.unwrap_or_default(), &call, write, error)?;
             made += 1;
         }
     }
@@ -121,12 +131,11 @@ impl Upstream {
         context: &Arc<RequestContext>,
     ) -> Result<Bytes, ApiError> {
         let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), context);
-        let body = request.body(target.backend.model());
-        match self.post(begin, Protocol::Chat, embeddings::PATH, &[], &[body]).await? {
+        let body = vec![request.body(target.backend.model())];
+        let call = Call { protocol: Protocol::Chat, path: embeddings::PATH.into(), headers: Vec::new(), body };
+        match self.post(begin, &call).await? {
             (mut attempt, Posted::Refused(refusal)) => {
-                let (headers, complaint) = *refusal;
-                let status = attempt.status.unwrap_or_default();
-                Err(refusal::refused(&mut attempt, Protocol::Chat, status, &headers, complaint))
+                Err(refusal::refused(&mut attempt, call.protocol, &refusal.0, &refusal.1))
             }
             (mut attempt, Posted::Accepted(response)) => {
                 let body = read_whole(&mut attempt, response).await?;
@@ -137,30 +146,33 @@ impl Upstream {
         }
     }
 
-    /// A request that met a connection as it was closing goes out once more, on a new one.
-    async fn post(
-        &self,
-        begin: impl Fn() -> Attempt,
-        protocol: Protocol,
-        path: &str,
-        protocol_headers: &[(HeaderName, HeaderValue)],
-        body: &[Bytes],
-    ) -> Result<(Attempt, Posted), ApiError> {
+    /// A request goes out once more if it met a connection as that was closing, or if a cloud's token was refused.
+    async fn post(&self, begin: impl Fn() -> Attempt, call: &Call) -> Result<(Attempt, Posted), ApiError> {
         let mut needs_new_connection = false;
+        let mut has_signed_in_again = false;
         loop {
             let mut attempt = begin();
             let backend = attempt.target.backend.clone();
             let deadline = attempt.deadline();
             let transport = self.transports.to(&backend, attempt.target.position);
             // The headers are built from nothing, so that none of the client's can reach a backend unasked.
-            let mut headers = backend.key_headers(protocol);
+            let mut headers = credentials::headers(&mut attempt, call, &transport, &self.logins).await?;
             headers.push((REQUEST_ID, attempt.context.trace.id.clone()));
             headers.push(attempt.context.hops.header());
-            headers.extend_from_slice(protocol_headers);
             attempt.span.add_to(&mut headers);
-            let post = Post { protocol, path, configured: &backend.headers, headers, body, needs_new_connection };
+            let post = Post { call, configured: &backend.headers, headers, needs_new_connection };
             let failure = match timeout_at(deadline, transport.post(post, &mut attempt.progress)).await {
-                Ok(Ok(response)) => return Ok(answered(attempt, response).await),
+                Ok(Ok(response)) => {
+                    let posted = self.answered(&mut attempt, call, response).await;
+                    let is_unknown = matches!(&posted, Posted::Refused(refusal) if refusal.1.blame == Blame::WrongKey);
+                    match attempt.sign_in.as_ref().filter(|_| is_unknown && !has_signed_in_again) {
+                        Some((login, _)) => self.logins.replace(login),
+                        None => return Ok((attempt, posted)),
+                    }
+                    has_signed_in_again = true;
+                    attempt.close(Outcome::Expired);
+                    continue;
+                }
                 Ok(Err(failure)) => Interruption::Transport(failure),
                 Err(_) => {
                     // If something on the way dropped this connection in silence, it dropped the idle ones too.
@@ -175,19 +187,45 @@ impl Upstream {
             }
         }
     }
+
+    async fn answered(&self, attempt: &mut Attempt, call: &Call, mut response: Response) -> Posted {
+        attempt.status = Some(response.status);
+        let is_foreign =
+            |id: &String| attempt.context.trace.id != **id && !attempt.secrets().iter().any(|it| id.contains(it));
+        attempt.provider_request_id = response.request_id.take().filter(is_foreign);
+        let is_accepted = response.status.is_success();
+        if is_accepted && !response.is_whole && attempt.backend().dialect.platform.frames(call.protocol) {
+            let mut unframer = Unframer::default();
+            response.body =
+                response.body.through(move |bytes| unframer.push(&bytes).map_err(|it| TransportError::Midway(it.0)));
+        }
+        if let Some(tap) = &self.tap {
+            tap.listen(attempt, call, &mut response);
+        }
+        if is_accepted {
+            return Posted::Accepted(response);
+        }
+        let headers = response.headers.take().unwrap_or_default();
+        let complaint = Box::pin(refusal::read(attempt, response)).await;
+        Posted::Refused(Box::new((*headers, complaint)))
+    }
 }
 
-async fn answered(mut attempt: Attempt, mut response: Response) -> (Attempt, Posted) {
-    attempt.status = Some(response.status);
-    let is_foreign =
-        |id: &String| attempt.context.trace.id != **id && !attempt.backend().secrets().iter().any(|it| id.contains(it));
-    attempt.provider_request_id = response.request_id.take().filter(is_foreign);
-    if StatusCode::is_success(&response.status) {
-        return (attempt, Posted::Accepted(response));
+/// The first of the steps that changes what is sent. If one makes the request unfit, another backend may take it.
+fn first_that_differs(
+    steps: Vec<Concessions>,
+    refused: &Call,
+    write: impl Fn(Concessions) -> Result<Outgoing, ApiError>,
+    refusal: ApiError,
+) -> Result<(Concessions, Outgoing), Miss> {
+    for step in steps {
+        match write(step) {
+            Ok(outgoing) if outgoing.call == *refused => {}
+            Ok(outgoing) => return Ok((step, outgoing)),
+            Err(_) => return Err(Miss::Unfit(refusal)),
+        }
     }
-    let headers = response.headers.take().unwrap_or_default();
-    let complaint = Box::pin(refusal::read(&mut attempt, response)).await;
-    (attempt, Posted::Refused(Box::new((*headers, complaint))))
+    Err(Miss::Failed(refusal))
 }
 
 async fn read_whole(attempt: &mut Attempt, response: Response) -> Result<Bytes, ApiError> {

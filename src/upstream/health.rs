@@ -96,7 +96,7 @@ impl Health {
     }
 
     /// Returns whether this takes the replica down (`false`) or brings it back (`true`).
-    pub(super) fn note(&self, sign: HealthSignal, is_probe: bool) -> Option<bool> {
+    pub(super) fn note(&self, sign: HealthSignal, is_certain: bool) -> Option<bool> {
         let mut observed = self.observed.lock();
         match sign {
             HealthSignal::None => None,
@@ -104,7 +104,7 @@ impl Health {
                 observed.suspicions = 0;
                 observed.breaker.succeeded().then_some(true)
             }
-            _ if is_probe => observed.breaker.open().then_some(false),
+            _ if is_certain => observed.breaker.open().then_some(false),
             HealthSignal::Outage => observed.breaker.failed().then_some(false),
             HealthSignal::Suspect => {
                 observed.suspicions = observed.suspicions.saturating_add(1);

@@ -1,10 +1,11 @@
 //! Talks to backends. Never knows about routes.
 
 mod attempt;
-
 mod balance;
 mod call;
 mod clients;
+mod credentials;
+mod dispatcher;
 mod failover;
 mod filter;
 mod health;
@@ -13,23 +14,26 @@ mod refusal;
 mod reply;
 mod retry_budget;
 mod stream;
+mod tap;
 mod transport;
 
 use std::sync::Arc;
 
 use pointsman_base::background::Background;
+use pointsman_clouds::Logins;
 use pointsman_config::Backend;
 use pointsman_wire::Memory;
 
 pub use call::Terms;
 pub use clients::Clients;
-pub use failover::{Dispatcher, Work};
+pub use dispatcher::{Dispatcher, Work};
 pub use filter::{DISCARDED, ReplyFilter, Verdict};
 pub use health::Availability;
 use health::Registry;
 pub use refusal::retry_after;
 pub use reply::{Piece, Reply};
 use retry_budget::RetryBudget;
+pub use tap::{Exchange, Tap};
 
 /// Holds the connections and the backends' health, so it outlives reloads.
 #[derive(Default)]
@@ -37,6 +41,8 @@ pub struct Upstream {
     pub clients: Clients,
     pub health: Registry,
     pub background: Background,
+    pub tap: Option<Tap>,
+    logins: Logins,
     retries: RetryBudget,
     openings: balance::Openings,
     transports: transport::Transports,
@@ -47,6 +53,10 @@ impl Upstream {
     /// Probes and copies run in `background`.
     pub fn new(background: Background) -> Self {
         Self { background, ..Self::default() }
+    }
+
+    pub fn tapped() -> Self {
+        Self { tap: Some(Tap::default()), ..Self::default() }
     }
 
     /// Forgets the replicas that a reload has removed.

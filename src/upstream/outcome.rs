@@ -1,8 +1,7 @@
-//! The one table of what a backend's answer means: whose fault it is, whether to try elsewhere, and whether it
-//! counts against the replica's health.
+//! What follows from a backend's answer: whether to try again, and whether it counts against the replica's health.
 
 use pointsman_base::error::Retry;
-use pointsman_wire::Complaint;
+use pointsman_wire::Blame;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
@@ -13,6 +12,10 @@ pub enum Outcome {
     Unauthorized,
     /// The key is known, and may not do this.
     Forbidden,
+    /// The account is on hold, or may not be used from here.
+    Barred,
+    /// A cloud's token was refused, and the call is made again with a new one.
+    Expired,
     NoCredit,
     NotFound,
     Redirected,
@@ -41,61 +44,26 @@ pub enum HealthSignal {
     Outage,
 }
 
-/// How OpenAI, Anthropic, DeepSeek, xAI and OpenRouter say that the money is gone, whatever the status.
-const NO_CREDIT: &[&str] = &[
-    "insufficient_quota",
-    "credit balance",
-    "insufficient balance",
-    "billing_hard_limit",
-    "spending limit",
-    "key limit exceeded",
-];
-/// Gemini and xAI answer 400 to a wrong key.
-const WRONG_KEY: &[&str] = &["api_key_invalid", "api key not valid", "incorrect api key", "api key expired"];
-/// Mistral, Groq, DeepSeek, OpenRouter and Together answer 400 to a model that they do not have.
-const NO_MODEL: &[&str] = &[
-    "invalid_model",
-    "model_decommissioned",
-    "model_not_found",
-    "model not exist",
-    "not a valid model id",
-    "model_not_available",
-];
-/// A 403 for what the message says, as from OpenRouter's moderation or xAI's safety check.
-const CONTENT_REFUSED: &[&str] = &[
-    "flagged",
-    "moderation",
-    "guardrail",
-    "content polic",
-    "content_polic",
-    "content_filter",
-    "usage guidelines",
-    "safety",
-    "request blocked",
-];
-
 impl Outcome {
-    pub fn of(status: u16, complaint: &Complaint) -> Self {
-        match status {
-            _ if complaint.is_overflow() && status != 429 => Self::Rejected,
-            400 | 403 | 429 if complaint.mentions(NO_CREDIT) => Self::NoCredit,
-            400 if complaint.mentions(WRONG_KEY) => Self::Unauthorized,
-            400 if complaint.mentions(NO_MODEL) => Self::NotFound,
-            403 if complaint.mentions(CONTENT_REFUSED) => Self::Rejected,
-            // Groq's answer to a request above the key's tokens a minute.
-            413 if complaint.mentions(&["rate_limit_exceeded"]) => Self::RateLimited,
-            401 | 407 => Self::Unauthorized,
-            402 => Self::NoCredit,
-            403 => Self::Forbidden,
-            404 | 405 | 410 => Self::NotFound,
-            408 => Self::ServerTimeout,
-            // 498 is Groq's "out of capacity", and 529 Anthropic's "overloaded".
-            429 | 498 => Self::RateLimited,
-            400..500 => Self::Rejected,
-            502..=504 | 529 => Self::Unavailable,
-            500.. => Self::ServerError,
-            _ => Self::Redirected,
+    pub fn of(blame: Blame) -> Self {
+        match blame {
+            Blame::Request | Blame::Overflow => Self::Rejected,
+            Blame::RateLimit => Self::RateLimited,
+            Blame::WrongKey => Self::Unauthorized,
+            Blame::Forbidden => Self::Forbidden,
+            Blame::Account => Self::Barred,
+            Blame::NoCredit => Self::NoCredit,
+            Blame::NoModel => Self::NotFound,
+            Blame::Timeout => Self::ServerTimeout,
+            Blame::Outage => Self::Unavailable,
+            Blame::Server => Self::ServerError,
+            Blame::Redirect => Self::Redirected,
         }
+    }
+
+    /// Whether it shows that the key is of no use for now, whatever the request.
+    pub fn condemns_key(self) -> bool {
+        matches!(self, Self::Unauthorized | Self::Barred | Self::NoCredit)
     }
 
     /// Its label in metrics, whether another backend might do better, and what it says about this one.
@@ -103,13 +71,16 @@ impl Outcome {
         match self {
             Self::Ok => ("ok", Retry::No, HealthSignal::Working),
             Self::Rejected => ("rejected", Retry::No, HealthSignal::Working),
-            Self::RateLimited => ("rate_limited", Retry::Elsewhere, HealthSignal::Working),
-            Self::Unauthorized => ("unauthorized", Retry::Elsewhere, HealthSignal::Outage),
-            Self::Forbidden => ("unauthorized", Retry::Elsewhere, HealthSignal::Suspect),
-            Self::NoCredit => ("no_credit", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::RateLimited => ("rate_limited", Retry::WithOtherKey, HealthSignal::Working),
+            Self::Unauthorized => ("unauthorized", Retry::WithOtherKey, HealthSignal::Outage),
+            Self::Forbidden => ("unauthorized", Retry::WithOtherKey, HealthSignal::Suspect),
+            Self::Barred => ("unauthorized", Retry::WithOtherKey, HealthSignal::Suspect),
+            Self::Expired => ("unauthorized", Retry::Elsewhere, HealthSignal::None),
+            Self::NoCredit => ("no_credit", Retry::WithOtherKey, HealthSignal::Suspect),
             Self::NotFound => ("not_found", Retry::Elsewhere, HealthSignal::Suspect),
-            Self::Redirected | Self::ServerError => ("server_error", Retry::Elsewhere, HealthSignal::Suspect),
-            Self::Unavailable => ("server_error", Retry::Elsewhere, HealthSignal::Outage),
+            Self::Redirected => ("server_error", Retry::Elsewhere, HealthSignal::Suspect),
+            Self::ServerError => ("server_error", Retry::Soon, HealthSignal::Suspect),
+            Self::Unavailable => ("server_error", Retry::Soon, HealthSignal::Outage),
             Self::Unreachable => ("unreachable", Retry::Elsewhere, HealthSignal::Outage),
             Self::ServerTimeout => ("timeout", Retry::Elsewhere, HealthSignal::Suspect),
             Self::Timeout => ("timeout", Retry::MayBeBilled, HealthSignal::Suspect),

@@ -2,19 +2,34 @@
 
 use std::sync::Arc;
 
-use super::{ClientApi, Protocol};
+use super::{ClientApi, Platform, Protocol};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Dialect {
     /// The first is the one that requests in any other are translated to.
     pub protocols: Vec<Protocol>,
     pub model: Option<String>,
+    /// As the config names it, or as its URL or flavor gives it away.
+    pub provider: Option<&'static str>,
+    pub platform: Platform,
     /// Equal for two backends only if each accepts the other's signed reasoning.
     pub maker: Arc<str>,
     pub quirks: Quirks,
 }
 
 impl Dialect {
+    /// For a server of which nothing is known but its protocol.
+    pub(super) fn plain(protocol: Protocol) -> Self {
+        Self {
+            protocols: vec![protocol],
+            model: None,
+            provider: None,
+            platform: Platform::Direct,
+            maker: "plain".into(),
+            quirks: Quirks::UNKNOWN,
+        }
+    }
+
     pub fn speaks(&self, api: ClientApi) -> bool {
         self.protocols.contains(&api.protocol())
     }
@@ -36,6 +51,9 @@ pub struct Quirks {
     pub needs_signatures: bool,
     /// It caches only what a request marks, and the gateway is to set the marks.
     pub marks_cache: bool,
+    /// In Chat Completions, it passes cache marks on to Claude.
+    pub relays_cache_marks: bool,
+    pub files: FileForm,
 }
 
 impl Quirks {
@@ -51,6 +69,8 @@ impl Quirks {
         reasoning: ReasoningField::Tolerated,
         needs_signatures: false,
         marks_cache: false,
+        relays_cache_marks: false,
+        files: FileForm::File,
     };
 }
 
@@ -84,23 +104,20 @@ pub enum ReasoningField {
     Tolerated,
     Refused,
     RequiredWithCalls,
+    /// What `RequiredWithCalls` becomes in a request that offers tools.
+    RequiredInEveryReply,
 }
 
-/// OpenAI's reasoning models: the o series, and GPT from 5 on.
-pub(super) fn is_openai_reasoner(model: &str) -> bool {
-    let name = model.rsplit('/').next().unwrap_or(model);
-    matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..] | [b'g', b'p', b't', b'-', b'5'..=b'9', ..])
+impl ReasoningField {
+    pub(super) fn is_required(self) -> bool {
+        matches!(self, Self::RequiredWithCalls | Self::RequiredInEveryReply)
+    }
 }
 
-/// The version in a name such as `claude-sonnet-4-5-20250929` or `gemini-2.5-pro`, if the model is of that family.
-pub(super) fn version_of(family: &str, model: &str) -> Option<(u8, u8)> {
-    let (_, rest) = model.split_once(family)?;
-    let mut numbers = rest.split(['-', '.', '@', '[']).filter_map(|word| word.parse::<u8>().ok());
-    // A name with no number is an alias of the latest.
-    Some((numbers.next().unwrap_or(u8::MAX), numbers.next().unwrap_or(0)))
-}
-
-/// Models that answer 400 to a `temperature` or a `top_p`.
-pub(super) fn refuses_sampling(model: &str) -> bool {
-    is_openai_reasoner(model) || version_of("claude-", model) >= Some((4, 7))
+/// The part in which a Chat Completions backend takes a document.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FileForm {
+    File,
+    DocumentUrl,
+    ImageUrl,
 }

@@ -1,9 +1,9 @@
-//! Errors: what a backend's says, and how a client is told of one.
+//! How a client is told of an error.
 
 use bytes::Bytes;
 use http::StatusCode;
 
-use pointsman_base::error::{ApiError, Relayed};
+use pointsman_base::error::ApiError;
 
 use super::{ClientApi, Json, Protocol, object};
 
@@ -13,90 +13,6 @@ pub const OVERFLOW: &str = "context_length_exceeded";
 const OVERFLOW_WORDS: &str = "prompt is too long";
 /// The code by which the tool runners of Anthropic's SDKs know to send the whole history.
 pub(super) const NO_THREADS: &str = "thread_unsupported_request";
-
-/// How OpenAI, Anthropic, vLLM, llama.cpp, Gemini, Mistral, xAI and Groq say that a prompt does not fit.
-const OVERFLOW_SIGNS: &[&str] = &[
-    OVERFLOW,
-    OVERFLOW_WORDS,
-    "maximum context length",
-    "exceed_context_size",
-    "exceeds the context window",
-    "exceeds the available context",
-    "exceeds the maximum number of tokens",
-    "maximum prompt length",
-    "reduce the length of the messages",
-    "context_window_exceeded",
-    "maximum model length",
-    "input is too long",
-    "exceed context limit",
-];
-
-/// A backend's error, in whatever shape it came.
-pub struct Complaint {
-    pub message: String,
-    /// The status that an error inside a stream stands for, if it says.
-    pub status: Option<u16>,
-    code: Option<String>,
-    /// The protocol in whose shape it is.
-    shape: Option<Protocol>,
-    /// The message with its code and type, in lower case. It leaves out what the backend quotes in other fields.
-    words: String,
-    body: Json,
-}
-
-impl Complaint {
-    pub fn read(text: &str) -> Self {
-        const MAX_MESSAGE_CHARS: usize = 500;
-        let whole = Json::from_text(text).unwrap_or_default();
-        // Gemini wraps its error in a list.
-        let body = whole.items().next().unwrap_or(whole.clone());
-        let [error, response, kind] = body.at(["error", "response", "type"]);
-        let is_plain = whole.is_object() && error.get("message").is_text();
-        let inner = [error.clone(), response.get("error")].into_iter().find(Json::is_object).unwrap_or(body.clone());
-        let [message, detail, code, inner_kind, param, more] =
-            inner.at(["message", "detail", "code", "type", "param", "details"]);
-        let message = [message, error, detail].iter().find(|it| it.has_text()).map(|it| it.text().into_owned());
-        let message = message.unwrap_or_else(|| if text.trim().starts_with('<') { "" } else { text.trim() }.into());
-        let reasons: String = more.items().map(|detail| detail.get("reason").to_string()).collect();
-        let is_flagged = if inner.get("metadata").get("reasons").exists() { "flagged" } else { "" };
-        let status = match &*inner_kind.text() {
-            "invalid_request_error" => Some(400),
-            "rate_limit_error" => Some(429),
-            "overloaded_error" => Some(529),
-            _ => None,
-        };
-        Self {
-            words: format!("{message} {code} {inner_kind} {param} {reasons} {is_flagged}").to_lowercase(),
-            message: message.chars().take(MAX_MESSAGE_CHARS).collect(),
-            status: code.read().or(status).or(code.is("rate_limit_exceeded").then_some(429)),
-            code: code.has_text().then(|| code.text().into()),
-            shape: is_plain.then_some(if kind.is("error") { Protocol::Messages } else { Protocol::Chat }),
-            body: whole,
-        }
-    }
-
-    /// `words` are in lower case.
-    pub fn mentions(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| self.words.contains(word))
-    }
-
-    pub fn is_overflow(&self) -> bool {
-        self.mentions(OVERFLOW_SIGNS)
-    }
-
-    pub(super) fn numbers(&self) -> impl Iterator<Item = u64> {
-        self.message.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
-    }
-
-    /// What a client may be shown of it. `own` is the gateway's sentence about the failure.
-    pub fn relayed(self, from: Protocol, own: &str) -> Option<Box<Relayed>> {
-        let shape = self.shape.filter(|_| from != Protocol::Gemini);
-        let message =
-            if self.shape.is_some() { self.message.clone() } else { format!("{own} It said: {}", self.message) };
-        let body = shape.map(|shape| (shape.name(), self.body.into_bytes()));
-        (body.is_some() || !self.message.is_empty()).then(|| Box::new(Relayed { message, code: self.code, body }))
-    }
-}
 
 impl ClientApi {
     /// A backend's own body is kept where the client can read it, because clients recover by matching its words.

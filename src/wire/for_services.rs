@@ -13,7 +13,7 @@ impl Request {
             match &message.source {
                 Source::Entry(entry) => entries.push(entry.clone()),
                 Source::Made(turn) => {
-                    entries.extend(super::chat::write_turns(&[Turn::clone(turn)], super::Quirks::UNKNOWN)?)
+                    entries.extend(super::chat::messages_for(&[Turn::clone(turn)], super::Quirks::UNKNOWN)?)
                 }
                 Source::Piece | Source::Field => {}
             }
@@ -24,7 +24,7 @@ impl Request {
                 turn.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
             }
             turns.retain(|turn| !turn.parts.is_empty());
-            entries = super::chat::write_turns(&turns, super::Quirks::UNKNOWN)?;
+            entries = super::chat::messages_for(&turns, super::Quirks::UNKNOWN)?;
         }
         Ok(entries.iter().filter_map(Json::read::<serde_json::Value>).collect())
     }

@@ -3,9 +3,11 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use super::{
-    CallIds, Concessions, Dialect, Json, Memory, Part, Protocol, ReasoningField, Role, Turn,
+    CallIds, Json, Memory, Part, Protocol, Quirks, ReasoningField, Role, Turn,
     memory::Requester,
     neutral::{Reasoning, State},
+    tables::refusals::Feature,
+    writing::Writing,
 };
 
 /// Their ids are compared pair by pair.
@@ -15,7 +17,8 @@ const MAX_PASSING_CALLS: usize = 16;
 pub type Renamed = Vec<(String, String)>;
 
 pub(super) struct History<'a> {
-    dialect: &'a Dialect,
+    maker: &'a str,
+    quirks: Quirks,
     protocol: Protocol,
     memory: &'a Memory,
     requester: &'a Requester,
@@ -25,32 +28,31 @@ pub(super) struct History<'a> {
     new_ids: HashMap<String, String>,
     /// How many calls have had each id. Some servers number every reply's calls from 0.
     repeats: HashMap<String, usize>,
-    /// Some state goes to the backend.
-    pub sends_state: bool,
-    /// Some was another backend's.
+    /// Some state was another backend's.
     pub has_foreign_state: bool,
 }
 
 impl<'a> History<'a> {
     pub fn new(
-        dialect: &'a Dialect,
+        maker: &'a str,
         protocol: Protocol,
-        concessions: &Concessions,
+        writing: &Writing,
         memory: &'a Memory,
         requester: &'a Requester,
-        id_rule: CallIds,
     ) -> Self {
-        let is_refused = protocol == Protocol::Chat && dialect.quirks.reasoning == ReasoningField::Refused;
+        let quirks = writing.quirks;
+        let is_refused = protocol == Protocol::Chat && quirks.reasoning == ReasoningField::Refused;
+        let id_rule = quirks.call_ids.max(if writing.is_translated { CallIds::Plain } else { CallIds::Any });
         Self {
-            dialect,
+            maker,
+            quirks,
             protocol,
             memory,
             requester,
-            takes_state: !concessions.no_state && !is_refused,
+            takes_state: !writing.refuses(Feature::State) && !is_refused,
             id_rule,
             new_ids: HashMap::new(),
             repeats: HashMap::new(),
-            sends_state: false,
             has_foreign_state: false,
         }
     }
@@ -77,9 +79,7 @@ impl<'a> History<'a> {
     }
 
     fn needs_stand_in(&self) -> bool {
-        let quirks = self.dialect.quirks;
-        self.protocol == Protocol::Chat
-            && (quirks.reasoning == ReasoningField::RequiredWithCalls || quirks.needs_signatures)
+        self.protocol == Protocol::Chat && (self.quirks.reasoning.is_required() || self.quirks.needs_signatures)
     }
 
     /// Returns whether the turn had to change. Turns must come in their order.
@@ -119,18 +119,17 @@ impl<'a> History<'a> {
     /// State that nothing is known of is taken to be this backend's. If it is not, the backend will say so.
     pub fn keeps(&mut self, reasoning: &Reasoning, caller: Option<&str>) -> bool {
         let is_own = |state: &State| match &*state.maker {
-            "" => self.memory.maker_of(state).as_deref().or(caller).is_none_or(|maker| maker == &*self.dialect.maker),
-            maker => maker == &*self.dialect.maker,
+            "" => self.memory.maker_of(state).as_deref().or(caller).is_none_or(|maker| maker == self.maker),
+            maker => maker == self.maker,
         };
         let is_kept = reasoning.state.as_ref().is_some_and(|state| {
             let is_unsigned = state.protocol == Protocol::Messages
                 && !state.data.at(["signature", "data"]).iter().any(|it| it.has_text());
             self.takes_state
                 && state.protocol == self.protocol
-                && !(is_unsigned && self.dialect.quirks.needs_signatures)
+                && !(is_unsigned && self.quirks.needs_signatures)
                 && is_own(state)
         });
-        self.sends_state |= is_kept;
         self.has_foreign_state |= !is_kept;
         is_kept
     }

@@ -5,6 +5,7 @@
 
 mod attachment;
 mod chat;
+mod complaint;
 mod concessions;
 mod contents;
 mod copy;
@@ -21,11 +22,14 @@ mod json;
 mod leaving;
 mod masking;
 mod memory;
+mod mending;
 mod message;
 mod messages;
 mod neutral;
 mod outgoing;
 mod parsing;
+mod patching;
+mod platform;
 #[cfg(test)]
 mod properties;
 mod protocol;
@@ -33,15 +37,19 @@ mod reply_reader;
 mod reply_writer;
 mod request;
 mod responses;
+mod samples;
 mod size;
 mod sse;
+mod stop_sequences;
+mod tables;
 mod tokens;
 mod translation;
 mod writing;
 
+pub use complaint::Complaint;
 pub use concessions::{Concessions, Negotiable};
-pub use dialect::{CallIds, Dialect, JsonSupport, LimitField, Quirks, ReasoningField};
-pub use errors::{Complaint, OVERFLOW};
+pub use dialect::{CallIds, Dialect, FileForm, JsonSupport, LimitField, Quirks, ReasoningField};
+pub use errors::OVERFLOW;
 pub use identity::LOTS;
 pub use json::{Json, json_within};
 use json::{fields, object};
@@ -52,12 +60,15 @@ pub use message::{Message, abridged};
 pub use neutral::{
     Completion, Delta, Output, Part, Role, Stop, Tool, ToolCall, ToolChoice, Turn, Usage, object_schema,
 };
-pub use outgoing::Outgoing;
+pub use outgoing::{Call, Outgoing};
 pub use parsing::without_bom;
+pub use platform::Platform;
 pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
 pub use reply_reader::{ReplyReader, Seen};
 pub use reply_writer::ReplyWriter;
 pub use request::Request;
 pub use responses::{References, deletion, last_id_among, named_items, request_with};
+pub use samples::Sample;
 pub use size::estimate_tokens;
-pub use sse::{Event, Framer};
+pub use sse::{Event, Framer, write_event};
+pub use tables::{Family, Model, errors::Blame};

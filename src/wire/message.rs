@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{Json, Part, Role, Turn};
+use super::{Json, Part, Role, Turn, neutral::Media};
 
 const MAX_PARTS: usize = 10_000;
 
@@ -79,6 +79,20 @@ impl Message {
         }
         let is_image = |kind: Json| matches!(&*kind.text(), "image_url" | "input_image" | "image");
         self.content.items().any(|part| is_image(part.get("type")))
+    }
+
+    pub(super) fn has_files(&self) -> bool {
+        if let Source::Made(turn) = &self.source {
+            return turn.parts.iter().any(|part| matches!(part, Part::File(_)));
+        }
+        self.content.items().any(|part| {
+            let [kind, image, source] = part.at(["type", "image_url", "source"]);
+            match &*kind.text() {
+                "file" | "input_file" => true,
+                "document" => !source.get("type").is("text"),
+                _ => Media::is_pdf(&image.get("url").or(image)),
+            }
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The request as one backend gets it: the client's bytes with the route's changes, or else a translation.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
@@ -8,33 +8,55 @@ use http::{HeaderName, HeaderValue};
 use pointsman_base::error::ApiError;
 
 use super::{
-    CallIds, ClientApi, Concessions, Dialect, Json, JsonSupport, Memory, Message, Negotiable, Protocol, ReplyReader,
-    Request, Role, ToolChoice, Turn, chat,
-    dialect::refuses_sampling,
+    Concessions, Dialect, Family, Json, JsonSupport, LimitField, Memory, Message, Model, Negotiable, Protocol, Quirks,
+    ReasoningField, ReplyReader, Request, Role, chat,
     dropped::Dropped,
     history::{History, Renamed},
     json::Object,
     memory::Requester,
-    message::Source,
-    neutral::{Format, Options},
-    object,
+    mending::mend,
+    messages,
+    neutral::{Effort, Format, Options},
     protocol::{for_backend, for_client},
+    reply_reader::Expected,
+    stop_sequences::StopSequences,
+    tables::{
+        refusals::{Feature, Features},
+        thinking::Thinking,
+    },
     writing::Writing,
 };
 
 /// Fields by which a client has OpenRouter, Anthropic or LiteLLM answer with a model that the route did not choose.
 const OTHER_MODELS: &[&str] = &["models", "fallbacks"];
 
-pub struct Outgoing {
+/// What is posted to a backend.
+#[derive(PartialEq)]
+pub struct Call {
     pub protocol: Protocol,
     /// Below the backend's base URL. It may have a query.
-    pub path: std::borrow::Cow<'static, str>,
+    pub path: Cow<'static, str>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// In pieces, so that what the client sent need not be copied.
     pub body: Vec<Bytes>,
+}
+
+pub struct Outgoing {
+    pub call: Call,
     pub dropped: Vec<String>,
     pub negotiable: Negotiable,
     pub reader: ReplyReader,
+}
+
+/// What is the same in whichever protocol a request is written.
+struct Addressee<'a> {
+    dialect: &'a Dialect,
+    model: Model<'a>,
+    thinking: Option<&'static Thinking>,
+    concessions: Concessions,
+    refused: Features,
+    memory: &'a Memory,
+    is_relayed: bool,
 }
 
 impl Request {
@@ -46,51 +68,59 @@ impl Request {
         memory: &Memory,
         is_relayed: bool,
     ) -> Result<Outgoing, ApiError> {
-        let written_in = |protocol| self.written_in(protocol, dialect, concessions, memory, is_relayed);
-        let Some((first, others)) = dialect.protocols.split_first().filter(|_| !dialect.speaks(self.api)) else {
-            return written_in(self.api.protocol());
+        let asked_for = self.model().unwrap_or_default();
+        let model = Model::new(dialect.provider, dialect.model.as_deref().unwrap_or(&asked_for));
+        let thinking = Thinking::of(&model);
+        let effort = self.effort().and_then(|asked| asked.nearest_among(thinking.map_or(&Effort::ALL, |it| it.levels)));
+        let refused = concessions.refused.with_those_of(&model, effort, messages::has_new_version(&self.headers));
+        self.check_attachments(refused)?;
+        let to = Addressee { dialect, model, thinking, concessions, refused, memory, is_relayed };
+        let needs_responses = (refused.has(Feature::Chat) || (refused.has(Feature::ChatTools) && self.has_tools()))
+            && dialect.protocols.contains(&Protocol::Responses);
+        let own = self.api.protocol();
+        let first = match dialect.protocols.first() {
+            Some(first) if !dialect.speaks(self.api) => *first,
+            _ => own,
         };
+        let first = if first == Protocol::Chat && needs_responses { Protocol::Responses } else { first };
         // Another of the backend's protocols may carry what the first cannot.
-        written_in(*first).or_else(|error| others.iter().find_map(|other| written_in(*other).ok()).ok_or(error))
+        let mut others = dialect.protocols.iter().filter(|other| **other != first && first != own);
+        self.written_in(first, &to).or_else(|error| others.find_map(|it| self.written_in(*it, &to).ok()).ok_or(error))
     }
 
-    fn written_in(
-        &self,
-        protocol: Protocol,
-        dialect: &Dialect,
-        concessions: Concessions,
-        memory: &Memory,
-        is_relayed: bool,
-    ) -> Result<Outgoing, ApiError> {
-        let is_translated = protocol != self.api.protocol();
-        let own_model = self.model().filter(|_| dialect.model.is_none());
-        let model = dialect.model.as_deref().or(own_model.as_deref());
-        let mut writing = Writing {
-            quirks: dialect.quirks,
-            model: model.unwrap_or_default(),
-            streams: self.streams(),
-            concessions,
-            has_own_settings: is_translated,
-            context_in: (!self.edits.context.is_empty())
-                .then(|| self.context_position().map_or(Role::System, |_| Role::User)),
-            dropped: Dropped::default(),
-            negotiable: Negotiable::default(),
-            hides_usage: false,
+    /// The route's, or else the client's.
+    fn effort(&self) -> Option<Effort> {
+        chat::effort(&self.edits.params).or_else(|| for_client!(self.api, it => it::effort(&self.fields)))
+    }
+
+    /// These cannot be left out, so the request is for another backend.
+    fn check_attachments(&self, refused: Features) -> Result<(), ApiError> {
+        let what = match () {
+            () if refused.has(Feature::Files) && self.messages.iter().any(Message::has_files) => "file",
+            () if refused.has(Feature::Images) && self.has_images() => "picture",
+            () => return Ok(()),
         };
-        let id_rule = dialect.quirks.call_ids.max(if is_translated { CallIds::Plain } else { CallIds::Any });
+        let message =
+            format!("The conversation holds a {what}, and the backend takes none. Give it a `fallback` that does.");
+        Err(ApiError::invalid("messages", message))
+    }
+
+    fn written_in(&self, protocol: Protocol, to: &Addressee) -> Result<Outgoing, ApiError> {
+        let Addressee { dialect, memory, .. } = *to;
+        let mut writing = self.writing(protocol, to);
         let requester = Requester::of(self);
-        let mut history = History::new(dialect, protocol, &concessions, memory, &requester, id_rule);
+        let mut history = History::new(&dialect.maker, protocol, &writing, memory, &requester);
         let mut fields = Object::default();
         let mut renamed = Renamed::new();
-        if is_translated {
+        if writing.is_translated {
             let mut conversation = self.conversation(&mut history, &mut writing.dropped)?;
             renamed = conversation.rename_tools();
-            fields.set("model", model.filter(|_| protocol != Protocol::Gemini));
+            fields.set("model", Some(to.model.name).filter(|name| protocol != Protocol::Gemini && !name.is_empty()));
             for_backend!(protocol, it => it::write_request(&conversation, &mut fields, &mut writing))?;
-            writing.set(protocol, conversation.options, false, &mut fields)?;
+            writing.set(protocol, &conversation.options, &mut fields)?;
         } else {
             self.check_params()?;
-            fields = self.patched(&mut history, &writing)?;
+            fields = self.patched(&mut history, &mut writing)?;
             fields.set("model", &dialect.model);
             for key in OTHER_MODELS.iter().filter(|_| dialect.model.is_some()) {
                 if fields[key].exists() {
@@ -99,20 +129,68 @@ impl Request {
                 }
             }
         }
-        writing.negotiable.state = history.sends_state;
         self.set_route_settings(protocol, &mut fields, &mut writing)?;
-        let path = for_backend!(protocol, it => it::finish(&mut fields, &mut writing));
-        let mut headers = if is_translated { Vec::new() } else { self.headers.clone() };
-        if protocol == Protocol::Messages {
-            super::messages::add_version(&mut headers);
-        }
+        mend(protocol, &mut fields, &mut writing)?;
+        let path = for_backend!(protocol, it => it::finish(&mut fields, &mut writing))?;
+        let headers = if writing.is_translated { Vec::new() } else { self.headers.clone() };
+        let mut call = Call { protocol, path, headers, body: Vec::new() };
+        dialect.platform.wrap(&mut call, &mut fields, &mut writing)?;
+        call.body = fields.to_pieces();
+        let expected = Expected {
+            decodes: writing.is_translated || !to.is_relayed || !writing.stops.is_empty(),
+            hides_usage: writing.hides_usage,
+            wants_json: writing.wants_json,
+            stops: writing.stops,
+            renamed,
+        };
         let memory = self.has_tools().then(|| (memory.clone(), requester));
-        let decodes = is_translated || !is_relayed;
-        let maker = Arc::clone(&dialect.maker);
-        let reader = ReplyReader::new(protocol, maker, decodes, writing.hides_usage, renamed, memory);
-        let dropped = writing.dropped.0;
-        let negotiable = writing.negotiable;
-        Ok(Outgoing { protocol, path, headers, body: fields.to_pieces(), dropped, negotiable, reader })
+        let reader = ReplyReader::new(protocol, Arc::clone(&dialect.maker), expected, memory);
+        Ok(Outgoing { call, dropped: writing.dropped.0, negotiable: writing.negotiable, reader })
+    }
+
+    fn writing<'a>(&'a self, protocol: Protocol, to: &'a Addressee) -> Writing<'a> {
+        let is_translated = protocol != self.api.protocol();
+        let is_claude = to.model.family == Some(Family::Claude);
+        let may_mend = is_translated || self.model().as_deref() != Some(to.model.name) || self.origin.is_none();
+        Writing {
+            quirks: self.quirks_for(to),
+            platform: to.dialect.platform,
+            model: &to.model,
+            thinking: to.thinking,
+            streams: self.streams(),
+            concessions: to.concessions,
+            refused: to.refused,
+            is_translated,
+            may_mend,
+            original: &self.fields,
+            has_own_settings: is_translated || (may_mend && is_claude),
+            can_apply_stops: to.refused.has(Feature::Stop) && self.beyond_one_text().is_none(),
+            context_in: (!self.edits.context.is_empty())
+                .then(|| self.context_position().map_or(Role::System, |_| Role::User)),
+            dropped: Dropped::default(),
+            negotiable: Negotiable::default(),
+            hides_usage: false,
+            stops: StopSequences::default(),
+            wants_json: false,
+        }
+    }
+
+    /// The provider's, as they bear on this model and this request.
+    fn quirks_for(&self, to: &Addressee) -> Quirks {
+        let mut quirks = to.dialect.quirks;
+        quirks.relays_cache_marks &= to.model.family == Some(Family::Claude);
+        quirks.knows_developer_role &= !to.refused.has(Feature::DeveloperRole);
+        quirks.stream_usage &= !to.refused.has(Feature::StreamOptions);
+        quirks.metadata_needs_store |= to.refused.has(Feature::UnstoredMetadata);
+        let was_told = to.concessions.refused.has(Feature::OldLimitName);
+        if was_told || (quirks.limit_field.is_none() && to.refused.has(Feature::OldLimitName)) {
+            quirks.limit_field = Some(LimitField::MaxCompletionTokens);
+        }
+        if quirks.reasoning.is_required() || to.refused.has(Feature::MissingReasoning) {
+            quirks.reasoning =
+                if self.has_tools() { ReasoningField::RequiredInEveryReply } else { ReasoningField::RequiredWithCalls };
+        }
+        quirks
     }
 
     /// The gateway's wishes, and then the route's `params`.
@@ -125,17 +203,18 @@ impl Request {
         let mut wishes = self.edits.wishes.clone();
         let params = &self.edits.params;
         wishes.format.take_if(|_| params.iter().any(|(key, _)| key == "response_format"));
-        if params.iter().any(|(key, _)| key == "temperature") {
+        if params.iter().any(|(key, _)| key == "temperature") || writing.refuses(Feature::Temperature) {
             wishes.temperature = Json::default();
         }
         if wishes.format.is_some() || wishes.temperature.exists() || wishes.output_limit.is_some() {
-            writing.set(protocol, wishes, true, fields)?;
+            wishes.format = wishes.format.and_then(|format| writing.wished_format(format));
+            writing.set(protocol, &wishes, fields)?;
         }
         if params.iter().next().is_none() {
             return Ok(());
         }
         if protocol != Protocol::Chat {
-            writing.set(protocol, chat::options_in(params), false, fields)?;
+            writing.set(protocol, &chat::options_in(params), fields)?;
         } else if chat::output_limit(params).is_some() {
             // One limit under two names: the client's must not outlive the route's.
             let other = if params["max_tokens"].exists() { "max_completion_tokens" } else { "max_tokens" };
@@ -152,133 +231,24 @@ impl Request {
         }
         Ok(())
     }
-
-    /// The client's own fields, with the gateway's changes to its tools and messages.
-    fn patched(&self, history: &mut History, writing: &Writing) -> Result<Object, ApiError> {
-        let mut fields = self.fields.clone();
-        let edits = &self.edits;
-        let (list, system, tool_fields, limit_fields) =
-            for_client!(self.api, it => (it::LIST, it::SYSTEM, it::TOOL_FIELDS, it::LIMIT_FIELDS));
-        for (is_asked, keys) in [
-            (edits.withholds_tools, tool_fields),
-            (edits.frees_choice, &["tool_choice"]),
-            (edits.lifts_limits, limit_fields),
-        ] {
-            fields.remove_all(if is_asked { keys } else { &[] });
-        }
-        if !edits.tools.is_empty() {
-            let ours = edits.tools.iter().map(|tool| for_client!(self.api, it => it::write_tool(tool)));
-            fields.set("tools", Json::list(ours.chain(fields["tools"].items())));
-        }
-        let position = self.context_position();
-        let closing = if position.is_none() { &*edits.context } else { "" };
-        let mut instructions = Some((&*edits.prompt, closing)).filter(|texts| *texts != ("", ""));
-        if let Some((system, (opening, closing))) = system.and_then(|system| Some((system, instructions.take()?))) {
-            fields.set(system, surrounded(self.api, &fields[system], opening, closing));
-        }
-        let mut entries = Vec::with_capacity(self.messages.len() + 1);
-        let mut has_changed = edits.changes_messages;
-        for (index, message) in self.messages.iter().enumerate() {
-            has_changed |= self.add_entries(message, &mut entries, history, writing)?;
-            let texts = match position == Some(index) {
-                true => Some((&*edits.context, "")),
-                false => instructions.take_if(|_| message.role.instructs()),
-            };
-            if let Some(((opening, closing), entry)) = texts.zip(entries.last_mut()) {
-                *entry = entry.with("content", surrounded(self.api, &entry.get("content"), opening, closing));
-                has_changed = true;
-            }
-        }
-        if let Some((opening, closing)) = instructions {
-            let content = surrounded(self.api, &Json::default(), opening, closing);
-            entries.insert(0, object! {"role": "system", "content": content});
-            has_changed = true;
-        }
-        if has_changed {
-            fields.set(list, entries);
-        }
-        Ok(fields)
-    }
-
-    /// Returns whether they differ from what the client sent.
-    fn add_entries(
-        &self,
-        message: &Message,
-        entries: &mut Vec<Json>,
-        history: &mut History,
-        writing: &Writing,
-    ) -> Result<bool, ApiError> {
-        let mut turns = match &message.source {
-            Source::Piece | Source::Field => return Ok(false),
-            Source::Made(turn) => vec![Turn::clone(turn)],
-            Source::Entry(entry) => {
-                let mended = for_client!(self.api, it => it::mend(entry, message.role, history, writing.quirks));
-                entries.extend(mended.iter().flatten().cloned().chain(mended.is_none().then(|| entry.clone())));
-                return Ok(mended.is_some());
-            }
-        };
-        for turn in &mut turns {
-            history.fit(turn);
-        }
-        entries.extend(for_client!(self.api, it => it::write_turns(&turns, writing.quirks))?);
-        Ok(true)
-    }
-}
-
-/// Content with text before and after it. A list of parts stays a list, and the client's own escapes survive.
-fn surrounded(api: ClientApi, content: &Json, opening: &str, closing: &str) -> Json {
-    if !content.is_list() {
-        return Json::joined([&Json::of(opening), content, &Json::of(closing)], "\n\n");
-    }
-    let kind = for_client!(api, it => it::TEXT_PART);
-    let part = |text: &str| (!text.is_empty()).then(|| object! {"type": kind, "text": text});
-    let mut parts: Vec<Json> = content.items().collect();
-    let start = parts.iter().take_while(|part| api == ClientApi::Messages && super::messages::must_lead(part)).count();
-    parts.splice(start..start, part(opening));
-    Json::list(parts.into_iter().chain(part(closing)))
 }
 
 impl Writing<'_> {
-    /// Writes the options that the model takes. `are_wishes` says that the client did not ask for them.
-    fn set(
-        &mut self,
-        to: Protocol,
-        mut options: Options,
-        are_wishes: bool,
-        fields: &mut Object,
-    ) -> Result<(), ApiError> {
-        let mut give_up = |name: &str| {
-            if !are_wishes {
-                self.dropped.add(name);
-            }
-        };
-        let sampling =
-            [("temperature", &mut options.temperature), ("top_p", &mut options.top_p), ("top_k", &mut options.top_k)];
-        for (name, value) in sampling.into_iter().filter(|(_, value)| value.exists()) {
-            if self.concessions.no_sampling || refuses_sampling(self.model) {
-                *value = Json::default();
-                give_up(name);
-            }
-            self.negotiable.sampling |= value.exists();
-        }
-        if options.effort.take_if(|effort| self.concessions.refuses(*effort)).is_some() {
-            give_up("reasoning_effort");
-        }
-        if options.tool_choice.take_if(|choice| choice.is_forced() && self.concessions.no_forced_tool).is_some() {
-            give_up("tool_choice");
-        }
-        if are_wishes && options.format.is_some() {
-            let level = self.quirks.json.max(self.concessions.json);
-            self.negotiable.json = Some(level).filter(|level| *level != JsonSupport::None);
-            options.format = match level {
-                JsonSupport::Schema => options.format,
-                JsonSupport::AnyObject => Some(Format::AnyJson),
-                JsonSupport::None => None,
-            };
-        }
-        self.negotiable.effort = options.effort.or(self.negotiable.effort);
-        self.negotiable.forced_tool |= options.tool_choice.as_ref().is_some_and(ToolChoice::is_forced);
+    fn set(&mut self, to: Protocol, options: &Options, fields: &mut Object) -> Result<(), ApiError> {
         self.has_own_settings = true;
-        for_backend!(to, it => it::write_options(&options, fields, self))
+        for_backend!(to, it => it::write_options(options, fields, self))
+    }
+
+    /// As much of the gateway's own format as the backend can enforce.
+    fn wished_format(&mut self, format: Format) -> Option<Format> {
+        let level = self.json_support();
+        self.wants_json = true;
+        self.negotiable.is_own_format = true;
+        self.negotiable.json = Some(level).filter(|level| *level != JsonSupport::None);
+        match level {
+            JsonSupport::Schema => Some(format),
+            JsonSupport::AnyObject => Some(Format::AnyJson),
+            JsonSupport::None => None,
+        }
     }
 }

@@ -19,11 +19,17 @@ fn to_json(value: &Value) -> Bytes {
 }
 
 fn dialect(protocol: Protocol) -> Dialect {
-    Dialect { protocols: vec![protocol], model: None, maker: "maker".into(), quirks: Quirks::UNKNOWN }
+    Dialect { maker: "maker".into(), ..Dialect::plain(protocol) }
 }
 
 fn body_for(protocol: Protocol, request: &Request) -> Bytes {
-    request.outgoing(&dialect(protocol), Concessions::default(), &Memory::default(), true).unwrap().body.concat().into()
+    request
+        .outgoing(&dialect(protocol), Concessions::default(), &Memory::default(), true)
+        .unwrap()
+        .call
+        .body
+        .concat()
+        .into()
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
@@ -187,7 +193,7 @@ for event in std::iter::from_fn(|| framer.next_event()) { reader.event(&event); 
         for (api, protocol) in [ClientApi::Chat, ClientApi::Responses, ClientApi::Messages].into_iter().flat_map(|api| PROTOCOLS.map(|to| (api, to))) {
             let list = |end: &usize| {
                 let own = Request::parse(api, &body_for(api.protocol(), &Request::new(messages[..*end].to_vec()))).unwrap();
-                let body = own.outgoing(&Dialect { quirks, ..dialect(protocol) }, Concessions::default(), &Memory::default(), true).unwrap().body;
+                let body = own.outgoing(&Dialect { quirks, ..dialect(protocol) }, Concessions::default(), &Memory::default(), true).unwrap().call.body;
                 let sent = Json::parse(&body.concat().into()).unwrap();
                 (sent.without(&["messages", "input", "contents"]), sent.at(["messages", "input", "contents"]).into_iter().find(Json::exists).unwrap().to_string())
             };

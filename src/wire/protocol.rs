@@ -35,7 +35,7 @@ impl Protocol {
 
     /// What a backend's paths begin with: its URL's path without a pasted endpoint, and the version that Anthropic's
     /// and Google's own base URLs leave out.
-    pub fn base_path(self, configured: &str) -> (&str, &'static str) {
+    pub(super) fn base_path(self, configured: &str) -> (&str, &'static str) {
         let path = configured.trim_end_matches('/');
         let endpoints = ["/chat/completions", "/embeddings", "/responses", "/messages"];
         let base = endpoints.iter().find_map(|pasted| path.strip_suffix(pasted));
@@ -47,12 +47,19 @@ impl Protocol {
         }
     }
 
+    /// `None` for the one that only backends speak.
+    pub(super) fn of_clients(self) -> Option<ClientApi> {
+        ClientApi::ALL.into_iter().find(|api| api.protocol() == self)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         [Self::Chat, Self::Responses, Self::Messages, Self::Gemini].into_iter().find(|known| known.name() == name)
     }
 }
 
 impl ClientApi {
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+
     pub fn protocol(self) -> Protocol {
         match self {
             Self::Chat => Protocol::Chat,
@@ -66,7 +73,7 @@ impl ClientApi {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Chat, Self::Responses, Self::Messages].into_iter().find(|known| known.name() == name)
+        Self::ALL.into_iter().find(|known| known.name() == name)
     }
 }
 

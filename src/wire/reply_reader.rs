@@ -11,7 +11,12 @@ use super::{
     neutral::State,
     protocol::for_backend,
     size::Characters,
+    stop_sequences::StopSequences,
+    tables::stops::{self, Ending},
 };
+
+/// After a stop sequence, a reply is read on for the sake of its token counts, unless it runs on for longer than this.
+const MAX_EVENTS_AFTER_STOP: usize = 128;
 
 /// What one event, or a whole reply, turned out to be.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,6 +45,16 @@ pub(super) trait Decoder: Send {
     fn flush(&mut self, _: &mut ReplyProgress) {}
 }
 
+/// What the request says about how its reply is to be read.
+#[derive(Default)]
+pub(super) struct Expected {
+    pub decodes: bool,
+    pub hides_usage: bool,
+    pub wants_json: bool,
+    pub stops: StopSequences,
+    pub renamed: Renamed,
+}
+
 /// What a decoder has made of a reply so far.
 pub(super) struct ReplyProgress {
     protocol: Protocol,
@@ -47,12 +62,15 @@ pub(super) struct ReplyProgress {
     /// Deltas are wanted.
     pub decodes: bool,
     pub hides_usage: bool,
+    /// The text must be nothing but JSON.
+    pub wants_json: bool,
     pub usage: Usage,
     pub stop: Stop,
     /// The reply has said why it ends, so it is whole even if the connection now closes.
     pub is_complete: bool,
     pub written: Characters,
     deltas: VecDeque<Delta>,
+    stops: StopSequences,
     renamed: Renamed,
     /// Reasoning and calls, if the request offered tools.
     memorable: Option<Completion>,
@@ -79,9 +97,30 @@ impl ReplyProgress {
 
     pub fn text(&mut self, text: &Json) -> bool {
         if self.decodes && text.has_text() {
-            self.deltas.push_back(Delta::Text(text.text().into()));
+            let text = if self.stops.is_empty() { text.text().into() } else { self.stops.pass(&text.text()) };
+            self.push_text(text);
         }
         self.count(text)
+    }
+
+    fn push_text(&mut self, text: String) {
+        self.deltas.extend((!text.is_empty()).then_some(Delta::Text(text)));
+    }
+
+    /// Tells the reader of output that a translated reply has no place for, such as a picture.
+    pub fn left_out(&mut self, what: &str) -> bool {
+        self.decodes && self.text(&Json::of(&format!("\n[The model made {what}, which the gateway cannot pass on.]\n")))
+    }
+
+    /// Takes the reason that the model gave for stopping. Returns it if the reply must not be used.
+    pub fn stopped(&mut self, reason: &str) -> Option<Seen> {
+        match stops::ending(self.protocol, reason) {
+            (Ending::Done, _) => {}
+            (Ending::CutShort, _) => self.stop = Stop::Length,
+            (Ending::Filtered, _) => self.stop = Stop::Filtered,
+            (Ending::Failed, reason) => return Some(Seen::Failed(reason)),
+        }
+        None
     }
 
     pub fn reasoning(&mut self, text: &Json) -> bool {
@@ -112,6 +151,11 @@ impl ReplyProgress {
     }
 
     fn push(&mut self, delta: Delta) {
+        if self.stops.found.is_some() {
+            return;
+        }
+        let held = self.stops.release();
+        self.push_text(held);
         if let Some(reply) = &mut self.memorable {
             reply.add(delta.clone());
         }
@@ -123,22 +167,24 @@ pub struct ReplyReader {
     decoder: Box<dyn Decoder>,
     progress: ReplyProgress,
     memory: Option<(Memory, Requester)>,
+    events_after_stop: usize,
 }
 
 impl ReplyReader {
     pub(super) fn new(
         protocol: Protocol,
         maker: Arc<str>,
-        decodes: bool,
-        hides_usage: bool,
-        renamed: Renamed,
+        expected: Expected,
         memory: Option<(Memory, Requester)>,
     ) -> Self {
+        let Expected { decodes, hides_usage, wants_json, stops, renamed } = expected;
         let progress = ReplyProgress {
             protocol,
             maker,
             decodes,
             hides_usage,
+            wants_json,
+            stops,
             renamed,
             memorable: memory.as_ref().map(|_| Completion::default()),
             usage: Usage::default(),
@@ -150,12 +196,12 @@ impl ReplyReader {
             has_model: false,
         };
         let decoder = for_backend!(protocol, it => Box::new(it::Decoder::default()) as Box<dyn Decoder>);
-        Self { decoder, progress, memory }
+        Self { decoder, progress, memory, events_after_stop: 0 }
     }
 
     /// For a second reading, as deltas, of a reply that is being relayed.
     pub fn alongside(protocol: Protocol) -> Self {
-        Self::new(protocol, "".into(), true, false, Renamed::new(), None)
+        Self::new(protocol, "".into(), Expected { decodes: true, ..Expected::default() }, None)
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -173,7 +219,9 @@ impl ReplyReader {
     }
 
     pub fn event(&mut self, event: &Event) -> Seen {
+        self.events_after_stop += usize::from(self.progress.stops.found.is_some());
         match event.json() {
+            _ if self.events_after_stop > MAX_EVENTS_AFTER_STOP => Seen::End,
             Some(json) => self.decoder.event(&json, &mut self.progress),
             None if is_done(event) && self.progress.protocol == Protocol::Chat => Seen::End,
             None => Seen::Filler,
@@ -211,6 +259,9 @@ impl ReplyReader {
             memory.keep(requester, &reply);
         }
         if progress.decodes {
+            let held = progress.stops.release();
+            progress.push_text(held);
+            progress.stop = progress.stops.found.take().map_or(progress.stop.clone(), Stop::Sequence);
             // Many servers say `stop` after a call.
             let has_called = progress.stop == Stop::Done && !progress.call_ids.is_empty();
             progress

@@ -11,18 +11,22 @@ use super::{OneOrMany, Price};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Backend {
-    /// Supplies `url`, `api`, `flavor` and the key's usual variable: openai, azure, anthropic, gemini, mistral,
-    /// deepseek, groq, openrouter, together, xai, ollama, llama.cpp, vllm or lmstudio.
+    /// Supplies `url`, `api`, `flavor` and the key's usual variable: openai, azure, anthropic, gemini, bedrock,
+    /// vertex, mistral, deepseek, groq, openrouter, together, xai, ollama, llama.cpp, vllm or lmstudio.
     pub provider: Option<String>,
     /// What it speaks. A request in another protocol is translated to the first. Default: chat.
     pub api: Option<OneOrMany<Api>>,
     /// Whether the gateway sets cache marks for a provider that needs them. Default: auto.
     pub prompt_cache: Option<PromptCache>,
+    /// For bedrock and vertex. Default: AWS_REGION for the one, and GOOGLE_CLOUD_LOCATION or global for the other.
+    pub region: Option<String>,
+    /// For vertex. Default: GOOGLE_CLOUD_PROJECT.
+    pub project: Option<String>,
     /// The base URL, usually ending in /v1.
     pub url: Option<String>,
     /// Replicas, in place of `url`.
     pub urls: Vec<Replica>,
-    /// Whether a conversation keeps to one of the `urls`, so that its prefix cache is hit. Default: conversation.
+    /// Whether a conversation keeps to one of the `urls` and `api_keys`, so that its prefix cache is hit. Default: conversation.
     pub affinity: Option<Affinity>,
     /// The model to ask for. Omitted: the client's model name goes through.
     pub model: Option<String>,
@@ -32,6 +36,13 @@ pub struct Backend {
     pub api_key: Option<String>,
     /// A file that holds the backend's key.
     pub api_key_file: Option<String>,
+    /// A pool of keys. One that is limited or refused is set aside.
+    pub api_keys: Option<Vec<String>>,
+    /// In place of a key: `entra` signs in to Azure, and `client` passes on the client's own key or login.
+    pub auth: Option<Auth>,
+    /// Further calls after a server's error, when no other replica or fallback is left. Default: 1.
+    #[schemars(range(max = 10))]
+    pub retries: Option<u32>,
     /// Sent with every request.
     pub headers: IndexMap<String, String>,
     /// Lists this backend as the model `backend/NAME`, and lets clients pin it.
@@ -58,6 +69,13 @@ pub struct Backend {
 pub enum Affinity {
     Conversation,
     None,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Auth {
+    Client,
+    Entra,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -117,16 +135,6 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    /// As OpenTelemetry's conventions name it.
-    pub fn provider_name(self) -> &'static str {
-        match self {
-            Self::Azure => "azure.ai.openai",
-            Self::Anthropic => "anthropic",
-            Self::Gemini => "gcp.gemini",
-            _ => "openai",
-        }
-    }
-
     pub fn is_self_hosted(self) -> bool {
         matches!(self, Self::Ollama | Self::LlamaCpp | Self::Vllm)
     }

@@ -10,12 +10,12 @@ use http::{HeaderMap, HeaderName, header};
 use indexmap::IndexMap;
 use url::Url;
 
-use pointsman_wire::{Dialect, Protocol, Quirks};
+use pointsman_wire::Protocol;
 
-use super::{Place, Resolver, did_you_mean, file, values};
+use super::{Place, Resolver, clouds::Site, credentials::SignIn, did_you_mean, file, values};
 use crate::{
-    Backend, BackendKey, Flavor, Replica, Timeouts,
-    file::{Affinity, Api, PromptCache},
+    Backend, Credential, Flavor, Replica, Timeouts,
+    file::{Affinity, Api},
     providers::{PROVIDERS, Provider},
 };
 
@@ -28,60 +28,53 @@ impl Resolver<'_> {
             None => None,
         };
         let flavor = backend.flavor.or(provider.map(|provider| provider.flavor)).unwrap_or_default();
-        let has_own_url = backend.url.is_some() || !backend.urls.is_empty();
-        let key = BackendKey::new(backend.api_key_file.as_deref().map(|file| self.path(file)));
-        let secret = match provider.filter(|_| backend.api_key.is_none() && backend.api_key_file.is_none()) {
-            Some(provider) => self.usual_key(&place, provider, has_own_url),
-            None => self.api_key(&place, backend.api_key.take(), backend.api_key_file.take()),
-        };
-        if let Some(secret) = &secret {
-            self.accept(place.key("api_key"), key.set(secret));
-        }
-        let mut timeout = |key, text, seconds| {
-            self.parsed(place.key("timeouts").key(key), text, values::duration, Duration::from_secs(seconds))
-        };
-        let timeouts = Timeouts {
-            connect: timeout("connect", backend.timeouts.connect.take(), 5),
-            first_byte: timeout("first_byte", backend.timeouts.first_byte.take(), 120),
-            idle: timeout("idle", backend.timeouts.idle.take(), 120),
-        };
+        let site = self.site(&place, &backend, provider.map(|provider| provider.platform).unwrap_or_default());
+        let sign_in = self.sign_in(&place, &backend, provider);
+        let timeouts = self.timeouts(&place.key("timeouts"), std::mem::take(&mut backend.timeouts));
         let headers = self.headers(&place.key("headers"), &backend.headers);
-        let header_values: Vec<String> = backend.headers.values().cloned().collect();
-        let url = backend.url.take().or(provider.filter(|_| !has_own_url).and_then(|it| it.url).map(String::from));
-        let identity = (name, backend.model.clone(), &header_values, secret);
-        let mut replicas = self.replicas(&place, url, std::mem::take(&mut backend.urls), identity)?;
-        let is_azure_endpoint =
-            |url: &&mut Url| provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/";
-        for url in replicas.iter_mut().map(|it| &mut it.url).filter(is_azure_endpoint) {
-            url.set_path("/openai/v1");
-        }
+        let mut addresses = self.addresses(&place, &mut backend, provider, &site)?;
         let apis = backend.api.take().map(file::OneOrMany::into_vec);
         let answers = apis.as_ref().is_none_or(|apis| apis.iter().any(|api| *api != Api::Embeddings));
-        let price = backend.price.take().map(|price| self.price(&place.key("price"), price, answers));
+        let serves_embeddings = apis.iter().flatten().any(|api| *api == Api::Embeddings);
+        let mut dialect = self.dialect(&place, &backend, apis, provider, flavor, &addresses[0].0);
+        for (url, _) in &mut addresses {
+            self.accept(place.clone(), site.complete(url, dialect.protocols.first().copied()))?;
+        }
+        dialect.platform = site.platform_at(&addresses[0].0);
+        let replicas = self.accept(place.clone(), replicas(name, &backend, addresses, &sign_in, &site))?;
         let resolved = Backend {
             name: name.into(),
-            provider: provider.or_else(|| Provider::recognised(flavor, &replicas[0].url)).map(|known| known.name),
             flavor,
-            serves_embeddings: apis.iter().flatten().any(|api| *api == Api::Embeddings),
-            dialect: self.dialect(&place, &backend, apis, provider, flavor, &replicas[0].url),
-            other_secrets: values::secrets(header_values, replicas.iter().map(|replica| &replica.url)),
+            serves_embeddings,
+            dialect,
+            other_secrets: values::secrets(backend.headers.into_values(), replicas.iter().map(|replica| &replica.url)),
             has_affinity: replicas.len() > 1 && backend.affinity != Some(Affinity::None),
             replicas,
             fallback: backend.fallback,
             headers,
-            key,
+            needs_own_protocol: false,
+            retries: backend.retries.unwrap_or(1),
             expose: backend.expose,
             timeouts,
             tool_calling: backend.tool_calling.unwrap_or_default(),
             context_window: backend.context_window,
             vision: backend.vision,
-            price,
+            price: backend.price.map(|price| self.price(&place.key("price"), price, answers)),
         };
-        let key_headers = resolved.key_headers(resolved.dialect.protocols.first().copied().unwrap_or(Protocol::Chat));
-        if let Some((header, _)) = key_headers.first().filter(|(header, _)| resolved.headers.contains_key(header)) {
+        if let Some(header) = credential_header(&resolved).filter(|header| resolved.headers.contains_key(header)) {
             self.error(place.key("headers"), format!("`{header}` is also set by the backend's key. Keep one of them"));
         }
         Some(resolved)
+    }
+
+    fn timeouts(&mut self, place: &Place, written: file::Timeouts) -> Timeouts {
+        let mut timeout =
+            |key, text, seconds| self.parsed(place.key(key), text, values::duration, Duration::from_secs(seconds));
+        Timeouts {
+            connect: timeout("connect", written.connect, 5),
+            first_byte: timeout("first_byte", written.first_byte, 120),
+            idle: timeout("idle", written.idle, 120),
+        }
     }
 
     fn provider(&mut self, place: Place, name: &str) -> Option<&'static Provider> {
@@ -89,85 +82,40 @@ impl Resolver<'_> {
         self.accept(place, Provider::named(name).ok_or_else(unknown))
     }
 
-    /// A backend at another URL may be a proxy that needs none.
-    fn usual_key(&mut self, place: &Place, provider: &Provider, has_own_url: bool) -> Option<String> {
-        let variables = self.variables?;
-        let mut values = provider.key_variables.iter().filter_map(|name| variables.variable(name));
-        let key = values.find(|key| !key.trim().is_empty()).map(|key| key.trim().to_string());
-        if let Some(name) = provider.key_variables.first().filter(|_| key.is_none() && !has_own_url) {
-            self.error(
-                place.key("provider"),
-                format!("the environment variable {name} is not set. Set it, put it in `.env`, or give an `api_key`"),
-            );
-        }
-        key
-    }
-
-    fn dialect(
+    /// Each URL with its weight.
+    fn addresses(
         &mut self,
         place: &Place,
-        backend: &file::Backend,
-        apis: Option<Vec<Api>>,
-        provider: Option<&'static Provider>,
-        flavor: Flavor,
-        url: &Url,
-    ) -> Dialect {
-        let known = provider.filter(|provider| provider.flavor == flavor).or_else(|| Provider::recognised(flavor, url));
-        let protocols: Vec<Protocol> = match (&apis, known) {
-            (Some(apis), _) => apis.iter().filter_map(|api| protocol_of(*api)).collect(),
-            // The URL of one deployment serves only Chat Completions.
-            _ if url.path().contains("/deployments/") => vec![Protocol::Chat],
-            (None, Some(known)) if provider.is_some() || matches!(flavor, Flavor::Anthropic | Flavor::Gemini) => {
-                known.protocols.into()
-            }
-            (None, _) => vec![Protocol::Chat],
-        };
-        let model = backend.model.clone().filter(|model| !model.is_empty());
-        if apis.is_some_and(|apis| apis.is_empty()) {
-            self.error(place.key("api"), "list at least one");
-        } else if protocols.contains(&Protocol::Gemini) && model.is_none() {
-            self.error(place.clone(), "a backend that speaks `gemini` needs a `model`");
+        backend: &mut file::Backend,
+        provider: Option<&Provider>,
+        site: &Site,
+    ) -> Option<Vec<(Url, u32)>> {
+        let mut url = backend.url.take();
+        if url.is_none() && backend.urls.is_empty() {
+            url = self.accept(place.clone(), site.usual_url())?.or(provider.and_then(|it| it.url).map(String::from));
         }
-        let usual = known.map_or(Quirks::UNKNOWN, |known| known.quirks_at(url));
-        let quirks = Quirks {
-            stream_usage: backend.stream_usage.unwrap_or(usual.stream_usage),
-            limit_field: backend.limit_field.or(usual.limit_field),
-            marks_cache: backend.prompt_cache.map_or(usual.marks_cache, |setting| setting == PromptCache::Auto),
-            // Anthropic's layer for Chat Completions has no signatures.
-            needs_signatures: usual.needs_signatures
-                && (protocols.contains(&Protocol::Messages) || known.is_some_and(|it| it.flavor == Flavor::Gemini)),
-            ..usual
-        };
-        // Claude's models take each other's thinking. Other providers' take only their own.
-        let makers_model = model.as_deref().filter(|model| !model.contains("claude")).unwrap_or_default();
-        let maker = blake3::hash(format!("{} {makers_model}", &url[..url::Position::AfterPath]).as_bytes());
-        Dialect { protocols, model, maker: maker.to_hex()[..12].into(), quirks }
-    }
-
-    fn replicas(
-        &mut self,
-        place: &Place,
-        url: Option<String>,
-        urls: Vec<file::Replica>,
-        identity: impl Hash,
-    ) -> Option<Vec<Replica>> {
-        let listed: Vec<(Place, file::Replica)> = match (url, urls.is_empty()) {
+        let listed: Vec<(Place, file::Replica)> = match (url, backend.urls.is_empty()) {
             (Some(url), true) => vec![(place.key("url"), file::Replica::Url(url))],
-            (None, false) => {
-                urls.into_iter().enumerate().map(|(index, replica)| (place.key("urls").item(index), replica)).collect()
-            }
+            (None, false) => backend
+                .urls
+                .drain(..)
+                .enumerate()
+                .map(|(index, replica)| (place.key("urls").item(index), replica))
+                .collect(),
             _ => return self.accept(place.clone(), Err("a backend needs a `url`, or else `urls`")),
         };
-        let replicas = listed.into_iter().map(|(place, replica)| {
+        let addresses = listed.into_iter().map(|(place, replica)| {
             let (url, weight) = match replica {
                 file::Replica::Url(url) => (url, 1),
                 file::Replica::Weighted(replica) => (replica.url, replica.weight.unwrap_or(1)),
             };
-            let mut hasher = DefaultHasher::new();
-            (&identity, &url).hash(&mut hasher);
-            Some(Replica { id: hasher.finish(), url: self.accept(place, values::http_url(&url))?, weight })
+            let mut url = self.accept(place, values::http_url(&url))?;
+            if provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/" {
+                url.set_path("/openai/v1");
+            }
+            Some((url, weight))
         });
-        replicas.collect::<Vec<_>>().into_iter().collect()
+        addresses.collect::<Vec<_>>().into_iter().collect()
     }
 
     pub(super) fn check_fallbacks(&mut self) {
@@ -201,6 +149,9 @@ impl Resolver<'_> {
                 chain.push(fallback);
             }
         }
+        for fallback in chain[1..].iter().filter(|fallback| !fallback.may_have_credentials_for(&chain[0])) {
+            self.needs_own_key(place.clone(), fallback, "a fallback");
+        }
         if let Some(mute) = chain.iter().find(|backend| backend.dialect.protocols.is_empty()) {
             self.error(place, format!("the backend `{}` serves only embeddings", mute.name));
         }
@@ -215,25 +166,37 @@ impl Resolver<'_> {
         };
         listed.iter().filter_map(|(name, value)| self.accept(place.key(name), header(name, value))).collect()
     }
-
-    /// An empty `api_key` is no key, so that `${KEY:-}` can make one optional.
-    fn api_key(&mut self, place: &Place, inline: Option<String>, file: Option<String>) -> Option<String> {
-        let Some(file) = file else { return inline.map(|key| key.trim().to_string()).filter(|key| !key.is_empty()) };
-        let place = place.key("api_key_file");
-        if inline.is_some() {
-            self.error(place.clone(), "set `api_key` or `api_key_file`, not both");
-        }
-        let key = self.read(place.clone(), &file)?.trim().to_string();
-        self.accept(place, if key.is_empty() { Err("the file is empty") } else { Ok(key) })
-    }
 }
 
-fn protocol_of(api: Api) -> Option<Protocol> {
-    match api {
-        Api::Chat => Some(Protocol::Chat),
-        Api::Responses => Some(Protocol::Responses),
-        Api::Messages => Some(Protocol::Messages),
-        Api::Gemini => Some(Protocol::Gemini),
-        Api::Embeddings => None,
+fn replicas(
+    name: &str,
+    backend: &file::Backend,
+    addresses: Vec<(Url, u32)>,
+    sign_in: &SignIn,
+    site: &Site,
+) -> Result<Vec<Replica>, &'static str> {
+    let mut replicas = Vec::new();
+    for (address, (url, weight)) in addresses.into_iter().enumerate() {
+        for (credential, pooled) in sign_in.credentials_at(&url, site)? {
+            let mut hasher = DefaultHasher::new();
+            (name, &backend.model, &backend.provider, Vec::from_iter(backend.headers.values()), &url).hash(&mut hasher);
+            match &credential {
+                Credential::Key(key) => key.forms().plain.hash(&mut hasher),
+                Credential::Cloud(cloud) => cloud.hash(&mut hasher),
+                other => std::mem::discriminant(other).hash(&mut hasher),
+            }
+            replicas.push(Replica { id: hasher.finish(), url: url.clone(), weight, credential, address, pooled });
+        }
+    }
+    Ok(replicas)
+}
+
+/// The header in which the backend gets its credentials.
+fn credential_header(backend: &Backend) -> Option<HeaderName> {
+    let protocol = backend.dialect.protocols.first().copied().unwrap_or(Protocol::Chat);
+    match &backend.replicas[0].credential {
+        Credential::None => None,
+        Credential::Key(key) => Some(backend.key_headers(protocol, &key.forms()).remove(0).0),
+        Credential::Client | Credential::Cloud(_) => Some(header::AUTHORIZATION),
     }
 }

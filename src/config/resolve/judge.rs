@@ -14,6 +14,9 @@ impl Resolver<'_> {
         }
         let prompt = judge.prompt.and_then(|name| self.prompt_named(place.key("prompt"), &name));
         let params = self.params(place.key("params"), judge.params);
+        let timeout = self.parsed(place.key("timeout"), judge.timeout, values::duration, Duration::from_secs(5));
+        let backends = self.chain(place.key("backend"), &judge.backend, None)?;
+        self.needs_own_key(place.key("backend"), &backends[0], "a judge");
         Some(Judge {
             unsure_below: if always { f32::INFINITY } else { judge.unsure_below.unwrap_or(0.8) },
             examples: judge.examples.unwrap_or(3),
@@ -22,8 +25,8 @@ impl Resolver<'_> {
             min_confidence: judge.min_confidence.unwrap_or(0.5),
             plan: judge.plan,
             learn: judge.learn,
-            timeout: self.parsed(place.key("timeout"), judge.timeout, values::duration, Duration::from_secs(5)),
-            model: Model { backends: self.chain(place.key("backend"), &judge.backend, None)?, prompt, params },
+            timeout,
+            model: Model { backends, prompt, params },
         })
     }
 }

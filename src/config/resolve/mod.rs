@@ -5,6 +5,9 @@
 mod actions;
 mod backends;
 mod choose;
+mod clouds;
+mod credentials;
+mod dialects;
 mod judge;
 mod knowledge;
 mod private_data;
@@ -79,11 +82,13 @@ pub fn resolve(
         names_missing_key: false,
     };
     let mut backend_files = HashMap::new();
+    let mut backends = Vec::new();
     for (name, backend) in file.backends {
         backend_files.insert(name.clone(), resolver.enter(&Place::top("backends").key(&name)).into());
-        let backend = resolver.backend(&name, backend);
-        resolver.backends.insert(name, backend.map(Arc::new));
+        backends.push((resolver.backend(&name, backend), name));
     }
+    resolver.keep_credentials_apart(backends.iter_mut().filter_map(|(backend, _)| backend.as_mut()));
+    resolver.backends.extend(backends.into_iter().map(|(backend, name)| (name, backend.map(Arc::new))));
     resolver.check_fallbacks();
     for (name, prompt) in file.prompts {
         resolver.enter(&Place::top("prompts").key(&name));

@@ -64,6 +64,7 @@ impl Resolver<'_> {
                 if backend.model().is_none() {
                     self.error(place.key("backend"), format!("the backend `{name}` must name its embedding `model`"));
                 }
+                self.needs_own_key(place.key("backend"), &backend, "an encoder");
                 EncoderSource::Remote { backend, batch_size: encoder.batch_size.unwrap_or(32) }
             }),
             _ => self.accept(place, Err("set only one of `model`, `path` and `backend`")),
@@ -101,7 +102,9 @@ impl Resolver<'_> {
     }
 
     fn teacher(&mut self, place: Place, name: &str) -> Option<Model> {
-        self.chain(place.clone(), name, Some((place, &[]))).map(Model::plain)
+        let backends = self.chain(place.clone(), name, Some((place.clone(), &[])))?;
+        self.needs_own_key(place, &backends[0], "a teacher");
+        Some(Model::plain(backends))
     }
 
     pub(super) fn tests(&mut self, tests: Vec<file::Test>, server: &ServerSettings) -> Vec<Test> {

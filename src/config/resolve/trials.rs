@@ -37,6 +37,7 @@ impl Resolver<'_> {
 
     pub(super) fn shadow(&mut self, place: Place, written: file::Shadow, route: &Route) -> Option<Shadow> {
         let backends = self.chain(place.key("backend"), &written.backend, Some((place.clone(), &[])))?;
+        self.needs_own_key(place.key("backend"), &backends[0], "a shadow");
         let model = self.accept(place.clone(), route.model().ok_or("this applies only to a route with a backend"))?;
         if !matches!(route.action, Action::Forward(_)) {
             self.diagnostics.warn(place, "the shadow gets none of this route's tools or documents");

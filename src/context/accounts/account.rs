@@ -48,7 +48,7 @@ impl Purpose {
 #[derive(Clone)]
 pub struct Account {
     pub backend: Arc<Backend>,
-    /// A position in the backend's `urls`.
+    /// A position in the backend's `replicas`.
     pub replica: usize,
     pub purpose: Purpose,
     pub outcome: &'static str,
@@ -88,7 +88,10 @@ impl Serialize for Account {
         }
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("backend", &*self.backend.name)?;
-        optional(&mut map, "replica", (self.backend.replicas.len() > 1).then_some(self.replica))?;
+        let replicas = &self.backend.replicas;
+        let replica = &replicas[self.replica];
+        optional(&mut map, "replica", replicas.iter().any(|other| other.address > 0).then_some(replica.address))?;
+        optional(&mut map, "api_key", replica.pooled.map(|key| key.position))?;
         map.serialize_entry("purpose", self.purpose.name())?;
         map.serialize_entry("outcome", self.outcome)?;
         optional(&mut map, "status", self.status)?;

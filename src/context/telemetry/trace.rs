@@ -146,6 +146,10 @@ impl Trace {
         self.facts().cause = Some(cause);
     }
 
+    pub fn cause(&self) -> Option<String> {
+        self.facts().cause.clone()
+    }
+
     pub fn succeeded(&self) {
         self.facts().status.get_or_insert(StatusCode::OK);
     }

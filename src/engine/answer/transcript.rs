@@ -61,7 +61,7 @@ impl Transcript {
     fn add(&mut self, delta: Delta) {
         self.bytes += if let Delta::Text(text) = &delta { text.len() } else { 0 };
         match delta {
-            Delta::End(Stop::Done, _) if (1..=MAX_TEXT_BYTES).contains(&self.bytes) => {
+            Delta::End(Stop::Done | Stop::Sequence(_), _) if (1..=MAX_TEXT_BYTES).contains(&self.bytes) => {
                 if let Some(keep) = self.keep.take() {
                     keep(std::mem::take(&mut self.said));
                 }

@@ -23,7 +23,11 @@ impl Gateway {
                 let health = self.services.upstream.health.of(replica);
                 let last_call = health.last_call().or_else(|| self.services.shadows.upstream.health.of(replica).last_call());
                 // Only the origin, because a path or a query may hold a key.
-                json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load(), "last_call": last_call})
+                let mut state = json!({"origin": replica.url.origin().ascii_serialization(), "state": health.availability(), "in_flight": health.load(), "last_call": last_call});
+                if let Some(key) = replica.pooled {
+                    state["api_key"] = key.position.into();
+                }
+                state
             });
             json!({"name": backend.name, "model": backend.model(), "replicas": replicas.collect::<Vec<_>>()})
         });

@@ -14,7 +14,7 @@
  * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
  *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
  * @typedef {{config_version: number, revision: string, last_reload: ?{time: number, error: ?string}, log_text: boolean, ledger: boolean, recording: boolean, routes: string[],
- *   teacher: ?Teacher, encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, state: string,
+ *   teacher: ?Teacher, encoder_warning: ?string, backends: {name: string, model: ?string, replicas: {origin: string, api_key?: number, state: string,
  *     last_call: ?{outcome: string, cause: ?string}}[]}[],
  *   mcp_servers: {name: string, connected: boolean, tools: number, error: ?string}[], tool_calls: Record<string, Record<string, number>>,
  *   knowledge: Record<string, {ready: boolean, documents: number, pending: number, error: ?string,

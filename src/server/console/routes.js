@@ -121,8 +121,8 @@ function health(status) {
     ...(status.encoder_warning ? [line("Encoder", "matches by meaning", "cannot read much of the traffic", false, status.encoder_warning)] : []),
     ...(status.teacher ? [teacherLine(status.teacher)] : []),
     ...status.backends.flatMap(({ name, model, replicas }) =>
-      replicas.map(({ origin, state, last_call }) => {
-        const where = `${model ?? "any model"} at ${origin}`;
+      replicas.map(({ origin, api_key, state, last_call }) => {
+        const where = `${model ?? "any model"} at ${origin}${api_key === undefined ? "" : `, with api_keys[${api_key}]`}`;
         if (!last_call) return line(name, where, "Not tried yet", null);
         if (last_call.outcome === "ok") return line(name, where, state, state === "up");
         return line(name, where, `${state === "up" ? "last call" : state}: ${last_call.outcome.replace("_", " ")}`, false, last_call.cause ?? "");

@@ -120,7 +120,8 @@ impl McpClient {
     /// The caller limits the time, and says so with `timed_out`.
     pub async fn call(&self, name: &str, arguments: Arguments) -> Result<String, Failure> {
         let peer = self.connected().await.ok_or_else(|| Failure::new("error", "its MCP server is down"))?;
-        let called = peer.call_tool_once(CallToolRequestParams::new(name.to_string()).with_arguments(arguments)).await;
+        let called =
+            call_until_done(&peer, CallToolRequestParams::new(name.to_string()).with_arguments(arguments)).await;
         // Even a refusal may mean that the server has forgotten the session.
         let result = match called.inspect_err(|_| self.signals.check.notify_one()) {
             Ok(CallToolResponse::Complete(result)) => serde_json::to_value(result).unwrap_or_default(),
@@ -155,5 +156,26 @@ impl McpClient {
         // The end of the old connection may not have been counted yet.
         let failures = known.failures + u64::from(known.peer.is_some());
         open(&*state.wait_for(|state| open(state).is_some() || state.failures > failures).await.ok()?)
+    }
+}
+
+/// A server that asks for no input, but only for its state back, is not done yet. The tool's `timeout` ends this.
+async fn call_until_done(
+    peer: &Peer<RoleClient>,
+    mut call: CallToolRequestParams,
+) -> Result<CallToolResponse, ServiceError> {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+    let mut pause = Duration::from_millis(25);
+    loop {
+        match peer.call_tool_once(call.clone()).await? {
+            CallToolResponse::InputRequired(asked)
+                if asked.request_state.is_some() && asked.input_requests.as_ref().is_none_or(|it| it.is_empty()) =>
+            {
+                call.request_state = asked.request_state;
+            }
+            other => return Ok(other),
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }

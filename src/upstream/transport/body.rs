@@ -19,7 +19,7 @@ use super::{
 
 pub enum ReplyBody {
     Plain(Frames),
-    /// One that a library decodes.
+    /// One that is decoded on its way.
     Boxed(UnsyncBoxBody<Bytes, TransportError>),
 }
 
@@ -56,6 +56,15 @@ impl ReplyBody {
             return Self::default();
         };
         Self::Boxed(response.into_body().map_err(|error| TransportError::midway(&*error)).boxed_unsync())
+    }
+
+    /// Each piece is put through `change` as it comes.
+    pub fn through(self, change: impl FnMut(Bytes) -> Result<Bytes, TransportError> + Send + 'static) -> Self {
+        let frames = futures::stream::try_unfold((self, change), |(mut body, mut change)| async move {
+            let changed = body.next().await?.map(&mut change).transpose()?;
+            Ok(changed.map(|bytes| (Frame::data(bytes), (body, change))))
+        });
+        Self::Boxed(StreamBody::new(frames).boxed_unsync())
     }
 
     /// `None` at the end. Nothing is lost if this is cancelled.

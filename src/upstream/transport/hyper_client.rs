@@ -15,7 +15,6 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
 };
-use url::Position;
 
 use super::{MAX_COPIED, Post, Progress, ReplyBody, Response, Transport, TransportError, connect::TLS};
 
@@ -39,13 +38,13 @@ pub async fn post(
     post: Post<'_>,
     progress: &mut Progress,
 ) -> Result<Response, TransportError> {
-    let uri = format!("{}{}", &transport.url[..Position::AfterPort], transport.target(&post).concat());
-    let length: usize = post.body.iter().map(Bytes::len).sum();
+    let uri = transport.url_of(post.call);
+    let length: usize = post.call.body.iter().map(Bytes::len).sum();
     let mut request = http::Request::post(uri).header(header::CONTENT_LENGTH, length);
     for (name, value) in transport.fields(&post) {
         request = request.header(name, value);
     }
-    let pieces = if length <= MAX_COPIED { vec![post.body.concat().into()] } else { post.body.to_vec() };
+    let pieces = if length <= MAX_COPIED { vec![post.call.body.concat().into()] } else { post.call.body.to_vec() };
     let frames: Vec<_> = pieces.into_iter().map(|piece| Ok(Frame::data(piece))).collect();
     let request =
         request.body(StreamBody::new(stream::iter(frames))).map_err(|error| TransportError::midway(&error))?;

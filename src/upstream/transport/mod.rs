@@ -26,11 +26,11 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use parking_lot::RwLock;
 use tokio::time::Instant;
-use url::Url;
+use url::{Position, Url};
 
 use pointsman_base::error::root_cause;
 use pointsman_config::Backend;
-use pointsman_wire::Protocol;
+use pointsman_wire::{Call, Platform};
 
 use super::clients::USER_AGENT;
 pub use body::ReplyBody;
@@ -50,12 +50,10 @@ static USUAL_FIELDS: [(HeaderName, HeaderValue); 3] = [
 ];
 
 pub struct Post<'a> {
-    pub protocol: Protocol,
-    pub path: &'a str,
+    pub call: &'a Call,
     /// These win over `headers`.
     pub configured: &'a HeaderMap,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: &'a [Bytes],
     pub needs_new_connection: bool,
 }
 
@@ -99,6 +97,7 @@ impl TransportError {
 /// The way to one replica.
 pub struct Transport {
     url: Url,
+    platform: Platform,
     connector: Connector,
     pool: Arc<Pool>,
 }
@@ -113,7 +112,12 @@ impl Transports {
         let known = self.0.read().get(&key).cloned();
         known.unwrap_or_else(|| {
             let pool = Pool::new(super::clients::idle_time(url));
-            let transport = Arc::new(Transport { url: url.clone(), connector: Connector::new(url, key.1), pool });
+            let transport = Arc::new(Transport {
+                url: url.clone(),
+                platform: backend.dialect.platform,
+                connector: Connector::new(url, key.1),
+                pool,
+            });
             self.0.write().entry(key).or_insert(transport).clone()
         })
     }
@@ -169,36 +173,40 @@ impl Transport {
         self.pool.clear();
     }
 
+    pub fn url_of(&self, call: &Call) -> String {
+        format!("{}{}", &self.url[..Position::AfterPort], self.target(call).concat())
+    }
+
     /// The path and the query, in pieces.
-    fn target<'a>(&'a self, post: &Post<'a>) -> [&'a str; 6] {
-        let (base, version) = post.protocol.base_path(self.url.path());
+    fn target<'a>(&'a self, call: &'a Call) -> [&'a str; 6] {
+        let (base, version) = self.platform.base_path(call.protocol, self.url.path());
         // The query is kept, because Azure has its API version there.
         let query = self.url.query().unwrap_or_default();
         let joint = if query.is_empty() {
             ""
-        } else if post.path.contains('?') {
+        } else if call.path.contains('?') {
             "&"
         } else {
             "?"
         };
-        [base, version, "/", post.path, joint, query]
+        [base, version, "/", &call.path, joint, query]
     }
 
     /// All but `content-length`.
     fn fields<'a>(&'a self, post: &'a Post) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-        let own = self.connector.headers.iter().chain(&post.headers).chain(&USUAL_FIELDS);
+        let own = self.connector.headers.iter().chain(&post.headers).chain(&post.call.headers).chain(&USUAL_FIELDS);
         // Betas add up, so the client's go along with the configured ones.
         let is_kept = |name: &HeaderName| !post.configured.contains_key(name) || name.as_str().ends_with("-beta");
         own.filter(move |(name, _)| is_kept(name)).map(|(name, value)| (name, value)).chain(post.configured)
     }
 
     fn outbound<'a>(&self, post: &Post<'a>) -> Outbound<'a> {
-        let length: usize = post.body.iter().map(Bytes::len).sum();
-        let (copied, rest) = post.body.split_at(if length <= MAX_COPIED { post.body.len() } else { 0 });
+        let length: usize = post.call.body.iter().map(Bytes::len).sum();
+        let (copied, rest) = post.call.body.split_at(if length <= MAX_COPIED { post.call.body.len() } else { 0 });
         let mut start = Vec::with_capacity(512 + if rest.is_empty() { length } else { 0 });
         start.extend_from_slice(b"POST ");
         start.extend_from_slice(self.connector.target_prefix().as_bytes());
-        for part in self.target(post) {
+        for part in self.target(post.call) {
             start.extend_from_slice(part.as_bytes());
         }
         start.extend_from_slice(b" HTTP/1.1\r\n");

@@ -2,11 +2,13 @@
 
 mod read_reply;
 mod read_request;
+mod write_options;
 mod write_reply;
 mod write_request;
 
 pub(super) use read_reply::Decoder;
 pub(super) use read_request::*;
+pub(super) use write_options::*;
 pub(super) use write_reply::Writer;
 pub(super) use write_request::*;
 
@@ -15,6 +17,7 @@ use super::json::shape::Shape;
 pub const LIST: &str = "messages";
 pub const SYSTEM: Option<&str> = None;
 pub const TEXT_PART: &str = "text";
+pub const FORMAT_FIELD: &str = "response_format";
 pub const TOOL_FIELDS: &[&str] = &["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"];
 pub const LIMIT_FIELDS: &[&str] = &["max_tokens", "max_completion_tokens", "stop"];
 /// The fields that the neutral options stand for.

@@ -1,7 +1,11 @@
 //! A backend's reply, read.
 
+use indexmap::IndexMap;
+
 use crate::{
-    Json, Seen, Stop, ToolCall, Usage, object,
+    Json, Seen, ToolCall, Usage,
+    json::ObjectWriter,
+    object,
     reply_reader::{self, ReplyProgress},
 };
 
@@ -14,7 +18,19 @@ pub struct Decoder {
     /// The field in which reasoning has come, until its state is given.
     reasoning_field: Option<&'static str>,
     /// OpenRouter's `reasoning_details`.
-    details: Vec<Json>,
+    details: Vec<Detail>,
+}
+
+/// A stream cuts one detail into many, and the provider wants it back whole.
+struct Detail {
+    /// Its type and its index.
+    identity: [Json; 2],
+    fields: IndexMap<String, Field>,
+}
+
+enum Field {
+    Cut(String),
+    Whole(Json),
 }
 
 #[derive(Default)]
@@ -27,15 +43,16 @@ struct OpenCall {
 impl reply_reader::Decoder for Decoder {
     fn event(&mut self, event: &Json, progress: &mut ReplyProgress) -> Seen {
         let [choices, usage, error, model, groq] = event.at(["choices", "usage", "error", "model", "x_groq"]);
-        if error.exists() {
-            return Seen::Error;
-        }
-        let usage = usage.or(groq.get("usage"));
+        let [groqs_usage, groqs_error] = groq.at(["usage", "error"]);
+        let usage = usage.or(groqs_usage);
         if usage.is_object() {
             progress.usage = progress.usage.updated(read_usage(&usage));
-            if progress.hides_usage && !choices.has_items() {
-                return Seen::Hidden;
-            }
+        }
+        if error.exists() || groqs_error.has_text() {
+            return Seen::Error;
+        }
+        if usage.is_object() && progress.hides_usage && !choices.has_items() {
+            return Seen::Hidden;
         }
         progress.model(&model);
         self.choices(&choices, "delta", progress)
@@ -49,14 +66,14 @@ impl reply_reader::Decoder for Decoder {
         progress.usage = read_usage(&usage);
         progress.model(&model);
         let is_worth_reading = progress.collects() || progress.usage.completion == 0;
-        match is_worth_reading.then(|| self.choices(&choices, "message", progress)) {
-            Some(failed @ Seen::Failed(_)) => failed,
+        match self.choices(&choices, if is_worth_reading { "message" } else { "" }, progress) {
+            failure @ (Seen::Failed(_) | Seen::Error) => failure,
             _ => Seen::End,
         }
     }
 
     fn flush(&mut self, progress: &mut ReplyProgress) {
-        let details = Some(Json::list(self.details.drain(..))).filter(Json::has_items);
+        let details = Some(Json::list(self.details.drain(..).map(Detail::whole))).filter(Json::has_items);
         if self.reasoning_field.is_some() || details.is_some() {
             progress.state(object! {"field": self.reasoning_field.take(), "details": details});
         }
@@ -70,10 +87,14 @@ impl reply_reader::Decoder for Decoder {
 }
 
 impl Decoder {
+    /// `key` names the field with what each choice says, or is empty if only their endings matter.
     fn choices(&mut self, choices: &Json, key: &str, progress: &mut ReplyProgress) -> Seen {
         let mut has_output = false;
         for choice in choices.items() {
-            let [index, said, reason, usage] = choice.at(["index", key, "finish_reason", "usage"]);
+            let [index, said, reason, usage, error] = choice.at(["index", key, "finish_reason", "usage", "error"]);
+            if error.is_object() {
+                return Seen::Error;
+            }
             // Moonshot counts a stream's tokens in its last choice.
             if usage.is_object() {
                 progress.usage = progress.usage.updated(read_usage(&usage));
@@ -82,14 +103,8 @@ impl Decoder {
             self.begun |= bit;
             self.finished |= if reason.has_text() { bit } else { 0 };
             has_output |= self.message(&said, key == "message", progress);
-            match &*reason.text() {
-                "length" | "model_length" => progress.stop = Stop::Length,
-                "content_filter" => progress.stop = Stop::Filtered,
-                "error" if progress.decodes => return Seen::Failed("error"),
-                "insufficient_system_resource" if progress.decodes => {
-                    return Seen::Failed("insufficient_system_resource");
-                }
-                _ => {}
+            if let Some(failed) = reason.has_text().then(|| progress.stopped(&reason.text())).flatten() {
+                return failed;
             }
         }
         progress.is_complete = self.begun != 0 && self.begun == self.finished;
@@ -98,14 +113,21 @@ impl Decoder {
 
     /// Returns whether it held any output.
     fn message(&mut self, said: &Json, is_whole: bool, progress: &mut ReplyProgress) -> bool {
-        let [content, refusal, older, newer, details, calls] =
-            said.at(["content", "refusal", "reasoning_content", "reasoning", "reasoning_details", "tool_calls"]);
+        let [content, refusal, older, newer, details, calls, images] = said.at([
+            "content",
+            "refusal",
+            "reasoning_content",
+            "reasoning",
+            "reasoning_details",
+            "tool_calls",
+            "images",
+        ]);
         let (field, thought) = if older.has_text() { ("reasoning_content", older) } else { ("reasoning", newer) };
         let has_thought = progress.reasoning(&thought);
         if progress.collects() {
             self.reasoning_field = has_thought.then_some(field).or(self.reasoning_field);
             for detail in details.items() {
-                self.add_detail(detail);
+                self.add_detail(&detail);
             }
         }
         let parts = || Json::joined(&content.items().map(|part| part.get("text")).collect::<Vec<_>>(), "");
@@ -113,22 +135,28 @@ impl Decoder {
         if let Some(field) = self.reasoning_field.take_if(|_| text.has_text()) {
             progress.state(object! {"field": field});
         }
-        let has_text = progress.text(&text);
+        let has_text = progress.text(&text) | (images.has_items() && progress.left_out("a picture"));
         for call in calls.items() {
             self.add_call(&call, is_whole, progress);
         }
         has_thought || has_text || calls.has_items()
     }
 
-    /// A stream cuts one detail into many, and the provider wants it back whole.
-    fn add_detail(&mut self, detail: Json) {
-        let is_same = |last: &&mut Json| {
-            last.at(["type", "index"]) == detail.at(["type", "index"]) && !detail.get("data").exists()
-        };
-        let Some(last) = self.details.last_mut().filter(is_same) else { return self.details.push(detail) };
-        for (key, value) in detail.entries().filter(|(_, value)| value.exists()) {
-            let is_cut = matches!(&*key, "text" | "summary");
-            *last = last.with(&key, if is_cut { Json::joined([&last.get(&key), &value], "") } else { value });
+    fn add_detail(&mut self, piece: &Json) {
+        let [kind, index, data] = piece.at(["type", "index", "data"]);
+        let identity = [kind, index];
+        if data.exists() || self.details.last().is_none_or(|last| last.identity != identity) {
+            self.details.push(Detail { identity: identity.map(|it| it.detached()), fields: IndexMap::new() });
+        }
+        let Some(detail) = self.details.last_mut() else { return };
+        for (key, value) in piece.entries() {
+            let is_cut = matches!(&*key, "text" | "summary") && value.is_text();
+            match detail.fields.get_mut(&*key) {
+                Some(Field::Cut(text)) if is_cut => *text += &value.text(),
+                Some(_) if !value.exists() => {}
+                _ if is_cut => drop(detail.fields.insert(key.into(), Field::Cut(value.text().into()))),
+                _ => drop(detail.fields.insert(key.into(), Field::Whole(value.detached()))),
+            }
         }
     }
 
@@ -164,6 +192,19 @@ impl Decoder {
             true => open.call.arguments = arguments.to_string(),
             false => open.call.arguments += &arguments.text(),
         }
+    }
+}
+
+impl Detail {
+    fn whole(self) -> Json {
+        let mut json = ObjectWriter::default();
+        for (key, field) in self.fields {
+            match field {
+                Field::Cut(text) => json.add(&key, text),
+                Field::Whole(value) => json.add(&key, value),
+            }
+        }
+        json.finish()
     }
 }
 

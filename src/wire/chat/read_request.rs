@@ -43,6 +43,10 @@ pub fn format(fields: &Object) -> Option<Format> {
     }
 }
 
+pub fn effort(fields: &Object) -> Option<Effort> {
+    Effort::named(&fields["reasoning_effort"])
+}
+
 pub fn tool_choice(fields: &Object) -> Option<ToolChoice> {
     let choice = &fields["tool_choice"];
     match &*choice.text() {
@@ -65,7 +69,7 @@ pub fn options_in(fields: &Object) -> Options {
         frequency_penalty: fields["frequency_penalty"].clone(),
         stop: if stop.is_text() { Json::list([stop]) } else { stop.clone() },
         format: format(fields),
-        effort: Effort::named(&fields["reasoning_effort"]),
+        effort: effort(fields),
         tool_choice: tool_choice(fields),
         parallel_calls: fields["parallel_tool_calls"].read(),
         user: user(fields),
@@ -137,7 +141,7 @@ fn own_reasoning(text: Json, data: Json) -> Part {
     Part::Reasoning(Reasoning { text, state: Some(State { maker: "".into(), protocol: Protocol::Chat, data }) })
 }
 
-fn parts(content: &Json) -> Vec<Part> {
+pub(super) fn parts(content: &Json) -> Vec<Part> {
     let mut all = Vec::from_iter(content.is_text().then(|| Part::Text(content.clone())));
     for part in content.items() {
         let [kind, text, refusal, image, file, mark] =
@@ -145,7 +149,7 @@ fn parts(content: &Json) -> Vec<Part> {
         let [url, detail] = image.at(["url", "detail"]);
         let [data, name] = file.at(["file_data", "filename"]);
         all.push(match &*kind.text() {
-            "image_url" => Part::Image(Media { url: url.or(image), detail, ..Media::default() }),
+            "image_url" => Media { url: url.or(image), detail, ..Media::default() }.shown(),
             "file" if data.exists() => Part::File(Media { url: data, name, ..Media::default() }),
             _ if text.is_text() || refusal.is_text() => Part::Text(text.or(refusal)),
             _ => Part::Native(Protocol::Chat, part),

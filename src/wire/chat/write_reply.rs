@@ -136,7 +136,7 @@ impl ReplyWriter for Writer {
 
 fn finish_reason(stop: &Stop) -> &'static str {
     match stop {
-        Stop::Done => "stop",
+        Stop::Done | Stop::Sequence(_) => "stop",
         Stop::ToolCalls => "tool_calls",
         Stop::Length => "length",
         Stop::Filtered => "content_filter",

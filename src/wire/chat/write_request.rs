@@ -1,27 +1,32 @@
-//! A request for a backend, written.
-
-use std::borrow::Cow;
+//! A request for a backend, written: its messages and tools.
 
 use pointsman_base::error::ApiError;
 
+use super::read_request::parts;
 use crate::{
-    CallIds, ClientApi, Json, LimitField, Part, Protocol, Quirks, ReasoningField, Role, Tool, ToolChoice, Turn,
-    dialect::is_openai_reasoner,
+    CallIds, ClientApi, FileForm, Json, Message, Part, Protocol, Quirks, ReasoningField, Role, Tool, Turn,
     dropped::{cannot_carry, native},
     fields,
     gemini::SKIP_SIGNATURE,
     history::History,
     json::{Emit, ListWriter, Object},
-    neutral::{Conversation, Format, Options},
+    neutral::{Conversation, Media},
     object,
     writing::{Writing, refitted},
 };
+
+/// What DeepSeek takes in place of reasoning that is lost.
+const NO_REASONING: &str = " ";
 
 pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
     let mut messages = ListWriter::with_capacity(conversation.turns.iter().map(|turn| room_for(&turn.parts)).sum());
     write_each(&conversation.turns, writing.quirks, &mut |message| messages.add(message))?;
     fields.set("messages", messages.finish());
-    let tools: Vec<Json> = conversation.tools.iter().map(write_tool).collect();
+    let marked = |tool: &Tool| match writing.quirks.relays_cache_marks {
+        true => write_tool(tool).with("cache_control", &tool.cache_mark),
+        false => write_tool(tool),
+    };
+    let tools: Vec<Json> = conversation.tools.iter().map(marked).collect();
     fields.set("tools", Some(tools).filter(|tools| !tools.is_empty()));
     fields.set("stream", writing.streams.then_some(true));
     Ok(())
@@ -49,7 +54,11 @@ pub fn write_tool(tool: &Tool) -> Json {
     }
 }
 
-pub fn write_turns(turns: &[Turn], quirks: Quirks) -> Result<Vec<Json>, ApiError> {
+pub fn write_turns(turns: &[Turn], writing: &Writing) -> Result<Vec<Json>, ApiError> {
+    messages_for(turns, writing.quirks)
+}
+
+pub fn messages_for(turns: &[Turn], quirks: Quirks) -> Result<Vec<Json>, ApiError> {
     let mut messages = Vec::with_capacity(turns.len());
     write_each(turns, quirks, &mut |message| messages.push(message.to_json())).map(|()| messages)
 }
@@ -58,48 +67,79 @@ fn write_each(turns: &[Turn], quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) ->
     for turn in turns {
         match turn.role {
             Role::Assistant => assistant(turn, quirks, add)?,
-            Role::Tool => {
-                let mut attachments = Vec::new();
-                for result in turn.results() {
-                    let text = result.text();
-                    let text = if result.is_error { Json::joined([&Json::of("Error:"), &text], " ") } else { text };
-                    add(&fields! {"role": "tool", "tool_call_id": result.call_id, "content": text});
-                    attachments.extend(result.attachments().cloned());
-                }
-                // A tool's message can hold only text.
-                if !attachments.is_empty() {
-                    attachments.insert(0, Part::Text(Json::of("The tools' results came with this:")));
-                    add(&fields! {"role": "user", "content": content(&attachments)?});
-                }
-            }
+            Role::Tool => results(turn, quirks, add)?,
             role => {
                 let name = if role.instructs() { "system" } else { "user" };
-                add(&fields! {"role": name, "content": content(&turn.parts)?});
+                add(&fields! {"role": name, "content": content(&turn.parts, quirks)?});
             }
         }
     }
     Ok(())
 }
 
+fn results(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Result<(), ApiError> {
+    let mut attachments = Vec::new();
+    for (position, part) in turn.parts.iter().enumerate() {
+        let Part::Result(result) = part else { continue };
+        let text = result.text();
+        let mut text = if result.is_error { Json::joined([&Json::of("Error:"), &text], " ") } else { text };
+        let mut nearby = result.parts.iter().chain(turn.parts.get(position + 1));
+        if let Some(mark) = nearby.find(|part| quirks.relays_cache_marks && matches!(part, Part::CacheMark(_))) {
+            text = content(&[Part::Text(text), mark.clone()], quirks)?;
+        }
+        add(&fields! {"role": "tool", "tool_call_id": result.call_id, "content": text});
+        attachments.extend(result.attachments().cloned());
+    }
+    // A tool's message can hold only text.
+    if !attachments.is_empty() {
+        attachments.insert(0, Part::Text(Json::of("The tools' results came with this:")));
+        add(&fields! {"role": "user", "content": content(&attachments, quirks)?});
+    }
+    Ok(())
+}
+
 /// A plain string where that will do, because some servers take nothing else.
-fn content(parts: &[Part]) -> Result<Json, ApiError> {
-    if !parts.iter().any(|part| matches!(part, Part::Image(_) | Part::File(_) | Part::Native(..))) {
+fn content(parts: &[Part], quirks: Quirks) -> Result<Json, ApiError> {
+    let needs_list = |part: &Part| match part {
+        Part::Image(_) | Part::File(_) | Part::Native(..) => true,
+        Part::CacheMark(_) => quirks.relays_cache_marks && parts.iter().filter_map(Part::text).any(Json::has_text),
+        _ => false,
+    };
+    if !parts.iter().any(needs_list) {
         return Ok(Json::joined(parts.iter().filter_map(Part::text), "\n\n"));
     }
-    let written = parts.iter().map(|part| match part {
-        Part::Text(text) => Ok(object! {"type": "text", "text": text}),
-        Part::Image(image) => {
-            Ok(object! {"type": "image_url", "image_url": object! {"url": image.url, "detail": image.detail}})
+    let mut written: Vec<Json> = Vec::new();
+    for part in parts {
+        match (part, written.last_mut()) {
+            (Part::Text(text), _) => written.push(object! {"type": "text", "text": text}),
+            (Part::Image(image), _) => written.push(image_part(image)),
+            (Part::File(file), _) => written.push(file_part(file, quirks.files)?),
+            (Part::Native(protocol, part), _) => written.push(native(*protocol, part, Protocol::Chat)?),
+            (Part::CacheMark(mark), Some(last)) if quirks.relays_cache_marks => {
+                *last = last.with("cache_control", mark)
+            }
+            _ => {}
         }
-        Part::File(file) if file.url.bytes().starts_with(b"\"http") => Err(cannot_carry("file_url")),
-        Part::File(file) => {
+    }
+    Ok(Json::list(written))
+}
+
+fn image_part(image: &Media) -> Json {
+    object! {"type": "image_url", "image_url": object! {"url": image.url, "detail": image.detail}}
+}
+
+fn file_part(file: &Media, form: FileForm) -> Result<Json, ApiError> {
+    match form {
+        FileForm::DocumentUrl => {
+            Ok(object! {"type": "document_url", "document_url": file.url, "document_name": file.name})
+        }
+        FileForm::ImageUrl => Ok(image_part(file)),
+        FileForm::File if file.url.bytes().starts_with(b"\"http") => Err(cannot_carry("file_url")),
+        FileForm::File => {
             let name = file.name.clone().or(Json::of("document.pdf"));
             Ok(object! {"type": "file", "file": object! {"filename": name, "file_data": file.url}})
         }
-        Part::Native(protocol, part) => native(*protocol, part, Protocol::Chat),
-        _ => Ok(Json::default()),
-    });
-    Ok(Json::list(written.collect::<Result<Vec<_>, _>>()?))
+    }
 }
 
 fn assistant(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Result<(), ApiError> {
@@ -132,14 +172,14 @@ fn assistant(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Res
             _ => {}
         }
     }
-    let said = Some(content(&turn.parts)?).filter(|said| said.has_text() || said.is_list() || calls.is_empty());
+    let said = Some(content(&turn.parts, quirks)?).filter(|said| said.has_text() || said.is_list() || calls.is_empty());
     let calls = Some(calls).filter(|calls| !calls.is_empty());
-    let stand_in = (quirks.reasoning == ReasoningField::RequiredWithCalls).then(|| Json::of(" "));
+    let stand_in = quirks.reasoning.is_required().then(|| Json::of(NO_REASONING));
     let thought = (!thoughts.is_empty())
         .then(|| Json::joined(thoughts, ""))
         .filter(Json::has_text)
         .or(stand_in)
-        .filter(|_| calls.is_some());
+        .filter(|_| calls.is_some() || quirks.reasoning == ReasoningField::RequiredInEveryReply);
     let (older, newer) = if is_newer_field { (None, thought) } else { (thought, None) };
     add(&fields! {
         "role": "assistant", "content": said.unwrap_or(Json::null()), "reasoning_details": details,
@@ -149,14 +189,34 @@ fn assistant(turn: &Turn, quirks: Quirks, add: &mut dyn FnMut(&dyn Emit)) -> Res
 }
 
 /// The entries to send in place of one of the client's. `None` if it can go as it is.
-pub fn mend(entry: &Json, role: Role, history: &mut History, quirks: Quirks) -> Option<Vec<Json>> {
-    let is_suspect = match role {
+pub fn mend(entry: &Json, message: &Message, history: &mut History, writing: &mut Writing) -> Option<Vec<Json>> {
+    let quirks = writing.quirks;
+    let is_suspect = match message.role {
         Role::Developer if !quirks.knows_developer_role => return Some(vec![entry.with("role", "system")]),
-        Role::Assistant => !plain_calls(entry).is_some_and(|ids| history.lets_pass(&ids)),
+        Role::User if writing.may_mend && message.has_files() => return with_files_in(quirks.files, entry),
+        Role::Assistant => match plain_calls(entry) {
+            Some(ids) if ids.is_empty() && quirks.reasoning == ReasoningField::RequiredInEveryReply => {
+                return Some(vec![entry.with("reasoning_content", NO_REASONING)]);
+            }
+            ids => !ids.is_some_and(|ids| history.lets_pass(&ids)),
+        },
         Role::Tool => quirks.call_ids != CallIds::Any && history.renames_calls(),
         _ => false,
     };
-    is_suspect.then(|| refitted(ClientApi::Chat, entry, history, quirks))?
+    is_suspect.then(|| refitted(ClientApi::Chat, entry, history, writing))?
+}
+
+/// The message with each document in the part that the backend takes. `None` if they are so already.
+fn with_files_in(form: FileForm, entry: &Json) -> Option<Vec<Json>> {
+    let mut has_changed = false;
+    let mut fitted = |part: Json| {
+        let Some(Part::File(file)) = parts(&Json::list([&part])).into_iter().next() else { return part };
+        let new = file_part(&file, form).ok().filter(|new| new.get("type") != part.get("type"));
+        has_changed |= new.is_some();
+        new.map_or(part.clone(), |new| new.with("cache_control", part.get("cache_control")))
+    };
+    let content = Json::list(entry.get("content").items().map(&mut fitted));
+    has_changed.then(|| vec![entry.with("content", content)])
 }
 
 /// The ids of a reply's calls, unless it has reasoning.
@@ -167,60 +227,4 @@ fn plain_calls(entry: &Json) -> Option<Vec<Json>> {
         (!signature.exists()).then_some(id)
     });
     reasoning.iter().all(|field| !field.exists()).then(|| ids.collect())?
-}
-
-pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
-    fields.set("max_tokens", options.output_limit);
-    fields.set("temperature", &options.temperature);
-    fields.set("top_p", &options.top_p);
-    fields.set("top_k", &options.top_k);
-    fields.set("seed", &options.seed);
-    fields.set("presence_penalty", &options.presence_penalty);
-    fields.set("frequency_penalty", &options.frequency_penalty);
-    fields.set("stop", Some(&options.stop).filter(|stop| stop.has_items()));
-    fields.set("reasoning_effort", options.effort.map(|effort| effort.name()));
-    fields.set("parallel_tool_calls", options.parallel_calls.filter(|parallel| !parallel));
-    fields.set("prompt_cache_key", Some(&options.cache_key).filter(|_| writing.quirks.knows_cache_key));
-    let choice = options.tool_choice.as_ref().map(|choice| match choice {
-        ToolChoice::Auto => Json::of("auto"),
-        ToolChoice::None => Json::of("none"),
-        ToolChoice::Required => Json::of("required"),
-        ToolChoice::Named(name) => object! {"type": "function", "function": object! {"name": name}},
-    });
-    fields.set("tool_choice", choice);
-    let format = options.format.as_ref().map(|format| match format {
-        Format::AnyJson => object! {"type": "json_object"},
-        Format::Schema { name, schema, strict } => {
-            object! {"type": "json_schema", "json_schema": object! {"name": name, "strict": strict, "schema": schema}}
-        }
-    });
-    fields.set("response_format", format);
-    Ok(())
-}
-
-/// Meets the backend's quirks, and returns the path to post to.
-pub fn finish(fields: &mut Object, writing: &mut Writing) -> Cow<'static, str> {
-    let quirks = writing.quirks;
-    let by_model = || is_openai_reasoner(writing.model).then_some(LimitField::MaxCompletionTokens);
-    let renaming = quirks.limit_field.or_else(by_model).map(|field| match field {
-        LimitField::MaxTokens => ("max_completion_tokens", "max_tokens"),
-        LimitField::MaxCompletionTokens => ("max_tokens", "max_completion_tokens"),
-    });
-    if let Some((from, to)) = renaming {
-        let limit = fields.remove(from);
-        fields.set(to, fields[to].clone().or(limit));
-    }
-    writing.fit_limit(fields, "max_tokens");
-    writing.fit_limit(fields, "max_completion_tokens");
-    if fields["metadata"].exists() && !fields["store"].is_true() {
-        writing.negotiable.metadata = true;
-        if quirks.metadata_needs_store || writing.concessions.no_metadata {
-            fields.remove("metadata");
-        }
-    }
-    if writing.streams && quirks.stream_usage && !fields["stream_options"].get("include_usage").is_true() {
-        fields.set_inside("stream_options", "include_usage", true);
-        writing.hides_usage = true;
-    }
-    "chat/completions".into()
 }

@@ -5,15 +5,6 @@ use crate::{
     reply_reader::{self, ReplyProgress},
 };
 
-const FAILURES: &[&str] = &[
-    "MALFORMED_FUNCTION_CALL",
-    "UNEXPECTED_TOOL_CALL",
-    "TOO_MANY_TOOL_CALLS",
-    "MISSING_THOUGHT_SIGNATURE",
-    "MALFORMED_RESPONSE",
-    "OTHER",
-];
-
 #[derive(Default)]
 pub struct Decoder {}
 
@@ -54,13 +45,11 @@ impl reply_reader::Decoder for Decoder {
         let has_output = content.get("parts").items().fold(false, |has_output, it| part(&it, progress) | has_output);
         let is_blocked = feedback.get("blockReason").exists();
         progress.is_complete |= reason.has_text() || is_blocked;
-        if let Some(failure) = FAILURES.iter().find(|failure| reason.is(failure)) {
-            return Seen::Failed(failure);
+        if is_blocked {
+            progress.stop = Stop::Filtered;
         }
-        match &*reason.text() {
-            "" | "STOP" if !is_blocked => {}
-            "MAX_TOKENS" => progress.stop = Stop::Length,
-            _ => progress.stop = Stop::Filtered,
+        if let Some(failed) = reason.has_text().then(|| progress.stopped(&reason.text())).flatten() {
+            return failed;
         }
         if has_output { Seen::Output } else { Seen::Event }
     }
@@ -76,7 +65,15 @@ impl reply_reader::Decoder for Decoder {
 
 /// Returns whether it held any output. A signature is given before the part that it belongs to.
 fn part(part: &Json, progress: &mut ReplyProgress) -> bool {
-    let [text, thought, signature, call] = part.at(["text", "thought", "thoughtSignature", "functionCall"]);
+    let [text, thought, signature, call, media] =
+        part.at(["text", "thought", "thoughtSignature", "functionCall", "inlineData"]);
+    if media.exists() && !thought.is_true() {
+        return progress.left_out(if media.get("mimeType").text().starts_with("image/") {
+            "a picture"
+        } else {
+            "a file"
+        });
+    }
     let has_thought = thought.is_true() && progress.reasoning(&text);
     if signature.has_text() {
         progress.state(object! {"signature": signature});

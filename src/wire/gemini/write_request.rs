@@ -2,25 +2,27 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
 use pointsman_base::error::ApiError;
 
 use super::SKIP_SIGNATURE;
 use crate::{
-    Json, Part, Protocol, Role, ToolCall, ToolChoice, Turn,
-    dialect::version_of,
+    Json, Part, Platform, Protocol, Role, ToolCall, ToolChoice, Turn,
     dropped::native,
     json::Object,
     neutral::{Conversation, Effort, Format, Media, Options},
     object,
+    platform::path_segment,
+    tables::thinking::Switch,
     writing::Writing,
 };
 
 const CONFIG: &str = "generationConfig";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const MAX_STOPS: usize = 5;
 
-pub fn write_request(conversation: &Conversation, fields: &mut Object, _: &mut Writing) -> Result<(), ApiError> {
+pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
+    // Vertex refuses the id of a call.
+    let has_ids = writing.platform != Platform::Vertex;
+    let parts = |all: &[Part]| parts(all, has_ids);
     let mut contents = Vec::new();
     let mut calls = Vec::new();
     for turn in &conversation.turns {
@@ -32,7 +34,7 @@ pub fn write_request(conversation: &Conversation, fields: &mut Object, _: &mut W
             }
             Role::Tool => {
                 let attachments: Vec<Part> = turn.results().flat_map(|result| result.attachments().cloned()).collect();
-                contents.extend([("user", results(turn, &calls)), ("user", parts(&attachments)?)]);
+                contents.extend([("user", results(turn, &calls, has_ids)), ("user", parts(&attachments)?)]);
             }
             _ => contents.push(("user", parts(&turn.parts)?)),
         }
@@ -48,19 +50,20 @@ pub fn write_request(conversation: &Conversation, fields: &mut Object, _: &mut W
 }
 
 /// Gemini pairs results with calls by name and order, and wants all of them in one turn.
-fn results(turn: &Turn, calls: &[&ToolCall]) -> Vec<Json> {
+fn results(turn: &Turn, calls: &[&ToolCall], has_ids: bool) -> Vec<Json> {
     let mut results: Vec<_> =
         turn.results().map(|it| (calls.iter().position(|call| call.id == it.call_id), it)).collect();
     results.sort_by_key(|(position, _)| *position);
     let written = results.into_iter().map(|(position, result)| {
         let response = object! {}.with(if result.is_error { "error" } else { "output" }, result.text());
         let name = position.map_or("unknown", |position| &calls[position].name);
-        object! {"functionResponse": object! {"id": result.call_id, "name": name, "response": response}}
+        let id = has_ids.then_some(&result.call_id);
+        object! {"functionResponse": object! {"id": id, "name": name, "response": response}}
     });
     written.collect()
 }
 
-fn parts(all: &[Part]) -> Result<Vec<Json>, ApiError> {
+fn parts(all: &[Part], has_ids: bool) -> Result<Vec<Json>, ApiError> {
     let mut written = Vec::<Json>::new();
     let mut signature = Json::default();
     let mut has_called = false;
@@ -78,7 +81,8 @@ fn parts(all: &[Part]) -> Result<Vec<Json>, ApiError> {
                 if !std::mem::replace(&mut has_called, true) {
                     signature = signature.or(Json::of(SKIP_SIGNATURE));
                 }
-                object! {"functionCall": object! {"id": call.id, "name": call.name, "args": call.arguments_object()}}
+                let id = has_ids.then_some(&call.id);
+                object! {"functionCall": object! {"id": id, "name": call.name, "args": call.arguments_object()}}
             }
             Part::Native(protocol, part) => native(*protocol, part, Protocol::Gemini)?,
             _ => continue,
@@ -118,17 +122,24 @@ pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writi
     {
         fields.set_inside(CONFIG, key, penalty.read::<f64>().filter(|penalty| *penalty != 0.0));
     }
-    fields.set_inside(CONFIG, "stopSequences", Some(&options.stop).filter(|stop| stop.has_items()));
+    match options.stop.items().count() {
+        0 => {}
+        1..=MAX_STOPS => fields.set_inside(CONFIG, "stopSequences", &options.stop),
+        _ => writing.apply_stops(&options.stop)?,
+    }
     fields.set_inside(CONFIG, "responseMimeType", options.format.as_ref().map(|_| "application/json"));
     if let Some(Format::Schema { schema, .. }) = &options.format {
         fields.set_inside(CONFIG, "responseJsonSchema", schema);
     }
-    let takes_budget = version_of("gemini-", writing.model).is_some_and(|version| version < (3, 0));
-    let thinking = options.effort.map(|effort| match effort {
-        _ if takes_budget => object! {"thinkingBudget": effort.budget(), "includeThoughts": effort != Effort::None},
-        Effort::None => object! {"thinkingLevel": "MINIMAL"},
-        _ => object! {"thinkingLevel": effort.name().to_uppercase(), "includeThoughts": true},
-    });
+    let shows_thoughts = (options.effort != Some(Effort::None)).then_some(true);
+    let thinking =
+        options.effort.and_then(|asked| writing.effort_for(asked, "reasoning_effort")).map(|effort| match effort {
+            _ if writing.has_switch(Switch::Budget) => {
+                object! {"thinkingBudget": effort.budget(), "includeThoughts": shows_thoughts}
+            }
+            Effort::None => object! {"thinkingLevel": "MINIMAL"},
+            _ => object! {"thinkingLevel": effort.name().to_uppercase(), "includeThoughts": shows_thoughts},
+        });
     fields.set_inside(CONFIG, "thinkingConfig", thinking);
     let choice = options.tool_choice.as_ref().map(|choice| match choice {
         ToolChoice::Auto => object! {"mode": "AUTO"},
@@ -144,12 +155,11 @@ pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writi
 }
 
 /// Returns the path to post to, which holds the model and says whether to stream.
-pub fn finish(fields: &mut Object, writing: &mut Writing) -> Cow<'static, str> {
+pub fn finish(fields: &mut Object, writing: &mut Writing) -> Result<Cow<'static, str>, ApiError> {
     if let Some(asked) = fields[CONFIG].get("maxOutputTokens").read() {
-        writing.negotiable.output_limit = writing.concessions.limit_for(asked);
-        fields.set(CONFIG, fields[CONFIG].with("maxOutputTokens", writing.negotiable.output_limit));
+        fields.set(CONFIG, fields[CONFIG].with("maxOutputTokens", writing.limit_for(asked)));
     }
-    let model = utf8_percent_encode(writing.model.trim_start_matches("models/"), ESCAPED);
-    format!("models/{model}:{}", if writing.streams { "streamGenerateContent?alt=sse" } else { "generateContent" })
-        .into()
+    let model = path_segment(writing.model.name.trim_start_matches("models/"))?;
+    let action = if writing.streams { "streamGenerateContent?alt=sse" } else { "generateContent" };
+    Ok(format!("models/{model}:{action}").into())
 }

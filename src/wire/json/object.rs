@@ -69,6 +69,12 @@ impl Object {
         position.map(|position| self.fields.remove(position).1).filter(Json::exists).unwrap_or_default()
     }
 
+    /// Removes a field of the object at `outer`, and that object if it has no other.
+    pub fn remove_inside(&mut self, outer: &str, key: &str) {
+        let rest = self[outer].without(&[key]);
+        if rest.entries().next().is_some() { self.set(outer, rest) } else { drop(self.remove(outer)) }
+    }
+
     pub fn remove_all(&mut self, keys: &[&str]) {
         self.fields.retain(|(name, _)| keys.iter().all(|key| name != key));
     }

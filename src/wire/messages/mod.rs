@@ -2,6 +2,7 @@
 
 mod read_reply;
 mod read_request;
+mod thinking;
 mod write_options;
 mod write_reply;
 mod write_request;
@@ -19,6 +20,7 @@ pub(super) use write_request::*;
 pub const LIST: &str = "messages";
 pub const SYSTEM: Option<&str> = Some("system");
 pub const TEXT_PART: &str = "text";
+pub const FORMAT_FIELD: &str = "output_config";
 pub const TOOL_FIELDS: &[&str] = &["tools", "tool_choice"];
 pub const LIMIT_FIELDS: &[&str] = &["max_tokens", "stop_sequences"];
 
@@ -56,10 +58,18 @@ pub fn is_protocol_header(name: &HeaderName) -> bool {
         && !["workspace", "organization", "profile", "key"].iter().any(|it| name.contains(it))
 }
 
+pub const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
+pub const BETA: HeaderName = HeaderName::from_static("anthropic-beta");
+
 pub fn add_version(headers: &mut Vec<(HeaderName, HeaderValue)>) {
-    if headers.iter().all(|(name, _)| name != "anthropic-version") {
-        headers.push((HeaderName::from_static("anthropic-version"), HeaderValue::from_static("2023-06-01")));
+    if headers.iter().all(|(name, _)| name != VERSION) {
+        headers.push((VERSION, HeaderValue::from_static("2023-06-01")));
     }
+}
+
+/// From this version on, Anthropic refuses the sampling settings, and the clouds take its own name for a version.
+pub fn has_new_version(headers: &[(HeaderName, HeaderValue)]) -> bool {
+    headers.iter().any(|(name, version)| name == VERSION && version >= "2026-10-21")
 }
 
 /// Whether the gateway's own text must come after this block.

@@ -1,7 +1,7 @@
 //! A backend's reply, read.
 
 use crate::{
-    Json, Seen, Stop, ToolCall, Usage, object,
+    Json, Seen, ToolCall, Usage, object,
     reply_reader::{self, ReplyProgress},
 };
 
@@ -56,7 +56,9 @@ impl reply_reader::Decoder for Decoder {
             }
             "message_delta" => {
                 self.add_usage(&usage, progress);
-                set_stop(&delta.get("stop_reason"), progress);
+                if let Some(failed) = stopped(&delta.get("stop_reason"), progress) {
+                    return failed;
+                }
             }
             _ if event.get("error").exists() => return Seen::Error,
             _ => {}
@@ -71,7 +73,9 @@ impl reply_reader::Decoder for Decoder {
         }
         progress.model(&model);
         self.add_usage(&usage, progress);
-        set_stop(&reason, progress);
+        if let Some(failed) = stopped(&reason, progress) {
+            return failed;
+        }
         for block in content.items() {
             begin(&block, progress);
             progress.written.add(&block.get("input").to_string());
@@ -137,11 +141,8 @@ fn end(OpenBlock { start, gathered, .. }: OpenBlock, progress: &mut ReplyProgres
     }
 }
 
-fn set_stop(reason: &Json, progress: &mut ReplyProgress) {
+/// A client of this protocol knows its reasons for failing, so a relayed reply keeps them.
+fn stopped(reason: &Json, progress: &mut ReplyProgress) -> Option<Seen> {
     progress.is_complete |= reason.has_text();
-    match &*reason.text() {
-        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => progress.stop = Stop::Length,
-        "refusal" => progress.stop = Stop::Filtered,
-        _ => {}
-    }
+    progress.stopped(&reason.text()).filter(|_| progress.decodes)
 }

@@ -80,6 +80,16 @@ pub(super) fn thinks(fields: &Object) -> bool {
     fields["thinking"].exists() && !fields["thinking"].get("type").is("disabled")
 }
 
+pub fn effort(fields: &Object) -> Option<Effort> {
+    let [kind, budget] = fields["thinking"].at(["type", "budget_tokens"]);
+    let level = budget.read().map(Effort::of_budget).or(Effort::named(&fields["output_config"].get("effort")));
+    match &*kind.text() {
+        "disabled" | "between_tools" => Some(Effort::None),
+        "" => level,
+        _ => level.or(Some(Effort::Medium)),
+    }
+}
+
 pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, ApiError> {
     let known = [
         "model",
@@ -100,8 +110,6 @@ pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, A
         "cache_control",
     ];
     dropped.sort(fields, &known, &["mcp_servers", "container", "compaction"])?;
-    let by_budget = fields["thinking"].get("budget_tokens").read().map(Effort::of_budget);
-    let effort = by_budget.or(Effort::named(&fields["output_config"].get("effort"))).unwrap_or(Effort::Medium);
     Ok(Options {
         output_limit: output_limit(fields),
         temperature: fields["temperature"].clone(),
@@ -109,7 +117,7 @@ pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, A
         top_k: fields["top_k"].clone(),
         stop: fields["stop_sequences"].clone(),
         format: format(fields),
-        effort: thinks(fields).then_some(effort),
+        effort: effort(fields),
         tool_choice: tool_choice(fields),
         parallel_calls: fields["tool_choice"].get("disable_parallel_tool_use").is_true().then_some(false),
         ..Options::default()
@@ -190,7 +198,7 @@ fn part(kind: &str, block: &Json) -> Option<Part> {
         _ => None,
     };
     match kind {
-        "image" => media.map(Part::Image),
+        "image" => media.map(Media::shown),
         "document" if source_kind.is("text") => Some(Part::Text(content)),
         "document" => media.map(Part::File),
         "thinking" | "redacted_thinking" => {

@@ -2,40 +2,29 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use pointsman_base::error::ApiError;
 
-use super::{cache_mark, thinks};
+use super::{FORMAT_FIELD, cache_mark, thinking, thinks};
 use crate::{
-    Json, ToolChoice,
-    dialect::version_of,
+    ClientApi, Json, ToolChoice,
     json::Object,
-    neutral::{Effort, Format, Options},
+    neutral::{Format, Options},
     object,
-    writing::{Writing, refuse_set},
+    patching::surrounded,
+    tables::refusals::Feature,
+    writing::Writing,
 };
 
 /// The protocol requires a limit. Every current model takes this one, to which a budget for thinking is added.
 const DEFAULT_LIMIT: u64 = 8192;
 const MIN_BUDGET: u64 = 1024;
-const UNSUPPORTED_KEYWORDS: &[&str] = &[
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "uniqueItems",
-    "minProperties",
-    "maxProperties",
-];
+const MAX_USER_BYTES: usize = 512;
 
 pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
-    refuse_set(&[("presence_penalty", &options.presence_penalty), ("frequency_penalty", &options.frequency_penalty)])?;
+    writing.leave_out(&[
+        ("presence_penalty", &options.presence_penalty),
+        ("frequency_penalty", &options.frequency_penalty),
+    ]);
     if options.seed.exists() {
         writing.dropped.add("seed");
     }
@@ -47,14 +36,8 @@ pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writi
     fields.set("stop_sequences", Some(&options.stop).filter(|stop| stop.has_items()));
     fields.set("cache_control", &options.cache_mark);
     fields.set_inside("metadata", "user_id", &options.user);
-    match options.effort {
-        None => {}
-        Some(Effort::None) => drop(fields.remove("thinking")),
-        Some(effort) if version_of("claude-", writing.model) >= Some((4, 6)) => {
-            fields.set("thinking", object! {"type": "adaptive"});
-            fields.set_inside("output_config", "effort", if effort == Effort::Minimal { "low" } else { effort.name() });
-        }
-        Some(effort) => fields.set("thinking", object! {"type": "enabled", "budget_tokens": effort.budget()}),
+    if let Some(effort) = options.effort {
+        thinking::write(effort, fields, writing);
     }
     let is_serial = options.parallel_calls == Some(false);
     let choice = options.tool_choice.clone().or(is_serial.then_some(ToolChoice::Auto)).map(|choice| match choice {
@@ -68,50 +51,47 @@ pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writi
     fields.set("tool_choice", choice);
     match &options.format {
         None => {}
-        Some(Format::AnyJson) => {
-            let text = |text: Json| object! {"type": "text", "text": text};
-            let own =
-                fields["system"].items().chain(fields["system"].has_text().then(|| text(fields["system"].clone())));
-            fields.set(
-                "system",
-                Json::list(own.chain([text(Json::of("Reply with one JSON object, and nothing else."))])),
-            );
-        }
-        Some(Format::Schema { schema, .. }) => {
-            let mut schema = schema.value();
-            narrow(&mut schema);
-            fields.set_inside("output_config", "format", object! {"type": "json_schema", "schema": schema});
-        }
+        Some(Format::AnyJson) => instruct(fields, "Reply with one JSON object, and nothing else."),
+        format => write_format(format.as_ref(), fields),
     }
     Ok(())
 }
 
-/// Brings a schema within what Anthropic enforces. A bound that it refuses is told to the model in words.
-fn narrow(schema: &mut Value) {
-    let Value::Object(keywords) = schema else { return };
-    let bounds = UNSUPPORTED_KEYWORDS.iter().filter_map(|key| Some(format!("{key}: {}", keywords.shift_remove(*key)?)));
-    let bounds = bounds.collect::<Vec<_>>().join(", ");
-    if !bounds.is_empty() {
-        let own = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
-        keywords.insert("description".into(), format!("{own} ({})", bounds.replace(':', " is")).trim().into());
-    }
-    if keywords.contains_key("properties") || keywords.get("type").is_some_and(|kind| kind == "object") {
-        keywords.insert("additionalProperties".into(), false.into());
-    }
-    for (key, inner) in keywords {
-        match (key.as_str(), inner) {
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => named.values_mut().for_each(narrow),
-            ("anyOf" | "allOf" | "oneOf" | "prefixItems", Value::Array(listed)) => listed.iter_mut().for_each(narrow),
-            ("items", inner) => narrow(inner),
-            _ => {}
+pub fn write_format(format: Option<&Format>, fields: &mut Object) {
+    fields.remove("output_format");
+    match format {
+        Some(Format::Schema { schema, .. }) => {
+            fields.set_inside(FORMAT_FIELD, "format", object! {"type": "json_schema", "schema": schema});
         }
+        _ => fields.remove_inside(FORMAT_FIELD, "format"),
+    }
+}
+
+/// Ends the instructions with `text`.
+pub fn instruct(fields: &mut Object, text: &str) {
+    let own = fields["system"].clone().or(Json::list::<Json>([]));
+    fields.set("system", surrounded(ClientApi::Messages, &own, "", text));
+}
+
+/// Anthropic wants an id that says nothing about the person.
+fn hide_user(fields: &mut Object, writing: &mut Writing) {
+    let id = fields["metadata"].get("user_id");
+    let id = id.text();
+    if id.contains('@') || id.starts_with('+') || id.len() > MAX_USER_BYTES {
+        fields.set_inside("metadata", "user_id", blake3::hash(id.as_bytes()).to_hex().as_str());
+        writing.dropped.add("user");
     }
 }
 
 /// Settles what cannot go together, and returns the path to post to.
-pub fn finish(fields: &mut Object, writing: &mut Writing) -> Cow<'static, str> {
+pub fn finish(fields: &mut Object, writing: &mut Writing) -> Result<Cow<'static, str>, ApiError> {
+    thinking::fit(fields, writing);
+    if writing.refuses(Feature::PersonalUser) && writing.owns(fields, "metadata") {
+        hide_user(fields, writing);
+    }
     let budget = fields["thinking"].get("budget_tokens").read::<u64>();
-    fields.set("max_tokens", fields["max_tokens"].clone().or(Json::of(&(DEFAULT_LIMIT + budget.unwrap_or(0)))));
+    let room = writing.thinking.and_then(|thinking| thinking.room).unwrap_or(DEFAULT_LIMIT + budget.unwrap_or(0));
+    fields.set("max_tokens", fields["max_tokens"].clone().or(Json::of(&room)));
     let asked = fields["max_tokens"].count();
     writing.fit_limit(fields, "max_tokens");
     let limit = fields["max_tokens"].read().unwrap_or(asked.min(DEFAULT_LIMIT / 2));
@@ -142,7 +122,7 @@ pub fn finish(fields: &mut Object, writing: &mut Writing) -> Cow<'static, str> {
     {
         fields.set("cache_control", cache_mark());
     }
-    "messages".into()
+    Ok("messages".into())
 }
 
 /// With a budget for thinking, a tool loop must have begun with the model's own thinking.

@@ -43,8 +43,8 @@ impl Writer {
         object! {
             "id": format!("msg_{:032x}", fastrand::u128(..)), "type": "message", "role": "assistant",
             "model": self.model, "content": content, "stop_reason": Json::of(&stop.map(stop_reason)),
-            "stop_sequence": Json::null(), "stop_details": Json::null(), "container": Json::null(),
-            "usage": write_usage(usage),
+            "stop_sequence": stop.map_or(Json::null(), stop_sequence), "stop_details": Json::null(),
+            "container": Json::null(), "usage": write_usage(usage),
         }
     }
 
@@ -116,8 +116,8 @@ impl ReplyWriter for Writer {
             Delta::End(stop, usage) => {
                 self.close(out);
                 let delta = object! {
-                    "stop_reason": stop_reason(&stop), "stop_sequence": Json::null(), "stop_details": Json::null(),
-                    "container": Json::null(),
+                    "stop_reason": stop_reason(&stop), "stop_sequence": stop_sequence(&stop),
+                    "stop_details": Json::null(), "container": Json::null(),
                 };
                 send("message_delta", self.with_extras(object! {"delta": delta, "usage": write_usage(usage)}), out);
                 send("message_stop", object! {}, out);
@@ -161,10 +161,15 @@ fn call_block(call: &ToolCall, input: Json) -> Json {
 fn stop_reason(stop: &Stop) -> &'static str {
     match stop {
         Stop::Done => "end_turn",
+        Stop::Sequence(_) => "stop_sequence",
         Stop::ToolCalls => "tool_use",
         Stop::Length => "max_tokens",
         Stop::Filtered => "refusal",
     }
+}
+
+fn stop_sequence(stop: &Stop) -> Json {
+    if let Stop::Sequence(sequence) = stop { Json::of(sequence) } else { Json::null() }
 }
 
 fn write_usage(usage: Usage) -> Json {

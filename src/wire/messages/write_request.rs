@@ -5,12 +5,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use pointsman_base::error::ApiError;
 
 use crate::{
-    ClientApi, Json, Part, Protocol, Quirks, Role, Tool, Turn,
+    ClientApi, Json, Message, Part, Protocol, Role, Tool, Turn,
     dropped::native,
     history::History,
     json::Object,
     neutral::{Conversation, Media, Reasoning, merged},
     object,
+    tables::refusals::Feature,
     writing::{Writing, refitted},
 };
 
@@ -26,7 +27,7 @@ pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: 
     if turns.first().is_none_or(|first| first.role != Role::User) {
         turns.insert(0, Turn::saying(Role::User, "(The conversation begins.)"));
     }
-    fields.set("messages", write_turns(&turns, writing.quirks)?);
+    fields.set("messages", write_turns(&turns, writing)?);
     fields.set("tools", Some(Json::list(conversation.tools.iter().map(write_tool))).filter(Json::has_items));
     fields.set("stream", writing.streams.then_some(true));
     Ok(())
@@ -64,7 +65,7 @@ pub fn write_tool(tool: &Tool) -> Json {
     }
 }
 
-pub fn write_turns(turns: &[Turn], _: Quirks) -> Result<Vec<Json>, ApiError> {
+pub fn write_turns(turns: &[Turn], _: &Writing) -> Result<Vec<Json>, ApiError> {
     let mut messages = Vec::new();
     for turn in merged(turns.iter().cloned(), |first, second| first == Role::Tool && second != Role::Assistant) {
         let role = if turn.role == Role::Assistant { "assistant" } else { "user" };
@@ -135,12 +136,32 @@ fn source(media: &Media) -> Json {
 }
 
 /// The entries to send in place of one of the client's. `None` if it can go as it is.
-pub fn mend(entry: &Json, role: Role, history: &mut History, quirks: Quirks) -> Option<Vec<Json>> {
-    let is_suspect = match role {
+pub fn mend(entry: &Json, message: &Message, history: &mut History, writing: &mut Writing) -> Option<Vec<Json>> {
+    let is_suspect = match message.role {
         Role::Assistant => !plain_calls(entry).is_some_and(|ids| history.lets_pass(&ids)),
-        _ => role == Role::Tool && history.renames_calls(),
+        Role::System if writing.may_mend && writing.refuses(Feature::LateSystem) => {
+            let text = message.text_json();
+            let mark = message.content.items().map(|block| block.get("cache_control")).find(Json::exists);
+            let block = object! {"type": "text", "text": text, "cache_control": mark};
+            return Some(Vec::from_iter(text.has_text().then(|| object! {"role": "user", "content": [block]})));
+        }
+        role => role == Role::Tool && history.renames_calls(),
     };
-    is_suspect.then(|| refitted(ClientApi::Messages, entry, history, quirks))?
+    is_suspect.then(|| refitted(ClientApi::Messages, entry, history, writing))?
+}
+
+/// Moves a mark for the whole prompt to its last block, where every model of the clouds takes it.
+pub fn mark_last_block(fields: &mut Object) {
+    let mark = fields.remove("cache_control");
+    let mut messages: Vec<Json> = fields["messages"].items().filter(|_| mark.exists()).collect();
+    let Some(last) = messages.last_mut() else { return };
+    let content = last.get("content");
+    let mut blocks: Vec<Json> = content.items().collect();
+    blocks.extend(content.has_text().then(|| object! {"type": "text", "text": content}));
+    let Some(block) = blocks.iter_mut().rfind(|block| !block.get("type").text().ends_with("thinking")) else { return };
+    *block = block.with("cache_control", block.get("cache_control").or(mark));
+    *last = last.with("content", blocks);
+    fields.set("messages", messages);
 }
 
 /// The ids of a reply's calls, if it has nothing else but text.

@@ -80,6 +80,20 @@ impl Media {
         Self { url: Json::joined([&start, base64], ""), ..Self::default() }
     }
 
+    pub fn is_pdf(url: &Json) -> bool {
+        const START: &[u8] = b"\"data:application/pdf";
+        // Some encoders escape the slash.
+        let start: Vec<u8> = url.bytes().iter().copied().filter(|byte| *byte != b'\\').take(START.len()).collect();
+        let is_link = url.bytes().starts_with(b"\"http");
+        start.eq_ignore_ascii_case(START)
+            || (is_link && url.text().split('?').next().is_some_and(|it| it.ends_with(".pdf")))
+    }
+
+    /// As a part. Many clients send a PDF in the place of an image.
+    pub fn shown(self) -> Part {
+        if Self::is_pdf(&self.url) { Part::File(self) } else { Part::Image(self) }
+    }
+
     /// The media type and the base64 of a `data:` URL.
     pub fn content(&self) -> Option<(String, Json)> {
         let url = self.url.text();

@@ -52,14 +52,21 @@ pub enum Effort {
     Low,
     Medium,
     High,
+    XHigh,
+    Max,
 }
 
 impl Effort {
-    /// The levels above `high` differ from model to model, so they do not carry over.
+    pub const ALL: [Self; 7] = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
+
     pub fn named(name: &Json) -> Option<Self> {
-        let levels = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High];
-        let highest = (name.is("xhigh") || name.is("max")).then_some(Self::High);
-        levels.into_iter().find(|level| name.is(level.name())).or(highest)
+        Self::ALL.into_iter().find(|level| name.is(level.name()))
+    }
+
+    /// The highest of `levels` that is no higher, or else the lowest. Thinking that was asked for is never turned off.
+    pub fn nearest_among(self, levels: &[Self]) -> Option<Self> {
+        let mut usable = levels.iter().copied().filter(|level| *level != Self::None || self == Self::None);
+        usable.clone().rfind(|level| *level <= self).or_else(|| usable.next())
     }
 
     pub fn name(self) -> &'static str {
@@ -69,6 +76,8 @@ impl Effort {
             Self::Low => "low",
             Self::Medium => "medium",
             Self::High => "high",
+            Self::XHigh => "xhigh",
+            Self::Max => "max",
         }
     }
 
@@ -79,7 +88,7 @@ impl Effort {
             Self::Minimal => 1024,
             Self::Low => 2048,
             Self::Medium => 8192,
-            Self::High => 16_384,
+            Self::High | Self::XHigh | Self::Max => 16_384,
         }
     }
 

@@ -25,6 +25,8 @@ pub enum Stop {
     #[default]
     Done,
     ToolCalls,
+    /// At this stop sequence, which the gateway applied.
+    Sequence(String),
     Length,
     Filtered,
 }

@@ -76,7 +76,7 @@ fn one(tool: &Json, namespace: &Json, dropped: &mut Dropped) -> Result<Option<(D
             name = Json::of(SEARCH);
             Kind::Search
         }
-        other if other.starts_with("web_search") || other == SEARCH => {
+        other if other.starts_with("web_search") || other == "image_generation" || other == SEARCH => {
             dropped.add(other);
             return Ok(None);
         }

@@ -1,6 +1,7 @@
 //! OpenAI Responses.
 
 mod declared;
+mod output_so_far;
 mod read_reply;
 mod read_request;
 mod stored;
@@ -19,10 +20,14 @@ use super::json::shape::Shape;
 pub const LIST: &str = "input";
 pub const SYSTEM: Option<&str> = Some("instructions");
 pub const TEXT_PART: &str = "input_text";
+pub const FORMAT_FIELD: &str = "text";
 pub const TOOL_FIELDS: &[&str] = &["tools", "tool_choice", "parallel_tool_calls"];
 pub const LIMIT_FIELDS: &[&str] = &["max_output_tokens"];
 /// Follows the prefix in the id of an item that the gateway wrote, which no backend knows.
 const OWN_ID: &str = "_pm";
+const AGENT_MESSAGE: &str = "agent_message";
+/// The `phase` of what a model says on its way to the answer.
+const COMMENTARY: &str = "commentary";
 
 pub static SHAPE: Shape = Shape {
     keys: &[

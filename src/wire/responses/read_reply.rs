@@ -1,7 +1,8 @@
 //! A backend's reply, read.
 
+use super::COMMENTARY;
 use crate::{
-    Json, Seen, Stop, ToolCall, Usage, object,
+    Json, Seen, ToolCall, Usage, object,
     reply_reader::{self, ReplyProgress},
 };
 
@@ -10,6 +11,10 @@ pub struct Decoder {
     /// The open item has had deltas, so its text is not to be taken again from the item itself.
     has_streamed: bool,
     has_items: bool,
+    /// The open message is a remark before output that must be nothing but JSON, so it counts as reasoning.
+    is_aside: bool,
+    /// An earlier message has had text, which the next must not run into.
+    owes_break: bool,
 }
 
 impl reply_reader::Decoder for Decoder {
@@ -17,7 +22,14 @@ impl reply_reader::Decoder for Decoder {
         let [kind, delta, item, response, error, summary] =
             event.at(["type", "delta", "item", "response", "error", "summary_index"]);
         let has_output = match kind.text().strip_prefix("response.") {
-            Some("output_text.delta" | "refusal.delta") => self.streamed(progress.text(&delta)),
+            Some("output_text.delta" | "refusal.delta") => {
+                let has_output = self.say(&delta, progress);
+                self.streamed(has_output)
+            }
+            Some("output_item.added") => {
+                self.begin(&item, progress);
+                false
+            }
             Some("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta") => {
                 self.streamed(progress.reasoning(&delta))
             }
@@ -67,14 +79,26 @@ impl reply_reader::Decoder for Decoder {
                 self.item(&item, progress);
             }
         }
-        if status.is("incomplete") {
-            progress.stop = if details.get("reason").is("content_filter") { Stop::Filtered } else { Stop::Length };
-        }
-        Seen::End
+        let failed = status.is("incomplete").then(|| progress.stopped(&details.get("reason").text()));
+        failed.flatten().unwrap_or(Seen::End)
     }
 }
 
 impl Decoder {
+    fn begin(&mut self, item: &Json, progress: &ReplyProgress) {
+        self.is_aside = progress.wants_json && item.get("phase").is(COMMENTARY);
+    }
+
+    fn say(&mut self, text: &Json, progress: &mut ReplyProgress) -> bool {
+        if self.is_aside {
+            return progress.reasoning(text);
+        }
+        if text.has_text() && std::mem::take(&mut self.owes_break) {
+            progress.text(&Json::of("\n\n"));
+        }
+        progress.text(text)
+    }
+
     fn streamed(&mut self, has_output: bool) -> bool {
         self.has_streamed |= has_output;
         has_output
@@ -88,7 +112,18 @@ impl Decoder {
             summary.items().chain(content.items()).map(|it| it.get("text").or(it.get("refusal"))).collect();
         self.has_items = true;
         match &*kind.text() {
-            "message" if is_new => drop(progress.text(&Json::joined(&texts, ""))),
+            "message" => {
+                let text = Json::joined(&texts, "");
+                if is_new {
+                    self.begin(item, progress);
+                    self.say(&text, progress);
+                }
+                match std::mem::take(&mut self.is_aside) {
+                    true => progress.state(object! {"phase": COMMENTARY}),
+                    false => self.owes_break |= text.has_text(),
+                }
+            }
+            "image_generation_call" => drop(progress.left_out("a picture")),
             "reasoning" => {
                 if is_new {
                     progress.reasoning(&Json::joined(&texts, "\n\n"));

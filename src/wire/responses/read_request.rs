@@ -3,7 +3,7 @@
 use pointsman_base::error::ApiError;
 
 use super::{
-    OWN_ID,
+    AGENT_MESSAGE, OWN_ID,
     declared::{SEARCH, flat_name},
 };
 use crate::{
@@ -64,6 +64,10 @@ pub fn format(fields: &Object) -> Option<Format> {
     }
 }
 
+pub fn effort(fields: &Object) -> Option<Effort> {
+    Effort::named(&fields["reasoning"].get("effort"))
+}
+
 pub fn tool_choice(fields: &Object) -> Option<ToolChoice> {
     let choice = &fields["tool_choice"];
     match &*choice.text() {
@@ -109,7 +113,7 @@ pub fn read_options(fields: &Object, dropped: &mut Dropped) -> Result<Options, A
         presence_penalty: fields["presence_penalty"].clone(),
         frequency_penalty: fields["frequency_penalty"].clone(),
         format: format(fields),
-        effort: Effort::named(&fields["reasoning"].get("effort")),
+        effort: effort(fields),
         tool_choice: tool_choice(fields),
         parallel_calls: fields["parallel_tool_calls"].read(),
         user: user(fields),
@@ -142,12 +146,29 @@ pub fn read_turns(item: &Json, turns: &mut Vec<Turn>, _: &mut Dropped) -> Result
             result(vec![Part::Text(Json::of(&format!("These tools can now be called: {}.", names.join(", "))))])
         }
         "reasoning" => (Role::Assistant, vec![Part::Reasoning(reasoning(item))]),
+        AGENT_MESSAGE => (Role::User, agent_message(item).ok_or_else(|| cannot_carry("input.agent_message"))?),
         "additional_tools" | "tool_search_output" => return Ok(()),
         kind if kind.ends_with("_call") => (Role::Assistant, vec![Part::Native(Protocol::Responses, item.clone())]),
         kind => return Err(cannot_carry(&format!("input.{kind}"))),
     };
     turns.push(Turn { role, parts });
     Ok(())
+}
+
+/// What one agent tells another. `None` if OpenAI has encrypted it, so that only its own models can read it.
+///
+/// Codex puts a tool's argument in `encrypted_content`, which is plain text when another provider's model wrote it.
+pub(super) fn agent_message(item: &Json) -> Option<Vec<Part>> {
+    const CIPHERTEXT_START: &[u8] = b"\"gAAAA";
+    let mut all = Vec::new();
+    for part in item.get("content").items() {
+        match part.get("encrypted_content") {
+            text if text.bytes().starts_with(CIPHERTEXT_START) => return None,
+            text if text.is_text() => all.push(Part::Text(text)),
+            _ => all.extend(parts(&Json::list([part]))),
+        }
+    }
+    Some(all)
 }
 
 pub(super) fn reasoning(item: &Json) -> Reasoning {
@@ -171,7 +192,7 @@ fn parts(content: &Json) -> Vec<Part> {
             () if text.is_text() || refusal.is_text() => Part::Text(text.or(refusal)),
             () if image.is_text() => {
                 let detail = Some(detail).filter(|detail| !detail.is("original")).unwrap_or_default();
-                Part::Image(Media { url: image, detail, ..Media::default() })
+                Media { url: image, detail, ..Media::default() }.shown()
             }
             () if data.is_text() && !data.bytes().starts_with(b"\"data:") => {
                 Part::File(Media { name, ..Media::inline(&Json::of("application/pdf"), &data) })

@@ -8,6 +8,7 @@ use pointsman_base::{clock::unix_time, error::ApiError};
 use super::{
     OWN_ID,
     declared::{Declared, Kind, custom_input, declared},
+    output_so_far::OutputSoFar,
 };
 use crate::{
     Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
@@ -32,6 +33,10 @@ pub struct Writer {
     open: Option<(String, Output)>,
     extras: Map<String, Value>,
     finished: Option<Json>,
+    /// What a backend's own events have said.
+    relayed: OutputSoFar,
+    /// The gateway has sent events of its own, so a backend's must take their numbers and their id from those.
+    has_spoken: bool,
 }
 
 /// It cannot be guessed, because it is the key to a sealed response.
@@ -55,6 +60,8 @@ impl Writer {
             open: None,
             extras: Map::new(),
             finished: None,
+            relayed: OutputSoFar::default(),
+            has_spoken: false,
         }
     }
 
@@ -66,6 +73,7 @@ impl Writer {
             typed.add(&key, value);
         }
         self.sequence += 1;
+        self.has_spoken = true;
         write_event(Some(kind), typed.finish().bytes(), out);
     }
 
@@ -96,7 +104,7 @@ impl Writer {
         let reason = match stop {
             Stop::Length => Some("max_output_tokens"),
             Stop::Filtered => Some("content_filter"),
-            Stop::Done | Stop::ToolCalls => None,
+            Stop::Done | Stop::ToolCalls | Stop::Sequence(_) => None,
         };
         let response = match reason {
             Some(reason) => begun.with("status", "incomplete").with("incomplete_details", object! {"reason": reason}),
@@ -151,6 +159,35 @@ impl Writer {
                 "id": id, "type": "tool_search_call", "status": status, "call_id": call.id, "execution": "client",
                 "arguments": call.arguments_object(),
             },
+        }
+    }
+
+    /// The finished items, and as much of an open one as the client has been sent.
+    fn output(&self) -> Json {
+        let open = self.open.as_ref().map(|(id, output)| match output {
+            Output::Text(text) => self.item(id, output, "in_progress").with("content", [text_part(text)]),
+            _ => self.item(id, output, "in_progress"),
+        });
+        Json::list(self.relayed.items().chain(self.items.iter().cloned()).chain(open))
+    }
+
+    /// A backend's event, which stays as it is unless the gateway has spoken too.
+    fn pass_on(&mut self, event: &Event, json: &Json, out: &mut Vec<u8>) {
+        if !self.has_spoken {
+            self.sequence += 1;
+            return out.extend_from_slice(&event.0);
+        }
+        let [kind, response] = json.at(["type", "response"]);
+        let rest = json.without(&["type", "sequence_number"]);
+        let rest = if response.is_object() { rest.with("response", self.with_own_id(response)) } else { rest };
+        // The name goes on a line of its own.
+        self.send(&kind.text().replace(['\r', '\n'], ""), rest, out);
+    }
+
+    fn with_own_id(&self, response: Json) -> Json {
+        match &self.announced {
+            Some(announced) if self.has_spoken => response.with("id", announced.get("id")),
+            _ => response,
         }
     }
 
@@ -257,36 +294,35 @@ impl ReplyWriter for Writer {
     }
 
     fn relay(&mut self, event: &Event, out: &mut Vec<u8>) {
-        let names = |kind: &str| memchr::memmem::find(&event.0, kind.as_bytes()).is_some();
-        let of_kind = |kind: &str| names(kind).then(|| event.json()).flatten().filter(|it| it.get("type").is(kind));
-        self.items.extend(of_kind("response.output_item.done").map(|done| done.get("item").detached()));
-        if let Some(created) = of_kind("response.created") {
-            // While the backend kept the client waiting, the gateway has announced the response already.
-            if self.announced.replace(created.get("response").detached()).is_some() {
+        let Some(json) = event.json() else { return out.extend_from_slice(&event.0) };
+        let kind = self.relayed.add(&json);
+        if kind.is("response.created") {
+            // While the backend kept the client waiting, the gateway may have announced the response.
+            if self.announced.is_some() {
                 return;
             }
+            self.announced = Some(json.get("response").detached());
         }
-        self.sequence += 1;
-        out.extend_from_slice(&event.0);
+        self.pass_on(event, &json, out);
     }
 
     fn relay_end(&mut self, last: Option<&Event>, out: &mut Vec<u8>) {
-        let Some(last) = last else { return };
+        let Some((last, json)) = last.and_then(|last| Some((last, last.json()?))) else { return };
         // Some servers list the items only as they come.
-        let whole = |it: Json| if it.get("output").has_items() { it } else { it.with("output", &self.items) };
-        self.finished = last.json().map(|event| whole(event.get("response")));
-        out.extend_from_slice(&last.0);
+        let whole = |it: Json| if it.get("output").has_items() { it } else { it.with("output", self.output()) };
+        self.finished = Some(whole(self.with_own_id(json.get("response"))));
+        self.pass_on(last, &json, out);
     }
 
-    /// Codex does not count comments.
+    /// Codex does not count comments. The SDKs take this event for the whole response so far.
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
         let response = self.announce(out).with("tools", Json::list::<Json>([])).with("instructions", Json::null());
-        self.send("response.in_progress", object! {"response": response}, out);
+        self.send("response.in_progress", object! {"response": response.with("output", self.output())}, out);
     }
 
     fn fail(&mut self, error: &ApiError, out: &mut Vec<u8>) {
         let code = match error.status.as_u16() {
-            _ if error.code == OVERFLOW => OVERFLOW,
+            _ if matches!(error.code, OVERFLOW | "insufficient_quota") => error.code,
             429 => "rate_limit_exceeded",
             400 | 413 | 422 => "invalid_prompt",
             _ => "server_error",
@@ -295,7 +331,7 @@ impl ReplyWriter for Writer {
         let details = object! {"code": code, "message": message_of(error)};
         // The SDKs raise on this event, and Codex reads the next.
         self.send("error", details.with("param", Json::null()).with("error", openai_error(error)), out);
-        let response = response.with("status", "failed").with("error", details).with("output", &self.items);
+        let response = response.with("status", "failed").with("error", details).with("output", self.output());
         self.send("response.failed", object! {"response": response}, out);
     }
 

@@ -4,15 +4,20 @@ use std::borrow::Cow;
 
 use pointsman_base::error::ApiError;
 
-use super::read_request::{is_own_id, reasoning};
+use super::{
+    AGENT_MESSAGE, COMMENTARY, FORMAT_FIELD,
+    read_request::{agent_message, effort, is_own_id, reasoning},
+};
 use crate::{
-    Json, Part, Protocol, Quirks, Role, Tool, ToolChoice, Turn,
+    ClientApi, Json, Message, Part, Protocol, Role, Tool, ToolChoice, Turn,
     dropped::native,
     history::History,
     json::Object,
     neutral::{Conversation, Format, Options, Reasoning},
     object,
-    writing::{Writing, refuse_set},
+    patching::surrounded,
+    tables::refusals::Feature,
+    writing::Writing,
 };
 
 /// OpenAI refuses a lower limit on output, and a longer id of an item.
@@ -22,12 +27,12 @@ const MAX_ID_BYTES: usize = 64;
 pub fn write_request(conversation: &Conversation, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
     let system = conversation.turns.first().filter(|first| first.role.instructs());
     fields.set("instructions", system.map(Turn::text));
-    fields.set("input", write_turns(&conversation.turns[usize::from(system.is_some())..], writing.quirks)?);
+    fields.set("input", write_turns(&conversation.turns[usize::from(system.is_some())..], writing)?);
     fields.set("tools", Some(Json::list(conversation.tools.iter().map(write_tool))).filter(Json::has_items));
     fields.set("stream", writing.streams.then_some(true));
     // The client's protocol stores nothing, so reasoning must come back with the reply.
     fields.set("store", false);
-    let may_reason = !["gpt-3", "gpt-4"].iter().any(|older| writing.model.starts_with(older));
+    let may_reason = writing.thinking.is_none_or(|thinking| !thinking.levels.is_empty());
     fields.set("include", may_reason.then_some(["reasoning.encrypted_content"]));
     Ok(())
 }
@@ -40,7 +45,7 @@ pub fn write_tool(tool: &Tool) -> Json {
     }
 }
 
-pub fn write_turns(turns: &[Turn], _: Quirks) -> Result<Vec<Json>, ApiError> {
+pub fn write_turns(turns: &[Turn], writing: &Writing) -> Result<Vec<Json>, ApiError> {
     let mut items = Vec::new();
     for turn in turns {
         if !matches!(turn.role, Role::Assistant | Role::Tool) {
@@ -48,11 +53,12 @@ pub fn write_turns(turns: &[Turn], _: Quirks) -> Result<Vec<Json>, ApiError> {
             items.push(object! {"type": "message", "role": role, "content": content(&turn.parts)?});
             continue;
         }
+        // No other protocol keeps the phase, but a reply that goes on to call a tool is not the answer yet.
+        let phase = if turn.calls().next().is_some() { COMMENTARY } else { "final_answer" };
+        let phase = Some(phase).filter(|_| !writing.refuses(Feature::Phase));
         for part in &turn.parts {
             items.extend(match part {
-                Part::Text(text) => {
-                    text.has_text().then(|| object! {"type": "message", "role": "assistant", "content": text})
-                }
+                Part::Text(text) => assistant_message(text, phase),
                 Part::Reasoning(reasoning) => reasoning_item(reasoning),
                 Part::Call(call) => Some(object! {
                     "type": "function_call", "call_id": call.id, "name": call.name,
@@ -73,9 +79,16 @@ pub fn write_turns(turns: &[Turn], _: Quirks) -> Result<Vec<Json>, ApiError> {
     Ok(items)
 }
 
+fn assistant_message(text: &Json, phase: Option<&str>) -> Option<Json> {
+    text.has_text().then(|| object! {"type": "message", "role": "assistant", "content": text, "phase": phase})
+}
+
 /// Without its encrypted content an item is only a reference, which a backend that stored nothing refuses.
 fn reasoning_item(reasoning: &Reasoning) -> Option<Json> {
-    let [id, encrypted] = reasoning.state.as_ref()?.data.at(["id", "encrypted_content"]);
+    let [id, encrypted, phase] = reasoning.state.as_ref()?.data.at(["id", "encrypted_content", "phase"]);
+    if phase.is(COMMENTARY) {
+        return assistant_message(&reasoning.text, Some(COMMENTARY));
+    }
     let summary = reasoning.text.has_text().then(|| object! {"type": "summary_text", "text": reasoning.text});
     let id = Some(id).filter(Json::is_text);
     encrypted
@@ -101,8 +114,13 @@ fn content(parts: &[Part]) -> Result<Json, ApiError> {
 }
 
 /// The items to send in place of one of the client's. `None` if it can go as it is.
-pub fn mend(item: &Json, role: Role, history: &mut History, _: Quirks) -> Option<Vec<Json>> {
-    let [kind, id] = (role == Role::Assistant).then(|| item.at(["type", "id"]))?;
+pub fn mend(item: &Json, message: &Message, history: &mut History, writing: &mut Writing) -> Option<Vec<Json>> {
+    let [kind, id] = matches!(message.role, Role::Assistant | Role::Other).then(|| item.at(["type", "id"]))?;
+    if message.role == Role::Other {
+        // Few servers know this item, and OpenAI would fail to decrypt what another provider's model wrote.
+        let parts = (kind.is(AGENT_MESSAGE) && writing.may_mend).then(|| agent_message(item))??;
+        return write_turns(&[Turn { role: Role::User, parts }], writing).ok();
+    }
     if kind.is("reasoning") {
         let reasoning = reasoning(item);
         return match history.keeps(&reasoning, None) {
@@ -119,12 +137,12 @@ pub fn mend(item: &Json, role: Role, history: &mut History, _: Quirks) -> Option
 }
 
 pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {
-    refuse_set(&[
-        ("stop", &options.stop),
+    writing.apply_stops(&options.stop)?;
+    writing.leave_out(&[
         ("top_k", &options.top_k),
         ("presence_penalty", &options.presence_penalty),
         ("frequency_penalty", &options.frequency_penalty),
-    ])?;
+    ]);
     if options.seed.exists() {
         writing.dropped.add("seed");
     }
@@ -142,18 +160,38 @@ pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writi
         ToolChoice::Named(name) => object! {"type": "function", "name": name},
     });
     fields.set("tool_choice", choice);
-    let format = options.format.as_ref().map(|format| match format {
-        Format::AnyJson => object! {"type": "json_object"},
-        Format::Schema { name, schema, strict } => {
-            object! {"type": "json_schema", "name": name, "schema": schema, "strict": strict.unwrap_or(false)}
-        }
-    });
-    fields.set_inside("text", "format", format);
+    if options.format.is_some() {
+        write_format(options.format.as_ref(), fields);
+    }
     Ok(())
 }
 
+pub fn write_format(format: Option<&Format>, fields: &mut Object) {
+    let format = match format {
+        Some(Format::AnyJson) => object! {"type": "json_object"},
+        Some(Format::Schema { name, schema, strict }) => {
+            object! {"type": "json_schema", "name": name, "schema": schema, "strict": strict.unwrap_or(false)}
+        }
+        None => return fields.remove_inside(FORMAT_FIELD, "format"),
+    };
+    fields.set_inside(FORMAT_FIELD, "format", format);
+}
+
+/// Ends the instructions with `text`.
+pub fn instruct(fields: &mut Object, text: &str) {
+    fields.set("instructions", surrounded(ClientApi::Responses, &fields["instructions"], "", text));
+}
+
 /// Returns the path to post to.
-pub fn finish(fields: &mut Object, writing: &mut Writing) -> Cow<'static, str> {
+pub fn finish(fields: &mut Object, writing: &mut Writing) -> Result<Cow<'static, str>, ApiError> {
     writing.fit_limit(fields, "max_output_tokens");
-    "responses".into()
+    if let Some(asked) = effort(fields).filter(|_| writing.owns(fields, "reasoning")) {
+        match writing.effort_for(asked, "reasoning_effort") {
+            Some(level) if level == asked => {}
+            Some(level) => fields.set_inside("reasoning", "effort", level.name()),
+            // A model that does not think refuses a summary too.
+            None => drop(fields.remove("reasoning")),
+        }
+    }
+    Ok("responses".into())
 }

@@ -118,6 +118,10 @@ impl Answerer {
         let question = caching.by_meaning.then(|| Gist::of(request.lone_question()?)).flatten();
         let mut key = blake3::Hasher::new();
         key.update(&route.to_le_bytes()).update(request.digest(!caching.is_shared, question.is_none()).as_bytes());
+        // An answer that one client's own account paid for is not another's.
+        for own_key in context.credentials.get().iter().filter(|_| !caching.is_shared).flat_map(|it| it.keys()) {
+            key.update(blake3::hash(own_key.as_bytes()).as_bytes());
+        }
         if let Some(it) = &self.config.routes[route].split {
             key.update(&it.side_of(request.lot()).to_le_bytes());
         }

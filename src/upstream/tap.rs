@@ -13,7 +13,10 @@ use super::{attempt::Attempt, reply::MAX_REPLY_SIZE, transport::Response};
 /// It has no URL and none of the headers that sign in.
 #[derive(Clone, Serialize)]
 pub struct Exchange {
+    #[serde(skip)]
     pub backend: Arc<str>,
+    #[serde(skip)]
+    pub replica: usize,
     /// The id of the request for which the call was made.
     pub check: String,
     pub protocol: &'static str,
@@ -40,6 +43,7 @@ impl Tap {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let exchange = Exchange {
             backend: attempt.backend().name.clone(),
+            replica: attempt.target.position,
             check: attempt.context.trace.id_text().into(),
             protocol: call.protocol.name(),
             path: call.path.to_string(),

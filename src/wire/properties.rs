@@ -19,7 +19,7 @@ fn to_json(value: &Value) -> Bytes {
 }
 
 fn dialect(protocol: Protocol) -> Dialect {
-    Dialect { maker: "maker".into(), ..Dialect::plain(protocol) }
+    Dialect { maker: "maker".into(), model: Some("m".into()), ..Dialect::plain(protocol) }
 }
 
 fn body_for(protocol: Protocol, request: &Request) -> Bytes {

@@ -12,6 +12,7 @@ use super::{
     stop_sequences::StopSequences,
     tables::{
         Model,
+        limits::most_output,
         refusals::{Feature, Features},
         schemas::{self, Schemas},
         thinking::{Switch, Thinking, USUAL_LEVELS},
@@ -83,9 +84,10 @@ impl Writing<'_> {
         effort
     }
 
-    /// The limit on output that the model has said it takes, in place of `asked`.
+    /// The limit on output that the model takes, in place of `asked`.
     pub fn limit_for(&mut self, asked: u64) -> Option<u64> {
-        self.negotiable.output_limit = self.concessions.limit_for(asked);
+        let most = most_output(self.model).filter(|_| self.may_mend).unwrap_or(asked);
+        self.negotiable.output_limit = self.concessions.limit_for(asked.min(most));
         if self.negotiable.output_limit != Some(asked) {
             self.dropped.add("max_tokens");
         }

@@ -1,5 +1,10 @@
 //! Flavors, credentials and backends' errors.
 
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+
 use crate::support::*;
 
 #[tokio::test]
@@ -130,4 +135,32 @@ async fn a_proxy_in_the_environment_carries_calls_to_other_hosts() {
         assert_eq!(gateway.chat(request).await.content(), "through the proxy");
     }
     assert_eq!(proxy.last_call().target, "http://model.invalid/v1/chat/completions");
+}
+
+/// Takes one connection with a name and a password, and joins it to `backend`. Returns all that the client said first.
+async fn socks5_proxy(listener: TcpListener, backend: String) -> String {
+    let (mut client, _) = listener.accept().await.unwrap();
+    let mut said = Vec::new();
+    for answer in [&[5, 2][..], &[1, 0], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
+        client.read_buf(&mut said).await.unwrap();
+        client.write_all(answer).await.unwrap();
+    }
+    let mut server = TcpStream::connect(backend).await.unwrap();
+    tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+    String::from_utf8_lossy(&said).into()
+}
+
+#[tokio::test]
+async fn a_socks_proxy_is_spoken_to_in_socks() {
+    let backend = Backend::start_with(false, |call| says(call, "through the proxy")).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("socks5h://ada:sesame@{}", listener.local_addr().unwrap());
+    let proxy = tokio::spawn(socks5_proxy(listener, backend.origin.replace("http://", "")));
+    let project = Project::new("backends: {m: {url: 'http://model.invalid/v1'}}\nroutes: [{name: a, backend: m}]");
+    let unset = ["HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"];
+    let gateway =
+        unset.iter().fold(project, |project, name| project.env(name, "")).env("ALL_PROXY", address).serve().await;
+    assert_eq!(gateway.chat(ask("hi")).await.content(), "through the proxy");
+    assert_has(proxy.await.unwrap(), &["\x03ada\x06sesame", "\x0dmodel.invalid\0P"]);
+    assert_eq!(backend.last_call().target, "/v1/chat/completions");
 }

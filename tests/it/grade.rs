@@ -56,14 +56,15 @@ async fn resumes_after_a_kill_or_a_failure_and_asks_nothing_twice() {
     let quiet = std::process::Stdio::null;
     let mut child =
         project.command(&["grade", "prompts.csv", "-j", "1"]).stdout(quiet()).stderr(quiet()).spawn().unwrap();
-    eventually("it hangs", async || pair.large.call_count() == 21 && pair.small.call_count() == 21).await;
+    // The prompt that fails is tried twice.
+    eventually("it hangs", async || pair.large.call_count() == 22 && pair.small.call_count() == 21).await;
     child.kill().and_then(|()| child.wait()).unwrap();
     assert_eq!([total(&project, "small").0, total(&project, "large").0], [20, 19]);
     project.write("outcomes.jsonl", project.read("outcomes.jsonl") + r#"{"text":"Double 20","sco"#);
     is_mended.store(true, Ordering::SeqCst);
     assert_has(project.run_beside(&["grade", "prompts.csv"]).await.success(), &["11 prompts to grade"]);
     assert_eq!([total(&project, "small"), total(&project, "large")], [(30, 10.0), (30, 30.0)]);
-    assert_eq!([pair.small.call_count(), pair.large.call_count()], [31, 32]);
+    assert_eq!([pair.small.call_count(), pair.large.call_count()], [31, 33]);
 }
 
 #[tokio::test]

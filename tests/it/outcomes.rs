@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-async fn pair(first: &Backend, settings: &str, second: &Backend) -> Gateway {
+pub async fn pair(first: &Backend, settings: &str, second: &Backend) -> Gateway {
     Gateway::start(&format!(
         "backends: {{first: {{url: '{}', fallback: [second], {settings}}}, second: {{url: '{}'}}}}\nroutes: [{{name: a, backend: first}}]",
         first.url, second.url
@@ -10,7 +10,7 @@ async fn pair(first: &Backend, settings: &str, second: &Backend) -> Gateway {
     .await
 }
 
-fn error(message: &str, more: Value) -> Value {
+pub fn error(message: &str, more: Value) -> Value {
     json!({"error": with(json!({"message": message}), more)})
 }
 
@@ -24,6 +24,12 @@ async fn a_backend_that_cannot_serve_anyone_is_passed_over_and_set_aside() {
         (529, error("Overloaded", json!({"type": "overloaded_error"}))),
         (429, error("You exceeded your current quota", json!({"code": "insufficient_quota"}))),
         (400, error("Your credit balance is too low to access the Anthropic API.", json!({}))),
+        (400, error("You have reached your specified API usage limits.", json!({"type": "invalid_request_error"}))),
+        (400, error("Your account is on hold.", json!({"details": {"error_code": "organization_on_hold"}}))),
+        (400, error("Organization has blocked API access", json!({"code": "blocked_api_access"}))),
+        (400, error("User location is not supported for the API use.", json!({"status": "FAILED_PRECONDITION"}))),
+        (400, error("The supported API model names are deepseek-v4-pro, but you passed x.", json!({}))),
+        (400, json!({"code": "Client specified an invalid argument", "error": "Model not found: x"})),
         (400, json!([error("API key not valid. Please pass a valid API key.", json!({}))])),
     ];
     for (status, body) in answers {

@@ -82,3 +82,28 @@ fn an_entry_with_only_tiers_gives_them_all() {
     assert_has(project.read("routes.yaml"), &[&format!("price: {{input: 1, output: 5, {above}}}")]);
     project.run(&["check"]).success();
 }
+
+#[test]
+fn a_cloud_has_its_own_prices_and_so_may_its_region() {
+    let entry = |provider: &str, price: f64| json!({"litellm_provider": provider, "input_cost_per_token": price / 1e6});
+    let litellm = json!({
+        "claude-9": entry("anthropic", 1.0), "vertex_ai/claude-9": entry("vertex_ai-anthropic_models", 2.0),
+        "aws.model": entry("bedrock_converse", 3.0), "bedrock/eu-west-1/aws.model": entry("bedrock", 4.0),
+    });
+    let models = |name: &str, price: f64| json!({"models": {name: {"cost": {"input": price}}}});
+    let models_dev =
+        json!({"google-vertex-anthropic": models("claude-9", 2.0), "amazon-bedrock": models("aws.model", 3.0)});
+    for (list, in_europe) in [(litellm, 4), (models_dev, 3)] {
+        let project = Project::new(
+            "backends:\n  a: {provider: vertex, project: p, model: claude-9}\n  b: {provider: bedrock, model: aws.model, region: us-east-1}\n  \
+             c: {provider: bedrock, model: aws.model, region: eu-west-1}\nroutes: [{name: a, backend: a}]\n",
+        );
+        project.write("list.json", list.to_string());
+        project.run(&["prices", "list.json", "--write"]).success();
+        let regional = format!("eu-west-1, price: {{input: {in_europe},");
+        assert_has(
+            project.read("routes.yaml"),
+            &["claude-9, price: {input: 2,", "us-east-1, price: {input: 3,", &regional],
+        );
+    }
+}

@@ -24,7 +24,7 @@ async fn an_event_may_be_cut_at_any_byte() {
 
 #[tokio::test]
 async fn every_legal_form_of_event_is_relayed() {
-    let forms = ": ping\n\ndata:{\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\r\rdata: {\"choices\":\ndata: [{\"delta\":{\"content\":\"b\"}}]}\n\n";
+    let forms = "data:{\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\r\r: ping\n\ndata: {\"choices\":\ndata: [{\"delta\":{\"content\":\"b\"}}]}\n\n";
     let azure_filter = event(json!({"id": "", "choices": [{"index": 0, "content_filter_results": {}}]}));
     let backend = Backend::playing(vec![event_stream(), send(forms), azure_filter, finish(), event("[DONE]")]).await;
     let reply = Gateway::before(&backend, "").await.chat(ask_stream("hi")).await;

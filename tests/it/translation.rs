@@ -83,10 +83,10 @@ async fn claude_codes_request_suits_a_chat_backend() {
     .await;
     let reply = send_to(&Gateway::before(&backend, "provider: mistral").await, "messages", request).await;
     let sent = backend.last_call().json();
-    assert_eq!(roles(&sent), "system user assistant tool tool user");
+    assert_eq!(roles(&sent), "system user assistant tool tool assistant user");
     assert_lacks(&sent, &["cache_control", "billing", "context_management", "safeguards", "defer_loading", &long_name]);
     assert_has(&sent["messages"][4], &["Grep"]);
-    assert_has(&sent["messages"][5], &["data:image/png;base64,AAAA"]);
+    assert_has(&sent["messages"][6], &["data:image/png;base64,AAAA"]);
     let id = &sent["messages"][2]["tool_calls"][0]["id"];
     assert!(id.as_str().unwrap().len() == 9 && *id == sent["messages"][3]["tool_call_id"]);
     assert_eq!([&reply.json()["stop_reason"], &reply.json()["content"][0]["name"]], ["tool_use", &long_name]);
@@ -103,7 +103,6 @@ async fn what_would_change_the_answer_is_refused_by_name() {
         ("messages", ANTHROPIC, with(ask("hi"), json!({"thread": {"type": "create"}})), "thread_unsupported_request"),
         ("messages", "", with(ask("hi"), json!({"compaction": {"type": "summarize"}})), "`compaction`"),
         ("responses", "", json!({"input": "hi", "moderation": {"model": "m"}}), "`moderation`"),
-        ("messages", "api: responses", with(ask("hi"), json!({"stop_sequences": ["x"]})), "`stop`"),
         ("chat", ANTHROPIC, with(ask("hi"), json!({"n": 2})), "`n`"),
         ("chat", ANTHROPIC, with(ask("hi"), json!({"logprobs": true})), "`logprobs`"),
     ];
@@ -187,7 +186,7 @@ async fn a_setting_that_the_model_refuses_is_given_up_and_stays_so() {
         let reply = send_to(&gateway, "messages", &request).await;
         assert_eq!(
             (reply.status, reply.header("x-pointsman-dropped"), backend.call_count()),
-            (200, "reasoning_effort, tool_choice", calls)
+            (200, "tool_choice, max_tokens, reasoning_effort", calls)
         );
         assert_eq!(backend.last_call().json()["max_tokens"], 16384);
     }
@@ -274,7 +273,7 @@ async fn a_provider_supplies_the_path_and_the_key() {
 #[tokio::test]
 async fn a_live_check_names_each_failure_with_its_fix() {
     let calling = Backend::start(|call| {
-        if call.body.contains("get_weather") {
+        if call.body.contains("get_weather") && call.tool_results().is_empty() {
             calls_tools(call, &[("get_weather", json!({}))])
         } else {
             says(call, "hi")
@@ -290,7 +289,14 @@ async fn a_live_check_names_each_failure_with_its_fix() {
     let output = tokio::task::spawn_blocking(move || project.run(&["check", "--live"])).await.unwrap();
     assert_has(
         &output.stdout,
-        &["tool calling  ok", "streaming     ok", "backends.locked.api_key", "backends.gone.url", "tools.t.http.url"],
+        &[
+            "tool calling       ok",
+            "streaming          ok",
+            "note: the reply did not fit the schema",
+            "backends.locked.api_key",
+            "backends.gone.url",
+            "tools.t.http.url",
+        ],
     );
     assert_has(output.failure(), &["3 checks failed"]);
 }

@@ -9,7 +9,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-NAMES = ["files.read", "files_read", "x" * 80, "die", "hang", "flood", "refuse", "whoami"]
+NAMES = ["files.read", "files_read", "x" * 80, "die", "hang", "flood", "refuse", "whoami", "stall"]
 SCHEMA = {"type": "object", "properties": {"customer": {"type": "integer"}}, "x-kept": True}
 if sys.argv[1:]:
     SCHEMA = {"type": "object"} | json.loads(sys.argv[1])
@@ -28,6 +28,8 @@ async def call_tool(_context, params):
         os._exit(1)
     if params.name == "hang":
         await anyio.sleep_forever()
+    if params.name == "stall" and params.request_state != "++":
+        return types.InputRequiredResult(request_state=(params.request_state or "") + "+")
     identity = {"pid": os.getpid(), "environment": list(os.environ), "arguments": params.arguments}
     text = (
         "x" * 100_000_000

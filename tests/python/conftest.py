@@ -19,6 +19,18 @@ CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "deploy/examples"
 POINTSMAN = os.environ["POINTSMAN"]
 
+# No cloud's library may find this machine's own identity, or look for a metadata service.
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "GOOGLE_APPLICATION_CREDENTIALS": os.devnull,
+    "GCE_METADATA_HOST": "127.0.0.1:1",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
+
 
 def eventually(holds, what, patience=120):
     deadline = time.monotonic() + patience
@@ -147,12 +159,14 @@ def model():
 
 
 @pytest.fixture
-def provider():
+def provider(monkeypatch):
     """Starts a strict stand-in of one of the kinds in `providers`."""
     started = []
 
     def start(kind, script, **options):
         started.append(kind(script, **options))
+        for name, value in started[-1].environment.items():
+            monkeypatch.setenv(name, value)
         return started[-1]
 
     yield start

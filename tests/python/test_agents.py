@@ -1,26 +1,19 @@
-"""Real coding agents, on the config and the settings that `init --for` gives. The model is scripted."""
-
-import os
-import re
-import subprocess
-from pathlib import Path
+"""Real coding agents read and edit a file. The model is scripted."""
 
 import pytest
-from confined import run_confined
-from conftest import POINTSMAN
+from agents import CLAUDE, CODEX, PROTOCOL_OF, QUIET_CLAUDE, Agent
 from providers import KEY, Chat, Gemini, Messages, Responses, Say
 
-PROGRAMS = Path(os.environ["NODE_FOLDER"]) / "node_modules/.bin"
 TASK = "Correct the typo in note.txt"
 
 
 @pytest.fixture
 def work(serve, provider, tmp_path):
     """Has an agent read and edit a file, by the calls in `steps`. Returns the gateway and the backend."""
-    home, folder = tmp_path / "home", tmp_path / "project"
-    home.mkdir(), folder.mkdir()
+    folder = tmp_path / "project"
+    folder.mkdir()
 
-    def run(agent, kind, steps, command, **environment):
+    def run(name, kind, steps, command, **environment):
         (folder / "note.txt").write_text("helo world\n")
 
         def script(seen):
@@ -29,29 +22,10 @@ def work(serve, provider, tmp_path):
             step = len(seen.results)
             return Say(calls=[steps[step]], thought="Next.") if step < len(steps) else Say("All done.")
 
-        backend = provider(kind, script, is_strict=kind.name != own_protocol[agent])
-        printed = subprocess.run(
-            [POINTSMAN, "init", "--for", agent],
-            cwd=tmp_path,
-            env={"BACKEND_URL": backend.url},
-            capture_output=True,
-            text=True,
-            check=True,
-        ).stdout
-        starter = (tmp_path / "routes.yaml").read_text()
-        ours = f"backends: {{main: {backend.config()}, small: {backend.config()}}}\n\n"
-        gateway = serve(re.sub(r"backends:\n(?:  .*\n)+\n", ours, starter))
-        printed = printed.replace("http://127.0.0.1:8080", gateway.origin)
-        for path, text in re.findall(r"In ~/(\S+):\n\n((?:(?:  .*)?\n)+)", printed):
-            (home / path).parent.mkdir(parents=True)
-            (home / path).write_text(re.sub(r"(?m)^  ", "", text))
-        environment |= dict(re.findall(r"export (\w+)=(\S+)", printed))
-
-        def tell(*words):
-            return run_confined(gateway, [PROGRAMS / command[0], *command[1:], *words], home, folder, **environment)
-
-        run.tell = tell
-        assert "All done." in tell(TASK)
+        backend = provider(kind, script, is_strict=kind.protocol != PROTOCOL_OF[name])
+        agent = Agent(name, backend, serve, tmp_path, command, **environment)
+        gateway, run.tell = agent.gateway, agent.tell
+        assert "All done." in agent.tell(TASK)
         assert (folder / "note.txt").read_text() == "hello world\n"
         last = next(seen for seen in reversed(backend.seen) if seen.results)
         assert "helo world" in last.results[0] and backend.refusals == []
@@ -60,26 +34,10 @@ def work(serve, provider, tmp_path):
         assert gateway.metric("requests_total") == gateway.metric("requests_total", '"200"')
         return gateway, backend
 
-    own_protocol = {"codex": "responses", "claude-code": "messages", "opencode": "chat"}
     run.file = folder / "note.txt"
     return run
 
 
-QUIET_CODEX = [
-    "analytics.enabled",
-    "feedback.enabled",
-    "features.plugins",
-    "features.apps",
-    "check_for_update_on_startup",
-]
-CODEX = [
-    "codex",
-    "exec",
-    "--skip-git-repo-check",
-    "--sandbox",
-    "workspace-write",
-    *(f"-c{it}=false" for it in QUIET_CODEX),
-]
 READ = ("exec_command", {"cmd": "cat note.txt"})
 
 
@@ -107,8 +65,7 @@ def test_codex_edits_with_its_free_form_tool(work):
 def test_claude_code_reads_and_edits_a_file(work, kind):
     path = {"file_path": str(work.file)}
     steps = [("Read", path), ("Edit", path | {"old_string": "helo", "new_string": "hello"})]
-    command = ["claude", "--permission-mode", "acceptEdits", "-p"]
-    _, backend = work("claude-code", kind, steps, command, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    _, backend = work("claude-code", kind, steps, CLAUDE, **QUIET_CLAUDE)
     assert (
         bool(backend.headers[-1]["anthropic-beta"])
         == ("billing-header" in backend.seen[-1].system)
@@ -119,8 +76,7 @@ def test_claude_code_reads_and_edits_a_file(work, kind):
 def test_claude_codes_compaction_is_a_side_request(work):
     path = {"file_path": str(work.file)}
     steps = [("Read", path), ("Edit", path | {"old_string": "helo", "new_string": "hello"})]
-    command = ["claude", "--permission-mode", "acceptEdits", "-p"]
-    gateway, _ = work("claude-code", Chat, steps, command, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    gateway, _ = work("claude-code", Chat, steps, CLAUDE, **QUIET_CLAUDE)
     assert gateway.metric("requests_total", '"side"') == 0
     work.tell("--continue", "/compact")
     assert gateway.metric("requests_total", '"side"') >= 1

@@ -7,7 +7,19 @@ import time
 import anthropic
 import openai
 import pytest
-from providers import CACHED, PROMPT, PROVIDERS, WRITTEN, Gemini, Messages, Responses, Say
+from providers import (
+    CACHED,
+    PROMPT,
+    PROTOCOLS,
+    PROVIDERS,
+    WRITTEN,
+    Bedrock,
+    BedrockChat,
+    Gemini,
+    Messages,
+    Responses,
+    Say,
+)
 from talkers import TALKERS
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -32,7 +44,7 @@ def script(seen):
     return Say(" & ".join(seen.results[-2:]) or asked, thought="Let me think." * seen.thinks)
 
 
-@pytest.mark.parametrize("kind", PROVIDERS, ids=name)
+@pytest.mark.parametrize("kind", [*PROVIDERS, BedrockChat], ids=name)
 @pytest.mark.parametrize("talker", TALKERS, ids=name)
 def test_every_pair_carries_everything(serve, provider, talker, kind):
     backend = provider(kind, script)
@@ -55,7 +67,7 @@ def test_every_pair_carries_everything(serve, provider, talker, kind):
             assert (heard.text, [call[1:] for call in heard.calls]) == ("Looking.", CALLS)
             talk.answer([(heard.calls[0][0], "sunny"), (heard.calls[1][0], "noon")])
             assert talk.go_on(tools=TOOLS, thinks=thinks).text == "sunny & noon"
-            assert backend.seen[-1].own_state == (thinks or kind is not Messages)
+            assert backend.seen[-1].own_state == (thinks or kind.protocol != "messages")
 
         with pytest.raises((openai.RateLimitError, anthropic.RateLimitError)) as limited:
             talker(gateway, streams).say("rate")
@@ -68,7 +80,7 @@ def test_every_pair_carries_everything(serve, provider, talker, kind):
             assert overflow.value.code == "context_length_exceeded"
     assert backend.refusals == []
     assert gateway.metric("estimated_tokens_total") == 0
-    assert bool(gateway.metric("translations_total")) == (talker.name != kind.name)
+    assert bool(gateway.metric("translations_total")) == (talker.name != kind.protocol)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +116,7 @@ routes: [{{name: first, backend: first}}, {{name: second, backend: second, when:
     assert first.refusals + second.refusals == []
 
 
-@pytest.mark.parametrize("kind", PROVIDERS, ids=name)
+@pytest.mark.parametrize("kind", PROTOCOLS, ids=name)
 @pytest.mark.parametrize("talker", TALKERS, ids=name)
 def test_a_conversation_outlives_what_the_gateway_remembers(serve, provider, talker, kind):
     maker, other = provider(kind, script), provider(kind, script)
@@ -145,7 +157,7 @@ routes:
   - {{name: notes, when: {{keywords: otters}}, backend: m, knowledge: {{source: notes}}}}
   - {{name: fixed, when: {{keywords: hours}}, reply: Nine to five.}}
   - {{name: other, reply: other}}
-""".replace("temperature: 0.3, ", "" if kind is Responses else "temperature: 0.3, ")
+"""
     )
     for talker, streams in itertools.product(TALKERS, (False, True)):
         talk = talker(gateway, streams)
@@ -158,7 +170,7 @@ routes:
     assert backend.refusals == [] and gateway.metric("judge_calls_total", '"ok"') >= 1
 
 
-@pytest.mark.parametrize("kind", [Responses, Messages, Gemini], ids=name)
+@pytest.mark.parametrize("kind", [Responses, Messages, Gemini, Bedrock], ids=name)
 def test_a_probe_brings_any_kind_of_backend_back(serve, provider, kind):
     down = {"first"}
     first, second = (

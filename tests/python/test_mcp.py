@@ -60,13 +60,17 @@ routes: [{{name: a, backend: m, tools: [odd]}}]
 
 def test_every_page_of_tools_is_offered_under_acceptable_names(awkward):
     names = awkward.decide("hi")["tools"]
-    assert len(set(names)) == 8 and all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)
+    assert len(set(names)) == 9 and all(re.fullmatch(r"[\w-]{1,64}", name) for name in names)
     assert [awkward.run(name) for name in names[:3]] == ["files.read", "files_read", "x" * 80]
     assert awkward.chat.requests[0]["tools"][0]["function"]["parameters"] == {
         "type": "object",
         "properties": {},
         "x-kept": True,
     }
+
+
+def test_a_tool_that_asks_only_for_its_state_back_is_called_again(awkward):
+    assert awkward.run("stall") == "stall"
 
 
 def test_failures_are_shown_to_the_model_and_a_dead_server_is_restarted(awkward):

@@ -12,6 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -42,8 +43,16 @@ def test_tls_is_served_and_a_new_certificate_is_picked_up(serve, tmp_path):
     assert not says_hi(old)
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_path, scheme):
+@pytest.mark.parametrize(
+    ("scheme", "provider_name", "traced"),
+    [
+        ("http", "mistral", "mistral_ai"),
+        ("http", "deepseek", "deepseek"),
+        ("http", "groq", "groq"),
+        ("https", "xai", "x_ai"),
+    ],
+)
+def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_path, scheme, provider_name, traced):
     exports = []
 
     class Collector(BaseHTTPRequestHandler):
@@ -59,7 +68,7 @@ def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_p
     if scheme == "https":
         collector.socket = context.wrap_socket(collector.socket, server_side=True)
     threading.Thread(target=collector.serve_forever, daemon=True).start()
-    config = f"backends: {{m: {{url: {backend.url}, model: tiny}}}}\nroutes: [{{name: a, backend: m}}]"
+    config = f"backends: {{m: {{url: {backend.url}, provider: {provider_name}, model: tiny}}}}\nroutes: [{{name: a, backend: m}}]"
     gateway = serve(
         config,
         OTEL_EXPORTER_OTLP_ENDPOINT=f"{scheme}://127.0.0.1:{collector.server_port}",
@@ -87,9 +96,15 @@ def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_p
         "gen_ai.operation.name": "chat",
         "gen_ai.request.model": "tiny",
         "gen_ai.usage.input_tokens": 7,
+        "gen_ai.provider.name": traced,
         "pointsman.route": "a",
+        "http.request.method": "POST",
+        "url.path": "/v1/chat/completions",
+        "url.scheme": "http",
     }
     assert expected.items() <= said.items()
+    for span, url in [(served, gateway.url), (called, backend.url)]:
+        assert [each.value.int_value for each in span.attributes if each.key == "server.port"] == [urlsplit(url).port]
 
 
 def test_a_flood_is_refused_within_a_gigabyte_while_ordinary_requests_pass(serve):

@@ -43,7 +43,7 @@ pub fn fit(fields: &mut Object, writing: &mut Writing) {
     }
     let level = Effort::named(&fields["output_config"].get("effort"));
     let Some(level) = level.filter(|_| writing.owns(fields, "output_config")) else { return };
-    if writing.thinking.is_some() && !writing.has_switch(Switch::Level) {
+    if writing.refuses(Feature::EffortField) || (writing.thinking.is_some() && !writing.has_switch(Switch::Level)) {
         fields.remove_inside("output_config", "effort");
         return writing.dropped.add("output_config.effort");
     }

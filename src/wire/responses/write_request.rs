@@ -13,7 +13,7 @@ use crate::{
     dropped::native,
     history::History,
     json::Object,
-    neutral::{Conversation, Format, Options, Reasoning},
+    neutral::{Conversation, Format, Media, Options, Reasoning},
     object,
     patching::surrounded,
     tables::refusals::Feature,
@@ -115,6 +115,9 @@ fn content(parts: &[Part]) -> Result<Json, ApiError> {
 
 /// The items to send in place of one of the client's. `None` if it can go as it is.
 pub fn mend(item: &Json, message: &Message, history: &mut History, writing: &mut Writing) -> Option<Vec<Json>> {
+    if message.role == Role::User && writing.may_mend && message.has_files() {
+        return with_documents(item);
+    }
     let [kind, id] = matches!(message.role, Role::Assistant | Role::Other).then(|| item.at(["type", "id"]))?;
     if message.role == Role::Other {
         // Few servers know this item, and OpenAI would fail to decrypt what another provider's model wrote.
@@ -134,6 +137,15 @@ pub fn mend(item: &Json, message: &Message, history: &mut History, writing: &mut
     let can_do_without =
         matches!(&*kind.text(), "" | "message" | "function_call" | "custom_tool_call" | "tool_search_call");
     (id.exists() && is_foreign && can_do_without).then(|| vec![item.without(&["id"])])
+}
+
+/// The message with each PDF that stands in the place of an image as a file. `None` if it has none.
+fn with_documents(item: &Json) -> Option<Vec<Json>> {
+    let pdf_in = |part: &Json| Some(part.get("image_url")).filter(Media::is_pdf);
+    let as_file = |url| object! {"type": "input_file", "filename": "document.pdf", "file_data": url};
+    let content = item.get("content");
+    content.items().find_map(|part| pdf_in(&part))?;
+    Some(vec![item.with("content", Json::list(content.items().map(|part| pdf_in(&part).map_or(part, as_file))))])
 }
 
 pub fn write_options(options: &Options, fields: &mut Object, writing: &mut Writing) -> Result<(), ApiError> {

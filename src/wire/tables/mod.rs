@@ -4,6 +4,7 @@
 
 pub mod betas;
 pub mod errors;
+pub mod limits;
 mod models;
 pub mod refusals;
 pub mod schemas;

@@ -66,6 +66,8 @@ pub enum Feature {
     BlankStop,
     /// A user's id that looks like a person's address or number.
     PersonalUser,
+    /// `output_config.effort`, whatever its level.
+    EffortField,
     AdaptiveThinking,
     ThinkingBudget,
     ThinkingOff,
@@ -202,6 +204,7 @@ pub const SIGNS: &[(Feature, &[&str], &[&str])] = &[
     (LateSystem, &["role"], &["system"]),
     (DeveloperRole, &["developer"], &["role", "variant"]),
     (Phase, &["phase"], UNSUPPORTED),
+    (EffortField, &["effort parameter", "output_config.effort: extra"], UNSUPPORTED),
     (ThinkingBudget, &["thinking.type.enabled", "budget_tokens"], UNSUPPORTED),
     (ThinkingOff, &["thinking"], &["disabled"]),
     (ThinkingBetweenTools, &["between_tools"], &[""]),

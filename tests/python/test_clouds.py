@@ -203,10 +203,10 @@ def test_a_clients_model_name_cannot_lead_to_another_path(serve, provider):
 
 def test_each_cloud_has_its_usual_address(serve):
     expected = {
-        "provider: bedrock, region: eu-west-1, model: anthropic.claude-opus-5": "bedrock-runtime.eu-west-1.amazonaws.com",
+        "provider: bedrock, region: eu-west-1, model: claude-opus-5": "bedrock-runtime.eu-west-1.amazonaws.com",
         "provider: bedrock, model: qwen.qwen3-32b-v1:0": "bedrock-runtime.us-west-2.amazonaws.com",
         "provider: vertex, project: 1234, model: gemini-3-pro": "aiplatform.googleapis.com",
-        "provider: vertex, project: acme, region: europe-west4, model: claude-opus-5": "europe-west4-aiplatform.googleapis.com",
+        "provider: vertex, project: a, region: us-east5, model: claude-opus-5": "us-east5-aiplatform.googleapis.com",
     }
     backends = ", ".join(f"b{n}: {{{settings}}}" for n, settings in enumerate(expected))
     gateway = serve(f"backends: {{{backends}}}\nroutes: [{{name: a, reply: hi}}]", AWS_REGION="us-west-2")

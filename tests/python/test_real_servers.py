@@ -123,7 +123,7 @@ routes: [{{name: a, backend: good}}]
     done = subprocess.run([POINTSMAN, "check", "--live"], cwd=tmp_path, capture_output=True, text=True)
     good, unknown = done.stdout.split("Backend ")[1:]
     assert all(re.search(f"{what} +ok\n", good) for what in ("reachable", "key", "model", "streaming"))
-    assert "tool_calling: json" in good and "vision: false" in good
+    assert "tool_calling: json" in good and "structured output" in good
     assert re.search(r"model +FAILED: .*backends.unknown.model", unknown) and done.returncode == 1
     gateway = serve(tmp_path / "routes.yaml")
     assert all(text.strip() for text in ask_in_each_protocol(gateway, "auto"))

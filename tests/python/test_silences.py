@@ -20,7 +20,9 @@ def script(seen):
 def test_a_responses_stream_has_one_id_and_keeps_its_items(serve, provider, tmp_path):
     relayed, translated = provider(Responses, script), provider(Chat, script)
     gateway = serve(f"""
-backends: {{relayed: {relayed.config("fallback: [translated], expose: true")}, translated: {translated.config("expose: true")}}}
+backends:
+  relayed: {relayed.config("fallback: [translated]")}
+  translated: {translated.config("expose: true")}
 routes: [{{name: a, backend: relayed}}]
 """)
     program = Path(os.environ["NODE_FOLDER"]) / "responses-stream.mjs"

@@ -6,10 +6,10 @@ import subprocess
 
 import openai
 import pytest
+from agents import CODEX, PROGRAMS
 from confined import run_confined
 from conftest import EXAMPLES, eventually, user
 from providers import KEY, Responses, Say
-from test_agents import CODEX, PROGRAMS
 
 CODE = "Write a Python function that reverses a string"
 SOURCE = """\

@@ -68,7 +68,8 @@ def test_traces_continue_the_clients_and_use_the_genai_names(serve, model, tmp_p
     if scheme == "https":
         collector.socket = context.wrap_socket(collector.socket, server_side=True)
     threading.Thread(target=collector.serve_forever, daemon=True).start()
-    config = f"backends: {{m: {{url: {backend.url}, provider: {provider_name}, model: tiny}}}}\nroutes: [{{name: a, backend: m}}]"
+    settings = f"url: {backend.url}, provider: {provider_name}, model: tiny"
+    config = f"backends: {{m: {{{settings}}}}}\nroutes: [{{name: a, backend: m}}]"
     gateway = serve(
         config,
         OTEL_EXPORTER_OTLP_ENDPOINT=f"{scheme}://127.0.0.1:{collector.server_port}",

@@ -31,8 +31,10 @@ impl Prober<'_> {
             for api in ClientApi::ALL {
                 let check = format!("{name} in {}", api.name());
                 let outcome = self.try_sample(&check, api, sample).await;
-                let note = |problem| Verdict::Note(format!("{problem} {}", self.advice(sample)).trim_end().into());
-                own.push(Finding(check, outcome.map_or_else(note, |()| Verdict::Works)));
+                own.push(Finding(
+                    check,
+                    outcome.map_or_else(|problem| self.note(sample, &problem), |()| Verdict::Works),
+                ));
             }
             match own.iter().all(|finding| finding.1 == own[0].1) {
                 true => findings.push(Finding::of(name, own[0].1.clone())),
@@ -50,22 +52,23 @@ impl Prober<'_> {
         let mut request = Request::sample(api, sample).map_err(|error| error.message)?;
         let mut reply = complete(request.clone()).await?;
         if sample == Sample::ToolLoop {
-            reply.calls().next().ok_or("the model did not call the tool.")?;
+            reply.calls().next().ok_or("the model did not call the tool")?;
             request.add_results(&reply, "Sunny, 12 degrees.");
             reply = complete(request).await?;
         }
         shortcoming(sample, &reply).map_or(Ok(()), |problem| Err(problem.into()))
     }
 
-    fn advice(&self, sample: Sample) -> String {
+    fn note(&self, sample: Sample, problem: &str) -> Verdict {
         let name = &self.backend.name;
-        match sample {
+        let advice = match sample {
             Sample::ToolLoop => {
-                format!("For routes with `tools`, choose another model or set `backends.{name}.tool_calling: json`")
+                format!(". For routes with `tools`, choose another model or set `backends.{name}.tool_calling: json`")
             }
-            Sample::Picture => format!("If it reads no pictures, set `backends.{name}.vision: false`"),
+            Sample::Picture => format!(". If it reads no pictures, set `backends.{name}.vision: false`"),
             _ => String::new(),
-        }
+        };
+        Verdict::Note(format!("{}{advice}", problem.trim_end_matches('.')))
     }
 }
 
@@ -74,11 +77,12 @@ fn shortcoming(sample: Sample, reply: &Completion) -> Option<&'static str> {
     let fits_schema = || serde_json::from_str::<Value>(&text).is_ok_and(|json| json["city"].is_string());
     let has_thought =
         || reply.usage.reasoning > 0 || reply.outputs.iter().any(|it| matches!(it, Output::Reasoning(..)));
+    let says_red = || text.split(|letter: char| !letter.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("red"));
     match sample {
-        Sample::ToolLoop if text.trim().is_empty() => Some("the model did not answer from the tool's result."),
-        Sample::StructuredOutput if !fits_schema() => Some("the reply did not fit the schema."),
-        Sample::Thinking if !has_thought() => Some("the reply shows no thinking."),
-        Sample::Picture if !text.to_lowercase().contains("red") => Some("the model did not name the picture's colour."),
+        Sample::ToolLoop if text.trim().is_empty() => Some("the model did not answer from the tool's result"),
+        Sample::StructuredOutput if !fits_schema() => Some("the reply did not fit the schema"),
+        Sample::Thinking if !has_thought() => Some("the reply shows no thinking"),
+        Sample::Picture if !says_red() => Some("the model did not name the picture's colour"),
         _ => None,
     }
 }

@@ -83,7 +83,7 @@ class Responses(Provider):
             elif item.get("role") in ("system", "developer"):
                 seen.system += text_of(item.get("content"))
             elif kind == "agent_message":
-                seen.texts.append(text_of(item["content"]))
+                seen.texts.append("".join(part.get("text") or part["encrypted_content"] for part in item["content"]))
         need(not unanswered, "No tool output found for function call")
         seen.tools = [
             *names_of(body.get("tools", [])),
@@ -159,7 +159,7 @@ class OpenAI(Responses, ChatProtocol):
         )
         need(
             "max_tokens" not in body,
-            "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+            "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
         )
         check_sampling(body, effort)
         check_tools([tool["function"] for tool in body.get("tools", [])])

@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use azure_core::credentials::{AccessToken, TokenCredential};
+use azure_core::{
+    credentials::{AccessToken, TokenCredential},
+    http::{ClientOptions, FixedRetryOptions, RetryOptions},
+};
 use azure_identity::{
-    ClientSecretCredential, DeveloperToolsCredential, ManagedIdentityCredential, ManagedIdentityCredentialOptions,
-    UserAssignedId, WorkloadIdentityCredential,
+    ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions, DeveloperToolsCredential,
+    ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId, WorkloadIdentityCredential,
+    WorkloadIdentityCredentialOptions,
 };
 use http::header;
 use tokio::time::timeout;
@@ -60,12 +64,22 @@ impl Way {
 
     async fn token(self, scope: &str) -> Result<AccessToken, Error> {
         let needed = |name: &str| variable(name).ok_or(format!("{name} is not set"));
+        // The library's own retries would outlast the gateway's patience, and the cause would be lost.
+        let retry = RetryOptions::fixed(FixedRetryOptions { max_retries: 1, ..Default::default() });
+        let client_options = ClientOptions { retry, ..Default::default() };
         let credential: Arc<dyn TokenCredential> = match self {
             Self::Secret => {
                 let secret = needed("AZURE_CLIENT_SECRET")?.into();
-                ClientSecretCredential::new(&needed("AZURE_TENANT_ID")?, needed("AZURE_CLIENT_ID")?, secret, None)?
+                let options = Some(ClientSecretCredentialOptions { client_options });
+                ClientSecretCredential::new(&needed("AZURE_TENANT_ID")?, needed("AZURE_CLIENT_ID")?, secret, options)?
             }
-            Self::Workload => WorkloadIdentityCredential::new(None)?,
+            Self::Workload => {
+                let credential_options = ClientAssertionCredentialOptions { client_options };
+                WorkloadIdentityCredential::new(Some(WorkloadIdentityCredentialOptions {
+                    credential_options,
+                    ..Default::default()
+                }))?
+            }
             Self::Managed => {
                 let user_assigned_id = variable("AZURE_CLIENT_ID").map(UserAssignedId::ClientId);
                 ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {

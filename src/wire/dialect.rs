@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{ClientApi, Platform, Protocol};
+use http::HeaderMap;
+
+use super::{ClientApi, Platform, Protocol, messages::BETA};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Dialect {
@@ -15,6 +17,8 @@ pub struct Dialect {
     /// Equal for two backends only if each accepts the other's signed reasoning.
     pub maker: Arc<str>,
     pub quirks: Quirks,
+    /// The beta flags among the backend's own headers, which Bedrock reads only in the body.
+    pub own_betas: Vec<String>,
 }
 
 impl Dialect {
@@ -27,7 +31,13 @@ impl Dialect {
             platform: Platform::Direct,
             maker: "plain".into(),
             quirks: Quirks::UNKNOWN,
+            own_betas: Vec::new(),
         }
+    }
+
+    pub fn note_headers(&mut self, configured: &HeaderMap) {
+        let lists = configured.get_all(BETA).iter().filter_map(|list| list.to_str().ok());
+        self.own_betas = lists.flat_map(|list| list.split(',')).map(|flag| flag.trim().into()).collect();
     }
 
     pub fn speaks(&self, api: ClientApi) -> bool {

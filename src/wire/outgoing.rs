@@ -155,6 +155,7 @@ impl Request {
         Writing {
             quirks: self.quirks_for(to),
             platform: to.dialect.platform,
+            own_betas: &to.dialect.own_betas,
             model: &to.model,
             thinking: to.thinking,
             streams: self.streams(),

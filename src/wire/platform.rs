@@ -53,7 +53,8 @@ impl Platform {
             (Self::Bedrock, Protocol::Messages) => {
                 move_into_body(call, "bedrock-2023-05-31", fields, writing);
                 let flags = take_header(&mut call.headers, &BETA);
-                let flags = flags.iter().flat_map(|list| list.split(',')).map(Json::of);
+                let flags = flags.iter().chain(writing.own_betas).flat_map(|list| list.split(','));
+                let flags = indexmap::IndexSet::<&str>::from_iter(flags).into_iter().map(Json::of);
                 let flags = Json::list(fields["anthropic_beta"].items().chain(flags));
                 fields.set("anthropic_beta", Some(flags).filter(Json::has_items));
                 fields.remove("stream");

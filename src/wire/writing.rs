@@ -23,6 +23,7 @@ use super::{
 pub(super) struct Writing<'a> {
     pub quirks: Quirks,
     pub platform: Platform,
+    pub own_betas: &'a [String],
     pub model: &'a Model<'a>,
     pub thinking: Option<&'static Thinking>,
     pub streams: bool,

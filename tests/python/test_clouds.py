@@ -192,6 +192,20 @@ def test_cache_marks_are_set_and_unknown_betas_are_left_out(serve, provider, kin
     assert reply.headers["x-pointsman-dropped"] == "beta.no-such-2027-01-01" and backend.refusals == []
 
 
+def test_a_backends_own_betas_go_into_bedrocks_body_and_its_own_headers_are_signed(serve, provider):
+    backend = provider(Bedrock, hello)
+    serve(alone(backend, "headers: {anthropic-beta: 'a-1, b-2', x-amzn-bedrock-trace: ENABLED}")).say("hi")
+    assert backend.requests[-1]["anthropic_beta"] == ["a-1", "b-2"]
+    assert "x-amzn-bedrock-trace" in backend.headers[-1]["authorization"]
+
+
+def test_an_authority_that_cannot_be_reached_is_named_as_the_cause(serve, provider):
+    gateway = serve(alone(provider(Azure, hello)), AZURE_AUTHORITY_HOST="https://127.0.0.1:1")
+    with pytest.raises(openai.InternalServerError):
+        gateway.say("hi")
+    eventually(lambda: "Connection refused" in gateway.log_file.read_text(), "the cause is logged", 10)
+
+
 def test_a_clients_model_name_cannot_lead_to_another_path(serve, provider):
     backend = provider(Bedrock, hello)
     gateway = serve(alone(backend, "api: messages").replace(f"model: '{backend.model}', ", ""))

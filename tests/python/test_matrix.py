@@ -17,6 +17,7 @@ from providers import (
     BedrockChat,
     Gemini,
     Messages,
+    OpenAI,
     Responses,
     Say,
 )
@@ -133,7 +134,7 @@ def test_a_conversation_outlives_what_the_gateway_remembers(serve, provider, tal
     assert len(other.refusals) == (talker.name == kind.name != "chat")
 
 
-@pytest.mark.parametrize("kind", PROVIDERS, ids=name)
+@pytest.mark.parametrize("kind", [*PROVIDERS, OpenAI], ids=name)
 def test_the_gateways_own_calls_work_on_every_kind_of_backend(serve, provider, model, tmp_path, kind):
     def act(seen):
         if "You decide which route" in seen.system:

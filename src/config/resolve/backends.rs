@@ -41,6 +41,7 @@ impl Resolver<'_> {
             self.accept(place.clone(), site.complete(url, dialect.protocols.first().copied()))?;
         }
         dialect.platform = site.platform_at(&addresses[0].0);
+        dialect.note_headers(&headers);
         let replicas = self.accept(place.clone(), replicas(name, &backend, addresses, &sign_in, &site))?;
         let resolved = Backend {
             name: name.into(),

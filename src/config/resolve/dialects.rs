@@ -57,7 +57,8 @@ impl Resolver<'_> {
         let makers_model = model.as_deref().filter(|model| !model.contains("claude")).unwrap_or_default();
         let maker = blake3::hash(format!("{} {makers_model}", &url[..url::Position::AfterPath]).as_bytes());
         let provider = provider.or_else(|| Provider::recognised(flavor, url)).map(|known| known.name);
-        Dialect { protocols, model, provider, platform: Platform::Direct, maker: maker.to_hex()[..12].into(), quirks }
+        let maker = maker.to_hex()[..12].into();
+        Dialect { protocols, model, provider, platform: Platform::Direct, maker, quirks, own_betas: Vec::new() }
     }
 
     fn check_on_cloud(&mut self, place: &Place, backend: &file::Backend, apis: Option<&[Api]>, cloud: &Provider) {

@@ -146,7 +146,7 @@ async fn look_up(Decided { request, decision, origin }: &Decided) -> Filtered {
     let Some(route) = decision.route() else { return Filtered::Pass };
     let Some(caching) = snapshot.config.routes[route].cache else { return Filtered::Pass };
     match Box::pin(snapshot.answerer.look_up(route, caching, decision, request, caller, context)).await {
-        Lookup::Hit(reply) => Filtered::Answer(Reply::Complete(reply.into())),
+        Lookup::Hit(reply) => Filtered::Answer(Reply::Complete(reply)),
         Lookup::Miss(Some(transcript)) => Filtered::PassWith(ReplyStep::Cache(transcript)),
         Lookup::Miss(None) => Filtered::Pass,
     }

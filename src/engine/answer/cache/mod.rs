@@ -63,7 +63,7 @@ impl Default for ResponseCache {
 }
 
 pub enum Lookup {
-    Hit(Completion),
+    Hit(Box<Completion>),
     /// With the filter that keeps the answer, if it may be kept.
     Miss(Option<Box<Transcript>>),
 }
@@ -103,7 +103,7 @@ impl Answerer {
         }
         context.trace.looked_up(&self.config.routes[route].name, found.as_ref().map(|stored| stored.reply.usage));
         match found {
-            Some(stored) => Lookup::Hit(stored.reply.clone()),
+            Some(stored) => Lookup::Hit(stored.reply.clone().into()),
             None => Lookup::Miss(place.map(|place| place.filling().into())),
         }
     }

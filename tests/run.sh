@@ -42,9 +42,20 @@ build_integration_tests() {
 }
 
 integration_tests() {
-  "$it"
+  "$it" || return
   # The proxy's tests again, with each backend behind TLS and offering HTTP/2.
   TEST_BACKENDS=tls "$it" accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
+}
+
+# The Rust tests wait much of the time, so those of the providers' mocks run beside them.
+all_end_to_end_tests() {
+  local beside=(python/test_{clouds,live_checks,matrix,mending,silences,stand_ins}.py) running status=0
+  (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &
+  running=$!
+  integration_tests || status=$?
+  wait "$running" || status=$?
+  cat "$LOCAL/beside.log"
+  [ "$status" = 0 ] && cd tests && pytest -q "${beside[@]/#/--ignore=}"
 }
 
 task=${1:-test}
@@ -79,8 +90,8 @@ case "$task" in
     if [ -n "${CLIPPY_BESIDE_TESTS:-}" ]; then
       nice -n 19 cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings >/dev/null 2>&1 &
     fi
-    if [ "$task" = test ]; then integration_tests; fi
-    cd tests && OLLAMA_MODEL=$TINY_MODEL pytest -q "${@:2}"
+    export OLLAMA_MODEL=$TINY_MODEL
+    if [ "$task" = test ]; then all_end_to_end_tests; else cd tests && pytest -q "${@:2}"; fi
     ;;
   lint)
     python_environment python tests/python/requirements.txt

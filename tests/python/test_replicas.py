@@ -131,10 +131,14 @@ def test_only_the_documented_variables_reach_s3_and_an_idle_gateway_seldom_asks(
     environment = s3.environment | foreign | {"AWS_ENDPOINT": f"http://127.0.0.1:{recorder.server_address[1]}"}
     gateway = serve("server: {admin_key: '${TOKEN}'}\nroutes: [{name: a, reply: hi}]", STORE, **environment)
     assert gateway.fetch("/admin/status", headers={"Authorization": "Bearer someone-elses"})
-    time.sleep(3)
-    before = len(seen)
+    # On a busy machine, the work of its start takes longer.
+    before = None
+    for _ in range(4):
+        if before != len(seen):
+            before = len(seen)
+            time.sleep(3)
     time.sleep(10)
-    assert before > 0 and len(seen) - before <= 1
+    assert before > 0 and len(seen) - before <= 1, [data[:80] for data in seen[before:]]
     assert not any(b"someone-elses" in data for data in seen)
     recorder.shutdown()
 

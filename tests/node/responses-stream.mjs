@@ -1,4 +1,5 @@
 // Reads one Responses stream with the official SDK's helper, and prints its events and its text.
+import process from "node:process";
 import OpenAI from "openai";
 
 const [baseURL, model, input] = process.argv.slice(2);

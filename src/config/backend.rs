@@ -25,8 +25,6 @@ pub struct Backend {
     /// The names of the backends to try next.
     pub fallback: Vec<String>,
     pub headers: HeaderMap,
-    /// Another host takes clients' credentials too, and only the protocol tells whose they are.
-    pub needs_own_protocol: bool,
     /// Further calls after a server's error, when there is nowhere else to go.
     pub retries: u32,
     /// Secrets besides the key: headers' values and parts of URLs.

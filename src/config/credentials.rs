@@ -48,7 +48,7 @@ pub struct KeyForms {
 }
 
 impl KeyForms {
-    pub fn of(key: &str) -> Result<Self, &'static str> {
+    fn of(key: &str) -> Result<Self, &'static str> {
         Ok(Self { plain: values::secret_header(key)?, bearer: values::secret_header(&format!("Bearer {key}"))? })
     }
 }

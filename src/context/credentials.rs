@@ -12,8 +12,8 @@ const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "ch
 
 /// Not `Debug`: it holds secrets.
 pub struct ClientCredentials {
-    /// The protocol of the request that they came with.
-    pub api: ClientApi,
+    /// The protocol of the request that they came with. `None` for embeddings.
+    pub api: Option<ClientApi>,
     /// At least one.
     keys: Vec<(HeaderName, String)>,
     account: Vec<(HeaderName, HeaderValue)>,
@@ -23,15 +23,19 @@ pub struct ClientCredentials {
 pub fn keys_in(headers: &HeaderMap) -> impl Iterator<Item = (HeaderName, &[u8])> {
     KEY_HEADERS.into_iter().filter_map(|name| {
         let value = headers.get(&name)?.as_bytes();
-        let bearer = || value.split_at_checked(7).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
-        let key = if name == header::AUTHORIZATION { bearer()?.1 } else { value };
+        let key = if name == header::AUTHORIZATION { bearer_token(value)? } else { value };
         Some((name, key.trim_ascii()))
     })
 }
 
+pub fn bearer_token(value: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = value.split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then_some(token)
+}
+
 impl ClientCredentials {
     /// Leaves out the keys that are the gateway's own.
-    pub fn of(api: ClientApi, headers: &HeaderMap, is_gateways: impl Fn(&[u8]) -> bool) -> Option<Self> {
+    pub fn of(api: Option<ClientApi>, headers: &HeaderMap, is_gateways: impl Fn(&[u8]) -> bool) -> Option<Self> {
         let own = keys_in(headers).filter(|(_, key)| !key.is_empty() && !is_gateways(key));
         let keys: Vec<_> = own.filter_map(|(name, key)| Some((name, str::from_utf8(key).ok()?.to_string()))).collect();
         // Copied, because the original would keep the connection's whole read buffer alive.

@@ -11,7 +11,7 @@ mod settlement;
 pub mod storage;
 pub mod telemetry;
 
-pub use credentials::{ClientCredentials, keys_in};
+pub use credentials::{ClientCredentials, bearer_token, keys_in};
 pub use encodings::Encodings;
 pub use hops::Hops;
 pub use record::{Record, Routed};

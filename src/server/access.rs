@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Auth
 
 use pointsman_base::error::ApiError;
 use pointsman_config::{ApiKey, ServerSettings};
-use pointsman_context::{ClientCredentials, keys_in};
+use pointsman_context::{ClientCredentials, bearer_token, keys_in};
 use pointsman_wire::ClientApi;
 
 const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
@@ -15,13 +15,17 @@ const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-poi
 
 /// Where the usual headers hold the client's own credentials, the gateway's key has one of its own.
 fn presented(headers: &HeaderMap) -> impl Iterator<Item = blake3::Hash> {
-    let own = headers.get("x-pointsman-key").map(|key| key.as_bytes().trim_ascii());
-    let own = own.map(|key| key.strip_prefix(b"Bearer ").unwrap_or(key));
+    let own = headers.get("x-pointsman-key").map(HeaderValue::as_bytes);
+    let own = own.map(|key| bearer_token(key).unwrap_or(key).trim_ascii());
     own.into_iter().chain(keys_in(headers).map(|(_, key)| key)).map(blake3::hash)
 }
 
 /// What a backend with `auth: client` may be given. It is never one of the gateway's own keys.
-pub fn own_credentials(config: &ServerSettings, api: ClientApi, headers: &HeaderMap) -> Option<ClientCredentials> {
+pub fn own_credentials(
+    config: &ServerSettings,
+    api: Option<ClientApi>,
+    headers: &HeaderMap,
+) -> Option<ClientCredentials> {
     ClientCredentials::of(api, headers, |key| {
         let hash = blake3::hash(key);
         config.api_keys.iter().map(|known| &known.secret).chain(&config.admin_key).any(|secret| secret.is(hash))

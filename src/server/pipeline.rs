@@ -61,7 +61,8 @@ impl Handler {
         // Boxed, here and below, because each caller would otherwise copy the whole of this future.
         let running = Box::pin(self.run(engine, operation, request, sender, &mut open));
         let content = self.server.aborted.run_until_cancelled(running).await.unwrap_or_else(|| Err(cut_short()));
-        open.respond(api_of(operation), content)
+        let api = if let Operation::Answer(api) = operation { api } else { ClientApi::Chat };
+        open.respond(api, content)
     }
 
     async fn run(
@@ -244,16 +245,17 @@ impl OpenRequest {
 }
 
 fn keep_credentials(operation: Operation, Origin { caller, snapshot, context }: &Origin) {
+    let api = match operation {
+        Operation::Answer(api) => Some(api),
+        Operation::Embed => None,
+        Operation::Explain(_) | Operation::CountTokens | Operation::Feedback => return,
+    };
     let config = &snapshot.config;
     if config.backends.iter().any(|backend| backend.takes_client_credentials())
-        && let Some(credentials) = access::own_credentials(&config.server, api_of(operation), &caller.headers)
+        && let Some(credentials) = access::own_credentials(&config.server, api, &caller.headers)
     {
         context.credentials.get_or_init(|| credentials);
     }
-}
-
-fn api_of(operation: Operation) -> ClientApi {
-    if let Operation::Answer(api) = operation { api } else { ClientApi::Chat }
 }
 
 fn too_many_requests() -> ApiError {

@@ -4,8 +4,8 @@ use http::{HeaderName, HeaderValue, StatusCode};
 
 use pointsman_base::error::{ApiError, Fault};
 use pointsman_clouds::{Logins, Unsigned};
-use pointsman_config::{Backend, Cloud, Credential, KeyForms};
-use pointsman_context::{RequestContext, accounts::Purpose};
+use pointsman_config::{Backend, Cloud, Credential};
+use pointsman_context::{ClientCredentials, RequestContext, accounts::Purpose};
 use pointsman_wire::Call;
 
 use super::{attempt::Attempt, outcome::Outcome, transport::Transport};
@@ -25,8 +25,8 @@ pub fn check_clients(
         _ if !backend.takes_client_credentials() => return Ok(()),
         None => "the request has none. Send the gateway's own key as `x-pointsman-key`",
         Some(_) if !is_for_client || !backend.may_have_credentials_for(first) => "these were meant for another",
-        Some(own) if backend.needs_own_protocol && !backend.dialect.speaks(own.api) => {
-            "these are for another protocol's host"
+        Some(own) if own.api.is_some_and(|api| !backend.dialect.speaks(api)) => {
+            "these may be for another provider, because it does not speak this client's protocol"
         }
         Some(_) => return Ok(()),
     };
@@ -44,13 +44,7 @@ pub async fn headers(
     match &backend.replicas[attempt.target.position].credential {
         Credential::None => Ok(Vec::with_capacity(4)),
         Credential::Key(key) => Ok(backend.key_headers(call.protocol, &key.forms())),
-        Credential::Client => Ok(match attempt.context.credentials.get() {
-            Some(credentials) if call.protocol == credentials.api.protocol() => credentials.as_sent(),
-            credentials => {
-                let key = credentials.and_then(|credentials| KeyForms::of(credentials.keys().next()?).ok());
-                key.map(|key| backend.key_headers(call.protocol, &key)).unwrap_or_default()
-            }
-        }),
+        Credential::Client => Ok(attempt.context.credentials.get().map(ClientCredentials::as_sent).unwrap_or_default()),
         Credential::Cloud(cloud) => {
             let request = Unsigned { url: transport.url_of(call), headers: &backend.headers, body: &call.body };
             let signed = Box::pin(of_cloud(attempt, cloud, &request, logins)).await;

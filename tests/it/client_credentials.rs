@@ -71,17 +71,43 @@ async fn it_comes_back_after_an_outage_without_a_probe() {
 }
 
 #[tokio::test]
-async fn a_key_is_translated_with_its_request_unless_it_may_be_another_hosts() {
-    let claude = Backend::playing(replies(400, "{}")).await;
-    let gpt = Backend::saying("ok").await;
-    let one = format!("claude: {{provider: anthropic, url: '{}', auth: client}}", claude.url);
-    send_with(&keyed(&one, "{name: a, backend: claude}").await, OWN, ask("hi")).await;
-    assert_eq!(claude.last_call().headers["x-api-key"], OWN);
+async fn a_key_never_reaches_a_backend_that_lacks_its_clients_protocol() {
+    let backend = Backend::saying("ok").await;
+    for (speaks, path) in [
+        ("provider: anthropic", "/v1/chat/completions"),
+        ("provider: anthropic", "/v1/responses"),
+        ("provider: openai", "/v1/messages"),
+        ("provider: deepseek", "/v1/responses"),
+    ] {
+        let own = format!("own: {{{speaks}, url: '{}', auth: client}}", backend.url);
+        let gateway = keyed(&own, "{name: a, backend: own}").await;
+        let body = match path {
+            "/v1/responses" => json!({"model": "auto", "input": "hi"}),
+            _ => with(ask("hi"), json!({"max_tokens": 9})),
+        };
+        let reply = Reply::to(gateway.post(path, body).header("x-pointsman-key", "gateway-key").bearer_auth(OWN)).await;
+        assert_eq!(reply.status, 401, "{speaks} at {path}");
+        assert_has(reply.body, &["another provider"]);
+    }
+    assert_eq!(backend.call_count(), 0);
+}
 
-    let both = format!("{one}, gpt: {{url: '{}', auth: client}}", gpt.url);
-    let reply = send_with(&keyed(&both, "{name: a, backend: claude}").await, OWN, ask("hi")).await;
-    assert_has(reply.error(401), &["another protocol"]);
-    assert_eq!(claude.call_count(), 1);
+#[tokio::test]
+async fn the_account_that_pays_goes_along_to_each_of_the_hosts_endpoints() {
+    let backend = Backend::playing(replies(400, "{}")).await;
+    let own = format!("url: '{}', auth: client", backend.url);
+    let backends = format!(
+        "own: {{provider: openai, model: gpt-5.3-codex, {own}}}, vectors: {{api: embeddings, model: e, {own}}}"
+    );
+    let gateway = keyed(&backends, "{name: a, backend: own}").await;
+    let embedding = gateway.post("/v1/embeddings", json!({"model": "e", "input": "hi"}));
+    for (request, path) in [(gateway.chat_request(ask("hi")), "/responses"), (embedding, "/embeddings")] {
+        let request = request.header("x-pointsman-key", "bearer gateway-key").header("openai-project", "p1");
+        Reply::to(request.bearer_auth(OWN)).await;
+        let call = backend.last_call();
+        assert!(call.target.ends_with(path), "{}", call.target);
+        assert_eq!([&call.headers["authorization"], &call.headers["openai-project"]], [&format!("Bearer {OWN}"), "p1"]);
+    }
 }
 
 #[tokio::test]
@@ -103,6 +129,21 @@ fn a_config_that_would_send_them_elsewhere_is_refused() {
         ("", "routes: [{name: a, reply: hi}]\nrouting: {teacher: own}", "never go to a teacher"),
         ("", "routes: [{name: a, reply: hi}]\nencoder: {backend: own}", "never go to an encoder"),
         ("b: {url: 'http://b', auth: client}", "routes: [{name: a, reply: hi}]", "could reach the other"),
+        (
+            "b: {url: 'http://b', api: responses, auth: client}",
+            "routes: [{name: a, reply: hi}]",
+            "could reach the other",
+        ),
+        (
+            "b: {url: 'http://b', api: embeddings, auth: client}",
+            "routes: [{name: a, reply: hi}]",
+            "could reach the other",
+        ),
+        (
+            "b: {provider: gemini, model: m, auth: client}",
+            "routes: [{name: a, reply: hi}]",
+            "no client speaks `gemini`",
+        ),
         ("b: {urls: ['http://a', 'http://b'], auth: client}", "routes: [{name: a, reply: hi}]", "one `url`"),
     ] {
         let config = format!(

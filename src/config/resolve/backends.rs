@@ -53,7 +53,6 @@ impl Resolver<'_> {
             replicas,
             fallback: backend.fallback,
             headers,
-            needs_own_protocol: false,
             retries: backend.retries.unwrap_or(1),
             expose: backend.expose,
             timeouts,

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use url::Url;
 
+use pointsman_wire::{ClientApi, Protocol};
+
 use super::{
     Place, Resolver,
     clouds::Site,
@@ -41,6 +43,17 @@ fn entra_scope(url: &Url) -> &'static str {
         true => "https://ai.azure.com/.default",
         false => "https://cognitiveservices.azure.com/.default",
     }
+}
+
+/// OpenAI's clients send one key with Chat Completions, Responses and embeddings alike.
+fn have_same_clients(one: &Backend, other: &Backend) -> bool {
+    let serves_anthropics = |backend: &Backend| backend.dialect.speaks(ClientApi::Messages);
+    let serves_openais = |backend: &Backend| {
+        backend.serves_embeddings
+            || backend.dialect.speaks(ClientApi::Chat)
+            || backend.dialect.speaks(ClientApi::Responses)
+    };
+    (serves_anthropics(one) && serves_anthropics(other)) || (serves_openais(one) && serves_openais(other))
 }
 
 impl Resolver<'_> {
@@ -103,25 +116,26 @@ impl Resolver<'_> {
     }
 
     /// A client's credentials are for one host, and a request does not say which. So it must be beyond doubt.
-    pub(super) fn keep_credentials_apart<'a>(&mut self, backends: impl Iterator<Item = &'a mut Backend>) {
-        let mut takers: Vec<&mut Backend> = backends.filter(|backend| backend.takes_client_credentials()).collect();
-        for own in 0..takers.len() {
-            let backend = &takers[own];
+    pub(super) fn keep_credentials_apart<'a>(&mut self, backends: impl Iterator<Item = &'a Backend>) {
+        let takers: Vec<&Backend> = backends.filter(|backend| backend.takes_client_credentials()).collect();
+        for backend in &takers {
             let place = Place::top("backends").key(&backend.name).key("auth");
             if backend.replicas.iter().any(|replica| replica.url.origin() != backend.replicas[0].url.origin()) {
                 self.error(place.clone(), "a client's credentials go to one host, so give this backend one `url`");
             }
-            let elsewhere: Vec<_> = takers.iter().filter(|other| !other.may_have_credentials_for(backend)).collect();
-            let shares_protocol =
-                |other: &Backend| other.dialect.protocols.iter().any(|it| backend.dialect.protocols.contains(it));
-            if let Some(rival) = elsewhere.iter().find(|other| shares_protocol(other)) {
+            if backend.dialect.protocols == [Protocol::Gemini] {
+                let message =
+                    "a client's credentials go only to a backend of its own protocol, and no client speaks `gemini`";
+                self.error(place.clone(), message);
+            }
+            let mut elsewhere = takers.iter().filter(|other| !other.may_have_credentials_for(backend));
+            if let Some(rival) = elsewhere.find(|other| have_same_clients(backend, other)) {
                 let message = format!(
-                    "`{}` takes clients' credentials too, at another host and in the same protocol. A key for the one could reach the other",
+                    "`{}` takes the same clients' credentials, at another host. A key for the one could reach the other",
                     rival.name
                 );
                 self.error(place, message);
             }
-            takers[own].needs_own_protocol = !elsewhere.is_empty();
         }
     }
 

@@ -87,7 +87,7 @@ pub fn resolve(
         backend_files.insert(name.clone(), resolver.enter(&Place::top("backends").key(&name)).into());
         backends.push((resolver.backend(&name, backend), name));
     }
-    resolver.keep_credentials_apart(backends.iter_mut().filter_map(|(backend, _)| backend.as_mut()));
+    resolver.keep_credentials_apart(backends.iter().filter_map(|(backend, _)| backend.as_ref()));
     resolver.backends.extend(backends.into_iter().map(|(backend, name)| (name, backend.map(Arc::new))));
     resolver.check_fallbacks();
     for (name, prompt) in file.prompts {

@@ -56,6 +56,18 @@ async fn ollama_is_told_not_to_think() {
     assert_eq!(backend.last_call().json()["reasoning_effort"], "none");
 }
 
+/// Such a server is often given a hosted model's name, for the sake of a client that knows no other.
+#[tokio::test]
+async fn a_self_hosted_model_is_not_taken_for_the_one_whose_name_it_bears() {
+    let backend = Backend::saying("ok").await;
+    let request = with(ask("hi"), json!({"temperature": 0.5, "stop": ["END"]}));
+    for settings in ["provider: llama.cpp, model: gpt-5.5", "flavor: vllm, model: claude-opus-5"] {
+        assert_eq!(Gateway::before(&backend, settings).await.chat(request.clone()).await.content(), "ok");
+        let sent = backend.last_call().json();
+        assert_eq!((&sent["temperature"], &sent["stop"]), (&request["temperature"], &request["stop"]), "{settings}");
+    }
+}
+
 /// Work that grew with the square of their number would outlast the client's patience many times over.
 #[tokio::test]
 async fn very_many_pieces_of_reasoning_details_are_relayed() {

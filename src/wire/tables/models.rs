@@ -26,6 +26,10 @@ const FAMILIES: &[(&str, Family)] = &[
     ("codestral", Family::Mistral),
 ];
 
+pub(super) const SELF_HOSTED: &[&str] = &["ollama", "llama.cpp", "vllm", "lmstudio"];
+/// The families that people can run themselves. On their servers, any other's name is only an alias.
+const OPEN_FAMILIES: &[Family] = &[Family::Mistral];
+
 type Version = (u8, u8);
 /// A name with no number, such as `gemini-pro-latest`, stands for the newest model.
 const NEWEST: Version = (u8::MAX, 0);
@@ -43,7 +47,9 @@ impl<'a> Model<'a> {
     pub fn new(provider: Option<&'static str>, name: &'a str) -> Self {
         let has_capitals = name.bytes().any(|byte| byte.is_ascii_uppercase());
         let lower_name = if has_capitals { name.to_ascii_lowercase().into() } else { Cow::Borrowed(name) };
-        let (family, version) = family_of(&lower_name).unzip();
+        let is_self_hosted = provider.is_some_and(|provider| SELF_HOSTED.contains(&provider));
+        let known = family_of(&lower_name).filter(|(family, _)| !is_self_hosted || OPEN_FAMILIES.contains(family));
+        let (family, version) = known.unzip();
         Self { name, family, lower_name, provider, version: version.unwrap_or(NEWEST) }
     }
 

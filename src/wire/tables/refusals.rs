@@ -3,7 +3,7 @@
 use super::{
     Family::{Claude, Gemini, Gpt, Grok, Mistral, OSeries},
     Model,
-    models::{Models, at, family},
+    models::{Models, SELF_HOSTED, at, family},
 };
 use crate::neutral::Effort;
 
@@ -88,7 +88,6 @@ enum When {
 }
 
 const SAMPLING: &[Feature] = &[Temperature, TopP, TopK];
-const SELF_HOSTED: &[&str] = &["ollama", "llama.cpp", "vllm", "lmstudio"];
 
 /// Every row that fits applies.
 const REFUSALS: &[(Models, When, &[Feature])] = &[

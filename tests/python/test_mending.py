@@ -193,6 +193,17 @@ def test_schemas_are_rewritten_to_what_a_provider_takes(before, kind, known_as):
     assert "color" in first["description"] and second == {"type": "integer"}
 
 
+@pytest.mark.parametrize("kind", [Messages, OpenAI], ids=lambda kind: kind.name)
+def test_variants_inside_variants_keep_their_properties(before, kind):
+    pair, text = before(kind), {"type": "string"}
+    schema = {"allOf": [{"oneOf": [closed(city=text), closed(zip=text)]}, closed(day=text)]}
+    pair.respond(tools=[{"type": "function", "name": "f", "parameters": schema, "strict": True}])
+    tool = pair.sent["tools"][0]
+    sent = tool.get("input_schema") or tool["parameters"]
+    assert (set(sent["properties"]), sent["required"]) == ({"city", "zip", "day"}, ["day"])
+    assert '[["city"],["zip"]]' in sent["description"]
+
+
 def test_an_open_map_keeps_its_meaning_for_claude(before):
     pair = before(Messages)
     counts = {"type": "object", "additionalProperties": {"type": "integer"}}

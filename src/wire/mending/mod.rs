@@ -7,6 +7,7 @@ mod format;
 mod schema;
 mod settings;
 mod tools;
+mod variants;
 
 use pointsman_base::error::ApiError;
 

@@ -2,16 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
+use super::variants::{self, COMBINATORS};
 use crate::{
     Json,
     tables::schemas::{STRUCTURE, Schemas},
 };
 
-type Keywords = Map<String, Value>;
-
-const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// Each variant is copied into the root, and one may be referred to any number of times.
-const MAX_VARIANTS: usize = 64;
+pub(super) type Keywords = Map<String, Value>;
 
 pub enum Fit {
     AsItIs,
@@ -26,7 +23,7 @@ pub fn for_tool(schema: &Json, rules: &Schemas) -> Option<Json> {
     let may_lack_items = rules.needs_items && schema.mentions("\"array\"");
     let mut root: Keywords = (has_variants || may_lack_items).then(|| schema.read())??;
     if has_variants {
-        merge_variants(&mut root);
+        root = variants::merged(&root);
     }
     let mut has_changed = has_variants;
     if may_lack_items {
@@ -114,50 +111,7 @@ fn narrow(keywords: &mut Keywords, rules: &Schemas) {
     }
 }
 
-fn describe(keywords: &mut Keywords, more: &str) {
+pub(super) fn describe(keywords: &mut Keywords, more: &str) {
     let own = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
     keywords.insert("description".into(), format!("{own} ({more})").trim().into());
-}
-
-/// Makes one object of the root's variants. It has all of their properties, and requires what each of them requires.
-fn merge_variants(root: &mut Keywords) {
-    let mut choices: indexmap::IndexMap<String, Vec<Value>> = indexmap::IndexMap::new();
-    let mut required = required_by(root);
-    for combinator in COMBINATORS {
-        let Some(Value::Array(listed)) = root.shift_remove(combinator) else { continue };
-        let variants: Vec<&Keywords> = listed.iter().take(MAX_VARIANTS).filter_map(|it| resolved(it, root)).collect();
-        for (name, schema) in variants.iter().filter_map(|it| it.get("properties")?.as_object()).flatten() {
-            let known = choices.entry(name.clone()).or_default();
-            known.extend((!known.contains(schema)).then(|| schema.clone()));
-        }
-        let sets: Vec<indexmap::IndexSet<String>> = variants.into_iter().map(required_by).collect();
-        let is_always_needed = |name: &&String| combinator == "allOf" || sets.iter().all(|set| set.contains(*name));
-        required.extend(sets.iter().flatten().filter(is_always_needed).cloned());
-        if combinator != "allOf" && sets.iter().any(|set| !set.is_empty()) {
-            describe(root, &format!("Give one of these sets of arguments: {}", Json::of(&sets)));
-        }
-    }
-    let mut properties = root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    for (name, mut schemas) in choices {
-        properties.entry(name).or_insert(if schemas.len() == 1 {
-            schemas.remove(0)
-        } else {
-            json!({"anyOf": schemas})
-        });
-    }
-    root.insert("type".into(), "object".into());
-    root.insert("properties".into(), properties.into());
-    root.insert("required".into(), json!(required));
-}
-
-fn required_by(keywords: &Keywords) -> indexmap::IndexSet<String> {
-    let names = keywords.get("required").and_then(Value::as_array).into_iter().flatten();
-    names.filter_map(Value::as_str).map(String::from).collect()
-}
-
-/// Follows a reference to one of the root's definitions.
-fn resolved<'a>(variant: &'a Value, root: &'a Keywords) -> Option<&'a Keywords> {
-    let Some(reference) = variant.get("$ref").and_then(Value::as_str) else { return variant.as_object() };
-    let (list, name) = reference.strip_prefix("#/")?.split_once('/')?;
-    root.get(list)?.get(name)?.as_object()
 }

@@ -55,6 +55,8 @@ fn fitted(tool: &Json, rules: &Schemas) -> Option<Json> {
             "parameters" | "input_schema" => schema::for_tool(&value, rules),
             _ => None,
         };
-        Some(tool.with(&key, new?))
+        let tool = tool.with(&key, new?);
+        // What is rewritten leaves something open, which a strict schema may not.
+        Some(if tool.get("strict").is_true() { tool.with("strict", false) } else { tool })
     })
 }

@@ -28,6 +28,8 @@ def check_tools(tools):
             all("items" in it for it in subschemas(schema) if it.get("type") == "array"),
             f"{wrong}: array schema missing items.",
         )
+        is_open = tool.get("strict") and schema and schema.get("additionalProperties") is not False
+        need(not is_open, f"{wrong}: 'additionalProperties' is required to be supplied and to be false.")
 
 
 def names_of(tools):

@@ -56,8 +56,17 @@ pub enum Miss {
 
 enum Posted {
     Accepted(Response),
-    Refused(Box<(HeaderMap, Complaint)>),
+    Refused(Box<HeaderMap>, Box<Complaint>),
 }
+
+impl Posted {
+    fn is_wrong_key(&self) -> bool {
+        matches!(self, Self::Refused(_, complaint) if complaint.blame == Blame::WrongKey)
+    }
+}
+
+/// What the client would be told of a call that failed, and the backend's own words if it had any.
+type Setback = (ApiError, Option<Box<Complaint>>);
 
 impl Upstream {
     pub(super) async fn chat(
@@ -78,42 +87,23 @@ impl Upstream {
             if terms.names_backend() {
                 context.trace.answering_with(&backend.name, dropped);
             }
-            if call.protocol != request.api().protocol() {
-                context
-                    .trace
-                    .metrics
-                    .translations
-                    .with_label_values(&[request.api().name(), call.protocol.name()])
-                    .inc();
-            }
-            tracing::debug!(
-                request_id = context.trace.id_text(),
-                backend = &*backend.name,
-                replica = target.position,
-                purpose = terms.purpose.name(),
-                protocol = call.protocol.name(),
-                "{}",
-                if made == 0 { "calling" } else { "calling again, without what the backend refused" }
-            );
+            note_call(target, request, call.protocol, terms.purpose, made, context);
             let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), context);
-            let (error, complaint) = match self.post(begin, &call).await.map_err(Miss::Failed)? {
-                (mut attempt, Posted::Refused(refusal)) => {
-                    (refusal::refused(&mut attempt, call.protocol, &refusal.0, &refusal.1), Some(refusal.1))
-                }
+            let answered = match self.post(begin, &call).await.map_err(Miss::Failed)? {
                 (attempt, Posted::Accepted(response)) => {
-                    match read_reply(attempt, response, reader, request.streams(), terms).await {
-                        Ok(reply) => {
-                            if let Some(lasting) = concessions.lasting().filter(|_| made > 0) {
-                                target.health.concede(&model, lasting);
-                            }
-                            return Ok(reply);
-                        }
-                        Err(error) => {
-                            let complaint =
-                                error.relayed.as_ref().map(|it| Complaint::behind(it, error.status.as_u16()));
-                            (error, complaint)
-                        }
+                    read_reply(attempt, response, reader, request.streams(), terms).await.map_err(after_success)
+                }
+                (mut attempt, Posted::Refused(headers, complaint)) => {
+                    Err((refusal::refused(&mut attempt, call.protocol, &headers, &complaint), Some(complaint)))
+                }
+            };
+            let (error, complaint) = match answered {
+                Err(setback) => setback,
+                Ok(reply) => {
+                    if let Some(lasting) = concessions.lasting().filter(|_| made > 0) {
+                        target.health.concede(&model, lasting);
                     }
+                    return Ok(reply);
                 }
             };
             let complaint = complaint.filter(|_| made < MAX_CONCESSIONS);
@@ -134,8 +124,8 @@ impl Upstream {
         let body = vec![request.body(target.backend.model())];
         let call = Call { protocol: Protocol::Chat, path: embeddings::PATH.into(), headers: Vec::new(), body };
         match self.post(begin, &call).await? {
-            (mut attempt, Posted::Refused(refusal)) => {
-                Err(refusal::refused(&mut attempt, call.protocol, &refusal.0, &refusal.1))
+            (mut attempt, Posted::Refused(headers, complaint)) => {
+                Err(refusal::refused(&mut attempt, call.protocol, &headers, &complaint))
             }
             (mut attempt, Posted::Accepted(response)) => {
                 let body = read_whole(&mut attempt, response).await?;
@@ -161,30 +151,27 @@ impl Upstream {
             headers.push(attempt.context.hops.header());
             attempt.span.add_to(&mut headers);
             let post = Post { call, configured: &backend.headers, headers, needs_new_connection };
-            let failure = match timeout_at(deadline, transport.post(post, &mut attempt.progress)).await {
-                Ok(Ok(response)) => {
-                    let posted = self.answered(&mut attempt, call, response).await;
-                    let is_unknown = matches!(&posted, Posted::Refused(refusal) if refusal.1.blame == Blame::WrongKey);
-                    match attempt.sign_in.as_ref().filter(|_| is_unknown && !has_signed_in_again) {
-                        Some((login, _)) => self.logins.replace(login),
-                        None => return Ok((attempt, posted)),
-                    }
-                    has_signed_in_again = true;
-                    attempt.close(Outcome::Expired);
+            let Ok(sent) = timeout_at(deadline, transport.post(post, &mut attempt.progress)).await else {
+                // If something on the way dropped this connection in silence, it dropped the idle ones too.
+                transport.close_idle();
+                return Err(attempt.interrupted(Interruption::Timeout));
+            };
+            let response = match sent {
+                Ok(response) => response,
+                Err(stale @ TransportError::Stale(_)) => {
+                    attempt.interrupted(Interruption::Transport(stale));
+                    needs_new_connection = true;
                     continue;
                 }
-                Ok(Err(failure)) => Interruption::Transport(failure),
-                Err(_) => {
-                    // If something on the way dropped this connection in silence, it dropped the idle ones too.
-                    transport.close_idle();
-                    Interruption::Timeout
-                }
+                Err(failure) => return Err(attempt.interrupted(Interruption::Transport(failure))),
             };
-            needs_new_connection = matches!(failure, Interruption::Transport(TransportError::Stale(_)));
-            let error = attempt.interrupted(failure);
-            if !needs_new_connection {
-                return Err(error);
+            let posted = self.answered(&mut attempt, call, response).await;
+            match &attempt.sign_in {
+                Some((login, _)) if posted.is_wrong_key() && !has_signed_in_again => self.logins.replace(login),
+                _ => return Ok((attempt, posted)),
             }
+            has_signed_in_again = true;
+            attempt.close(Outcome::Expired);
         }
     }
 
@@ -207,8 +194,36 @@ impl Upstream {
         }
         let headers = response.headers.take().unwrap_or_default();
         let complaint = Box::pin(refusal::read(attempt, response)).await;
-        Posted::Refused(Box::new((*headers, complaint)))
+        Posted::Refused(headers, complaint.into())
     }
+}
+
+fn note_call(
+    target: &ReplicaTarget,
+    request: &Request,
+    protocol: Protocol,
+    purpose: Purpose,
+    concessions_made: usize,
+    context: &RequestContext,
+) {
+    if protocol != request.api().protocol() {
+        context.trace.metrics.translations.with_label_values(&[request.api().name(), protocol.name()]).inc();
+    }
+    tracing::debug!(
+        request_id = context.trace.id_text(),
+        backend = &*target.backend.name,
+        replica = target.position,
+        purpose = purpose.name(),
+        protocol = protocol.name(),
+        "{}",
+        if concessions_made == 0 { "calling" } else { "calling again, without what the backend refused" }
+    );
+}
+
+/// An error that came with status 200 teaches as much as a refusal does.
+fn after_success(error: ApiError) -> Setback {
+    let complaint = error.relayed.as_ref().map(|relayed| Complaint::behind(relayed, error.status.as_u16()).into());
+    (error, complaint)
 }
 
 /// The first of the steps that changes what is sent. If one makes the request unfit, another backend may take it.

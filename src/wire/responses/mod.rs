@@ -5,6 +5,7 @@ mod output_so_far;
 mod read_reply;
 mod read_request;
 mod stored;
+mod write_objects;
 mod write_reply;
 mod write_request;
 

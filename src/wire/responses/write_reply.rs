@@ -6,16 +6,13 @@ use serde_json::{Map, Value};
 use pointsman_base::{clock::unix_time, error::ApiError};
 
 use super::{
-    OWN_ID,
-    declared::{Declared, Kind, custom_input, declared},
     output_so_far::OutputSoFar,
+    write_objects::{ItemWriter, echo, fresh_id, summary_part, text_part, write_usage},
 };
 use crate::{
-    Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, ToolCall, Usage,
-    dropped::Dropped,
+    Completion, Delta, Event, Json, OVERFLOW, Output, ReplyWriter, Request, Stop, Usage,
     errors::{message_of, openai_error},
     json::ObjectWriter,
-    neutral::State,
     object,
     sse::write_event,
 };
@@ -23,7 +20,7 @@ use crate::{
 pub struct Writer {
     /// The request's settings, which a response repeats.
     echo: Json,
-    tools: Vec<Declared>,
+    item_writer: ItemWriter,
     model: String,
     /// The response as it was announced, by the gateway or by a backend.
     announced: Option<Json>,
@@ -39,20 +36,11 @@ pub struct Writer {
     has_spoken: bool,
 }
 
-/// It cannot be guessed, because it is the key to a sealed response.
-fn fresh_id(prefix: &str) -> String {
-    let mut bytes = [0; 16];
-    // The library ends the process before it would fail to give them.
-    let _ = aws_lc_rs::rand::fill(&mut bytes);
-    format!("{prefix}{OWN_ID}{:032x}", u128::from_le_bytes(bytes))
-}
-
 impl Writer {
     pub fn new(request: &Request) -> Self {
-        let tools = declared(request, &mut Dropped::default()).unwrap_or_default();
         Self {
             echo: echo(request),
-            tools: tools.into_iter().map(|(declared, _)| declared).collect(),
+            item_writer: ItemWriter::new(request),
             model: request.model().unwrap_or_default().into(),
             announced: None,
             sequence: 0,
@@ -116,57 +104,11 @@ impl Writer {
         self.finished.insert(response).clone()
     }
 
-    fn id_for(&self, output: &Output) -> String {
-        fresh_id(match output {
-            Output::Text(_) => "msg",
-            Output::Reasoning(..) => "rs",
-            Output::Call(call) => match self.tool(call).map(|tool| tool.kind) {
-                Some(Kind::Custom) => "ctc",
-                Some(Kind::Search) => "tsc",
-                _ => "fc",
-            },
-        })
-    }
-
-    fn tool(&self, call: &ToolCall) -> Option<&Declared> {
-        self.tools.iter().find(|tool| tool.flat_name == call.name)
-    }
-
-    fn item(&self, id: &str, output: &Output, status: &str) -> Json {
-        let is_done = status == "completed";
-        let call = match output {
-            Output::Text(text) => {
-                let content = [is_done.then(|| text_part(text))];
-                return object! {"id": id, "type": "message", "role": "assistant", "status": status, "content": content};
-            }
-            Output::Reasoning(text, state) => {
-                let summary = (!text.is_empty()).then(|| summary_part(text));
-                let sealed = state.as_ref().map(State::sealed);
-                return object! {"id": id, "type": "reasoning", "summary": [summary], "encrypted_content": sealed};
-            }
-            Output::Call(call) => call,
-        };
-        let tool = self.tool(call);
-        let shown = |text: String| if is_done { text } else { String::new() };
-        let item = object! {
-            "id": id, "status": status, "call_id": call.id, "name": tool.map_or(&call.name, |tool| &tool.name),
-            "namespace": tool.and_then(|tool| tool.namespace.as_ref()),
-        };
-        match tool.map_or(Kind::Function, |tool| tool.kind) {
-            Kind::Function => item.with("type", "function_call").with("arguments", shown(call.arguments.clone())),
-            Kind::Custom => item.with("type", "custom_tool_call").with("input", shown(custom_input(call))),
-            Kind::Search => object! {
-                "id": id, "type": "tool_search_call", "status": status, "call_id": call.id, "execution": "client",
-                "arguments": call.arguments_object(),
-            },
-        }
-    }
-
     /// The finished items, and as much of an open one as the client has been sent.
     fn output(&self) -> Json {
         let open = self.open.as_ref().map(|(id, output)| match output {
-            Output::Text(text) => self.item(id, output, "in_progress").with("content", [text_part(text)]),
-            _ => self.item(id, output, "in_progress"),
+            Output::Text(text) => self.item_writer.write(id, output, "in_progress").with("content", [text_part(text)]),
+            _ => self.item_writer.write(id, output, "in_progress"),
         });
         Json::list(self.relayed.items().chain(self.items.iter().cloned()).chain(open))
     }
@@ -199,8 +141,9 @@ impl Writer {
 
     fn begin(&mut self, output: Output, out: &mut Vec<u8>) {
         self.close(out);
-        let id = self.id_for(&output);
-        let added = object! {"output_index": self.items.len(), "item": self.item(&id, &output, "in_progress")};
+        let id = self.item_writer.id_for(&output);
+        let added =
+            object! {"output_index": self.items.len(), "item": self.item_writer.write(&id, &output, "in_progress")};
         self.send("response.output_item.added", added, out);
         self.open = Some((id, output));
     }
@@ -208,7 +151,7 @@ impl Writer {
     fn close(&mut self, out: &mut Vec<u8>) {
         self.announce(out);
         let Some((id, output)) = self.open.clone() else { return };
-        let item = self.item(&id, &output, "completed");
+        let item = self.item_writer.write(&id, &output, "completed");
         let [arguments, input] = item.at(["arguments", "input"]);
         match &output {
             Output::Text(text) => {
@@ -240,7 +183,8 @@ impl Writer {
 
 impl ReplyWriter for Writer {
     fn whole(&mut self, reply: &Completion) -> Json {
-        self.items = reply.outputs.iter().map(|output| self.item(&self.id_for(output), output, "completed")).collect();
+        let writer = &self.item_writer;
+        self.items = reply.outputs.iter().map(|it| writer.write(&writer.id_for(it), it, "completed")).collect();
         self.model = reply.model.clone();
         self.extras = reply.extras.clone();
         self.ended(&self.begun(), &reply.stop, reply.usage)
@@ -337,44 +281,5 @@ impl ReplyWriter for Writer {
 
     fn take_response(&mut self) -> Option<Json> {
         self.finished.take()
-    }
-}
-
-/// Every setting is there, because strict clients require even those that are null.
-fn echo(request: &Request) -> Json {
-    let or = |key: &str, usual: &str| request.fields[key].clone().or(Json::from_text(usual).unwrap_or_default());
-    let filled =
-        |json: Json, keys: &[&str]| keys.iter().fold(json, |json, key| json.with(key, json.get(key).or_null()));
-    let tools = request.fields["tools"].items().map(|tool| match tool.get("type").is("function") {
-        true => filled(tool, &["description", "parameters", "strict"]),
-        false => tool,
-    });
-    let format = request.fields["text"].get("format").or(object! {"type": "text"});
-    object! {
-        "instructions": or("instructions", "null"), "previous_response_id": or("previous_response_id", "null"),
-        "tools": Json::list(tools), "tool_choice": or("tool_choice", "\"auto\""),
-        "parallel_tool_calls": or("parallel_tool_calls", "true"), "truncation": or("truncation", "\"disabled\""),
-        "text": request.fields["text"].with("format", format), "reasoning": filled(or("reasoning", "{}"), &["effort", "summary"]),
-        "temperature": or("temperature", "1"), "top_p": or("top_p", "1"), "top_logprobs": 0,
-        "presence_penalty": or("presence_penalty", "0"), "frequency_penalty": or("frequency_penalty", "0"),
-        "max_output_tokens": or("max_output_tokens", "null"), "max_tool_calls": or("max_tool_calls", "null"),
-        "store": or("store", "true"), "background": false, "service_tier": "default", "metadata": or("metadata", "{}"),
-        "safety_identifier": or("safety_identifier", "null"), "prompt_cache_key": or("prompt_cache_key", "null"),
-    }
-}
-
-fn text_part(text: &str) -> Json {
-    object! {"type": "output_text", "text": text, "annotations": Json::list::<Json>([]), "logprobs": Json::list::<Json>([])}
-}
-
-fn summary_part(text: &str) -> Json {
-    object! {"type": "summary_text", "text": text}
-}
-
-fn write_usage(usage: Usage) -> Json {
-    object! {
-        "input_tokens": usage.prompt, "output_tokens": usage.completion, "total_tokens": usage.total(),
-        "input_tokens_details": object! {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_written},
-        "output_tokens_details": object! {"reasoning_tokens": usage.reasoning},
     }
 }

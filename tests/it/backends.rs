@@ -137,11 +137,11 @@ async fn a_proxy_in_the_environment_carries_calls_to_other_hosts() {
     assert_eq!(proxy.last_call().target, "http://model.invalid/v1/chat/completions");
 }
 
-/// Takes one connection with a name and a password, and joins it to `backend`. Returns all that the client said first.
-async fn socks5_proxy(listener: TcpListener, backend: String) -> String {
+/// Takes one connection, gives the `answers`, and joins it to `backend`. Returns all that the client said first.
+async fn socks_proxy(listener: TcpListener, answers: &[&[u8]], backend: String) -> String {
     let (mut client, _) = listener.accept().await.unwrap();
     let mut said = Vec::new();
-    for answer in [&[5, 2][..], &[1, 0], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
+    for answer in answers {
         client.read_buf(&mut said).await.unwrap();
         client.write_all(answer).await.unwrap();
     }
@@ -152,15 +152,22 @@ async fn socks5_proxy(listener: TcpListener, backend: String) -> String {
 
 #[tokio::test]
 async fn a_socks_proxy_is_spoken_to_in_socks() {
-    let backend = Backend::start_with(false, |call| says(call, "through the proxy")).await;
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = format!("socks5h://ada:sesame@{}", listener.local_addr().unwrap());
-    let proxy = tokio::spawn(socks5_proxy(listener, backend.origin.replace("http://", "")));
-    let project = Project::new("backends: {m: {url: 'http://model.invalid/v1'}}\nroutes: [{name: a, backend: m}]");
-    let unset = ["HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"];
-    let gateway =
-        unset.iter().fold(project, |project, name| project.env(name, "")).env("ALL_PROXY", address).serve().await;
-    assert_eq!(gateway.chat(ask("hi")).await.content(), "through the proxy");
-    assert_has(proxy.await.unwrap(), &["\x03ada\x06sesame", "\x0dmodel.invalid\0P"]);
-    assert_eq!(backend.last_call().target, "/v1/chat/completions");
+    const FIVE: &[&[u8]] = &[&[5, 2], &[1, 0], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]];
+    const FOUR: &[&[u8]] = &[&[0, 90, 0, 0, 0, 0, 0, 0]];
+    for (start, answers, expected) in [
+        ("socks5h://ada:sesame@", FIVE, ["\x03ada\x06sesame", "\x0dmodel.invalid\0P"]),
+        ("socks4a://", FOUR, ["\x04\x01\0P", "\0model.invalid\0"]),
+    ] {
+        let backend = Backend::start_with(false, |call| says(call, "through the proxy")).await;
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("{start}{}", listener.local_addr().unwrap());
+        let proxy = tokio::spawn(socks_proxy(listener, answers, backend.origin.replace("http://", "")));
+        let project = Project::new("backends: {m: {url: 'http://model.invalid/v1'}}\nroutes: [{name: a, backend: m}]");
+        let unset = ["HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"];
+        let project = unset.iter().fold(project, |project, name| project.env(name, ""));
+        let gateway = project.env("ALL_PROXY", address).serve().await;
+        assert_eq!(gateway.chat(ask("hi")).await.content(), "through the proxy");
+        assert_has(proxy.await.unwrap(), &expected);
+        assert_eq!(backend.last_call().target, "/v1/chat/completions");
+    }
 }

@@ -13,7 +13,7 @@ import pytest
 from conftest import POINTSMAN, eventually, user
 from google import genai
 from providers import KEY, Azure, Bedrock, BedrockChat, Chat, Say, VertexClaude, VertexGemini
-from providers.clouds import REGION
+from providers.clouds import REGION, Mantle
 from providers.identities import CLIENT_SECRET, GOOGLE_SCOPE, Identities
 
 CLOUDS = [Bedrock, VertexGemini, Azure]
@@ -66,6 +66,19 @@ def test_claude_is_asked_as_anthropics_sdk_asks_it(serve, provider, kind):
                 assert client.beta.messages.create(model=model, **options).content[0].text == "Hello there."
         assert backend.targets[-1] == backend.targets[-2] and backend.requests[-1] == backend.requests[-2]
         assert kind is Bedrock or backend.headers[-1]["anthropic-beta"] == backend.headers[-2]["anthropic-beta"]
+
+
+def test_bedrocks_second_host_is_asked_as_anthropics_sdk_asks_it(serve, provider):
+    backend = provider(Mantle, hello)
+    settings = f"provider: bedrock, url: '{backend.host}', model: {backend.model}, prompt_cache: off"
+    proxy = {"HTTP_PROXY": backend.server.origin, "NO_PROXY": "127.0.0.1"}
+    proxy |= {name.lower(): value for name, value in proxy.items()}
+    gateway = serve(f"backends: {{m: {{{settings}}}}}\nroutes: [{{name: a, backend: m}}]", **proxy)
+    direct = anthropic.AnthropicBedrockMantle(base_url=f"{backend.server.origin}/anthropic", aws_region=REGION)
+    for client, model in [(direct, backend.model), (anthropic.Anthropic(base_url=gateway.origin, api_key="x"), "auto")]:
+        with client.messages.stream(model=model, max_tokens=99, messages=user("Grüße")) as stream:
+            assert stream.get_final_text() == "Hello there."
+    assert backend.targets[0] == backend.targets[1] and backend.requests[0] == backend.requests[1]
 
 
 def test_gemini_is_asked_as_googles_sdk_asks_it(serve, provider):

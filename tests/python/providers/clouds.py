@@ -39,13 +39,13 @@ class Cloud:
 
 
 class OnAws(Cloud):
-    cloud, settings = "aws", f"provider: bedrock, region: {REGION}"
+    cloud, service, settings = "aws", "bedrock", f"provider: bedrock, region: {REGION}"
 
     def authenticate(self, call, body):
         if call.headers.get("authorization", "").startswith("Bearer "):
             self.key_header = "authorization"
             return super().authenticate(call, body)
-        self.identities.check_signature(call, body, REGION)
+        self.identities.check_signature(call, body, self.service, REGION)
 
 
 class OnGoogle(Cloud):
@@ -89,6 +89,17 @@ class Bedrock(OnAws, WrappedClaude):
 
 class BedrockChat(OnAws, ChatProtocol):
     name, model, paths = "bedrock-chat", "openai.gpt-oss-120b-1:0", ["/openai/v1/chat/completions"]
+
+
+class Mantle(OnAws, Messages):
+    """Bedrock's second host. The gateway knows it by its name, so this takes its requests as a proxy."""
+
+    name, model, service, version = "mantle", "anthropic.claude-opus-5", "bedrock-mantle", "/anthropic/v1"
+    host = f"http://bedrock-mantle.{REGION}.invalid"
+
+    def handle(self, call, raw):
+        call.path = call.path.removeprefix(self.host)
+        super().handle(call, raw)
 
 
 class VertexClaude(OnGoogle, WrappedClaude):

@@ -124,7 +124,7 @@ class Identities:
             401,
         )
 
-    def check_signature(self, call, body, region):
+    def check_signature(self, call, body, service, region):
         form = r"AWS4-HMAC-SHA256 Credential=(\w+)/\d{8}/[\w/-]+, SignedHeaders=([\w;-]+), Signature=(\w+)"
         signed = re.fullmatch(form, call.headers.get("authorization", ""))
         need(signed and signed[1] in self.aws_keys, "The security token included in the request is invalid.", 403)
@@ -136,7 +136,7 @@ class Identities:
         headers = {name: call.headers[name] for name in signed[2].split(";")}
         request = AWSRequest("POST", f"http://{call.headers['host']}{call.path}", headers, body)
         request.context["timestamp"] = call.headers["x-amz-date"]
-        signer = SigV4Auth(keys, "bedrock", region)
+        signer = SigV4Auth(keys, service, region)
         expected = signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
         need(signed[3] == expected and "host" in headers, "The request signature we calculated does not match", 403)
 

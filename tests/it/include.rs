@@ -12,7 +12,7 @@ fn team(name: &str) -> String {
 async fn files_are_merged_in_name_order_and_watched_as_they_come_and_go() {
     let gateway = Gateway::start(MAIN).await;
     let says = async || gateway.chat(ask("a shared word")).await.content();
-    assert_has(gateway.log(), &["no file matches `teams/*.yaml`"]);
+    gateway.await_log("no file matches `teams/*.yaml`").await;
     std::fs::create_dir(gateway.project.path("teams")).unwrap();
     assert!(gateway.edit("teams/b.yaml", team("b")).await);
     assert_eq!(says().await, "b");

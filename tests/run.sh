@@ -47,9 +47,9 @@ integration_tests() {
   TEST_BACKENDS=tls "$it" accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
 }
 
-# The Rust tests wait much of the time, so those of the providers' mocks run beside them.
+# The Rust tests wait much of the time, so some Python tests run beside them. These take about as long.
 all_end_to_end_tests() {
-  local beside=(python/test_{clouds,live_checks,matrix,mending,silences,stand_ins}.py) running status=0
+  local beside=(python/test_{clouds,live_checks,matrix,mending,replicas,silences,stand_ins,store_upkeep}.py) running status=0
   (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &
   running=$!
   integration_tests || status=$?

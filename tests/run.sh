@@ -47,15 +47,16 @@ integration_tests() {
   TEST_BACKENDS=tls "$it" accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
 }
 
-# The Rust tests wait much of the time, so some Python tests run beside them. These take about as long.
-all_end_to_end_tests() {
-  local beside=(python/test_{clouds,live_checks,matrix,mending,replicas,silences,stand_ins,store_upkeep}.py) running status=0
+# The Python tests that mostly wait run beside all the others.
+all_tests() {
+  local beside=(python/test_{clouds,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep}.py)
+  local running status=0
   (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &
   running=$!
-  integration_tests || status=$?
+  unit_tests && integration_tests && (cd tests && pytest -q "${beside[@]/#/--ignore=}") || status=$?
   wait "$running" || status=$?
   cat "$LOCAL/beside.log"
-  [ "$status" = 0 ] && cd tests && pytest -q "${beside[@]/#/--ignore=}"
+  return "$status"
 }
 
 task=${1:-test}
@@ -83,7 +84,7 @@ case "$task" in
     start_ollama || fail "the tests need Ollama. Install it, or install micromamba so that it can be fetched"
     import_tiny_model || fail "cannot set up the tests' model"
     wait "$building"
-    if [ "$task" = test ]; then unit_tests; build_integration_tests; fi
+    if [ "$task" = test ]; then build_integration_tests; fi
     export DIST="$LOCAL/dist"
     rm -rf "$DIST" && bash deploy/dist/build.sh "$DIST"
     # The tests often leave a core idle, in which Clippy can do its work. `make lint` gives its verdict.
@@ -91,7 +92,7 @@ case "$task" in
       nice -n 19 cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings >/dev/null 2>&1 &
     fi
     export OLLAMA_MODEL=$TINY_MODEL
-    if [ "$task" = test ]; then all_end_to_end_tests; else cd tests && pytest -q "${@:2}"; fi
+    if [ "$task" = test ]; then all_tests; else cd tests && pytest -q "${@:2}"; fi
     ;;
   lint)
     python_environment python tests/python/requirements.txt

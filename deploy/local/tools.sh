@@ -82,5 +82,5 @@ need_protoc() {
 need_toolchain() {
   have cargo || fail "Rust is missing. Install it from https://rustup.rs, then try again"
   need_protoc
-  [ -x "$POINTSMAN" ] || say "The first build takes about 25 minutes on 2 cores"
+  [ -x "$POINTSMAN" ] || say "The first build takes about 30 minutes on 2 cores"
 }

@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import threading
+import time
 import urllib.error
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +57,15 @@ class Site:
         gateway = self.launch(self.s3).wait_until_ready()
         eventually(lambda: not self.s3.has_any("prefix/inbox/"), "the inbox is empty")
         gateway.stop()
+
+    def fill_inbox(self):
+        """A gateway mostly leaves notes as it stops, but one whose upkeep ran after its traffic has moved them."""
+        deadline = time.monotonic() + 120
+        while not self.s3.has_any("prefix/inbox/"):
+            assert time.monotonic() < deadline, "no gateway leaves notes in the inbox"
+            gateway = self.launch(self.s3).wait_until_ready()
+            traffic(gateway, f"filler-{next(self.numbers)}")
+            gateway.stop()
 
     def rows_if_none_is_lost(self):
         now = self.rows()
@@ -136,7 +146,10 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
     assert len(promised) == 5
     assert {operation for operation, _ in clean.kinds} >= {"LIST", "GET", "GET a range", "PUT"}
     # One at a time, so that each finds in the inbox what the one before has left there.
-    outcomes = [attempt(EMPTYING, fault) for fault in FAULTS]
+    outcomes = []
+    for fault in FAULTS:
+        site.fill_inbox()
+        outcomes.append(attempt(EMPTYING, fault))
     outcomes += in_turn(clean.kinds.keys() - {EMPTYING}, attempt, 0)
     assert sum(bool(link.spoiled) for _, link in outcomes) > 0.8 * len(outcomes)
     site.empty_inbox()

@@ -41,19 +41,31 @@ build_integration_tests() {
     sed -n 's|.*"executable":"\([^"]*/it-[^"]*\)".*|\1|p')
 }
 
+# These wait for every built-in text to be embedded anew, and the encoder gives way to any other program.
+NEED_IDLE_CORES=(encoders::a_swapped_encoder learning::an_example_changes_routing)
+
 integration_tests() {
-  "$it" || return
+  "$it" "${NEED_IDLE_CORES[@]/#/--skip=}" || return
   # The proxy's tests again, with each backend behind TLS and offering HTTP/2.
   TEST_BACKENDS=tls "$it" accounts:: backends:: failover:: faults:: outcomes:: requests:: streams::
+}
+
+# The tests often leave a core idle, in which Clippy can do its work. `make lint` gives its verdict.
+# It holds Cargo's lock for long, so it must start after the tests' last build.
+start_clippy() {
+  if [ -n "${CLIPPY_BESIDE_TESTS:-}" ]; then
+    nice -n 19 cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings >/dev/null 2>&1 &
+  fi
 }
 
 # The Python tests that mostly wait run beside all the others.
 all_tests() {
   local beside=(python/test_{clouds,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep}.py)
   local running status=0
+  "$it" "${NEED_IDLE_CORES[@]}"
   (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &
   running=$!
-  unit_tests && integration_tests && (cd tests && pytest -q "${beside[@]/#/--ignore=}") || status=$?
+  unit_tests && start_clippy && integration_tests && (cd tests && pytest -q "${beside[@]/#/--ignore=}") || status=$?
   wait "$running" || status=$?
   cat "$LOCAL/beside.log"
   return "$status"
@@ -87,10 +99,6 @@ case "$task" in
     if [ "$task" = test ]; then build_integration_tests; fi
     export DIST="$LOCAL/dist"
     rm -rf "$DIST" && bash deploy/dist/build.sh "$DIST"
-    # The tests often leave a core idle, in which Clippy can do its work. `make lint` gives its verdict.
-    if [ -n "${CLIPPY_BESIDE_TESTS:-}" ]; then
-      nice -n 19 cargo clippy --locked --release --workspace --all-features --all-targets -- -D warnings >/dev/null 2>&1 &
-    fi
     export OLLAMA_MODEL=$TINY_MODEL
     if [ "$task" = test ]; then all_tests; else cd tests && pytest -q "${@:2}"; fi
     ;;

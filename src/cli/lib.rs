@@ -56,6 +56,9 @@ enum Command {
         /// Write it for a coding agent, and print that agent's own settings
         #[arg(long = "for", value_name = "AGENT")]
         agent: Option<init::Agent>,
+        /// Write it from this LiteLLM config, and list what does not carry over
+        #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+        from_litellm: Option<PathBuf>,
     },
     /// Check the config, without network or encoder
     Check {
@@ -125,7 +128,8 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let location = Location { path: config, listen, store };
     match command {
-        Command::Init { agent } => block_on(init::run(&location.path, agent)),
+        Command::Init { from_litellm: Some(file), .. } => init::from_litellm(&location.path, &file),
+        Command::Init { agent, .. } => block_on(init::run(&location.path, agent)),
         Command::Check { live: false, .. } => check::run(&location).map(drop),
         Command::Check { live: true, save } => block_on(live::run(&check::run(&location)?, save.as_deref())),
         Command::Schema => output::print_json(&pointsman_config::schema()),

@@ -7,7 +7,7 @@ use pointsman_config::{Config, Location};
 use pointsman_context::storage::Sums;
 use pointsman_engine::{
     experiments::comparison::{self, comparisons},
-    spending::{Report, Selection},
+    spending::{Report, Selection, without_noise},
 };
 
 use super::{
@@ -23,7 +23,7 @@ pub struct Options {
     /// The same, for the end. A date is not included
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// One or more of day, key, route, backend, stage and purpose, with commas [default: route]
+    /// One or more of day, key, model, route, backend, stage and purpose, with commas [default: route]
     #[arg(long, value_name = "GROUPS")]
     by: Vec<String>,
     /// Print it as `GET /admin/spend` does
@@ -110,11 +110,15 @@ fn summary(report: &Report) -> String {
         true => format!("{made}, at a cost of {}.", amount(cost)),
         false => format!("{made}, at a cost that is not known."),
     }];
-    if let Some(baseline) = report.baseline.as_ref().filter(|_| baseline_cost > 0.0) {
-        let saving = baseline_cost - cost;
+    let saving = baseline_cost - cost;
+    if baseline_cost > 0.0 && (report.baseline.is_some() || without_noise(saving) != 0.0) {
+        let models = match &report.baseline {
+            Some(usual) => format!("`{usual}`, or to the priced model that it named,"),
+            None => "the priced model that it named".into(),
+        };
         let outcome = if cost > baseline_cost * (1.0 + 1e-9) { "lost" } else { "saved" };
         lines.push(format!(
-            "Sending everything to `{baseline}` would have cost {}, so routing {outcome} {} ({:.1}%).",
+            "Sending everything to {models} would have cost {}, so routing {outcome} {} ({:.1}%).",
             amount(baseline_cost),
             amount(saving.abs()),
             100.0 * saving.abs() / baseline_cost

@@ -6,9 +6,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use url::Url;
 
 use pointsman_base::error::ApiError;
-use pointsman_wire::{Dialect, OVERFLOW, Platform, Protocol, Request};
+use pointsman_wire::{Dialect, OVERFLOW, Platform, Protocol, Request, relay::Service};
 
-use super::{BackendKey, Credential, Flavor, KeyForms, Price, Provider, ToolCalling, secrets_among};
+use super::{BackendKey, Credential, Flavor, KeyForms, Price, PriceList, Provider, ToolCalling, secrets_among};
 
 /// Not `Debug`: it holds secrets.
 #[derive(PartialEq)]
@@ -19,9 +19,12 @@ pub struct Backend {
     /// A conversation keeps to one of several replicas.
     pub has_affinity: bool,
     pub flavor: Flavor,
-    /// It has no protocols if the backend serves only embeddings.
+    /// It has no protocols if the backend takes no conversations.
     pub dialect: Dialect,
-    pub serves_embeddings: bool,
+    /// What else its `api` lists.
+    pub services: Vec<Service>,
+    /// It has no `api`, and its server is like OpenAI's. So a name in `models` reaches any endpoint there.
+    pub may_serve_anything: bool,
     /// The names of the backends to try next.
     pub fallback: Vec<String>,
     pub headers: HeaderMap,
@@ -35,6 +38,8 @@ pub struct Backend {
     pub context_window: Option<usize>,
     pub vision: Option<bool>,
     pub price: Option<Price>,
+    /// Set only if it has no model of its own.
+    pub(super) price_list: Option<Arc<PriceList>>,
 }
 
 #[derive(PartialEq)]
@@ -71,6 +76,30 @@ impl Backend {
         self.dialect.model.as_deref()
     }
 
+    pub fn chats(&self) -> bool {
+        !self.dialect.protocols.is_empty()
+    }
+
+    pub fn serves(&self, service: Service) -> bool {
+        self.services.contains(&service)
+    }
+
+    /// What its `api` lists, for an error.
+    pub fn served(&self) -> String {
+        let chat = self.chats().then_some("conversations");
+        chat.into_iter().chain(self.services.iter().map(|service| service.name())).collect::<Vec<_>>().join(" and ")
+    }
+
+    /// `model` is the name that it is asked for. It counts only if the backend has none of its own.
+    pub fn price_for(&self, model: &str) -> Option<&Price> {
+        self.price_list.as_ref().and_then(|list| list.price_at(self, model)).or(self.price.as_ref())
+    }
+
+    /// Whether it has a price for any model.
+    pub fn has_prices(&self) -> bool {
+        self.price.is_some() || self.price_list.is_some()
+    }
+
     /// Whether it could read the request at all.
     pub fn fits(&self, request: &Request) -> Result<(), ApiError> {
         let name = &self.name;
@@ -97,7 +126,7 @@ impl Backend {
     }
 
     pub fn is_pinnable(&self) -> bool {
-        self.expose && !self.dialect.protocols.is_empty()
+        self.expose && self.chats()
     }
 
     /// `auth: client`.

@@ -49,7 +49,7 @@ pub fn merge(part: Value, main: &mut Value, diagnostics: &mut Diagnostics) {
         match key.as_str() {
             "version" => {}
             "routes" | "tests" => append(&place, value, &mut main[&key], diagnostics),
-            "backends" | "prompts" | "tools" | "knowledge" => {
+            "backends" | "models" | "prompts" | "tools" | "knowledge" => {
                 for (name, value) in entries(value) {
                     let place = place.key(&name);
                     if main[&key].get(&name).is_some() {

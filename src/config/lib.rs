@@ -16,6 +16,7 @@ mod key_files;
 mod listed_keys;
 mod load;
 mod model;
+mod model_names;
 mod outcomes;
 mod own_address;
 mod presets;
@@ -38,10 +39,10 @@ mod tool;
 mod trials;
 mod utterances;
 mod worked;
-mod yaml;
+pub mod yaml;
 
 pub use action::{Action, Grounding};
-pub use amend::with_backend_keys;
+pub use amend::{with_backend_keys, with_new_price};
 pub use backend::*;
 pub use cases::{Case, Cases, Question, read_cases, read_routed};
 pub use choose::{Candidates, Choose};
@@ -53,6 +54,7 @@ pub use file::{Failover, Flavor, Gate, Period, Pooling, Rates, Scope, Tier, Tool
 pub use listed_keys::ListedKeys;
 pub use load::Location;
 pub use model::Model;
+pub use model_names::*;
 pub use outcomes::{Outcome, Prompt, parse_outcomes, read_prompts};
 pub use presets::{PRESETS, Preset, example_lines};
 pub use price::Price;
@@ -60,7 +62,7 @@ pub use price_list::{Listed, PriceList};
 pub use private_data::{PrivateData, Seal};
 pub use providers::Provider;
 
-pub use resolve::values::address;
+pub use resolve::{prices::lacking as lacking_rates, values::address};
 pub use resolved::*;
 pub use rule::Rule;
 pub use server::{ApiKey, KeyBudget, Limits, ServerSettings, is_loopback};

@@ -1,16 +1,18 @@
 //! From a config's text, and that of the files that it includes, to a `Config`.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use serde_json::{Value, json};
 
 use pointsman_base::error::Fault;
 
 use super::{
-    Config, EnvFile, Sources,
+    Config, EnvFile, PriceList, Sources,
     diagnostics::{Diagnostics, Place},
     file::{self, File},
-    include, resolve, schema, shape,
+    include,
+    resolve::{self, Pricing},
+    schema, shape,
     yaml::Node,
 };
 
@@ -25,24 +27,24 @@ pub struct Location {
 impl Location {
     /// Also returns the files that were read, even on failure: mending any of them may be the fix.
     pub fn load(&self) -> (Result<Config, Fault>, Sources) {
-        self.load_with(true)
+        self.load_with(Pricing::AsNamed)
     }
 
     /// For the command that fills in the prices which a budget needs.
     pub fn load_to_price(&self) -> Result<Config, Fault> {
-        self.load_with(false).0
+        self.load_with(Pricing::Wanting).0
     }
 
-    fn load_with(&self, wants_prices: bool) -> (Result<Config, Fault>, Sources) {
+    fn load_with(&self, pricing: Pricing) -> (Result<Config, Fault>, Sources) {
         let mut sources = Sources::default();
         let text = sources.read(&self.path).map_err(|fault| match self.path.exists() {
             true => fault,
             false => Fault(format!("{fault}. Write one with `pointsman init`, or name another with `-c FILE`")),
         });
-        (text.and_then(|text| self.read(&text, &mut sources, wants_prices)), sources)
+        (text.and_then(|text| self.read(&text, &mut sources, pricing)), sources)
     }
 
-    fn read(&self, text: &str, sources: &mut Sources, wants_prices: bool) -> Result<Config, Fault> {
+    fn read(&self, text: &str, sources: &mut Sources, pricing: Pricing) -> Result<Config, Fault> {
         let mut diagnostics = Diagnostics::default();
         let schema = schema();
         let tree = &diagnostics.open(&self.path, text)?.root;
@@ -70,7 +72,7 @@ impl Location {
         if sources.is_sealed() {
             keep_what_decides(&mut file);
         }
-        let mut config = resolve::resolve(file, self, variables.as_ref(), sources, &mut diagnostics, wants_prices);
+        let mut config = resolve::resolve(file, self, variables.as_ref(), sources, &mut diagnostics, pricing);
         // A line that was left out may be why a variable is missing.
         let left_out = variables.map(|variables| variables.warnings).unwrap_or_default();
         let explained = |fault: Fault| Fault([&[fault.0][..], &left_out].concat().join("\n  "));
@@ -82,8 +84,17 @@ impl Location {
 impl Config {
     /// A config that is only to decide with. It reads no file and no variable, and takes the encoder of `running`.
     pub fn pasted(text: &str, running: &Self) -> Result<Self, Fault> {
+        Ok(Self { encoder: running.encoder.clone(), ..Self::sealed(text, running.price_list.clone())? })
+    }
+
+    /// Whether a text would load, once its variables are set.
+    pub fn vet(text: &str) -> Result<(), Fault> {
+        Self::sealed(text, None).map(drop)
+    }
+
+    fn sealed(text: &str, price_list: Option<Arc<PriceList>>) -> Result<Self, Fault> {
         let location = Location { path: "pasted".into(), listen: None, store: None };
-        Ok(Self { encoder: running.encoder.clone(), ..location.read(text, &mut Sources::sealed(), true)? })
+        location.read(text, &mut Sources::sealed(), Pricing::From(price_list))
     }
 }
 

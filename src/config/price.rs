@@ -1,6 +1,9 @@
 //! What a call costs.
 
-use pointsman_wire::Usage;
+use pointsman_wire::{
+    Usage,
+    relay::{Kind, Measure, Meter},
+};
 
 use super::{Rates, Tier};
 
@@ -52,6 +55,65 @@ impl Price {
             ],
         );
         (written + read + said) / 1e6
+    }
+
+    /// Whether it says what such a call costs.
+    pub fn covers(&self, kind: Kind) -> bool {
+        self.rates.input.is_some() || self.has_units_for(kind)
+    }
+
+    fn has_units_for(&self, kind: Kind) -> bool {
+        let rate = match kind {
+            Kind::Transcription | Kind::Translation => self.rates.minute,
+            Kind::Speech => self.rates.characters.or(self.rates.minute),
+            Kind::Drawing | Kind::Editing => self.rates.image,
+            Kind::Rerank => self.rates.search,
+            Kind::Moderation | Kind::Completion => None,
+        };
+        rate.is_some()
+    }
+
+    /// Whether tokens that a backend does not report must be estimated.
+    pub fn counts_tokens(price: Option<&Self>, kind: Kind) -> bool {
+        let charges_tokens = |price: &Self| price.rates.of_tokens().any(|(_, rate)| rate > 0.0);
+        match price {
+            Some(price) if price.has_units_for(kind) => false,
+            price => kind.is_textual() || price.is_some_and(charges_tokens),
+        }
+    }
+
+    /// The rates add up, except that speech with a price for `characters` has none for its minutes.
+    pub fn of_relayed(&self, Measure { usage, units }: Measure) -> f64 {
+        let rates = &self.rates;
+        let of_sound = match rates.characters.filter(|_| units.characters > 0) {
+            Some(rate) => units.characters as f64 * rate / 1e6,
+            None => units.seconds / 60.0 * rates.minute.unwrap_or_default(),
+        };
+        let of_images = units.images as f64 * rates.image.unwrap_or_default();
+        let of_searches = units.searches as f64 * rates.search.unwrap_or_default();
+        let surcharge = rates.image_input.map_or(0.0, |rate| rate - rates.input.unwrap_or_default());
+        let of_image_tokens = units.image_tokens.min(usage.prompt) as f64 * surcharge / 1e6;
+        self.of(usage) + of_sound + of_images + of_searches + of_image_tokens
+    }
+
+    /// The most that a relayed call is likely to cost.
+    pub fn likely_for(&self, meter: &Meter) -> f64 {
+        self.of_relayed(meter.likely(Self::counts_tokens(Some(self), meter.kind)))
+    }
+
+    /// As one line of YAML.
+    pub fn written(&self) -> String {
+        let pairs = |rates: &Rates| {
+            rates.named().map(|(key, amount)| format!("{key}: {amount}")).collect::<Vec<_>>().join(", ")
+        };
+        let tiers: Vec<String> =
+            self.tiers.iter().map(|tier| format!("{{tokens: {}, {}}}", tier.tokens, pairs(&tier.rates))).collect();
+        let above = match &tiers[..] {
+            [] => String::new(),
+            [only] => format!(", above: {only}"),
+            several => format!(", above: [{}]", several.join(", ")),
+        };
+        format!("{{{}{above}}}", pairs(&self.rates))
     }
 
     /// For an uncached prompt of this many tokens, and an answer of the usual length.

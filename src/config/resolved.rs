@@ -1,6 +1,6 @@
 //! A config in which every name is known to exist and every value has been parsed.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderMap;
 
@@ -8,8 +8,8 @@ use pointsman_base::error::Fault;
 use pointsman_wire::Request;
 
 use super::{
-    Action, ApiKey, Backend, Choose, Failover, Knowledge, Model, Pooling, Preset, PrivateData, Rule, Seal,
-    ServerSettings, Shadow, Split, Tool, did_you_mean,
+    Action, ApiKey, Backend, Choose, Failover, Knowledge, MAX_MODEL_BYTES, Model, ModelNames, Pooling, Preset, Price,
+    PriceList, PrivateData, Rule, Seal, ServerSettings, Shadow, Split, Tool, did_you_mean,
 };
 
 /// A position in `Config::routes`.
@@ -21,6 +21,10 @@ pub struct Config {
     pub ledger: Ledger,
     pub encoder: Encoder,
     pub backends: Vec<Arc<Backend>>,
+    pub models: ModelNames,
+    /// Where `price_list` is, and what it holds.
+    pub price_file: Option<PathBuf>,
+    pub price_list: Option<Arc<PriceList>>,
     pub knowledge: Vec<Arc<Knowledge>>,
     pub routing: Routing,
     pub private_data: Arc<PrivateData>,
@@ -53,6 +57,19 @@ impl Config {
         let names = self.backends.iter().map(|backend| &*backend.name);
         let unknown = || Fault(format!("no backend is named `{name}`. {}", did_you_mean(name, names)));
         self.backends.iter().find(|backend| &*backend.name == name).ok_or_else(unknown)
+    }
+
+    /// The price of the model that a client's name stands for, and the backend that has it, if one does.
+    pub fn priced_model<'a>(&'a self, asked: &str) -> Option<(Option<&'a Arc<Backend>>, &'a Price)> {
+        let entry = self.models.find(Some(asked).filter(|name| name.len() <= MAX_MODEL_BYTES)?);
+        let model = entry.map_or(asked.into(), |entry| Cow::Owned(entry.model_for(asked)));
+        let priced = |backend: &'a Arc<Backend>| Some((Some(backend), backend.price_for(&model)?));
+        let named = entry.and_then(|entry| entry.backends().first());
+        let own = named.filter(|backend| backend.model().is_none_or(|own| own == model)).and_then(priced);
+        let mut alike = self.backends.iter().filter(|backend| backend.chats() && backend.model() == Some(&model));
+        // A model that writes nothing, such as one for embeddings, could not have answered.
+        let listed = || self.price_list.as_ref()?.price_of(&model).filter(|price| price.rates.output > Some(0.0));
+        own.or_else(|| alike.find_map(priced)).or_else(|| Some((None, listed()?))).or_else(|| priced(named?))
     }
 
     /// Whether anything is matched by meaning.
@@ -149,6 +166,7 @@ pub enum EncoderSource {
 pub struct Routing {
     pub default: RouteId,
     pub allow_pinning: bool,
+    pub refuses_other_models: bool,
     pub multi_intent: bool,
     pub ignore_tags: Vec<String>,
     pub cache_size: usize,

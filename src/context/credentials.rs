@@ -12,7 +12,7 @@ const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "ch
 
 /// Not `Debug`: it holds secrets.
 pub struct ClientCredentials {
-    /// The protocol of the request that they came with. `None` for embeddings.
+    /// The protocol of the request that they came with. `None` for one that is no conversation.
     pub api: Option<ClientApi>,
     /// At least one.
     keys: Vec<(HeaderName, String)>,

@@ -41,7 +41,9 @@ impl RequestContext {
     /// For a shadow's copy of this request. It may go only where the request may, and no key pays for it.
     pub fn for_copy(&self, route: &Arc<str>, trial: Trial) -> Arc<Self> {
         let trace = Trace::new(self.trace.id.clone(), self.trace.metrics.clone(), Span::default());
+        let model = self.trace.facts().attribution.model.clone();
         trace.attribute(|attribution| {
+            attribution.model = model;
             attribution.route = Some(route.clone());
             attribution.trial = Some(Trial { copy: true, ..trial }.into());
         });

@@ -24,7 +24,7 @@ impl Facts {
         if is_whole && !trial.failed {
             let answers = || self.accounts.iter().filter(|account| account.purpose.answers());
             trial.ms = Some(milliseconds(answers().map(|account| account.took).sum()));
-            trial.cost = answers().map(Account::cost).sum();
+            trial.cost = answers().map(|account| account.cost).sum();
         }
         serde_json::to_string(&trial).ok()
     }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use http::HeaderMap;
 use tokio::time::Instant;
 
-use pointsman_config::{ApiKey, RouteId};
+use pointsman_config::{ApiKey, LeadsTo, ModelName, RouteId};
 
 #[derive(Clone, Default)]
 pub struct Caller {
     pub headers: HeaderMap,
     pub key: Option<Arc<ApiKey>>,
+    /// The model that one of Azure's paths names. It takes the place of the body's.
+    pub deployment: Option<String>,
     pub is_admin: bool,
     /// The route that answers because the key's budget is spent.
     pub diverted_to: Option<RouteId>,
@@ -21,6 +23,14 @@ pub struct Caller {
 impl Caller {
     pub fn allows(&self, route: RouteId) -> bool {
         self.key.as_ref().and_then(|key| key.routes.as_ref()).is_none_or(|routes| routes.binary_search(&route).is_ok())
+    }
+
+    pub fn may_ask_for(&self, entry: &ModelName) -> bool {
+        match entry.leads_to {
+            LeadsTo::Backends(_) => !self.is_limited(),
+            LeadsTo::Route(route) => self.allows(route),
+            LeadsTo::Routing => true,
+        }
     }
 
     /// Whether its key lists the routes that it may use.

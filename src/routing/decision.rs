@@ -44,7 +44,8 @@ impl Stage {
 #[derive(Clone)]
 pub enum Target {
     Route(RouteId),
-    Backend(Arc<Backend>),
+    /// A backend, and then any fallbacks.
+    Backends(Vec<Arc<Backend>>),
 }
 
 /// Which of its backends a route with `choose` or `split` takes.
@@ -119,7 +120,7 @@ impl Decision {
     pub fn route(&self) -> Option<RouteId> {
         match self.target {
             Target::Route(route) => Some(route),
-            Target::Backend(_) => None,
+            Target::Backends(_) => None,
         }
     }
 
@@ -138,7 +139,7 @@ impl Decision {
         let candidate = self.choice.as_ref().map(|choice| choice.candidate);
         match &self.target {
             Target::Route(route) => Some(config.routes[*route].action_with(candidate).model()?.backend()),
-            Target::Backend(backend) => Some(backend),
+            Target::Backends(backends) => backends.first(),
         }
     }
 
@@ -155,11 +156,11 @@ impl Decision {
         if names.is_empty() { self.label(config).to_string() } else { names.join(" + ") }
     }
 
-    /// The route's name, or `backend/NAME` for a pinned backend.
+    /// The route's name, or `backend/NAME` for a backend that the client chose.
     pub fn label(&self, config: &Config) -> Arc<str> {
         match &self.target {
             Target::Route(route) => config.routes[*route].name.clone(),
-            Target::Backend(backend) => format!("backend/{}", backend.name).into(),
+            Target::Backends(backends) => format!("backend/{}", backends[0].name).into(),
         }
     }
 }

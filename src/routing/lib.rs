@@ -16,6 +16,7 @@ mod message;
 mod pin;
 mod plan;
 mod reader;
+mod relayed;
 mod rules;
 mod scorer;
 mod semantic;
@@ -44,7 +45,7 @@ use pointsman_context::{RequestContext, gate::Gate};
 use pointsman_encoder::{EncodeError, Urgency};
 use pointsman_similarity::rounded;
 use pointsman_upstream::Dispatcher;
-use pointsman_wire::{Message, Request, embeddings};
+use pointsman_wire::Request;
 
 pub use caller::Caller;
 pub use constants::Constants;
@@ -54,6 +55,7 @@ use judge::JudgeClient;
 pub use message::{has_history, request_in, shortened, windows_of};
 pub use plan::Intent;
 pub use reader::Reader;
+pub use relayed::stopped_by;
 use rules::Subject;
 use scorer::Scores;
 pub use scorer::{Example, Guise, Kinds, Lesson, Material, Reference, Scorer, Source, Themes, on_one_core};
@@ -162,15 +164,8 @@ impl Router {
         let mut subject = Subject::new(query.request, query.caller, &self.gate);
         subject.found =
             self.gate.receive(query.request, || subject.watches(&self.config, &[Scope::All]), clearance).await;
-        let decider = Decider {
-            router: self,
-            config: &self.config,
-            query,
-            mode,
-            computed: AtomicBool::new(false),
-            texts_scored: AtomicUsize::new(0),
-            subject,
-        };
+        let decider = Decider::new(self, query, mode, subject);
+        decider.check_name()?;
         let decision = decider.decide().await?;
         // Before the budget has its say, so that another route does not store what this one would not.
         decider.enter(&decision);
@@ -194,32 +189,6 @@ impl Router {
             cached: (decision.scores.is_some() || decision.was_judged) && !decider.computed.load(Ordering::Relaxed),
             ..decision
         })
-    }
-
-    /// Tells the gate which guards apply to a request for embeddings. Only their `contains` does.
-    pub fn watch_embeddings(&self, request: &embeddings::Request, caller: &Caller, context: &RequestContext) {
-        if self.gate.has_seals() {
-            let mut stand_in = Request::new(vec![Message::user(&request.leaving().text)]);
-            stand_in.set_model(&request.model());
-            let scopes = [Scope::All, Scope::Latest, Scope::Conversation];
-            context.clearance.watch(Subject::new(&stand_in, caller, &self.gate).watches(&self.config, &scopes), None);
-        }
-    }
-
-    /// The model names that a client can choose from.
-    pub fn models(&self, caller: &Caller) -> Vec<String> {
-        let routes = self
-            .config
-            .route_names()
-            .enumerate()
-            .filter(|(id, _)| caller.allows(*id))
-            .map(|(_, name)| format!("route/{name}"));
-        let backends = self.config.backends.iter().filter(|backend| backend.is_pinnable() && !caller.is_limited());
-        let backends = backends.map(|backend| format!("backend/{}", backend.name));
-        ["auto".into()]
-            .into_iter()
-            .chain(routes.chain(backends).filter(|_| self.config.routing.allow_pinning))
-            .collect()
     }
 
     /// Whether the text only carries on a conversation, as "yes please" does.
@@ -270,7 +239,12 @@ struct Decider<'a> {
     subject: Subject<'a>,
 }
 
-impl Decider<'_> {
+impl<'a> Decider<'a> {
+    fn new(router: &'a Router, query: Query<'a>, mode: Mode, subject: Subject<'a>) -> Self {
+        let computed = AtomicBool::new(false);
+        Self { router, config: &router.config, query, mode, computed, texts_scored: AtomicUsize::new(0), subject }
+    }
+
     async fn decide(&self) -> Result<Decision, ApiError> {
         let request = self.query.request;
         // A pinned request's text is read only if a guard must see it.
@@ -319,9 +293,15 @@ impl Decider<'_> {
     }
 
     async fn guard_then_pin(&self) -> Result<Option<Decision>, ApiError> {
-        match self.guard().await.map(|caught| self.logged("guard", caught)) {
-            Ok(None) => Ok(self.logged("pin", self.pin()?)),
-            Ok(caught) => Ok(caught),
+        match self.guard_or_refuse().await? {
+            None => Ok(self.logged("pin", self.pin()?)),
+            caught => Ok(caught),
+        }
+    }
+
+    async fn guard_or_refuse(&self) -> Result<Option<Decision>, ApiError> {
+        match self.guard().await {
+            Ok(caught) => Ok(self.logged("guard", caught)),
             Err(error) => {
                 self.report(error)?;
                 Err(ApiError::unavailable(

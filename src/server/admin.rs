@@ -80,6 +80,7 @@ fn filtered(mut entries: Vec<Entry>, name: &str, value: &str) -> Result<Vec<Entr
     match name {
         "id" | "request_id" => entries.retain(|entry| entry.id == value),
         "key" => entries.retain(|entry| entry.key.as_deref() == Some(value)),
+        "model" => entries.retain(|entry| entry.model.as_deref() == Some(value)),
         "route" => entries.retain(|entry| &*entry.route == value),
         "stage" => entries.retain(|entry| entry.stage == value),
         "backend" => entries.retain(|entry| entry.backend.as_deref() == Some(value)),
@@ -87,7 +88,7 @@ fn filtered(mut entries: Vec<Entry>, name: &str, value: &str) -> Result<Vec<Entr
         _ => {
             return Err(ApiError::invalid(
                 "query",
-                "Decisions can be filtered by id, key, route, stage, backend and status.",
+                "Decisions can be filtered by id, key, model, route, stage, backend and status.",
             ));
         }
     }

@@ -1,16 +1,18 @@
 //! A response's body. It owns the request's record, which is settled when the body is dropped.
 
 use std::{
-    convert::Infallible,
     pin::Pin,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
+use http::HeaderValue;
 use http_body::{Frame, SizeHint};
 
+use pointsman_base::error::ApiError;
 use pointsman_engine::pipeline::Allowance;
+use pointsman_upstream::Chunks;
 
 use super::{capacity::Lease, pipeline::OpenRequest, stalls};
 
@@ -21,6 +23,10 @@ pub enum ResponseContent {
     Whole(Bytes),
     /// Server-sent events.
     Stream(BoxStream<'static, Bytes>),
+    /// A transcript.
+    Text(Bytes),
+    /// With its content type. It has no way to tell of an error but to break off.
+    Sound(HeaderValue, Chunks),
 }
 
 pub struct ResponseBody {
@@ -47,26 +53,28 @@ impl From<ResponseContent> for ResponseBody {
 
 impl http_body::Body for ResponseBody {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = ApiError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, ApiError>>> {
         let next = match &mut self.content {
-            ResponseContent::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
-            ResponseContent::Whole(bytes) => Poll::Ready(Some(bytes.split_to(bytes.len().min(MAX_FRAME_BYTES)))),
-            ResponseContent::Stream(events) => events.poll_next_unpin(context),
+            ResponseContent::Whole(bytes) | ResponseContent::Text(bytes) => {
+                Poll::Ready((!bytes.is_empty()).then(|| Ok(bytes.split_to(bytes.len().min(MAX_FRAME_BYTES)))))
+            }
+            ResponseContent::Stream(events) => events.poll_next_unpin(context).map(|bytes| bytes.map(Ok)),
+            ResponseContent::Sound(_, chunks) => chunks.poll_next_unpin(context),
         };
         stalls::note_waiting_for_client(next.is_ready());
-        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+        next.map_ok(Frame::data)
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.content, ResponseContent::Whole(bytes) if bytes.is_empty())
+        matches!(&self.content, ResponseContent::Whole(bytes) | ResponseContent::Text(bytes) if bytes.is_empty())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
-            ResponseContent::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            ResponseContent::Stream(_) => SizeHint::new(),
+            ResponseContent::Whole(bytes) | ResponseContent::Text(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            ResponseContent::Stream(_) | ResponseContent::Sound(..) => SizeHint::new(),
         }
     }
 }

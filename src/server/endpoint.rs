@@ -6,7 +6,7 @@ use http::{Method, StatusCode};
 
 use pointsman_base::error::ApiError;
 use pointsman_engine::pipeline::Operation;
-use pointsman_wire::ClientApi;
+use pointsman_wire::{ClientApi, relay::Kind};
 
 use self::Path::{Api, ApiItem, ApiUnder, Exact, Under};
 use super::{HttpRequest, Port};
@@ -65,6 +65,17 @@ const ENDPOINTS: &[(Path, &str, Endpoint)] = &[
     (Api("/messages"), "POST", Endpoint::Pipeline(Operation::Answer(ClientApi::Messages))),
     (Api("/messages/count_tokens"), "POST", Endpoint::Pipeline(Operation::CountTokens)),
     (Api("/embeddings"), "POST", Endpoint::Pipeline(Operation::Embed)),
+    (Api("/responses/compact"), "POST", Endpoint::Pipeline(Operation::Compact)),
+    (Api("/audio/transcriptions"), "POST", relayed(Kind::Transcription)),
+    (Api("/audio/translations"), "POST", relayed(Kind::Translation)),
+    (Api("/audio/speech"), "POST", relayed(Kind::Speech)),
+    (Api("/images/generations"), "POST", relayed(Kind::Drawing)),
+    (Api("/images/edits"), "POST", relayed(Kind::Editing)),
+    (Api("/rerank"), "POST", relayed(Kind::Rerank)),
+    // Cohere's client.
+    (Api("/v2/rerank"), "POST", relayed(Kind::Rerank)),
+    (Api("/moderations"), "POST", relayed(Kind::Moderation)),
+    (Api("/completions"), "POST", relayed(Kind::Completion)),
     (Api("/feedback"), "POST", Endpoint::Pipeline(Operation::Feedback)),
     (Exact("/v1/route"), "POST", Endpoint::Route),
     (ApiItem("/responses/"), "GET, DELETE", Endpoint::StoredResponse),
@@ -92,6 +103,21 @@ const ENDPOINTS: &[(Path, &str, Endpoint)] = &[
     (Exact("/readyz"), "GET, HEAD", Endpoint::Readiness),
 ];
 
+/// The providers' APIs that keep something between calls, which would tie a client to one backend.
+const UNSERVED: [(&str, &str); 5] = [
+    ("/files", "files"),
+    ("/uploads", "files"),
+    ("/batches", "batches"),
+    ("/messages/batches", "batches"),
+    ("/realtime", "realtime sessions"),
+];
+/// Where Azure's clients put the model's name.
+const DEPLOYMENTS: &str = "/openai/deployments/";
+
+const fn relayed(kind: Kind) -> Endpoint {
+    Endpoint::Pipeline(Operation::Relay(kind))
+}
+
 /// An endpoint, with the methods that it takes.
 #[derive(Clone, Copy)]
 pub struct Found {
@@ -103,8 +129,7 @@ pub fn find(method: &Method, path: &str, port: Port) -> Result<Found, ApiError> 
     let trimmed = path.trim_end_matches('/');
     let bare = bare(path);
     // These would pass for a response's id, or for a list of responses. OpenAI serves them, and this gateway does not.
-    let is_unserved = matches!(bare, "/responses/compact" | "/responses/input_tokens")
-        || (bare == "/responses" && method == Method::GET);
+    let is_unserved = bare == "/responses/input_tokens" || (bare == "/responses" && method == Method::GET);
     let fits = |own: Path| match own {
         Api(own) => bare == own,
         ApiItem(start) => bare.strip_prefix(start).is_some_and(|id| !id.contains('/')),
@@ -114,8 +139,15 @@ pub fn find(method: &Method, path: &str, port: Port) -> Result<Found, ApiError> 
     };
     match ENDPOINTS.iter().find(|(own, ..)| fits(*own)) {
         Some(&(_, methods, endpoint)) if !is_unserved && endpoint.is_on(port) => Ok(Found { endpoint, methods }),
-        _ => Err(not_found(port)),
+        _ => Err(not_served(bare).filter(|_| port != Port::Admin).unwrap_or_else(|| not_found(port))),
     }
+}
+
+fn not_served(path: &str) -> Option<ApiError> {
+    let is_under = |start: &str| path.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let (_, what) = UNSERVED.into_iter().find(|(start, _)| is_under(start))?;
+    let message = format!("Pointsman does not serve {what}. Call the provider itself for those.");
+    Some(ApiError::new(StatusCode::NOT_FOUND, "not_served", message))
 }
 
 impl Found {
@@ -159,12 +191,38 @@ pub fn not_found(port: Port) -> ApiError {
 }
 
 /// A path without the version, which a client's base URL may lack or, for Anthropic's clients, have once too often.
+/// It is also without what Azure's clients put in front.
 fn bare(path: &str) -> &str {
-    let mut rest = path.trim_end_matches('/');
+    let path = path.trim_end_matches('/');
+    if let Some((_, endpoint)) = split_at_deployment(path) {
+        return endpoint;
+    }
+    let mut rest = without_version(path);
+    if let Some(after) = rest.strip_prefix("/openai") {
+        rest = without_version(after);
+    }
+    rest
+}
+
+fn without_version(mut rest: &str) -> &str {
     while let Some(after) = rest.strip_prefix("/v1") {
         rest = after;
     }
     rest
+}
+
+/// A deployment's name, which may have slashes in it, and the endpoint after it.
+fn split_at_deployment(path: &str) -> Option<(&str, &str)> {
+    let rest = without_version(path).strip_prefix(DEPLOYMENTS)?;
+    ENDPOINTS.iter().find_map(|(own, ..)| match own {
+        Api(own) => Some((rest.strip_suffix(own)?, *own)),
+        _ => None,
+    })
+}
+
+pub fn deployment_in(path: &str) -> Option<String> {
+    let (name, _) = split_at_deployment(path.trim_end_matches('/'))?;
+    Some(percent_encoding::percent_decode_str(name).decode_utf8_lossy().into())
 }
 
 /// What follows `/models` or `/responses` in a path.

@@ -17,6 +17,7 @@ mod incoming;
 mod listen;
 mod models;
 mod pipeline;
+mod relayed;
 mod respond;
 mod spend;
 mod stalls;
@@ -233,9 +234,11 @@ impl Handler {
             }
             Endpoint::StoredResponse => Box::pin(self.stored_response(server.ready().await?, request)).await,
             Endpoint::Models => {
-                let snapshot = server.ready().await?.gateway.snapshot();
+                let gateway = &server.ready().await?.gateway;
                 let wanted = endpoint::id_in(request.uri().path());
-                models::list(&snapshot, &self.caller(&snapshot.config, request)?, &wanted)
+                let api = endpoint::error_shape(&request);
+                let caller = self.caller(&gateway.snapshot().config, request)?;
+                Box::pin(models::list(gateway, &caller, api, &wanted)).await
             }
             Endpoint::Admin(admin) => Box::pin(self.administer(server.ready().await?, admin, found, request)).await,
             Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),

@@ -28,8 +28,9 @@ use super::{
     body::{Permits, ResponseContent},
     cut_short,
     delivery::Delivery,
+    endpoint,
     headers::{describe, request_id},
-    incoming, respond, stopping,
+    incoming, relayed, respond, stopping,
 };
 
 /// A decision that still waits for the encoder after this long is refused. Its work is kept, so a retry gets further.
@@ -82,7 +83,7 @@ impl Handler {
                 keep_credentials(operation, &origin);
             }
             let mut task = Engine::parse(operation, body, &origin)?;
-            if let Task::Answer(conversation) | Task::Explain(conversation) = &mut task
+            if let Task::Answer(conversation) | Task::Explain(conversation) | Task::Compact(conversation) = &mut task
                 && let Some(history) = engine.find_history(conversation, &origin, &mut permits.allowance).await?
             {
                 let settings = &origin.snapshot.config.server;
@@ -109,6 +110,14 @@ impl Handler {
             }
             Task::Explain(conversation) => {
                 Json::of(&Box::pin(engine.explain(&conversation.request, &origin)).await?).into_bytes()
+            }
+            Task::Compact(conversation) => {
+                let decision = Box::pin(engine.decide(&conversation, &origin, record, &mut permits.allowance)).await?;
+                Decided { request: conversation.request, decision, origin }.compact().await?
+            }
+            Task::Relay(relay) => {
+                let reply = relay.carry_out(origin, record).await?;
+                return Ok(relayed::deliver(reply, record.context.clone(), &self.server.aborted));
             }
             Task::Embed(embeddings) => {
                 Box::pin(engine.embed(embeddings, origin, record, &mut permits.allowance)).await?
@@ -141,6 +150,8 @@ impl Handler {
             Operation::Answer(api @ ClientApi::Responses) => listed("POST /v1/responses", api.name()),
             Operation::Answer(api @ ClientApi::Messages) => listed("POST /v1/messages", api.name()),
             Operation::Embed => listed("POST /v1/embeddings", "embeddings"),
+            Operation::Compact => listed("POST /v1/responses/compact", ClientApi::Responses.name()),
+            Operation::Relay(kind) => listed(kind.title(), kind.service().name()),
             Operation::Explain(_) | Operation::CountTokens | Operation::Feedback => {
                 Record::unlisted(gateway.internal_context(), self.address)
             }
@@ -178,6 +189,7 @@ impl Handler {
         }
         let body = self.read_body(&snapshot.config, &head, body, permits).await?;
         let caller = Caller {
+            deployment: endpoint::deployment_in(head.uri.path()),
             headers: head.headers,
             key,
             is_admin: sender == Sender::Admin,
@@ -247,7 +259,8 @@ impl OpenRequest {
 fn keep_credentials(operation: Operation, Origin { caller, snapshot, context }: &Origin) {
     let api = match operation {
         Operation::Answer(api) => Some(api),
-        Operation::Embed => None,
+        Operation::Compact => Some(ClientApi::Responses),
+        Operation::Embed | Operation::Relay(_) => None,
         Operation::Explain(_) | Operation::CountTokens | Operation::Feedback => return,
     };
     let config = &snapshot.config;

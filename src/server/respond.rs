@@ -30,10 +30,14 @@ pub fn written(json: Json) -> Response {
 }
 
 pub fn content(content: ResponseContent) -> Response {
-    if let ResponseContent::Whole(_) = content {
-        return typed("application/json", content);
-    }
-    let mut response = typed("text/event-stream; charset=utf-8", content);
+    let content_type = match &content {
+        ResponseContent::Whole(_) => return typed("application/json", content),
+        ResponseContent::Text(_) => return typed("text/plain; charset=utf-8", content),
+        ResponseContent::Stream(_) => HeaderValue::from_static("text/event-stream; charset=utf-8"),
+        ResponseContent::Sound(content_type, _) => content_type.clone(),
+    };
+    let mut response = Response::new(content.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, content_type);
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     // Otherwise an nginx in front would hold the deltas back.
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));

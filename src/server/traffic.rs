@@ -181,7 +181,8 @@ fn listing_in(query: &QueryString) -> Result<Listing, ApiError> {
     let mut listing = Listing { most: PAGE, ..Listing::default() };
     for (name, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
         let wrong = |what: &str| ApiError::invalid("query", format!("`{name}` must be {what}."));
-        let column = ["key", "route", "stage", "backend", "request_id"].into_iter().find(|column| column == name);
+        let column =
+            ["key", "model", "route", "stage", "backend", "request_id"].into_iter().find(|column| column == name);
         match (&**name, column) {
             (_, Some(column)) => listing.equal.push((column, value.to_string())),
             ("id", _) => listing.equal.push(("request_id", value.to_string())),
@@ -198,7 +199,7 @@ fn listing_in(query: &QueryString) -> Result<Listing, ApiError> {
             }
             _ => {
                 let message =
-                    "Traffic takes id, key, route, stage, backend, status, confidence_below, limit and before.";
+                    "Traffic takes id, key, model, route, stage, backend, status, confidence_below, limit and before.";
                 return Err(ApiError::invalid("query", message));
             }
         }
@@ -212,7 +213,7 @@ fn described(row: RequestRow) -> Value {
         json!({"backend": backend, "purpose": row.purpose, "outcome": row.outcome, "start_ms": 0, "duration_ms": rounded(row.call_ms)})
     });
     let mut request = json!({
-        "id": row.id, "time": row.time_ms / 1000, "api": row.api, "key": row.key, "route": row.route, "stage": row.stage,
+        "id": row.id, "time": row.time_ms / 1000, "api": row.api, "key": row.key, "model": row.model, "route": row.route, "stage": row.stage,
         "confidence": rounded(row.confidence), "reason": row.reason, "backend": row.backend, "on_error": null,
         "status": row.status, "error": null, "duration_ms": rounded(row.duration_ms), "tokens": row.tokens,
         "cost": row.cost.unwrap_or(0.0), "unpriced_calls": usize::from(call.is_some() && row.cost.is_none()),

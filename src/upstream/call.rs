@@ -54,7 +54,7 @@ pub enum Miss {
     Failed(ApiError),
 }
 
-enum Posted {
+pub(super) enum Posted {
     Accepted(Response),
     Refused(Box<HeaderMap>, Box<Complaint>),
 }
@@ -77,7 +77,7 @@ impl Upstream {
         context: &Arc<RequestContext>,
     ) -> Result<Reply, Miss> {
         let backend = &target.backend;
-        let model = backend.model().map(Into::into).or_else(|| request.model()).unwrap_or_default();
+        let model = request.model_at(backend.model());
         let write = |concessions| request.outgoing(&backend.dialect, concessions, &self.memory, terms.relays);
         let mut concessions = target.health.concessions(&model);
         let mut outgoing = write(concessions).map_err(Miss::Unfit)?;
@@ -88,7 +88,7 @@ impl Upstream {
                 context.trace.answering_with(&backend.name, dropped);
             }
             note_call(target, request, call.protocol, terms.purpose, made, context);
-            let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), context);
+            let begin = || Attempt::new(target, terms.purpose, Prompt::Request(request.clone()), &model, context);
             let answered = match self.post(begin, &call).await.map_err(Miss::Failed)? {
                 (attempt, Posted::Accepted(response)) => {
                     read_reply(attempt, response, reader, request.streams(), terms).await.map_err(after_success)
@@ -120,7 +120,8 @@ impl Upstream {
         terms: Terms,
         context: &Arc<RequestContext>,
     ) -> Result<Bytes, ApiError> {
-        let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), context);
+        let model = request.model();
+        let begin = || Attempt::new(target, terms.purpose, Prompt::Tokens(request.estimated_tokens()), &model, context);
         let body = vec![request.body(target.backend.model())];
         let call = Call { protocol: Protocol::Chat, path: embeddings::PATH.into(), headers: Vec::new(), body };
         match self.post(begin, &call).await? {
@@ -137,7 +138,7 @@ impl Upstream {
     }
 
     /// A request goes out once more if it met a connection as that was closing, or if a cloud's token was refused.
-    async fn post(&self, begin: impl Fn() -> Attempt, call: &Call) -> Result<(Attempt, Posted), ApiError> {
+    pub(super) async fn post(&self, begin: impl Fn() -> Attempt, call: &Call) -> Result<(Attempt, Posted), ApiError> {
         let mut needs_new_connection = false;
         let mut has_signed_in_again = false;
         loop {
@@ -243,7 +244,7 @@ fn first_that_differs(
     Err(Miss::Failed(refusal))
 }
 
-async fn read_whole(attempt: &mut Attempt, response: Response) -> Result<Bytes, ApiError> {
+pub(super) async fn read_whole(attempt: &mut Attempt, response: Response) -> Result<Bytes, ApiError> {
     let body = attempt.read_whole(response.body, MAX_REPLY_SIZE).await.map_err(|cause| attempt.interrupted(cause))?;
     body.ok_or_else(|| attempt.unusable(&format!("more than {} MiB", MAX_REPLY_SIZE >> 20)))
 }

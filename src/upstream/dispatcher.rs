@@ -3,18 +3,22 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use http::StatusCode;
 
 use pointsman_base::error::ApiError;
-use pointsman_config::{Backend, Config, Failover, Model, Seal};
+use pointsman_config::{Backend, Config, Failover, Model, Price, Seal};
 use pointsman_context::{
     RequestContext,
     accounts::Purpose,
     gate::{self, Gate, Outbound},
 };
-use pointsman_wire::{Completion, Message, Request, embeddings};
+use pointsman_wire::{
+    Completion, Message, Request, embeddings,
+    relay::{self, Meter},
+};
 
-use super::{Reply, Terms, Upstream, attempt::ReplicaTarget, call::Miss};
+use super::{Raw, Reply, Terms, Upstream, attempt::ReplicaTarget, call::Miss};
 
 /// The connections, with one config's rules for using them.
 #[derive(Clone)]
@@ -29,6 +33,19 @@ pub struct Dispatcher {
 pub enum Work {
     Chat(Arc<Request>),
     Embeddings(Arc<embeddings::Request>),
+    Relayed(Arc<(relay::Request, Meter)>),
+}
+
+/// What one replica gives.
+pub(super) enum Done {
+    Reply(Reply),
+    Raw(Box<Raw>),
+}
+
+impl Done {
+    fn reply(self) -> Result<Reply, ApiError> {
+        if let Self::Reply(reply) = self { Ok(reply) } else { Err(no_backend()) }
+    }
 }
 
 impl Dispatcher {
@@ -86,7 +103,9 @@ impl Dispatcher {
         terms: Terms,
         context: &Arc<RequestContext>,
     ) -> Result<(Arc<Backend>, Reply), ApiError> {
-        self.try_in_turn(backends, |backend| Work::Chat(request_for(backend)), terms, context).await
+        let (backend, done) =
+            self.try_in_turn(backends, |backend| Work::Chat(request_for(backend)), terms, context).await?;
+        Ok((backend, done.reply()?))
     }
 
     /// `backends` must all have one model, because another's vectors would not be comparable.
@@ -99,7 +118,21 @@ impl Dispatcher {
     ) -> Result<Bytes, ApiError> {
         let work = Work::Embeddings(Arc::new(request));
         match self.try_in_turn(backends, |_| work.clone(), Terms::read_for(purpose), context).await? {
-            (_, Reply::Relayed(body)) => Ok(body),
+            (_, Done::Reply(Reply::Relayed(body))) => Ok(body),
+            _ => Err(no_backend()),
+        }
+    }
+
+    pub async fn relay(
+        &self,
+        backends: &[Arc<Backend>],
+        request: relay::Request,
+        meter: Meter,
+        context: &Arc<RequestContext>,
+    ) -> Result<Raw, ApiError> {
+        let work = Work::Relayed(Arc::new((request, meter)));
+        match self.try_in_turn(backends, |_| work.clone(), Terms::read_for(Purpose::Answer), context).await? {
+            (_, Done::Raw(raw)) => Ok(*raw),
             _ => Err(no_backend()),
         }
     }
@@ -115,7 +148,7 @@ impl Dispatcher {
         self.pass_gate(std::slice::from_ref(backend), |_| work.clone(), Purpose::Probe, context).await?;
         let target = ReplicaTarget { backend: backend.clone(), position, health: Arc::default() };
         let reply = work.put_to(&self.upstream, &target, Terms::read_for(Purpose::Evaluation), context).await;
-        reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)
+        reply.map_err(|(Miss::Unfit(error) | Miss::Failed(error))| error)?.reply()
     }
 
     /// Every call comes through here. Returns the guard that says which of the backends it may reach, if one does.
@@ -132,6 +165,7 @@ impl Dispatcher {
         let outbound = match &work {
             Work::Chat(request) => Outbound::Chat(request),
             Work::Embeddings(request) => Outbound::Embeddings(request),
+            Work::Relayed(work) => Outbound::Relayed(&work.0),
         };
         let is_part_of_answer = !matches!(purpose, Purpose::Judge | Purpose::Embedding | Purpose::Probe);
         match Box::pin(self.gate.inspect(outbound, is_part_of_answer, &context.clearance)).await {
@@ -151,16 +185,33 @@ impl Work {
         to: &'a ReplicaTarget,
         terms: Terms,
         context: &'a Arc<RequestContext>,
-    ) -> BoxFuture<'a, Result<Reply, Miss>> {
-        match self {
-            Self::Chat(request) => Box::pin(upstream.chat(to, request, terms, context)),
-            Self::Embeddings(request) => Box::pin(async move {
-                if terms.names_backend() {
-                    context.trace.answering_with(&to.backend.name, Vec::new());
-                }
-                upstream.embeddings(to, request, terms, context).await.map(Reply::Relayed).map_err(Miss::Failed)
-            }),
+    ) -> BoxFuture<'a, Result<Done, Miss>> {
+        if terms.names_backend() && !matches!(self, Self::Chat(_)) {
+            context.trace.answering_with(&to.backend.name, Vec::new());
         }
+        match self {
+            Self::Chat(request) => upstream.chat(to, request, terms, context).map_ok(Done::Reply).boxed(),
+            Self::Embeddings(request) => {
+                let calling = upstream.embeddings(to, request, terms, context);
+                calling.map_ok(|body| Done::Reply(Reply::Relayed(body))).map_err(Miss::Failed).boxed()
+            }
+            Self::Relayed(work) => {
+                let calling = upstream.relay(to, &work.0, &work.1, terms, context);
+                calling.map_ok(|raw| Done::Raw(raw.into())).map_err(Miss::Failed).boxed()
+            }
+        }
+    }
+
+    /// Whether the gateway can find out by a small call of its own that the backend does such work again.
+    pub(super) fn can_probe(&self, backend: &Backend, purpose: Purpose) -> bool {
+        let has_cheap_call = match self {
+            Self::Chat(_) => true,
+            Self::Embeddings(_) => {
+                backend.model().is_some() && (purpose == Purpose::Embedding || !backend.may_serve_anything)
+            }
+            Self::Relayed(_) => false,
+        };
+        has_cheap_call && !backend.takes_client_credentials()
     }
 
     pub(super) fn probe(&self) -> Self {
@@ -172,8 +223,28 @@ impl Work {
         Self::Chat(Arc::new(request))
     }
 
-    pub(super) fn fits(&self, backend: &Backend) -> Result<(), ApiError> {
+    pub(super) fn fits(&self, backend: &Backend, context: &RequestContext) -> Result<(), ApiError> {
+        if !self.is_priced_at(backend) && !backend.is_self_hosted() && context.trace.needs_prices() {
+            let message = format!(
+                "This key has a budget, and the backend `{}` has no price for this model. Add it to the `price_list`, or \
+                 give the backend a `price`.",
+                backend.name
+            );
+            return Err(ApiError {
+                param: Some("model"),
+                ..ApiError::new(StatusCode::FORBIDDEN, "model_unpriced", message)
+            });
+        }
         if let Self::Chat(request) = self { backend.fits(request) } else { Ok(()) }
+    }
+
+    fn is_priced_at(&self, backend: &Backend) -> bool {
+        let has_tokens = |price: &Price| price.rates.input.is_some();
+        match self {
+            Self::Chat(request) => backend.price_for(&request.model_at(backend.model())).is_some_and(has_tokens),
+            Self::Embeddings(request) => backend.price_for(&request.model()).is_some_and(has_tokens),
+            Self::Relayed(work) => backend.price_for(&work.0.model).is_some_and(|price| price.covers(work.0.kind)),
+        }
     }
 }
 

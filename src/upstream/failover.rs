@@ -7,8 +7,13 @@ use pointsman_config::Backend;
 use pointsman_context::{RequestContext, accounts::Purpose};
 
 use super::{
-    Availability, Dispatcher, Reply, Terms, Work, attempt::ReplicaTarget, balance, call::Miss, credentials,
-    dispatcher::no_backend, retry_after,
+    Availability, Dispatcher, Terms, Work,
+    attempt::ReplicaTarget,
+    balance,
+    call::Miss,
+    credentials,
+    dispatcher::{Done, no_backend},
+    retry_after,
 };
 
 /// The pause before a retry is between this and twice this, and doubles for each further one.
@@ -37,10 +42,10 @@ impl Dispatcher {
         work_for: impl Fn(&Backend) -> Work,
         terms: Terms,
         context: &Arc<RequestContext>,
-    ) -> Result<(Arc<Backend>, Reply), ApiError> {
+    ) -> Result<(Arc<Backend>, Done), ApiError> {
         let first = backends.first().ok_or_else(no_backend)?;
         let seal = self.pass_gate(backends, &work_for, terms.purpose, context).await?;
-        let mut targets = self.ordered(backends, &work_for);
+        let mut targets = self.ordered(backends, &work_for, terms.purpose);
         targets.retain(|(_, target)| seal.as_ref().is_none_or(|seal| seal.admits(&target.backend)));
         for (availability, target) in targets.iter().filter(|(it, _)| *it != Availability::Up) {
             let request_id = context.trace.id_text();
@@ -70,6 +75,7 @@ impl Dispatcher {
         &self,
         backends: &[Arc<Backend>],
         work_for: impl Fn(&Backend) -> Work,
+        purpose: Purpose,
     ) -> Vec<(Availability, ReplicaTarget)> {
         let mut all = Vec::new();
         for backend in backends {
@@ -78,7 +84,8 @@ impl Dispatcher {
                 position,
                 health: self.upstream.health.of(replica),
             });
-            let with_health = |target: ReplicaTarget| (standing(&target), target);
+            let with_health =
+                |target: ReplicaTarget| (standing(&target, || work_for(backend).can_probe(backend, purpose)), target);
             if backend.replicas.len() == 1 {
                 all.extend(targets.map(with_health));
                 continue;
@@ -97,9 +104,15 @@ impl Dispatcher {
     }
 
     /// Asks for one token in the background, so that no client's request is the experiment.
-    fn probe_doubtful(&self, targets: &[(Availability, ReplicaTarget)], like: &Work, context: &RequestContext) {
+    fn probe_doubtful(
+        &self,
+        targets: &[(Availability, ReplicaTarget)],
+        like: &Work,
+        purpose: Purpose,
+        context: &RequestContext,
+    ) {
         let is_due = |target: &ReplicaTarget| {
-            !target.backend.takes_client_credentials()
+            like.can_probe(&target.backend, purpose)
                 && target.health.claim_probe(|| self.upstream.retries.spend(&self.policy))
         };
         let doubtful = targets.iter().filter(|(state, target)| *state != Availability::Limited && is_due(target));
@@ -115,12 +128,10 @@ impl Dispatcher {
     }
 }
 
-/// The gateway has no key with which to probe a backend with `auth: client`, so a client's request is the trial.
-fn standing(target: &ReplicaTarget) -> Availability {
+/// Where the gateway has no key or no cheap call with which to probe, a client's request is the trial.
+fn standing(target: &ReplicaTarget, can_probe: impl FnOnce() -> bool) -> Availability {
     match target.health.availability() {
-        Availability::Down if target.backend.takes_client_credentials() && target.health.claim_probe(|| true) => {
-            Availability::Up
-        }
+        Availability::Down if !can_probe() && target.health.claim_probe(|| true) => Availability::Up,
         availability => availability,
     }
 }
@@ -130,7 +141,7 @@ impl<'a> Round<'a> {
         &mut self,
         targets: &'a [(Availability, ReplicaTarget)],
         work_for: impl Fn(&Backend) -> Work,
-    ) -> Result<(&'a ReplicaTarget, Reply), ApiError> {
+    ) -> Result<(&'a ReplicaTarget, Done), ApiError> {
         let Self { dispatcher, context, .. } = *self;
         let upstream = &dispatcher.upstream;
         let mut is_first_call = true;
@@ -146,7 +157,7 @@ impl<'a> Round<'a> {
             if std::mem::take(&mut is_first_call) {
                 upstream.retries.earn(&dispatcher.policy);
                 if targets.len() > 1 {
-                    dispatcher.probe_doubtful(targets, &work, context);
+                    dispatcher.probe_doubtful(targets, &work, self.terms.purpose, context);
                 }
             }
             let has_another_try = position + 1 < targets.len() || self.retries_of(target) > 0;
@@ -173,7 +184,7 @@ impl<'a> Round<'a> {
         let is_same_server = |other: &&ReplicaTarget| {
             Arc::ptr_eq(&other.backend, &target.backend) && other.replica().address == target.replica().address
         };
-        let fit = work.fits(&target.backend);
+        let fit = work.fits(&target.backend, self.context);
         match fit
             .and_then(|()| credentials::check_clients(&target.backend, self.first, self.terms.purpose, self.context))
         {
@@ -235,7 +246,7 @@ impl<'a> Round<'a> {
     }
 
     /// For the replica that failed last, when there is nowhere else to go.
-    async fn try_again(&self, target: &ReplicaTarget, work: Work, mut error: ApiError) -> Result<Reply, ApiError> {
+    async fn try_again(&self, target: &ReplicaTarget, work: Work, mut error: ApiError) -> Result<Done, ApiError> {
         let is_at_limit = self.failed.len() >= self.dispatcher.policy.max_attempts;
         let retries = if is_at_limit { 0 } else { self.retries_of(target) };
         for made in 0..retries {

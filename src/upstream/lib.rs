@@ -9,8 +9,10 @@ mod dispatcher;
 mod failover;
 mod filter;
 mod health;
+mod listing;
 mod outcome;
 mod refusal;
+mod relay;
 mod reply;
 mod retry_budget;
 mod stream;
@@ -31,6 +33,7 @@ pub use filter::{DISCARDED, ReplyFilter, Verdict};
 pub use health::Availability;
 use health::Registry;
 pub use refusal::retry_after;
+pub use relay::{Chunks, Raw};
 pub use reply::{Piece, Reply};
 use retry_budget::RetryBudget;
 pub use tap::{Exchange, Tap};
@@ -42,6 +45,7 @@ pub struct Upstream {
     pub health: Registry,
     pub background: Background,
     pub tap: Option<Tap>,
+    listings: listing::Listings,
     logins: Logins,
     retries: RetryBudget,
     openings: balance::Openings,

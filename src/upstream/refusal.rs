@@ -124,7 +124,7 @@ fn error_for(attempt: &Attempt, outcome: Outcome, status: StatusCode, blame: Bla
 fn cause(attempt: &Attempt, complaint: &Complaint) -> Option<String> {
     let texts = match &attempt.prompt {
         Prompt::Request(request) => Some([request.leaving().text]),
-        Prompt::Tokens(_) => None,
+        Prompt::Tokens(_) | Prompt::Relayed(_) => None,
     };
     // It may quote an attached document, whose words are not at hand.
     let start = &complaint.message[..complaint.message.floor_char_boundary(MAX_QUOTED_BYTES)];

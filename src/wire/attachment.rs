@@ -67,7 +67,7 @@ fn decoded(base64: &str, most: usize) -> Option<Vec<u8>> {
     LENIENT.decode(letters.take(most).collect::<Vec<u8>>()).ok()
 }
 
-fn is_picture(bytes: &[u8]) -> bool {
+pub fn is_picture(bytes: &[u8]) -> bool {
     let has_at = |at: usize, magic: &[u8]| bytes.get(at..).is_some_and(|rest| rest.starts_with(magic));
     [&b"\x89PNG"[..], b"\xFF\xD8\xFF", b"GIF87a", b"GIF89a"].iter().any(|magic| has_at(0, magic))
         || (has_at(0, b"RIFF") && has_at(8, b"WEBP"))

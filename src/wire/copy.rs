@@ -46,10 +46,10 @@ impl Request {
             fields.set("tools", Some(tools).filter(|tools| !tools.is_empty()));
         }
         let headers = self.headers.iter().filter_map(|(name, it)| Some((name.clone(), it.as_bytes().try_into().ok()?)));
-        Ok(Self {
-            headers: headers.collect(),
-            owner: self.owner.clone(),
-            ..Self::parse(self.api, fields.to_json().bytes())?
-        })
+        let mut copy = Self::parse(self.api, fields.to_json().bytes())?;
+        copy.headers = headers.collect();
+        copy.owner = self.owner.clone();
+        copy.edits.model = self.edits.model.clone();
+        Ok(copy)
     }
 }

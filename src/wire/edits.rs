@@ -26,6 +26,11 @@ impl Request {
         self.fields.set("model", model);
     }
 
+    /// For the backends that name no model of their own. Rules still read the client's name.
+    pub fn ask_backends_for(&mut self, model: String) {
+        self.edits.model = Some(model);
+    }
+
     pub fn set_streaming(&mut self, streams: bool) {
         if streams {
             self.fields.set("stream", true);
@@ -58,6 +63,32 @@ impl Request {
             }
             self.edits.params.set(key, value);
         }
+    }
+
+    /// Sets those of `defaults` of which the request has no value yet.
+    pub fn set_defaults(&mut self, defaults: &Map<String, Value>) {
+        for (key, value) in defaults {
+            if !self.has_setting(key) {
+                self.edits.params.set(key, value);
+            }
+        }
+    }
+
+    /// `key` is a name of Chat Completions. The client's protocol may have another for the same thing.
+    fn has_setting(&self, key: &str) -> bool {
+        let is_set = |key: &str| self.fields[key].exists() || self.edits.params[key].exists();
+        let is_set_otherwise = match key {
+            "max_tokens" | "max_completion_tokens" => self.output_limit().or(self.edits.wishes.output_limit).is_some(),
+            "reasoning_effort" | "reasoning" | "thinking" => self.effort().is_some() || is_set("thinking"),
+            "response_format" => {
+                self.fields["text"].get("format").exists() || self.is_formatted() || self.edits.wishes.format.is_some()
+            }
+            "stop" => is_set("stop_sequences"),
+            "parallel_tool_calls" => self.fields["tool_choice"].get("disable_parallel_tool_use").exists(),
+            "user" => self.user().exists(),
+            _ => false,
+        };
+        is_set(key) || is_set_otherwise
     }
 
     /// Refuses a key of the client's that a backend could take for one that the route sets.

@@ -41,6 +41,10 @@ impl Request {
         self.0["model"].text().into()
     }
 
+    pub fn set_model(&mut self, model: &str) {
+        self.0.set("model", model);
+    }
+
     /// For a backend. `model` replaces the client's name for it.
     pub fn body(&self, model: Option<&str>) -> Bytes {
         let mut fields = self.0.clone();

@@ -25,6 +25,7 @@ mod memory;
 mod mending;
 mod message;
 mod messages;
+mod model_lists;
 mod neutral;
 mod outgoing;
 mod parsing;
@@ -33,6 +34,7 @@ mod platform;
 #[cfg(test)]
 mod properties;
 mod protocol;
+pub mod relay;
 mod reply_reader;
 mod reply_writer;
 mod request;
@@ -57,13 +59,14 @@ pub use leaving::Leaving;
 pub use masking::{Masking, masked};
 pub use memory::Memory;
 pub use message::{Message, abridged};
+pub use model_lists::{listed_models, listing_call, model_entry, model_list};
 pub use neutral::{
     Completion, Delta, Output, Part, Role, Stop, Tool, ToolCall, ToolChoice, Turn, Usage, object_schema,
 };
 pub use outgoing::{Call, Outgoing};
 pub use parsing::without_bom;
 pub use platform::Platform;
-pub use protocol::{ClientApi, Protocol, model_entry, model_list, token_count};
+pub use protocol::{ClientApi, Protocol, token_count};
 pub use reply_reader::{ReplyReader, Seen};
 pub use reply_writer::ReplyWriter;
 pub use request::Request;

@@ -28,7 +28,7 @@ use super::{
 };
 
 /// Fields by which a client has OpenRouter, Anthropic or LiteLLM answer with a model that the route did not choose.
-const OTHER_MODELS: &[&str] = &["models", "fallbacks"];
+pub(super) const OTHER_MODELS: &[&str] = &["models", "fallbacks"];
 
 /// What is posted to a backend.
 #[derive(PartialEq)]
@@ -37,7 +37,7 @@ pub struct Call {
     /// Below the backend's base URL. It may have a query.
     pub path: Cow<'static, str>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    /// In pieces, so that what the client sent need not be copied.
+    /// In pieces, so that what the client sent need not be copied. With none, the call is a GET.
     pub body: Vec<Bytes>,
 }
 
@@ -68,8 +68,8 @@ impl Request {
         memory: &Memory,
         is_relayed: bool,
     ) -> Result<Outgoing, ApiError> {
-        let asked_for = self.model().unwrap_or_default();
-        let model = Model::new(dialect.provider, dialect.model.as_deref().unwrap_or(&asked_for));
+        let name = self.model_at(dialect.model.as_deref());
+        let model = Model::new(dialect.provider, &name);
         let thinking = Thinking::of(&model);
         let effort = self.effort().and_then(|asked| asked.nearest_among(thinking.map_or(&Effort::ALL, |it| it.levels)));
         let refused = concessions.refused.with_those_of(&model, effort, messages::has_new_version(&self.headers));
@@ -89,7 +89,7 @@ impl Request {
     }
 
     /// The route's, or else the client's.
-    fn effort(&self) -> Option<Effort> {
+    pub(super) fn effort(&self) -> Option<Effort> {
         chat::effort(&self.edits.params).or_else(|| for_client!(self.api, it => it::effort(&self.fields)))
     }
 
@@ -121,8 +121,9 @@ impl Request {
         } else {
             self.check_params()?;
             fields = self.patched(&mut history, &mut writing)?;
-            fields.set("model", &dialect.model);
-            for key in OTHER_MODELS.iter().filter(|_| dialect.model.is_some()) {
+            let chosen = dialect.model.as_ref().or(self.edits.model.as_ref());
+            fields.set("model", chosen);
+            for key in OTHER_MODELS.iter().filter(|_| chosen.is_some()) {
                 if fields[key].exists() {
                     fields.remove(key);
                     writing.dropped.add(key);
@@ -132,6 +133,7 @@ impl Request {
         self.set_route_settings(protocol, &mut fields, &mut writing)?;
         mend(protocol, &mut fields, &mut writing)?;
         let path = for_backend!(protocol, it => it::finish(&mut fields, &mut writing))?;
+        let path = if self.edits.compacts { format!("{path}/compact").into() } else { path };
         let headers = if writing.is_translated { Vec::new() } else { self.headers.clone() };
         let mut call = Call { protocol, path, headers, body: Vec::new() };
         dialect.platform.wrap(&mut call, &mut fields, &mut writing)?;
@@ -151,7 +153,9 @@ impl Request {
     fn writing<'a>(&'a self, protocol: Protocol, to: &'a Addressee) -> Writing<'a> {
         let is_translated = protocol != self.api.protocol();
         let is_claude = to.model.family == Some(Family::Claude);
-        let may_mend = is_translated || self.model().as_deref() != Some(to.model.name) || self.origin.is_none();
+        let is_clients_choice =
+            self.model().is_some_and(|asked| asked.ends_with(to.model.name) && self.model_at(None) == to.model.name);
+        let may_mend = is_translated || !is_clients_choice || self.origin.is_none();
         Writing {
             quirks: self.quirks_for(to),
             platform: to.dialect.platform,

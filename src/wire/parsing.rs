@@ -85,7 +85,10 @@ impl Request {
                 .and_then(|()| for_client!(api, it => it::view(entry, &mut messages)))
                 .map_err(|why| ApiError::invalid(name, format!("`{name}[{index}]` {why}.")))?;
         }
-        Ok(Self { api, fields, messages, origin: Some(fastrand::u64(..)), ..Self::default() })
+        let mut request = Self { api, fields, messages, origin: Some(fastrand::u64(..)), ..Self::default() };
+        let Some(input) = request.input_with_summaries() else { return Ok(request) };
+        request.fields.set(name, input);
+        Self::of_fields(api, request.fields)
     }
 
     /// From messages as Chat Completions writes them, which is how users' files hold conversations.

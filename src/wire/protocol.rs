@@ -1,8 +1,22 @@
 //! The protocols, and the step from one's name to its folder.
 
-use std::time::{Duration, SystemTime};
-
 use super::{Json, object};
+
+/// What a backend's URL may end in, because it was copied from an example of a call.
+const PASTED_ENDPOINTS: [&str; 12] = [
+    "/chat/completions",
+    "/embeddings",
+    "/responses",
+    "/messages",
+    "/audio/transcriptions",
+    "/audio/translations",
+    "/audio/speech",
+    "/images/generations",
+    "/images/edits",
+    "/rerank",
+    "/moderations",
+    "/completions",
+];
 
 /// What a backend can speak.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,8 +51,7 @@ impl Protocol {
     /// and Google's own base URLs leave out.
     pub(super) fn base_path(self, configured: &str) -> (&str, &'static str) {
         let path = configured.trim_end_matches('/');
-        let endpoints = ["/chat/completions", "/embeddings", "/responses", "/messages"];
-        let base = endpoints.iter().find_map(|pasted| path.strip_suffix(pasted));
+        let base = PASTED_ENDPOINTS.iter().find_map(|pasted| path.strip_suffix(pasted));
         let has_version = || path.split('/').any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]));
         match self {
             Self::Messages if base.is_none() && !has_version() => (path, "/v1"),
@@ -122,20 +135,6 @@ macro_rules! for_backend {
     };
 }
 pub(super) use for_backend;
-
-/// Has the fields of OpenAI's entry and of Anthropic's, because both kinds of client ask at one path.
-pub fn model_entry(id: &str, created: u64) -> Json {
-    let date = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(created)).to_string();
-    object! {
-        "id": id, "object": "model", "created": created, "owned_by": "pointsman",
-        "type": "model", "display_name": id, "created_at": date, "lifecycle": "active",
-    }
-}
-
-pub fn model_list(ids: &[String], created: u64) -> Json {
-    let entries = Json::list(ids.iter().map(|id| model_entry(id, created)));
-    object! {"object": "list", "data": entries, "has_more": false, "first_id": ids.first(), "last_id": ids.last()}
-}
 
 pub fn token_count(tokens: usize) -> Json {
     object! {"input_tokens": tokens}

@@ -21,6 +21,10 @@ pub(super) struct Edits {
     pub withholds_tools: bool,
     pub frees_choice: bool,
     pub lifts_limits: bool,
+    /// What a backend that names no model is asked for, in place of the client's name.
+    pub model: Option<String>,
+    /// It goes to `/responses/compact`.
+    pub compacts: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,6 +55,7 @@ impl Request {
     pub fn with_only(&self, messages: Vec<Message>) -> Self {
         let mut request = Self { owner: self.owner.clone(), ..Self::new(messages) };
         request.fields.set("model", self.fields["model"].detached());
+        request.edits.model = self.edits.model.clone();
         request
     }
 
@@ -64,6 +69,11 @@ impl Request {
 
     pub fn model(&self) -> Option<Cow<'_, str>> {
         Some(&self.fields["model"]).filter(|model| model.exists()).map(Json::text)
+    }
+
+    /// The name that a backend is asked for: its own, if it has one.
+    pub fn model_at<'a>(&'a self, own: Option<&'a str>) -> Cow<'a, str> {
+        own.or(self.edits.model.as_deref()).map(Cow::from).or_else(|| self.model()).unwrap_or_default()
     }
 
     pub fn streams(&self) -> bool {

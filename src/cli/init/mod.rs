@@ -1,5 +1,6 @@
 //! `pointsman init`.
 
+mod litellm;
 mod models;
 
 use std::{
@@ -44,14 +45,7 @@ pub async fn run(path: &Path, agent: Option<Agent>) -> Result<(), Fault> {
         Some((side_routes, _)) => for_agent(models.as_ref()).replace("SIDE_ROUTES", side_routes),
         None => general(models.as_ref()),
     };
-    File::create_new(path).and_then(|mut file| file.write_all(config.as_bytes())).map_err(|error| {
-        match error.kind() {
-            ErrorKind::AlreadyExists => {
-                Fault(format!("{name} already exists, and was left as it is. Name another file with `-c FILE`"))
-            }
-            _ => Fault(format!("cannot write {name}: {error}")),
-        }
-    })?;
+    create(path, &config)?;
     let found = match &models {
         Some(Models { cheap, strong }) if cheap == strong => format!("Wrote {name}, with {cheap}. Now run:"),
         Some(Models { cheap, strong }) => {
@@ -63,9 +57,32 @@ pub async fn run(path: &Path, agent: Option<Agent>) -> Result<(), Fault> {
              the file and run this again.\nOnce the model is there, run:"
         ),
     };
-    let option = if path == Path::new("routes.yaml") { String::new() } else { format!(" -c {name}") };
+    let option = option_for(path);
     let settings = starter.map(|(_, settings)| format!("\n\n{settings}")).unwrap_or_default();
     print(&format!("{found}\n\n  pointsman serve{option}{settings}"))
+}
+
+pub fn from_litellm(path: &Path, file: &Path) -> Result<(), Fault> {
+    let imported = litellm::import(file, path)?;
+    create(path, &imported.config)?;
+    let option = option_for(path);
+    print(&format!("{}\nThen run:\n\n  pointsman check{option}\n  pointsman serve{option}", imported.report))
+}
+
+fn create(path: &Path, config: &str) -> Result<(), Fault> {
+    let name = path.display();
+    let written = File::create_new(path).and_then(|mut file| file.write_all(config.as_bytes()));
+    written.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => {
+            Fault(format!("{name} already exists, and was left as it is. Name another file with `-c FILE`"))
+        }
+        _ => Fault(format!("cannot write {name}: {error}")),
+    })
+}
+
+/// What a command needs in order to read this config.
+fn option_for(path: &Path) -> String {
+    if path == Path::new("routes.yaml") { String::new() } else { format!(" -c {}", path.display()) }
 }
 
 fn general(models: Option<&Models>) -> String {

@@ -11,7 +11,7 @@ use pointsman_context::{
     telemetry::{Metrics, Span, Trace},
 };
 use pointsman_upstream::{Dispatcher, Reply, Work};
-use pointsman_wire::{Message, Request, embeddings};
+use pointsman_wire::{Message, Request, embeddings, relay::Service};
 
 use super::{Finding, Verdict};
 
@@ -30,7 +30,11 @@ impl Prober<'_> {
         }
         let is_encoder =
             matches!(&config.encoder.source, EncoderSource::Remote { backend: own, .. } if own.name == backend.name);
-        let embeds = is_encoder || backend.dialect.protocols.is_empty();
+        let embeds = is_encoder || (!backend.chats() && backend.serves(Service::Embeddings));
+        if !embeds && !backend.chats() {
+            let note = format!("it serves only {}, which has no small call to try", backend.served());
+            return vec![Finding::of("model", Verdict::Note(note))];
+        }
         let first = match embeds {
             true => self.put("embeddings", Work::Embeddings(Arc::new(embeddings::Request::of(&["ping".into()])))).await,
             false => self.ask("greeting", greeting(false)).await,

@@ -14,7 +14,7 @@ pub struct Backend {
     /// Supplies `url`, `api`, `flavor` and the key's usual variable: openai, azure, anthropic, gemini, bedrock,
     /// vertex, mistral, deepseek, groq, openrouter, together, xai, ollama, llama.cpp, vllm or lmstudio.
     pub provider: Option<String>,
-    /// What it speaks. A request in another protocol is translated to the first. Default: chat.
+    /// What it speaks and serves. A conversation in another protocol is translated to the first. Default: chat.
     pub api: Option<OneOrMany<Api>>,
     /// Whether the gateway sets cache marks for a provider that needs them. Default: auto.
     pub prompt_cache: Option<PromptCache>,
@@ -103,6 +103,11 @@ pub enum Api {
     Messages,
     Gemini,
     Embeddings,
+    Audio,
+    Images,
+    Rerank,
+    Moderations,
+    Completions,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

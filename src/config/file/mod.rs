@@ -3,6 +3,7 @@
 mod backends;
 mod judge;
 mod knowledge;
+mod models;
 mod price;
 mod routes;
 mod settings;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub use backends::*;
 pub use judge::*;
 pub use knowledge::*;
+pub use models::*;
 pub use price::*;
 pub use routes::*;
 pub use settings::*;
@@ -36,7 +38,7 @@ pub struct File {
     /// The version of this file's format.
     #[schemars(range(min = 1, max = 1))]
     pub version: Option<u32>,
-    /// Files or globs whose backends, prompts, tools, knowledge, routes, tests and keys are added, in name order.
+    /// Files or globs whose backends, models, prompts, tools, knowledge, routes, tests and keys are added, in name order.
     pub include: Option<OneOrMany<String>>,
     pub server: ServerSection,
     pub store: Store,
@@ -44,6 +46,10 @@ pub struct File {
     pub encoder: Encoder,
     /// Models' endpoints, by name.
     pub backends: IndexMap<String, Backend>,
+    /// The names that clients may ask for, which /v1/models lists. One `*` in a name stands for any text.
+    pub models: IndexMap<String, ModelName>,
+    /// A file in the format of models.dev or of LiteLLM. It prices wildcards, and backends that have no `price`.
+    pub price_list: Option<String>,
     /// System prompts, by name.
     pub prompts: IndexMap<String, Prompt>,
     /// Services, agents and MCP servers that routes can call, by name.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::OneOrMany;
 
-/// The price of a million tokens.
+/// The price of a million tokens, unless a key says otherwise.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Price {
@@ -28,10 +28,10 @@ pub struct Tier {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 pub struct Rates {
-    /// Required.
+    /// Required, unless the backend is priced by `minute`, `characters`, `image` or `search`.
     #[schemars(range(min = 0))]
     pub input: Option<f64>,
-    /// Required, unless the backend serves only embeddings.
+    /// Required for a backend that chats or completes.
     #[schemars(range(min = 0))]
     pub output: Option<f64>,
     /// For input that is read from the provider's cache. Default: `input`.
@@ -55,11 +55,32 @@ pub struct Rates {
     /// Default: `output`.
     #[schemars(range(min = 0))]
     pub audio_output: Option<f64>,
+    /// For the pictures that an edit is given. Default: `input`.
+    #[schemars(range(min = 0))]
+    pub image_input: Option<f64>,
+    /// For one minute of sound that is transcribed or spoken.
+    #[schemars(range(min = 0))]
+    pub minute: Option<f64>,
+    /// For a million characters that are spoken.
+    #[schemars(range(min = 0))]
+    pub characters: Option<f64>,
+    /// For one picture that is drawn.
+    #[schemars(range(min = 0))]
+    pub image: Option<f64>,
+    /// For one reranking of up to 100 documents.
+    #[schemars(range(min = 0))]
+    pub search: Option<f64>,
 }
 
 impl Rates {
     /// Those that are set, under their keys.
     pub fn named(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let all =
+            [("minute", self.minute), ("characters", self.characters), ("image", self.image), ("search", self.search)];
+        self.of_tokens().chain(all.into_iter().filter_map(|(key, amount)| Some((key, amount?))))
+    }
+
+    pub fn of_tokens(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let all = [
             ("input", self.input),
             ("output", self.output),
@@ -70,6 +91,7 @@ impl Rates {
             ("reasoning", self.reasoning),
             ("audio_input", self.audio_input),
             ("audio_output", self.audio_output),
+            ("image_input", self.image_input),
         ];
         all.into_iter().filter_map(|(key, amount)| Some((key, amount?)))
     }

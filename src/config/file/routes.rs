@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use pointsman_sensitive::Sensitive;
 use pointsman_wire::ClientApi;
 
-use super::{Grounding, Judge, OneOrMany, ToolMode};
+use super::{Grounding, Judge, OneOrMany, OtherModels, ToolMode};
 
 /// How requests are decided.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -18,6 +18,8 @@ pub struct Routing {
     pub default: Option<String>,
     /// Lets a client choose with the model name `route/NAME` or `backend/NAME`. Default: true.
     pub allow_pinning: Option<bool>,
+    /// What becomes of a name that is not `auto`, a pin or in `models`. `refuse` gives 404. Default: route.
+    pub other_models: Option<OtherModels>,
     /// Looks for several requests in one message.
     pub multi_intent: bool,
     /// Tags whose blocks are left out when a message is matched by meaning. Replaces the built-in list.
@@ -98,6 +100,8 @@ pub struct Route {
     pub prompt: Option<String>,
     /// Fields to set on the forwarded request.
     pub params: Map<String, Value>,
+    /// Fields to set where the client has set none.
+    pub defaults: Map<String, Value>,
     /// A fixed answer, in place of a backend.
     #[schemars(extend("x-literal" = true))]
     pub reply: Option<String>,

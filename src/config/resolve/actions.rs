@@ -12,6 +12,10 @@ impl Resolver<'_> {
         self.refuse_idle_keys(place, &route);
         let prompt = route.prompt.as_ref().and_then(|name| self.prompt_named(place.key("prompt"), name));
         let params = self.params(place.key("params"), std::mem::take(&mut route.params));
+        let defaults = self.params(place.key("defaults"), std::mem::take(&mut route.defaults));
+        for key in defaults.keys().filter(|key| params.contains_key(*key)) {
+            self.error(place.key("defaults").key(key), "`params` sets this too, and always wins");
+        }
         let tools = route.tools.iter().flat_map(|name| match self.knowledge.get(name) {
             Some(source) => lookups(source).into_iter().map(Some).collect(),
             None => vec![self.tool_named(place.key("tools"), name)],
@@ -20,7 +24,12 @@ impl Resolver<'_> {
         let model = match (&route.backend, route.reply.take()) {
             (Some(name), None) => {
                 let fallback = route.fallback.as_deref().map(|names| (place.key("fallback"), names));
-                Some(Model { backends: self.chain(place.key("backend"), name, fallback)?, prompt, params })
+                Some(Model {
+                    backends: self.chain(place.key("backend"), name, fallback)?,
+                    prompt,
+                    params,
+                    defaults: defaults.into(),
+                })
             }
             (None, Some(reply)) if tools.is_empty() && route.knowledge.is_none() => return Some(Action::Reply(reply)),
             (_, Some(_)) => {
@@ -68,6 +77,7 @@ impl Resolver<'_> {
         let of_model = [
             ("prompt", route.prompt.is_some()),
             ("params", !route.params.is_empty()),
+            ("defaults", !route.defaults.is_empty()),
             ("fallback", route.fallback.is_some()),
         ];
         let of_answer = [
@@ -82,16 +92,16 @@ impl Resolver<'_> {
         ];
         let chooses = route.backend.is_some() && !route.tools.is_empty();
         let needs = [
-            (of_model, route.backend.is_some(), "a `backend`"),
-            (of_choice, chooses, "a `backend` and `tools`"),
+            (&of_model[..], route.backend.is_some(), "a `backend`"),
+            (&of_choice, chooses, "a `backend` and `tools`"),
             (
-                of_answer,
+                &of_answer,
                 chooses && route.tool_mode.unwrap_or_default() == ToolMode::Answer,
                 "a `backend`, `tools` and `tool_mode: answer`",
             ),
         ];
         for (keys, _, needed) in needs.into_iter().filter(|(_, is_met, _)| !is_met) {
-            for (key, _) in keys.into_iter().filter(|(_, is_set)| *is_set) {
+            for (key, _) in keys.iter().filter(|(_, is_set)| *is_set) {
                 self.error(place.key(key), format!("this applies only with {needed}"));
             }
         }
@@ -109,7 +119,7 @@ impl Resolver<'_> {
             let prompt = route.answer_prompt.and_then(|name| self.prompt_named(place.key("answer_prompt"), &name));
             let own = self.params(place.key("answer_params"), route.answer_params.unwrap_or_default());
             let params = model.params.clone().into_iter().chain(own).collect();
-            Model { backends: model.backends.clone(), prompt: prompt.or_else(|| model.prompt.clone()), params }
+            Model { prompt: prompt.or_else(|| model.prompt.clone()), params, ..model.clone() }
         });
         let examples =
             route.examples_file.and_then(|file| self.worked_examples(place.key("examples_file"), &file, &tools));

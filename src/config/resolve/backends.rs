@@ -10,12 +10,12 @@ use http::{HeaderMap, HeaderName, header};
 use indexmap::IndexMap;
 use url::Url;
 
-use pointsman_wire::Protocol;
+use pointsman_wire::{Platform, Protocol};
 
-use super::{Place, Resolver, clouds::Site, credentials::SignIn, did_you_mean, file, values};
+use super::{Place, Resolver, clouds::Site, credentials::SignIn, dialects::service_of, did_you_mean, file, values};
 use crate::{
     Backend, Credential, Flavor, Replica, Timeouts,
-    file::{Affinity, Api},
+    file::Affinity,
     providers::{PROVIDERS, Provider},
 };
 
@@ -34,8 +34,8 @@ impl Resolver<'_> {
         let headers = self.headers(&place.key("headers"), &backend.headers);
         let mut addresses = self.addresses(&place, &mut backend, provider, &site)?;
         let apis = backend.api.take().map(file::OneOrMany::into_vec);
-        let answers = apis.as_ref().is_none_or(|apis| apis.iter().any(|api| *api != Api::Embeddings));
-        let serves_embeddings = apis.iter().flatten().any(|api| *api == Api::Embeddings);
+        let services = apis.iter().flatten().filter_map(|api| service_of(*api)).collect();
+        let lists_apis = apis.is_some();
         let mut dialect = self.dialect(&place, &backend, apis, provider, flavor, &addresses[0].0);
         for (url, _) in &mut addresses {
             self.accept(place.clone(), site.complete(url, dialect.protocols.first().copied()))?;
@@ -43,10 +43,12 @@ impl Resolver<'_> {
         dialect.platform = site.platform_at(&addresses[0].0);
         dialect.note_headers(&headers);
         let replicas = self.accept(place.clone(), replicas(name, &backend, addresses, &sign_in, &site))?;
-        let resolved = Backend {
+        let is_like_openai = dialect.protocols.contains(&Protocol::Chat) && dialect.platform == Platform::Direct;
+        let mut resolved = Backend {
             name: name.into(),
             flavor,
-            serves_embeddings,
+            services,
+            may_serve_anything: !lists_apis && is_like_openai,
             dialect,
             other_secrets: values::secrets(backend.headers.into_values(), replicas.iter().map(|replica| &replica.url)),
             has_affinity: replicas.len() > 1 && backend.affinity != Some(Affinity::None),
@@ -59,8 +61,11 @@ impl Resolver<'_> {
             tool_calling: backend.tool_calling.unwrap_or_default(),
             context_window: backend.context_window,
             vision: backend.vision,
-            price: backend.price.map(|price| self.price(&place.key("price"), price, answers)),
+            price: None,
+            price_list: None,
         };
+        resolved.price = backend.price.map(|price| self.price(&place.key("price"), price, &resolved));
+        self.price_from_list(&place, &mut resolved);
         if let Some(header) = credential_header(&resolved).filter(|header| resolved.headers.contains_key(header)) {
             self.error(place.key("headers"), format!("`{header}` is also set by the backend's key. Keep one of them"));
         }
@@ -110,8 +115,10 @@ impl Resolver<'_> {
                 file::Replica::Weighted(replica) => (replica.url, replica.weight.unwrap_or(1)),
             };
             let mut url = self.accept(place, values::http_url(&url))?;
-            if provider.is_some_and(|it| it.flavor == Flavor::Azure) && url.path() == "/" {
-                url.set_path("/openai/v1");
+            if provider.is_some_and(|it| it.flavor == Flavor::Azure) {
+                // Azure shows an endpoint with a slash at its end, so a path that is put behind it begins with two.
+                let path = url.path().trim_start_matches('/').to_string();
+                url.set_path(if path.is_empty() { "openai/v1" } else { &path });
             }
             Some((url, weight))
         });
@@ -126,8 +133,22 @@ impl Resolver<'_> {
         }
     }
 
-    /// A backend followed by its fallbacks, or by those that `replaced` names.
+    /// As `any_chain`, of backends that must all take conversations.
     pub(super) fn chain(
+        &mut self,
+        place: Place,
+        name: &str,
+        replaced: Option<(Place, &[String])>,
+    ) -> Option<Vec<Arc<Backend>>> {
+        let chain = self.any_chain(place.clone(), name, replaced)?;
+        if let Some(mute) = chain.iter().find(|backend| !backend.chats()) {
+            self.error(place, format!("the backend `{}` serves only {}", mute.name, mute.served()));
+        }
+        Some(chain)
+    }
+
+    /// A backend followed by its fallbacks, or by those that `replaced` names.
+    pub(super) fn any_chain(
         &mut self,
         place: Place,
         name: &str,
@@ -151,9 +172,6 @@ impl Resolver<'_> {
         }
         for fallback in chain[1..].iter().filter(|fallback| !fallback.may_have_credentials_for(&chain[0])) {
             self.needs_own_key(place.clone(), fallback, "a fallback");
-        }
-        if let Some(mute) = chain.iter().find(|backend| backend.dialect.protocols.is_empty()) {
-            self.error(place, format!("the backend `{}` serves only embeddings", mute.name));
         }
         Some(chain)
     }

@@ -45,11 +45,11 @@ fn entra_scope(url: &Url) -> &'static str {
     }
 }
 
-/// OpenAI's clients send one key with Chat Completions, Responses and embeddings alike.
+/// OpenAI's clients send one key with Chat Completions, Responses and their other endpoints alike.
 fn have_same_clients(one: &Backend, other: &Backend) -> bool {
     let serves_anthropics = |backend: &Backend| backend.dialect.speaks(ClientApi::Messages);
     let serves_openais = |backend: &Backend| {
-        backend.serves_embeddings
+        !backend.services.is_empty()
             || backend.dialect.speaks(ClientApi::Chat)
             || backend.dialect.speaks(ClientApi::Responses)
     };

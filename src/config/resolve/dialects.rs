@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use pointsman_wire::{Dialect, Platform, Protocol, Quirks};
+use pointsman_wire::{Dialect, Platform, Protocol, Quirks, relay::Service};
 
 use super::{Place, Resolver, clouds::maker_on, file};
 use crate::{
@@ -40,8 +40,8 @@ impl Resolver<'_> {
         let model = backend.model.clone().filter(|model| !model.is_empty());
         if apis.is_some_and(|apis| apis.is_empty()) {
             self.error(place.key("api"), "list at least one");
-        } else if protocols.contains(&Protocol::Gemini) && model.is_none() {
-            self.error(place.clone(), "a backend that speaks `gemini` needs a `model`");
+        } else if protocols.contains(&Protocol::Gemini) && model.is_none() && !self.has_models {
+            self.error(place.clone(), "a backend that speaks `gemini` needs a `model`, or names in `models`");
         }
         let usual = known.map_or(Quirks::UNKNOWN, |known| known.quirks_at(url));
         let quirks = Quirks {
@@ -70,7 +70,7 @@ impl Resolver<'_> {
                     "a cloud speaks each model's own protocol, so give a `model`, or else an `api`",
                 );
             }
-            Some(apis) if apis.contains(&lacked) || apis.contains(&Api::Embeddings) => {
+            Some(apis) if apis.contains(&lacked) || apis.iter().any(|api| service_of(*api).is_some()) => {
                 let served = if cloud.platform == Platform::Bedrock { "responses" } else { "gemini" };
                 self.error(
                     place.key("api"),
@@ -88,6 +88,18 @@ fn protocol_of(api: Api) -> Option<Protocol> {
         Api::Responses => Some(Protocol::Responses),
         Api::Messages => Some(Protocol::Messages),
         Api::Gemini => Some(Protocol::Gemini),
-        Api::Embeddings => None,
+        _ => None,
+    }
+}
+
+pub(super) fn service_of(api: Api) -> Option<Service> {
+    match api {
+        Api::Embeddings => Some(Service::Embeddings),
+        Api::Audio => Some(Service::Audio),
+        Api::Images => Some(Service::Images),
+        Api::Rerank => Some(Service::Rerank),
+        Api::Moderations => Some(Service::Moderations),
+        Api::Completions => Some(Service::Completions),
+        Api::Chat | Api::Responses | Api::Messages | Api::Gemini => None,
     }
 }

@@ -26,7 +26,7 @@ impl Resolver<'_> {
             plan: judge.plan,
             learn: judge.learn,
             timeout,
-            model: Model { backends, prompt, params },
+            model: Model { prompt, params, ..Model::plain(backends) },
         })
     }
 }

@@ -10,6 +10,8 @@ mod credentials;
 mod dialects;
 mod judge;
 mod knowledge;
+mod models;
+pub(super) mod prices;
 mod private_data;
 mod routes;
 mod rules;
@@ -29,7 +31,7 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Backend, Config, EnvFile, Knowledge, Location, Sources, Tool,
+    Backend, Config, EnvFile, Knowledge, Location, PriceList, Sources, Tool,
     diagnostics::{Diagnostics, Place, did_you_mean},
     file::{self, File},
 };
@@ -51,17 +53,31 @@ struct Resolver<'a> {
     route_names: Vec<String>,
     key_names: Vec<String>,
     names_missing_key: bool,
+    has_models: bool,
+    wants_prices: bool,
+    price_list: Option<Arc<PriceList>>,
 }
 
-/// `wants_prices` says that a budget is an error where a call could go unpriced.
+/// Where a config's prices come from, besides its backends' own.
+#[derive(Clone)]
+pub enum Pricing {
+    /// From its `price_list`. A budget is an error where a call could go unpriced.
+    AsNamed,
+    /// The same, from a list that has been read already.
+    From(Option<Arc<PriceList>>),
+    /// From nowhere, because they are about to be filled in.
+    Wanting,
+}
+
 pub fn resolve(
     file: File,
     location: &Location,
     variables: Option<&EnvFile>,
     sources: &mut Sources,
     diagnostics: &mut Diagnostics,
-    wants_prices: bool,
+    pricing: Pricing,
 ) -> Config {
+    let wants_prices = !matches!(pricing, Pricing::Wanting);
     let has_includes = file.include.is_some();
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
@@ -80,6 +96,16 @@ pub fn resolve(
         route_names,
         key_names,
         names_missing_key: false,
+        has_models: !file.models.is_empty(),
+        wants_prices,
+        price_list: None,
+    };
+    resolver.enter(&Place::default());
+    let price_file = file.price_list.as_deref().map(|named| resolver.path(named));
+    resolver.price_list = match (pricing, &file.price_list) {
+        (Pricing::AsNamed, Some(named)) => resolver.read_price_list(named),
+        (Pricing::From(list), Some(_)) => list,
+        _ => None,
     };
     let mut backend_files = HashMap::new();
     let mut backends = Vec::new();
@@ -111,7 +137,8 @@ pub fn resolve(
     let server = resolver.server(file.server, &ledger, has_includes);
     let store = resolver.store(file.store);
     let encoder = resolver.encoder(file.encoder);
-    let routes = resolver.routes(file.routes, routing.default, &server);
+    let models = resolver.models(file.models);
+    let routes = resolver.routes(file.routes, routing.default, &server, &models);
     ledger.baseline = ledger.baseline.or_else(|| spending::usual_baseline(&routes));
     let tests = resolver.tests(file.tests, &server);
     let private_data = Arc::new(resolver.private_data(file.private_data, &routes));
@@ -126,6 +153,9 @@ pub fn resolve(
         backend_files,
         knowledge: resolver.knowledge.into_values().collect(),
         backends: resolver.backends.into_values().flatten().collect(),
+        models,
+        price_file,
+        price_list: resolver.price_list,
         routing,
         private_data,
         warnings: Vec::new(),
@@ -136,6 +166,7 @@ pub fn resolve(
             diagnostics.error(Place::top("server").key("api_keys").item(index).key("budget"), gap);
         }
     }
+    models::warn_of_idle_rules(&config, diagnostics);
     config
 }
 

@@ -8,7 +8,7 @@ use pointsman_base::error::counted;
 
 use super::{Place, Resolver, did_you_mean, file, values};
 use crate::{
-    Action, Route, RouteId, ServerSettings,
+    Action, ModelName, ModelNames, Route, RouteId, ServerSettings,
     file::OneOrMany,
     presets::{PRESETS, Preset},
     utterances::{self, Labels, Taker},
@@ -25,7 +25,13 @@ pub fn name_of(route: &file::Route) -> String {
 }
 
 impl Resolver<'_> {
-    pub(super) fn routes(&mut self, listed: Vec<file::Route>, default: RouteId, server: &ServerSettings) -> Vec<Route> {
+    pub(super) fn routes(
+        &mut self,
+        listed: Vec<file::Route>,
+        default: RouteId,
+        server: &ServerSettings,
+        models: &ModelNames,
+    ) -> Vec<Route> {
         let place = Place::top("routes");
         if !(1..=MAX_ROUTES).contains(&listed.len()) {
             self.error(place, format!("list from 1 to {MAX_ROUTES} routes"));
@@ -38,7 +44,7 @@ impl Resolver<'_> {
             self.error(place, format!("there are {total} utterances, and the limit is {MAX_UTTERANCES}"));
         }
         self.warn_of_shared_utterances(&routes);
-        self.warn_of_unreachable(&routes, default, server);
+        self.warn_of_unreachable(&routes, default, server, models);
         self.warn_of_idle_rescues(&routes);
         routes
     }
@@ -177,11 +183,18 @@ impl Resolver<'_> {
         }
     }
 
-    fn warn_of_unreachable(&mut self, routes: &[Route], default: RouteId, server: &ServerSettings) {
+    fn warn_of_unreachable(
+        &mut self,
+        routes: &[Route],
+        default: RouteId,
+        server: &ServerSettings,
+        models: &ModelNames,
+    ) {
         let after_budgets = server.budgets().filter_map(|(_, budget)| budget.then);
-        let rescuers: BTreeSet<RouteId> =
-            routes.iter().filter_map(|route| route.on_error).chain(after_budgets).collect();
-        for (id, route) in routes.iter().enumerate().filter(|(id, _)| *id != default && !rescuers.contains(id)) {
+        let by_name = models.iter().filter_map(ModelName::route);
+        let reached: BTreeSet<RouteId> =
+            routes.iter().filter_map(|route| route.on_error).chain(after_budgets).chain(by_name).collect();
+        for (id, route) in routes.iter().enumerate().filter(|(id, _)| *id != default && !reached.contains(id)) {
             if !route.has_examples() && route.rules.is_empty() {
                 let message = format!(
                     "nothing but a pin leads to `{0}`. Give it `utterances`, a `preset`, a `description` or `when`. If a \

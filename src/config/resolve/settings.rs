@@ -92,6 +92,7 @@ impl Resolver<'_> {
         Routing {
             default: default.unwrap_or(0),
             allow_pinning: routing.allow_pinning.unwrap_or(true),
+            refuses_other_models: routing.other_models == Some(file::OtherModels::Refuse),
             multi_intent: routing.multi_intent,
             failover: routing.failover,
             judge: routing.judge.and_then(|judge| self.judge(judge)),

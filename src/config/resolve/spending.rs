@@ -1,50 +1,15 @@
-//! Prices, `ledger`, and the keys' budgets.
+//! `ledger`, and the keys' budgets.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{Place, Resolver, file, values};
 use crate::{
-    Action, ApiKey, Backend, Config, EncoderSource, KeyBudget, Ledger, Period, Price, Rates, Recording, Route, RouteId,
+    Action, ApiKey, Backend, Config, EncoderSource, KeyBudget, Ledger, ModelName, Period, Recording, Route, RouteId,
 };
 
-/// No model is this cheap, so a price below it was meant for one token.
-const LOWEST_LIKELY_PRICE: f64 = 0.001;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 impl Resolver<'_> {
-    /// `answers` says that the backend writes text, and does not only embed it.
-    pub(super) fn price(&mut self, place: &Place, written: file::Price, answers: bool) -> Price {
-        self.check_rates(place.clone(), &written.rates, answers);
-        let tiers = written.above.map(file::OneOrMany::into_vec).unwrap_or_default();
-        for (index, tier) in tiers.iter().enumerate() {
-            let place = if tiers.len() > 1 { place.key("above").item(index) } else { place.key("above") };
-            if tier.tokens == 0 || tiers[..index].iter().any(|earlier| earlier.tokens == tier.tokens) {
-                self.error(
-                    place.clone(),
-                    "each tier needs `tokens` of its own: the length of prompt above which it applies",
-                );
-            }
-            self.check_rates(place, &tier.rates, answers);
-        }
-        Price::new(written.rates, tiers)
-    }
-
-    fn check_rates(&mut self, place: Place, rates: &Rates, answers: bool) {
-        for (key, is_missing) in [("input", rates.input.is_none()), ("output", answers && rates.output.is_none())] {
-            if is_missing {
-                self.error(
-                    place.clone(),
-                    format!("add `{key}`, the price of a million tokens of it. Write 0 if they are free"),
-                );
-            }
-        }
-        if let Some((key, amount)) = rates.named().find(|(_, amount)| *amount > 0.0 && *amount < LOWEST_LIKELY_PRICE) {
-            let meant = (amount * 1e15).round() / 1e9;
-            let message = format!("prices are for a million tokens. If {amount} is the price of one, write {meant}");
-            self.diagnostics.warn(place.key(key), message);
-        }
-    }
-
     /// Its baseline is only the one that is named.
     pub(super) fn ledger(&mut self, written: Option<file::LedgerOrOff>) -> Ledger {
         let (is_on, written) = match written {
@@ -53,7 +18,7 @@ impl Resolver<'_> {
         };
         let place = Place::top("ledger");
         let named = written.baseline.and_then(|name| self.backend_named(place.key("baseline"), &name));
-        if let Some(backend) = named.as_ref().filter(|backend| backend.price.is_none()) {
+        if let Some(backend) = named.as_ref().filter(|backend| backend.price.is_none() && self.wants_prices) {
             self.error(place.key("baseline"), format!("the backend `{}` needs a `price`", backend.name));
         }
         let keep = self.parsed(place.key("keep"), written.keep, values::duration, 90 * DAY);
@@ -114,11 +79,11 @@ pub(super) fn gap_in_budget(key: &ApiKey, config: &Config) -> Option<String> {
     let routes = config.routes.iter().enumerate().filter(may_use).map(|(_, route)| route);
     let judge = config.routing.judge.as_ref().map(|judge| &judge.model);
     let models = routes.flat_map(Route::actions).flat_map(Action::all_models).chain(judge);
-    let by_name =
-        config.backends.iter().filter(|it| key.routes.is_none() && (it.is_pinnable() || it.serves_embeddings));
+    let own_names = config.backends.iter().filter(|it| it.is_pinnable() || !it.services.is_empty());
+    let by_name = own_names.chain(config.models.iter().flat_map(ModelName::backends)).filter(|_| key.routes.is_none());
     let encoder = if let EncoderSource::Remote { backend, .. } = &config.encoder.source { Some(backend) } else { None };
     let reached = models.flat_map(|model| &model.backends).chain(by_name).chain(encoder);
-    let unpriced = reached.filter(|backend| backend.price.is_none() && !backend.is_self_hosted());
+    let unpriced = reached.filter(|backend| !backend.has_prices() && !backend.is_self_hosted());
     let names: BTreeSet<String> = unpriced.map(|backend| format!("`{}`", backend.name)).collect();
     (!names.is_empty()).then(|| {
         format!(

@@ -60,11 +60,8 @@ impl Resolver<'_> {
                 let place = place.key("agent");
                 let prompt = agent.prompt.and_then(|name| self.prompt_named(place.key("prompt"), &name));
                 let params = self.params(place.key("params"), agent.params);
-                ToolKind::Agent(Model {
-                    backends: self.chain(place.key("backend"), &agent.backend, None)?,
-                    prompt,
-                    params,
-                })
+                let backends = self.chain(place.key("backend"), &agent.backend, None)?;
+                ToolKind::Agent(Model { prompt, params, ..Model::plain(backends) })
             }
             (None, None, Some(mcp)) => {
                 ToolKind::Mcp { server: self.mcp_server(&place.key("mcp"), mcp)?, only: tool.only }

@@ -62,7 +62,11 @@ pub struct Account {
     pub first_byte: Option<Duration>,
     pub took: Duration,
     pub usage: Usage,
-    /// The backend did not report all of `usage`.
+    /// Seconds, characters, pictures or searches, for a call that has them.
+    pub units: Option<f64>,
+    /// `None` if the call has no price.
+    pub cost: Option<f64>,
+    /// The backend did not report all that was used.
     pub is_estimated: bool,
     /// Holds no secret and none of the user's text.
     pub cause: Option<String>,
@@ -73,11 +77,6 @@ impl Account {
     /// Whether its tokens are among those that a composed reply reports: the finished calls to models.
     pub fn is_reported(&self) -> bool {
         self.outcome == "ok" && self.purpose != Purpose::Embedding
-    }
-
-    /// `None` if the backend has no price.
-    pub fn cost(&self) -> Option<f64> {
-        self.backend.price.as_ref().map(|price| price.of(self.usage))
     }
 }
 
@@ -100,6 +99,7 @@ impl Serialize for Account {
         optional(&mut map, "first_byte_ms", self.first_byte.map(milliseconds))?;
         map.serialize_entry("duration_ms", &milliseconds(self.took))?;
         optional(&mut map, "tokens", Some(self.usage.total()).filter(|tokens| *tokens > 0))?;
+        optional(&mut map, "units", self.units)?;
         optional(&mut map, "estimated", self.is_estimated.then_some(true))?;
         optional(&mut map, "cause", self.cause.as_ref())?;
         optional(&mut map, "provider_request_id", self.provider_request_id.as_ref())?;

@@ -7,7 +7,7 @@ use http::HeaderValue;
 use pointsman_base::clock::unix_time_ms;
 use pointsman_wire::Usage;
 
-use super::{Account, Baseline, LedgerCall, LedgerRow, Purpose, RequestSummary, Trial};
+use super::{Account, Baseline, LedgerCall, LedgerRow, RequestSummary, Trial};
 use crate::telemetry::{Metrics, NONE};
 
 /// Who a request's calls are put down to, and what they are measured against.
@@ -15,8 +15,12 @@ use crate::telemetry::{Metrics, NONE};
 pub struct CostAttribution {
     pub key: Option<Arc<str>>,
     pub baseline: Option<Baseline>,
-    /// The client asked for embeddings, on which routing can save nothing.
-    pub is_for_embeddings: bool,
+    /// The name that the client asked for, as far as it is fit for a log.
+    pub model: Option<Arc<str>>,
+    /// The key has a budget, which a call with no price would get round.
+    pub needs_prices: bool,
+    /// The purpose of a request that is no conversation, such as one for embeddings. Routing can save nothing on it.
+    pub relayed_as: Option<&'static str>,
     /// No route answers with a backend that has a price, so nothing can be saved either.
     pub lacks_baseline: bool,
     pub features: Option<Arc<[u8]>>,
@@ -44,6 +48,7 @@ impl CostAttribution {
                 time_ms,
                 request_id: id.clone(),
                 key: self.key.clone(),
+                model: self.model.clone(),
                 route: self.route.clone(),
                 stage: self.stage,
                 call,
@@ -60,9 +65,9 @@ impl CostAttribution {
         for (position, account) in accounts.iter().enumerate().filter(|(_, account)| account.was_sent) {
             metrics.count_tokens(route, account);
             let baseline_cost = match &self.baseline {
-                _ if self.is_for_embeddings || self.lacks_baseline => account.cost(),
+                _ if self.relayed_as.is_some() || self.lacks_baseline => account.cost,
                 Some(baseline) => baseline.cost_of(account, has_strayed),
-                None => account.cost().map(|_| 0.0),
+                None => account.cost.map(|_| 0.0),
             };
             enter(Some(self.call_of(account)), baseline_cost, summary.take_if(|_| answer == Some(position)));
         }
@@ -74,11 +79,12 @@ impl CostAttribution {
     fn call_of(&self, account: &Account) -> LedgerCall {
         LedgerCall {
             backend: account.backend.name.clone(),
-            purpose: if self.is_for_embeddings { Purpose::Embedding } else { account.purpose }.name(),
+            purpose: self.relayed_as.filter(|_| account.purpose.answers()).unwrap_or(account.purpose.name()),
             outcome: account.outcome,
             usage: account.usage,
+            units: account.units,
             is_estimated: account.is_estimated,
-            cost: account.cost(),
+            cost: account.cost,
             first_byte: account.first_byte,
             took: account.took,
         }

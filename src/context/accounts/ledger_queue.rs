@@ -29,6 +29,7 @@ pub struct LedgerRow {
     pub time_ms: i64,
     pub request_id: HeaderValue,
     pub key: Option<Arc<str>>,
+    pub model: Option<Arc<str>>,
     pub route: Option<Arc<str>>,
     pub stage: Option<&'static str>,
     /// Filled in one row of each request: that of the answer, if there is one.
@@ -45,6 +46,7 @@ pub struct LedgerCall {
     pub purpose: &'static str,
     pub outcome: &'static str,
     pub usage: Usage,
+    pub units: Option<f64>,
     pub is_estimated: bool,
     pub cost: Option<f64>,
     pub first_byte: Option<Duration>,

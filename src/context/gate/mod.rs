@@ -13,9 +13,9 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use pointsman_base::error::ApiError;
-use pointsman_config::{Backend, Config, PrivateData, Route, Rule, Scope, Seal};
+use pointsman_config::{Backend, Config, MAX_MODEL_BYTES, PrivateData, Route, Rule, Scope, Seal};
 use pointsman_sensitive::{KindSet, Masker, Search, stand_ins_for};
-use pointsman_wire::{Json, Leaving, Request, embeddings};
+use pointsman_wire::{Json, Leaving, Request, embeddings, relay};
 
 pub use clearance::Clearance;
 use reading::Documents;
@@ -50,6 +50,7 @@ impl Watch {
 pub enum Outbound<'a> {
     Chat(&'a Request),
     Embeddings(&'a embeddings::Request),
+    Relayed(&'a relay::Request),
 }
 
 /// With no config, it stops nothing.
@@ -121,6 +122,7 @@ impl Gate {
             Outbound::Chat(request) if origin.is_some() && request.origin() == origin => request.additions(),
             Outbound::Chat(request) => request.leaving(),
             Outbound::Embeddings(request) => request.leaving(),
+            Outbound::Relayed(request) => request.leaving(),
         };
         let found = Box::pin(self.read(leaving, watches.iter().map(|watch| watch.kinds).collect(), true)).await;
         let catching = watches.into_iter().filter(|watch| found.matches(watch.kinds));
@@ -157,6 +159,13 @@ impl Gate {
             true if clearance.may_keep_in_clear() && !self.finds_in(text) => Some(text.into()),
             true => Some(self.masker().masked(text)),
         }
+    }
+
+    /// A client may put anything in the place of a model's name, even its key.
+    pub fn name_for_log(&self, name: &str) -> Arc<str> {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.:/@+[]".contains(letter);
+        let is_a_name = name.len() <= MAX_MODEL_BYTES && name.chars().all(is_plain);
+        if is_a_name { self.masker().masked(name).into() } else { "(not a name)".into() }
     }
 
     pub fn finds_in(&self, text: &str) -> bool {

@@ -57,6 +57,7 @@ pub struct RequestRow {
     pub time_ms: i64,
     pub id: String,
     pub key: Option<String>,
+    pub model: Option<String>,
     pub route: String,
     pub stage: String,
     pub status: u16,
@@ -78,6 +79,7 @@ pub struct RequestRow {
 pub enum Dimension {
     Day,
     Key,
+    Model,
     Route,
     Backend,
     Stage,
@@ -85,12 +87,14 @@ pub enum Dimension {
 }
 
 impl Dimension {
-    pub const ALL: [Self; 6] = [Self::Day, Self::Key, Self::Route, Self::Backend, Self::Stage, Self::Purpose];
+    pub const ALL: [Self; 7] =
+        [Self::Day, Self::Key, Self::Model, Self::Route, Self::Backend, Self::Stage, Self::Purpose];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Day => "day",
             Self::Key => "key",
+            Self::Model => "model",
             Self::Route => "route",
             Self::Backend => "backend",
             Self::Stage => "stage",

@@ -52,10 +52,10 @@ impl Facts {
 
     /// Of the calls that have a price.
     pub(crate) fn cost(&self) -> f64 {
-        self.accounts.iter().filter_map(Account::cost).fold(0.0, |total, cost| total + cost)
+        self.accounts.iter().filter_map(|account| account.cost).fold(0.0, |total, cost| total + cost)
     }
 
     pub(crate) fn unpriced_calls(&self) -> usize {
-        self.accounts.iter().filter(|it| it.was_sent && it.cost().is_none()).count()
+        self.accounts.iter().filter(|it| it.was_sent && it.cost.is_none()).count()
     }
 }

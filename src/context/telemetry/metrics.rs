@@ -220,6 +220,9 @@ impl Metrics {
     pub(crate) fn count_tokens(&self, route: &str, account: &Account) {
         let backend = &*account.backend.name;
         let usage = account.usage;
+        if let Some(cost) = account.cost.filter(|_| usage.total() > 0 || account.units.is_some()) {
+            self.cost.with_label_values(&[route, backend]).inc_by(cost);
+        }
         if usage.total() == 0 {
             return;
         }
@@ -236,9 +239,6 @@ impl Metrics {
             if tokens > 0 {
                 self.cached_tokens.with_label_values(&[route, backend, kind]).inc_by(tokens);
             }
-        }
-        if let Some(cost) = account.cost() {
-            self.cost.with_label_values(&[route, backend]).inc_by(cost);
         }
     }
 

@@ -17,6 +17,7 @@ pub struct Entry {
     pub time: u64,
     pub api: &'static str,
     pub key: Option<Arc<str>>,
+    pub model: Option<Arc<str>>,
     pub route: Arc<str>,
     pub stage: &'static str,
     pub confidence: f64,

@@ -117,6 +117,10 @@ impl Trace {
         change(&mut self.facts().attribution);
     }
 
+    pub fn needs_prices(&self) -> bool {
+        self.facts().attribution.needs_prices
+    }
+
     pub fn called(&self, account: Account) {
         self.facts().accounts.push(account);
     }

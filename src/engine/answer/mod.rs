@@ -117,9 +117,7 @@ impl Answerer {
     ) -> Result<Reply, ApiError> {
         let terms = Terms { relays: relaying == Relaying::WherePossible, ..Terms::read_for(Purpose::Answer) };
         let id = match &decision.target {
-            Target::Backend(backend) => {
-                return self.forward(std::slice::from_ref(backend), request, terms, context).await;
-            }
+            Target::Backends(backends) => return self.forward(backends, request, terms, context).await,
             Target::Route(id) => *id,
         };
         let job = |request| Job::new(self.clone(), request, caller, context.clone());

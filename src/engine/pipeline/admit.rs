@@ -3,7 +3,7 @@
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
 
-use super::{Conversation, Engine, Origin, Task};
+use super::{Conversation, Embeddings, Engine, Origin, Task};
 use crate::spending::{Admission, Demand, Hold, Likely, Reservation};
 
 /// What a request has taken of its key's limits. It must outlive the request's record.
@@ -22,9 +22,12 @@ impl Engine {
         let config = &snapshot.config;
         if let Some(key) = &caller.key {
             if task.may_call_backend() {
+                context.trace.attribute(|attribution| attribution.needs_prices = key.budget.is_some());
                 match self.ledger.budgets.admit(key, || task.likely_cost(config), context).await? {
                     Admission::Granted(hold) => allowance.hold = hold,
-                    Admission::Diverted(_, refusal) if matches!(task, Task::Embed(_)) => return Err(refusal),
+                    Admission::Diverted(_, refusal) if matches!(task, Task::Embed(_) | Task::Relay(_)) => {
+                        return Err(refusal);
+                    }
                     Admission::Diverted(route, _) => caller.diverted_to = Some(route),
                 }
             }
@@ -47,8 +50,8 @@ impl Engine {
 impl Task {
     fn may_call_backend(&self) -> bool {
         match self {
-            Self::Answer(_) | Self::Explain(_) => true,
-            Self::Embed(embeddings) => !embeddings.backends.is_empty(),
+            Self::Answer(_) | Self::Explain(_) | Self::Compact(_) | Self::Relay(_) => true,
+            Self::Embed(embeddings) => !embeddings.chosen.backends.is_empty(),
             Self::CountTokens(_) | Self::Feedback(_) => false,
         }
     }
@@ -56,21 +59,25 @@ impl Task {
     /// Only the tokens of deciding count against the key of a dry run, so nothing is held for one.
     fn likely_cost(&mut self, config: &Config) -> Likely {
         match self {
-            Self::Answer(conversation) => {
+            Self::Answer(conversation) | Self::Compact(conversation) => {
                 conversation.demand = Demand::of(&conversation.request);
                 conversation.demand.on(&config.backends)
             }
-            Self::Embed(embeddings) => {
-                Demand::of_embeddings(embeddings.request.estimated_tokens()).on(&embeddings.backends)
+            Self::Embed(Embeddings { request, chosen }) => {
+                Demand::of_embeddings(request.estimated_tokens(), &chosen.model).on(&chosen.backends)
             }
+            Self::Relay(relay) => Likely::of_relayed(&relay.meter, &relay.chosen.model, &relay.chosen.backends),
             Self::Explain(_) | Self::CountTokens(_) | Self::Feedback(_) => Likely::default(),
         }
     }
 
     fn prompt_tokens(&self) -> usize {
         match self {
-            Self::Answer(conversation) | Self::Explain(conversation) => conversation.request.estimated_tokens(),
+            Self::Answer(conversation) | Self::Explain(conversation) | Self::Compact(conversation) => {
+                conversation.request.estimated_tokens()
+            }
             Self::Embed(embeddings) => embeddings.request.estimated_tokens(),
+            Self::Relay(relay) => relay.meter.likely(relay.meter.kind.is_textual()).usage.prompt as usize,
             Self::CountTokens(_) | Self::Feedback(_) => 0,
         }
     }

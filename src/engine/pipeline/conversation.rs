@@ -34,7 +34,11 @@ pub struct Conversation {
 impl Conversation {
     pub(super) fn parse(api: ClientApi, body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
         let Origin { caller, context, .. } = origin;
-        let request = Request::parse(api, body)?;
+        let mut request = Request::parse(api, body)?;
+        if let Some(name) = &caller.deployment {
+            request.set_model(name);
+        }
+        origin.note_model(&request.model().unwrap_or_default());
         tracing::debug!(
             request_id = context.trace.id_text(),
             api = api.name(),
@@ -58,6 +62,10 @@ impl Conversation {
         if let Some(marked) = snapshot.router.with_notes_marked(request) {
             *request = marked;
         }
+        let asked = request.model().unwrap_or_default();
+        if let Some(model) = snapshot.config.models.find(&asked).map(|entry| entry.model_for(&asked)) {
+            request.ask_backends_for(model);
+        }
         request.take_headers(&caller.headers);
         request.owner = caller.key.as_ref().map(|key| key.name.clone());
         let asked = |input| Asked { owner: request.owner.clone().unwrap_or_default(), input, past };
@@ -77,9 +85,9 @@ impl Engine {
         let request = &conversation.request;
         let config = &snapshot.config;
         let started = Instant::now();
-        context.trace.attribute(|attribution| match &config.ledger.baseline {
-            Some(backend) => attribution.baseline = Baseline::of(backend, request),
-            None => attribution.lacks_baseline = true,
+        context.trace.attribute(|attribution| {
+            attribution.baseline = Baseline::of(request, config);
+            attribution.lacks_baseline = attribution.baseline.is_none();
         });
         if config.ledger.record.is_some() {
             context.encodings.get_or_init(Default::default);
@@ -94,7 +102,7 @@ impl Engine {
         }
         let decision = decided?;
         if let Some(hold) = &mut allowance.hold {
-            hold.revise(likely_cost(conversation.demand, &decision, config));
+            hold.revise(likely_cost(&conversation.demand, &decision, config));
         }
         note_decision(record, &decision, snapshot, started);
         Ok(decision)
@@ -108,9 +116,9 @@ impl Engine {
     }
 }
 
-fn likely_cost(demand: Demand, decision: &Decision, config: &Config) -> Likely {
-    if let Target::Backend(backend) = &decision.target {
-        return demand.on(std::slice::from_ref(backend));
+fn likely_cost(demand: &Demand, decision: &Decision, config: &Config) -> Likely {
+    if let Target::Backends(backends) = &decision.target {
+        return demand.on(backends);
     }
     let candidate = decision.choice.as_ref().map(|choice| choice.candidate);
     decision.routes().into_iter().map(|route| demand.with(config.routes[route].action_with(candidate))).sum()

@@ -7,10 +7,13 @@
 //! The request filters follow the decision, because most of them are settings of the route that it chooses.
 
 mod admit;
+mod by_name;
+mod compaction;
 mod conversation;
 mod embeddings;
 mod feedback;
 mod filters;
+mod relay;
 mod stored;
 mod trial;
 
@@ -19,9 +22,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use pointsman_base::error::ApiError;
+use pointsman_config::AUTO;
 use pointsman_context::RequestContext;
 use pointsman_routing::Caller;
-use pointsman_wire::ClientApi;
+use pointsman_wire::{ClientApi, relay::Kind};
 
 use crate::{
     experiments::recording::Recorder,
@@ -34,6 +38,7 @@ pub use admit::Allowance;
 pub use conversation::Conversation;
 pub use embeddings::Embeddings;
 pub use filters::Decided;
+pub use relay::Relay;
 
 /// A gateway with all that serving adds to it.
 pub struct Engine {
@@ -53,7 +58,9 @@ pub enum Operation {
     Explain(ClientApi),
     /// The gateway's own estimate. No backend is asked, so the text goes nowhere.
     CountTokens,
+    Compact,
     Embed,
+    Relay(Kind),
     Feedback,
 }
 
@@ -61,7 +68,9 @@ pub enum Operation {
 pub enum Task {
     Answer(Conversation),
     Explain(Conversation),
+    Compact(Conversation),
     Embed(Embeddings),
+    Relay(Box<Relay>),
     /// These two are parsed as they are carried out, so a bad body is not counted as a refusal.
     CountTokens(Bytes),
     Feedback(Bytes),
@@ -72,6 +81,19 @@ pub struct Origin {
     pub caller: Caller,
     pub snapshot: Arc<Snapshot>,
     pub context: Arc<RequestContext>,
+}
+
+impl Origin {
+    /// For the ledger, the log and the console.
+    fn note_model(&self, asked: &str) {
+        let is_ours = asked == AUTO || self.snapshot.config.models.find(asked).is_some_and(|entry| entry.name == asked);
+        let name = match asked {
+            "" => None,
+            _ if is_ours => Some(asked.into()),
+            _ => Some(self.snapshot.gate().name_for_log(asked)),
+        };
+        self.context.trace.attribute(|attribution| attribution.model = name);
+    }
 }
 
 impl Engine {
@@ -93,6 +115,8 @@ impl Engine {
             Operation::Answer(api) => Task::Answer(Conversation::parse(api, &body, origin)?),
             Operation::Explain(api) => Task::Explain(Conversation::parse(api, &body, origin)?),
             Operation::Embed => Task::Embed(Embeddings::parse(&body, origin)?),
+            Operation::Compact => Task::Compact(Conversation::parse(ClientApi::Responses, &body, origin)?),
+            Operation::Relay(kind) => Task::Relay(Relay::parse(kind, &body, origin)?.into()),
             Operation::CountTokens => Task::CountTokens(body),
             Operation::Feedback => Task::Feedback(body),
         })

@@ -7,7 +7,7 @@ use tokio::sync::{Notify, futures::Notified};
 
 use pointsman_config::{Action, Backend, Model};
 use pointsman_context::RequestContext;
-use pointsman_wire::{Request, Usage};
+use pointsman_wire::{Request, Usage, relay::Meter};
 
 /// What an answer with no limit is taken to need: before anything is known of a key's requests, and afterwards.
 const FIRST_OUTPUT_TOKENS: u64 = 32_000;
@@ -16,8 +16,10 @@ const LONG_OUTPUT_TOKENS: u64 = 4096;
 const FADING: f64 = 0.9;
 
 /// What a request asks of any backend.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Demand {
+    /// What a backend with no model of its own is asked for.
+    model: String,
     prompt: u64,
     output_limit: Option<u64>,
     choices: u64,
@@ -26,31 +28,32 @@ pub struct Demand {
 impl Demand {
     pub fn of(request: &Request) -> Self {
         Self {
+            model: request.model_at(None).into(),
             prompt: request.estimated_tokens() as u64,
             output_limit: request.output_limit(),
             choices: request.choices(),
         }
     }
 
-    pub fn of_embeddings(tokens: usize) -> Self {
-        Self { prompt: tokens as u64, output_limit: Some(0), choices: 1 }
+    pub fn of_embeddings(tokens: usize, model: &str) -> Self {
+        Self { model: model.into(), prompt: tokens as u64, output_limit: Some(0), choices: 1 }
     }
 
     /// On the dearest of the backends.
-    pub fn on(self, backends: &[Arc<Backend>]) -> Likely {
+    pub fn on(&self, backends: &[Arc<Backend>]) -> Likely {
         let cost = |output: u64| {
             let completion = self.output_limit.unwrap_or(output).saturating_mul(self.choices);
             let usage = Usage { prompt: self.prompt, completion, ..Usage::default() };
-            backends.iter().filter_map(|backend| Some(backend.price.as_ref()?.of(usage))).fold(0.0, f64::max)
+            backends.iter().filter_map(|backend| Some(backend.price_for(&self.model)?.of(usage))).fold(0.0, f64::max)
         };
         Likely { at_first: cost(FIRST_OUTPUT_TOKENS), later: cost(LONG_OUTPUT_TOKENS) }
     }
 
     /// For all the calls that the action may make.
-    pub fn with(self, action: &Action) -> Likely {
+    pub fn with(&self, action: &Action) -> Likely {
         let rounds = if let Action::Tools(usage) = action { usage.max_rounds + 1 } else { 1 };
         let asking = |model: &Model| {
-            Self { output_limit: model.output_limit().or(self.output_limit), ..self }.on(&model.backends)
+            Self { output_limit: model.output_limit(self.output_limit), ..self.clone() }.on(&model.backends)
         };
         action.all_models().flat_map(|model| std::iter::repeat_n(asking(model), rounds)).sum()
     }
@@ -61,6 +64,15 @@ impl Demand {
 pub struct Likely {
     at_first: f64,
     later: f64,
+}
+
+impl Likely {
+    /// On the dearest of the backends.
+    pub fn of_relayed(meter: &Meter, model: &str, backends: &[Arc<Backend>]) -> Self {
+        let costs = backends.iter().filter_map(|backend| Some(backend.price_for(model)?.likely_for(meter)));
+        let cost = costs.fold(0.0, f64::max);
+        Self { at_first: cost, later: cost }
+    }
 }
 
 impl std::iter::Sum for Likely {

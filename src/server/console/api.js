@@ -9,7 +9,7 @@
  *   passages?: {source: string, text: string}[], choice?: {backend: string, score: ?number, cost: ?number, share?: number}[]}} Decision
  * @typedef {{id: string, time: number, route: string, stage: string, confidence: number, reason: string,
  *   backend: ?string, status: number, duration_ms: number, cost: number, unpriced_calls: number, text?: string, error: ?string,
- *   key: ?string, on_error: ?string, example?: ?Example,
+ *   key: ?string, model: ?string, on_error: ?string, example?: ?Example,
  *   attempts: Call[], tool_calls: Call[]}} Entry
  * @typedef {{backend?: string, replica?: number, purpose?: string, tool?: string, outcome: string, status?: number,
  *   start_ms: number, duration_ms: number, cause?: string, provider_request_id?: string}} Call
@@ -25,7 +25,7 @@
  * @typedef {{text: string, route: string, place: [number, number], rival: ?string}} Point
  * @typedef {{backend: string, written: string[], waiting: string[], refused: {route: string, reason: string}[]}} Teacher
  * @typedef {{id: string, text: string, route: string, source: string, in_use: boolean}} Example
- * @typedef {{day: string, key: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
+ * @typedef {{day: string, key: ?string, model: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
  *   baseline_cost: ?number, saving: ?number, estimated_calls: number, unpriced_calls: number}} Sums
  * @typedef {{baseline: ?string, total: Sums, groups: Sums[],
  *   budgets: {key: string, amount: number, per: string, spent: number}[]}} Spend

@@ -34,14 +34,15 @@ function totals({ total, baseline }) {
   ];
   const counts = `${counted(total.requests, "request")}, ${counted(total.calls, "call")}`;
   const spent = card("Spent", make("strong", "verdict", cost === null ? "Not known" : amount(cost)), make("p", "quiet", counts), ...caveats);
-  if (!baseline || !total.baseline_cost) return [spent];
+  if (!total.baseline_cost || (!baseline && Math.abs(saving) < 1e-9)) return [spent];
+  const usual = baseline ? `${baseline}, or to ` : "";
   const isLoss = saving < -1e-9;
   return [
     spent,
     card(
       isLoss ? "Lost" : "Saved",
       make("strong", `verdict ${isLoss ? "bad" : "good"}`, `${amount(Math.abs(saving))}${share}`),
-      make("p", "quiet", `Against ${amount(total.baseline_cost)} for sending everything to ${baseline}, net of the judge and of lost prompt caches.`),
+      make("p", "quiet", `Against ${amount(total.baseline_cost)} for sending everything to ${usual}the priced model that it named, net of the judge and of lost prompt caches.`),
     ),
   ];
 }
@@ -62,7 +63,7 @@ function budgets({ budgets }) {
   return rows.length > 0 && card("Budgets", make("ul", "list", ...rows));
 }
 
-/** @param {Spend} spend @param {"key" | "route" | "backend"} by */
+/** @param {Spend} spend @param {"key" | "model" | "route" | "backend"} by */
 function breakdown({ groups }, by) {
   const all = [...Map.groupBy(groups, (group) => group[by])].map(([name, own]) => ({ name: name ?? `no ${by}`, ...added(own) }));
   const shown = all.sort((a, b) => b.cost - a.cost).slice(0, LISTED);
@@ -92,7 +93,7 @@ function byDay({ groups }) {
 }
 
 function query() {
-  return `spend?by=day,key,route,backend&since=${days()[0]}`;
+  return `spend?by=day,key,model,route,backend&since=${days()[0]}`;
 }
 
 /** @param {import("./api.js").Status} status */
@@ -109,7 +110,7 @@ export async function refreshSpend(status) {
   fill("spend-note", status.ledger ? note : "The config says ledger: off, so nothing is being added.");
   fill("spend-totals", ...(isEmpty ? [] : totals(spend)), budgets(spend));
   fill("spend-days", !isEmpty && byDay(spend));
-  fill("spend-groups", ...(isEmpty ? [] : [breakdown(spend, "key"), breakdown(spend, "route"), breakdown(spend, "backend")]));
+  fill("spend-groups", ...(isEmpty ? [] : [breakdown(spend, "key"), breakdown(spend, "model"), breakdown(spend, "route"), breakdown(spend, "backend")]));
 }
 
 find("export", HTMLElement).onclick = () => download(`${query()}&format=csv`, "spend.csv").catch((error) => announce(error.message));

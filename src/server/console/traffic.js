@@ -71,7 +71,7 @@ function calls({ id, attempts, tool_calls, error }) {
 function row(entry) {
   const [time, { id, text, route }] = [new Date(entry.time * 1000), entry];
   const when = time.toDateString() === new Date().toDateString() ? time.toLocaleTimeString() : time.toLocaleString();
-  const facts = [when, entry.key, entry.backend, duration(entry.duration_ms)].filter(Boolean);
+  const facts = [when, entry.key, entry.model && `asked for ${entry.model}`, entry.backend, duration(entry.duration_ms)].filter(Boolean);
   return make(
     "li",
     "",

@@ -8,7 +8,7 @@ use futures::stream;
 use lance::{
     Dataset,
     dataset::{
-        CommitBuilder, InsertBuilder, WriteMode, WriteParams,
+        CommitBuilder, InsertBuilder, NewColumnTransform, WriteMode, WriteParams,
         transaction::{Operation, Transaction},
     },
 };
@@ -79,6 +79,24 @@ impl Journal {
             }
         }
         self.ground.place.remove(paths).await.map(|()| false)
+    }
+
+    /// Adds this program's columns that the table lacks. They are null in all its rows, so no file is written again.
+    pub async fn add_lacking_columns(&self) -> lancedb::Result<()> {
+        for _ in 0..MAX_COMMITS {
+            let Some(mut latest) = self.latest().await? else { return Ok(()) };
+            let lacking = self.schema.fields().iter().filter(|field| latest.schema().field(field.name()).is_none());
+            let lacking = Schema::new(lacking.cloned().collect::<Vec<_>>());
+            if lacking.fields().is_empty() {
+                return Ok(());
+            }
+            match Box::pin(latest.add_columns(NewColumnTransform::AllNulls(lacking.into()), None, None)).await {
+                Ok(()) => return self.sync_version(&latest).await,
+                Err(lance::Error::RetryableCommitConflict { .. } | lance::Error::IncompatibleTransaction { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(self.failure("keeps being changed by others"))
     }
 
     /// No version names the files yet.

@@ -18,10 +18,11 @@ use crate::{
 const ROWS_AT_ONCE: usize = 4096;
 /// A page whose filter matches little ends after this many rows, unless it is a search for an id.
 const MAX_SEARCHED_ROWS: usize = 1 << 20;
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 19] = [
     "time_ms",
     "request_id",
     "key",
+    "model",
     "route",
     "stage",
     "status",
@@ -110,6 +111,7 @@ fn row_of(cells: Cells) -> lancedb::Result<RequestRow> {
         time_ms: cells.number::<Int64Type>("time_ms")?,
         id: cells.string("request_id")?,
         key: cells.owned("key")?,
+        model: cells.owned("model")?,
         route: cells.string("route")?,
         stage: cells.string("stage")?,
         status: cells.number::<UInt16Type>("status")?,

@@ -67,5 +67,7 @@ fn columns(rows: &[LedgerRow], writer: u64, batch: u64) -> Vec<(&'static str, Ar
         ("trial", text(|row| row.summary.trial.as_deref())),
         ("writer", Arc::new(UInt64Array::from_value(writer, rows.len()))),
         ("batch", Arc::new(UInt64Array::from_value(batch, rows.len()))),
+        ("model", text(|row| row.model.as_deref())),
+        ("units", Arc::new(calls().map(|call| call?.units).collect::<Float64Array>())),
     ]
 }

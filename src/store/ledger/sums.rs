@@ -34,6 +34,9 @@ impl Ledger {
             Ok(Some((within(&latest, latest.fragments(), &times).await?, latest)))
         };
         let Some((fragments, latest)) = Box::pin(finding).await.map_err(failed("read"))? else { return Ok(Vec::new()) };
+        if by.contains(&Dimension::Model) && latest.schema().field(Dimension::Model.name()).is_none() {
+            return Err(Fault::new("this store has no models' names yet. Start `pointsman serve` once to upgrade it"));
+        }
         let parts = (0..READERS).map(|reader| {
             let own = fragments.iter().skip(reader).step_by(READERS).cloned().collect();
             on_own_thread(add_up(latest.clone(), own, by.into(), times.clone()))

@@ -1,5 +1,6 @@
 //! One call to a backend: its time limits, its errors, and its account, which is closed however the call ends.
 
+mod charge;
 mod failures;
 
 use std::{
@@ -14,19 +15,20 @@ use tokio::time::{Instant, timeout_at};
 
 use pointsman_base::error::{ApiError, Retry};
 use pointsman_clouds::{Grant, Login};
-use pointsman_config::{Backend, Replica, secrets_among};
+use pointsman_config::{Backend, MAX_MODEL_BYTES, Replica, secrets_among};
 use pointsman_context::{
     RequestContext,
     accounts::{Account, Purpose},
     telemetry::Span,
 };
-use pointsman_wire::{Request, Usage};
+use pointsman_wire::{Request, Usage, relay::Meter};
 
 use super::{
     health::{Health, LastCall},
     outcome::{HealthSignal, Outcome},
     transport::{Progress, ReplyBody, TransportError},
 };
+use charge::Charge;
 
 /// A backend that only pings is given this many times its `idle` limit.
 const PINGED_PATIENCE: u32 = 5;
@@ -49,6 +51,7 @@ impl ReplicaTarget {
 pub enum Prompt {
     Request(Arc<Request>),
     Tokens(usize),
+    Relayed(Box<Meter>),
 }
 
 pub struct Attempt {
@@ -57,8 +60,10 @@ pub struct Attempt {
     pub span: Span,
     purpose: Purpose,
     pub prompt: Prompt,
-    /// The model's name is the client's, so a failure may be that client's doing.
-    pub has_clients_model: bool,
+    /// Set if the model's name is the client's, so that a failure may be that client's doing.
+    clients_model: Option<String>,
+    /// The config does not say that the backend has this endpoint, so a failure says nothing of its others.
+    is_aside: bool,
     /// How it is signed in to a cloud.
     pub sign_in: Option<(Arc<Login>, Arc<Grant>)>,
     pub progress: Progress,
@@ -89,9 +94,20 @@ fn first_byte_limit(backend: &Backend, purpose: Purpose) -> Duration {
 }
 
 impl Attempt {
-    pub fn new(target: &ReplicaTarget, purpose: Purpose, prompt: Prompt, context: &Arc<RequestContext>) -> Self {
+    /// `asked` is the name that the backend is asked for.
+    pub fn new(
+        target: &ReplicaTarget,
+        purpose: Purpose,
+        prompt: Prompt,
+        asked: &str,
+        context: &Arc<RequestContext>,
+    ) -> Self {
         let backend = &target.backend;
-        let operation = if matches!(prompt, Prompt::Request(_)) { "chat" } else { "embeddings" };
+        let operation = match &prompt {
+            Prompt::Request(_) => "chat",
+            Prompt::Tokens(_) => "embeddings",
+            Prompt::Relayed(meter) => meter.kind.purpose(),
+        };
         let model = backend.model();
         let span =
             context.trace.span.calling(|| format!("{operation} {}", model.unwrap_or_default()).trim_end().into());
@@ -108,8 +124,9 @@ impl Attempt {
             context: context.clone(),
             span,
             purpose,
+            is_aside: backend.may_serve_anything && purpose == Purpose::Answer && !matches!(prompt, Prompt::Request(_)),
             prompt,
-            has_clients_model: model.is_none(),
+            clients_model: model.is_none().then(|| asked[..asked.floor_char_boundary(MAX_MODEL_BYTES)].into()),
             sign_in: None,
             progress: Progress::default(),
             is_refused: false,
@@ -163,40 +180,17 @@ impl Attempt {
         self.prompt = Prompt::Tokens(self.prompt_tokens());
     }
 
-    fn prompt_tokens(&self) -> usize {
-        match &self.prompt {
-            Prompt::Request(request) => request.estimated_tokens(),
-            Prompt::Tokens(tokens) => *tokens,
-        }
-    }
-
-    /// What the backend reported, and estimates for what it did not. A refusal costs nothing.
-    fn charge(&self, outcome: Outcome) -> Usage {
-        let has_error_status = self.status.is_some_and(|status| !status.is_success());
-        let was_refused = has_error_status || (self.is_refused && self.estimated_output == 0);
-        if was_refused || !self.progress.is_sent || outcome == Outcome::Stale {
-            return self.reported;
-        }
-        let Usage { prompt, completion, .. } = self.reported;
-        let is_final = outcome == Outcome::Ok && completion > 0;
-        Usage {
-            prompt: if prompt > 0 { prompt } else { self.prompt_tokens().max(1) as u64 },
-            completion: if is_final { completion } else { completion.max(self.estimated_output) },
-            ..self.reported
-        }
-    }
-
     /// Closes the account, and returns what is charged. Only the first outcome counts.
     pub fn close(&mut self, outcome: Outcome) -> Usage {
         if std::mem::replace(&mut self.is_closed, true) {
             return Usage::default();
         }
         self.note_health(outcome);
-        let usage = self.charge(outcome);
+        let Charge { usage, units, cost, is_estimated } = self.charge(outcome);
         let span = std::mem::take(&mut self.span);
         span.set("gen_ai.usage.input_tokens", || Some(usage.prompt as i64).filter(|_| usage.total() > 0));
         span.set("gen_ai.usage.output_tokens", || Some(usage.completion as i64).filter(|_| usage.total() > 0));
-        span.set("pointsman.usage_estimated", || (usage != self.reported).then_some(true));
+        span.set("pointsman.usage_estimated", || is_estimated.then_some(true));
         if outcome != Outcome::Ok {
             span.fail(outcome.label());
         }
@@ -228,7 +222,9 @@ impl Attempt {
             first_byte: self.first_byte.map(|instant| instant - self.started),
             took: self.started.elapsed(),
             usage,
-            is_estimated: usage != self.reported,
+            units,
+            cost,
+            is_estimated,
             cause: self.cause.take(),
             provider_request_id: self.provider_request_id.take(),
         });
@@ -239,7 +235,9 @@ impl Attempt {
         let backend = &*self.backend().name;
         let ReplicaTarget { health, position: replica, .. } = &self.target;
         health.in_flight.fetch_sub(1, Ordering::Relaxed);
-        let is_clients_doing = (self.has_clients_model && matches!(outcome, Outcome::NotFound | Outcome::Forbidden))
+        let is_clients_doing = (self.clients_model.is_some()
+            && matches!(outcome, Outcome::NotFound | Outcome::Forbidden))
+            || (self.is_aside && !matches!(outcome, Outcome::Ok | Outcome::Unreachable))
             || (self.backend().takes_client_credentials() && outcome.retry() == Retry::WithOtherKey);
         if !is_clients_doing
             && !matches!(

@@ -17,6 +17,8 @@ pub struct Head {
     pub status: StatusCode,
     /// Its content type says that it is no stream of events.
     pub is_whole: bool,
+    /// Its content type, unless that is JSON or a stream of events.
+    pub other_type: Option<HeaderValue>,
     /// The id under which the provider knows the call.
     pub request_id: Option<String>,
     /// Empty for a success that is not compressed, of which nothing more is read.
@@ -54,6 +56,7 @@ impl Head {
         let mut head = Self {
             status,
             is_whole: false,
+            other_type: None,
             request_id: None,
             headers: HeaderMap::new(),
             keeps_alive: reply.version == Some(1),
@@ -74,7 +77,10 @@ impl Head {
             } else if is("connection") {
                 head.keeps_alive &= !items.any(|item| item.eq_ignore_ascii_case(b"close"));
             } else if is("content-type") {
-                head.is_whole = field.value.starts_with(b"application/json") || field.value.starts_with(b"text/html");
+                let is_json = field.value.starts_with(b"application/json");
+                head.is_whole = is_json || field.value.starts_with(b"text/html");
+                let is_usual = is_json || field.value.starts_with(b"text/event-stream");
+                head.other_type = (!is_usual).then(|| HeaderValue::from_bytes(field.value).ok()).flatten();
             } else if REQUEST_ID_FIELDS.into_iter().any(is) {
                 let is_plain = field.value.len() <= 128 && field.value.iter().all(u8::is_ascii_graphic);
                 head.request_id = is_plain.then(|| String::from_utf8_lossy(field.value).into());

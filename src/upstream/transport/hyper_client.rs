@@ -54,6 +54,7 @@ pub async fn post(
     Ok(Response {
         status: head.status,
         is_whole: content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/json")),
+        other_type: None,
         request_id: None,
         headers: (!head.status.is_success()).then(|| head.headers.into()),
         body: ReplyBody::Boxed(body.map_err(|error| TransportError::midway(&error)).boxed_unsync()),

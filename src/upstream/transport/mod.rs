@@ -68,6 +68,8 @@ pub struct Response {
     pub status: StatusCode,
     /// Its content type says that it is no stream of events.
     pub is_whole: bool,
+    /// Its content type, unless that is JSON or a stream of events.
+    pub other_type: Option<HeaderValue>,
     pub request_id: Option<String>,
     /// Only a refusal's are kept.
     pub headers: Option<Box<HeaderMap>>,
@@ -159,13 +161,13 @@ impl Transport {
                 }
                 Err(Breakdown::Failed(error)) => return Err(TransportError::midway(&error)),
             };
-            let Head { status, is_whole, request_id, headers, keeps_alive } = head;
+            let Head { status, is_whole, other_type, request_id, headers, keeps_alive } = head;
             let mut body = ReplyBody::new(connection, framing, keeps_alive.then(|| self.pool.clone()));
             if headers.contains_key(header::CONTENT_ENCODING) {
                 body = Box::pin(body.decompressed(headers.clone())).await;
             }
             let headers = (!status.is_success()).then(|| headers.into());
-            return Ok(Response { status, is_whole, request_id, headers, body });
+            return Ok(Response { status, is_whole, other_type, request_id, headers, body });
         }
     }
 
@@ -194,7 +196,8 @@ impl Transport {
 
     /// All but `content-length`.
     fn fields<'a>(&'a self, post: &'a Post) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-        let own = self.connector.headers.iter().chain(&post.headers).chain(&post.call.headers).chain(&USUAL_FIELDS);
+        let usual = USUAL_FIELDS.iter().filter(|(name, _)| post.call.headers.iter().all(|(own, _)| own != name));
+        let own = self.connector.headers.iter().chain(&post.headers).chain(&post.call.headers).chain(usual);
         // Betas add up, so the client's go along with the configured ones.
         let is_kept = |name: &HeaderName| !post.configured.contains_key(name) || name.as_str().ends_with("-beta");
         own.filter(move |(name, _)| is_kept(name)).map(|(name, value)| (name, value)).chain(post.configured)
@@ -204,7 +207,7 @@ impl Transport {
         let length: usize = post.call.body.iter().map(Bytes::len).sum();
         let (copied, rest) = post.call.body.split_at(if length <= MAX_COPIED { post.call.body.len() } else { 0 });
         let mut start = Vec::with_capacity(512 + if rest.is_empty() { length } else { 0 });
-        start.extend_from_slice(b"POST ");
+        start.extend_from_slice(if post.call.body.is_empty() { b"GET " } else { b"POST " });
         start.extend_from_slice(self.connector.target_prefix().as_bytes());
         for part in self.target(post.call) {
             start.extend_from_slice(part.as_bytes());

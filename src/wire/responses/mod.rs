@@ -1,5 +1,6 @@
 //! OpenAI Responses.
 
+mod compaction;
 mod declared;
 mod output_so_far;
 mod read_reply;
@@ -13,6 +14,7 @@ pub(super) use declared::read_tools;
 pub(super) use read_reply::Decoder;
 pub(super) use read_request::*;
 pub use stored::{References, deletion, last_id_among, named_items, request_with};
+pub(super) use write_objects::fresh_id;
 pub(super) use write_reply::Writer;
 pub(super) use write_request::*;
 

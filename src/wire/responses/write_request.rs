@@ -115,8 +115,12 @@ fn content(parts: &[Part]) -> Result<Json, ApiError> {
 
 /// The items to send in place of one of the client's. `None` if it can go as it is.
 pub fn mend(item: &Json, message: &Message, history: &mut History, writing: &mut Writing) -> Option<Vec<Json>> {
-    if message.role == Role::User && writing.may_mend && message.has_files() {
-        return with_documents(item);
+    if matches!(message.role, Role::User | Role::Note) || message.role.instructs() {
+        // A compaction of the gateway's own gives ids to the messages that it keeps.
+        let without_id = is_own_id(&item.get("id")).then(|| item.without(&["id", "status"]));
+        let may_hold_pdf = message.role == Role::User && writing.may_mend && message.has_files();
+        let mended = may_hold_pdf.then(|| with_documents(without_id.as_ref().unwrap_or(item))).flatten();
+        return mended.or(without_id.map(|item| vec![item]));
     }
     let [kind, id] = matches!(message.role, Role::Assistant | Role::Other).then(|| item.at(["type", "id"]))?;
     if message.role == Role::Other {

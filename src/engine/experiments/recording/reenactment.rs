@@ -62,9 +62,8 @@ fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
     (key.is_some() || !config.server.needs_key).then(|| Caller {
         headers: headers.collect(),
         key,
-        is_admin: false,
         diverted_to,
-        decide_by: None,
+        ..Caller::default()
     })
 }
 

@@ -127,13 +127,14 @@ case "$task" in
     if [[ "$2" =~ ^(pdfs|documents)$ ]]; then need_producers; fi
     if [ "$2" = store ]; then need weed seaweedfs; fi
     if [ "$2" = contains ]; then node_environment; fi
-    if [ "$2" = overhead ]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
+    if [ "$2" = drop_in ]; then need_producers && python_environment open-webui tests/bench/requirements-open-webui.txt; fi
+    if [[ "$2" =~ ^(overhead|drop_in)$ ]]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
     build=(cargo build --locked --release)
     if [ "$2" = client ]; then build+=(--features hyper-client); fi
     if [ "$2" = constants ]; then build+=(--workspace); fi
     "${build[@]}"
-    export LITELLM="$LOCAL/litellm/bin/litellm" SMG="$LOCAL/smg/bin/smg"
+    export LITELLM="$LOCAL/litellm/bin/litellm" SMG="$LOCAL/smg/bin/smg" OPEN_WEBUI="$LOCAL/open-webui/bin/open-webui"
     PYTHONPATH=tests/python "$LOCAL/peers/bin/python" "tests/bench/$2.py" "${@:3}"
     ;;
   *) fail "unknown task: $1" ;;

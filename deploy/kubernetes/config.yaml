@@ -14,7 +14,10 @@ data:
     backends:
       large: {url: "https://api.openai.com/v1", model: gpt-4o, api_key: "${OPENAI_API_KEY}"}
       small: {url: "https://api.openai.com/v1", model: gpt-4o-mini, api_key: "${OPENAI_API_KEY}"}
-    routing: {default: chat}
+    models:
+      gpt-4o: {backend: large}
+      gpt-4o-mini: {backend: small}
+    routing: {default: chat, other_models: refuse}
     routes:
       - {preset: code, backend: large, fallback: [small]}
       - {name: chat, backend: small}

@@ -26,6 +26,7 @@ async fn so_they_are_after_gateways_have_migrated_it_together() {
 async fn a_command_that_reads_leaves_it_to_the_last_release_and_forget_upgrades_it() {
     let project = Project::copy_of(FIXTURE).env("MODEL_URL", "http://127.0.0.1:1");
     project.run(&["report"]).success();
+    assert_has(project.run(&["report", "--by", "model"]).failure(), &["Start `pointsman serve` once"]);
     assert!(project.path("store/responses.lance").exists() && !project.path("store/exchanges.lance").exists());
     assert_has(project.run(&["forget", "--request", "second"]).success(), &["2 stored responses"]);
     let has_text = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("okapi");
@@ -48,7 +49,14 @@ async fn is_whole(project: &Project, backend: &Backend) {
     let as_red = async |path: &str, body: Value| Reply::to(gateway.post(path, body).bearer_auth("red-key")).await;
     assert_has(&as_red("/v1/route", ask("please choose a river")).await.json()["reason"], &["and feedback"]);
     as_red("/v1/responses", json!({"input": "how old?", "previous_response_id": RESPONSE})).await;
-    assert_has(backend.last_call().body, &["my okapi is called Pip", "Noted.", "and she is three", "how old?"]);
+    let by_model = gateway.admin("spend?by=model").await["groups"].clone();
+    assert_eq!(json!([by_model[0]["model"], by_model[0]["requests"]]), json!([null, 7]));
+    as_red("/v1/chat/completions", with(ask("hello"), json!({"model": "gpt-4o"}))).await.content();
+    assert_eq!(gateway.admin("traffic?model=gpt-4o").await["requests"].as_array().unwrap().len(), 1);
+    assert_has(
+        backend.calls().iter().find(|call| call.body.contains("how old?")).unwrap().body.clone(),
+        &["my okapi is called Pip", "Noted.", "and she is three", "how old?"],
+    );
 
     let forget = async |id| project.run_beside(&["forget", "--request", id]).await.success();
     assert_has(forget("second").await, &["3 recorded requests, 3 stored responses"]);

@@ -10,9 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import anthropic
+import cohere
+import openai
 import pytest
 import trustme
 from conftest import POINTSMAN, eventually, free_port, is_open, user
+from reranker import write_reranker
 
 
 @pytest.fixture
@@ -75,9 +78,12 @@ def llama(spawn, tmp_path):
         env=os.environ | {"OLLAMA_HOST": os.environ["OLLAMA_URL"]},
         text=True,
     )
-    port, weights = free_port(), re.search(r"(?m)^FROM (/.*)", shown)[1]
-    options = ["-m", weights, "--jinja", "--port", port, "-c", 2048, "--offline"]
-    server = spawn("llama-server", *options, env={"PATH": os.environ["PATH"], "HOME": tmp_path})
+    return start_llama(spawn, tmp_path, "-m", re.search(r"(?m)^FROM (/.*)", shown)[1], "--jinja", "-c", 2048)
+
+
+def start_llama(spawn, home, *options):
+    port = free_port()
+    server = spawn("llama-server", *options, "--port", port, "--offline", env={"PATH": os.environ["PATH"], "HOME": home})
 
     def is_ready():
         assert server.poll() is None, server.output.read_text()
@@ -127,3 +133,28 @@ routes: [{{name: a, backend: good}}]
     assert re.search(r"model +FAILED: .*backends.unknown.model", unknown) and done.returncode == 1
     gateway = serve(tmp_path / "routes.yaml")
     assert all(text.strip() for text in ask_in_each_protocol(gateway, "auto"))
+
+
+def test_coheres_client_reranks_and_azures_chats_and_completes_with_real_models(serve, llama, spawn, tmp_path):
+    sorter = start_llama(spawn, tmp_path, "-m", write_reranker(tmp_path / "reranker.gguf"), "--reranking")
+    gateway = serve(f"""
+backends:
+  sorter: {{provider: llama.cpp, url: '{sorter}', model: minilm, api: rerank, price: {{input: 1}}}}
+  tiny: {{provider: llama.cpp, url: '{llama}', model: tiny}}
+models: {{rerank-v3.5: {{backend: sorter}}, gpt-4o: {{backend: tiny}}}}
+routes: [{{name: a, reply: Not the model.}}]""")
+    documents = ["Bananas are rich in potassium.", "Oslo is the capital of Norway.", "The match ended in a draw."]
+    for kind in (cohere.ClientV2, cohere.Client):
+        client = kind(api_key="unused", base_url=gateway.origin)
+        ranked = client.rerank(model="rerank-v3.5", query="What is Norway's capital?", documents=documents, top_n=2)
+        assert (len(ranked.results), ranked.results[0].index) == (2, 1)
+    eventually(lambda: gateway.metric("requests_total") == 2, "both have ended")
+    assert gateway.metric("cost_total") > 0 == gateway.metric("estimated_tokens_total")
+
+    azure = openai.AzureOpenAI(azure_endpoint=gateway.origin, api_key="unused", api_version="2024-10-21")
+    reply = azure.chat.completions.create(model="gpt-4o", messages=user("Name a colour."), max_tokens=8)
+    assert reply.choices[0].message.content not in ("", "Not the model.")
+    asked = {"model": "gpt-4o", "prompt": "One, two, three,", "max_tokens": 8, "temperature": 0}
+    whole = azure.completions.create(**asked).choices[0].text
+    chunks = azure.completions.create(**asked, stream=True)
+    assert whole.strip() and "".join(choice.text for chunk in chunks for choice in chunk.choices) == whole

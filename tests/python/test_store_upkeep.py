@@ -90,6 +90,7 @@ def test_the_last_releases_store_is_whole_after_a_kill_at_each_step_of_its_migra
     backend = model(lambda _: "Noted.")
     shutil.copytree(FIXTURE, tmp_path / "site")
     options = {name.lower(): value for name, value in s3.environment.items()}
+    migrated = {"exchanges", "format", "ledger", "responses"}
 
     def attempt(last_step):
         """Kills the gateway once that many changes have reached the store. Returns how many it tried."""
@@ -103,7 +104,7 @@ def test_the_last_releases_store_is_whole_after_a_kill_at_each_step_of_its_migra
 
         def spoil(kind):
             method, table = kind
-            steps.extend([table] * (method in ("PUT", "DELETE") and table in ("exchanges", "format", "responses")))
+            steps.extend([table] * (method in ("PUT", "DELETE") and table in migrated))
             if len(steps) > last_step:
                 doomed.process.kill()
                 return "no connection"
@@ -117,14 +118,15 @@ def test_the_last_releases_store_is_whole_after_a_kill_at_each_step_of_its_migra
             database = lancedb.connect(store, storage_options=options)
             assert not s3.has_any(f"prefix/{last_step}/responses.lance/")
             assert database.open_table("exchanges").count_rows() == 2
-            assert max(database.open_table("format").to_arrow()["version"].to_pylist()) == 2
+            assert max(database.open_table("format").to_arrow()["version"].to_pylist()) == 3
+            assert database.open_table("ledger").schema.names[-2:] == ["model", "units"]
             assert_whole(gateway, backend)
         finally:
             gateway.stop()
         return steps
 
     steps = attempt(1000)
-    assert set(steps) == {"exchanges", "format", "responses"}
+    assert set(steps) == migrated
     with ThreadPoolExecutor(4) as pool:
         assert all(len(own) > last for last, own in enumerate(pool.map(attempt, range(len(steps)))))
 

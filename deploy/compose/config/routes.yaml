@@ -4,7 +4,7 @@ server:
 store: {uri: /home/nonroot/store}
 backends:
   local: {url: "http://ollama:11434/v1", model: "${MODEL:-llama3.2:3b}", flavor: ollama}
-routing: {default: chat}
+routing: {default: chat, other_models: refuse}
 routes:
   - {preset: code, backend: local, params: {temperature: 0.2}}
   - {name: chat, backend: local}

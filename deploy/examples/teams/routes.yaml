@@ -34,8 +34,14 @@ server:
 private_data:
   except: [support@acme.example]   # what is public, and so may go to any model
 
+models:                         # what clients may ask for, besides `auto`
+  gpt-4o: {backend: strong}
+  gpt-4o-mini: {backend: cheap}
+  "claude-*": {route: auto}     # Claude Code's own names are routed
+
 routing:
   default: everyday
+  other_models: refuse          # a mistyped name gets 404, and not another model
 
 routes:
   - name: private

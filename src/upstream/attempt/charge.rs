@@ -1,7 +1,7 @@
 //! What a call is charged: what the backend reported, and estimates for what it did not. A refusal costs nothing.
 
 use pointsman_config::Price;
-use pointsman_wire::{Usage, relay::Meter};
+use pointsman_wire::{Usage, relay::{Kind, Meter}};
 
 use super::{Attempt, Prompt};
 use crate::outcome::Outcome;
@@ -49,6 +49,9 @@ impl Attempt {
 fn of_relayed(meter: &Meter, price: Option<&Price>) -> Charge {
     let price = price.filter(|price| price.covers(meter.kind));
     let (measure, is_estimated) = meter.charge(Price::counts_tokens(price, meter.kind));
+    // No provider says how long its speech is.
+    let is_by_length = |price: &Price| price.rates.characters.is_none() && price.rates.minute.is_some();
+    let is_estimated = is_estimated || (meter.kind == Kind::Speech && price.is_some_and(is_by_length));
     let cost = price.map(|price| price.of_relayed(measure));
     Charge { usage: measure.usage, units: measure.units.count(), cost, is_estimated }
 }

@@ -96,8 +96,11 @@ impl Request {
 
     /// The user's own words.
     pub fn text(&self) -> String {
-        let texts: Vec<Json> = self.inputs().map(|input| input.get("text").or(input)).filter(Json::has_text).collect();
-        Json::joined(&texts, "\n\n").text().into()
+        let mut all = String::new();
+        for text in self.inputs().map(|input| input.get("text").or(input)).filter(Json::has_text) {
+            all.extend([if all.is_empty() { "" } else { "\n\n" }, &text.text()]);
+        }
+        all
     }
 
     /// The gateway cannot know what a model's token ids stand for.

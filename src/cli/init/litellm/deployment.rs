@@ -94,6 +94,14 @@ impl Importer {
         let name = named.and_then(|item| item.text()).unwrap_or_default();
         let mut params = entry.take("litellm_params").unwrap_or_default();
         let mut info = entry.take("model_info").unwrap_or_default();
+        if let Some(usual) = usual_model_of_router(&params) {
+            let note = format!(
+                "`{name}` always goes to `{usual}`. To choose by the request, write routes and give it `route: auto`"
+            );
+            self.notes.add(&spot, note);
+            self.aliases.push((Spot { key: name, ..spot }, usual));
+            return None;
+        }
         match self.read_deployment(&name, &spot, &mut params, &mut info) {
             Ok(deployment) => {
                 [entry, params, info].into_iter().for_each(|section| self.notes.rest_of(section));
@@ -253,6 +261,12 @@ impl Importer {
         }
         defaults
     }
+}
+
+/// For one of LiteLLM's own routers: the model that it takes when nothing else fits.
+fn usual_model_of_router(params: &Item) -> Option<String> {
+    params.get("model")?.text().filter(|model| model.starts_with("auto_router/"))?;
+    ["complexity_router_default_model", "auto_router_default_model"].iter().find_map(|key| params.get(key)?.text())
 }
 
 fn provider_of<'a>(model: &'a str, params: &mut Item) -> Result<(Provider, &'a str), String> {

@@ -18,7 +18,7 @@ use pointsman_config::{Config, EnvFile, Sources};
 use groups::Groups;
 use notes::Notes;
 use settings::{Settings, Usual};
-use source::Item;
+use source::{Item, Spot};
 use variables::Variables;
 
 /// Each becomes a backend, and may become a route.
@@ -36,6 +36,8 @@ struct Importer {
     usual: Usual,
     /// Those of `credential_list`, by name.
     credentials: HashMap<String, Item>,
+    /// Further names, each its spot's key, with the name that it stands for.
+    aliases: Vec<(Spot, String)>,
 }
 
 /// `new` is where the config is to be written.
@@ -52,17 +54,20 @@ pub fn import(file: &Path, new: &Path) -> Result<Imported, Fault> {
     }
     let mut settings = Settings::take_from(&mut root);
     let variables = Variables::new(EnvFile::beside(new, &mut Sources::default()));
-    let mut importer = Importer { variables, notes, usual: settings.usual(), credentials: HashMap::new() };
+    let mut importer =
+        Importer { variables, notes, usual: settings.usual(), credentials: HashMap::new(), aliases: Vec::new() };
     importer.read_shared(&mut root);
     let deployments: Vec<_> = entries.into_iter().filter_map(|entry| importer.deployment(entry)).collect();
-    let carried = deployments.len();
+    let is_carried = |name: &String| deployments.iter().any(|deployment| deployment.name == *name);
+    let carried = deployments.len() + importer.aliases.iter().filter(|(_, name)| is_carried(name)).count();
     let mut groups = Groups::default();
     deployments.into_iter().for_each(|deployment| groups.add(deployment));
     let is_all_priced = groups.deployments().all(deployment::Deployment::is_priced);
     let key = settings.client_key(&mut importer, is_all_priced);
-    let Importer { mut notes, variables, .. } = importer;
+    let Importer { mut notes, variables, mut aliases, .. } = importer;
+    aliases.extend(settings.aliases(&mut notes));
     let fallbacks = settings.fallbacks(&mut notes);
-    let sections = groups.into_sections(&fallbacks, &settings.aliases(&mut notes), &mut notes);
+    let sections = groups.into_sections(&fallbacks, &aliases, &mut notes);
     settings.note_the_rest(&mut notes);
     notes.rest_of(root);
     let notes = notes.lines();

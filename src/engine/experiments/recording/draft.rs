@@ -206,7 +206,7 @@ impl Unmasked {
             }
             row.vectors = context.encodings.get().map(Encodings::to_bytes).unwrap_or_default();
         }
-        row.cost = Destination::cost_at(backend.as_deref(), row.usage);
+        row.cost = Destination::cost_at(backend.as_deref(), &row, &snapshot.config);
         Some(row)
     }
 }

@@ -10,7 +10,7 @@ use pointsman_config::{Backend, Config};
 use pointsman_context::{Encodings, RequestContext, storage::Recording};
 use pointsman_routing::{Caller, Decision, Mode};
 use pointsman_sensitive::with_stand_ins;
-use pointsman_wire::{ClientApi, Request, Usage};
+use pointsman_wire::{ClientApi, Request};
 
 use crate::gateway::Snapshot;
 
@@ -29,9 +29,13 @@ impl Destination {
         Self { route: decision.full_label(config), backend: decision.backend(config).cloned() }
     }
 
-    /// `None` for a backend with no price.
-    pub fn cost_at(backend: Option<&Backend>, usage: Usage) -> Option<f64> {
-        backend.map_or(Some(0.0), |backend| Some(backend.price.as_ref()?.of(usage)))
+    /// Of the row's tokens. `None` for a backend with no price.
+    pub fn cost_at(backend: Option<&Backend>, row: &Recording, config: &Config) -> Option<f64> {
+        let Some(backend) = backend else { return Some(0.0) };
+        let request = backend.model().is_none().then(|| request_of(row).ok()).flatten();
+        let asked = request.as_ref().and_then(Request::model).unwrap_or_default();
+        let model = config.models.find(&asked).map_or(asked.to_string(), |entry| entry.model_for(&asked));
+        Some(backend.price_for(&model)?.of(row.usage))
     }
 }
 

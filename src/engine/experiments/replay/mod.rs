@@ -83,6 +83,6 @@ async fn place(row: &Recording, snapshot: &Snapshot, services: &Services) -> Res
             Ok(decision) => (Destination::of(&decision, &snapshot.config), decision.reason),
             Err(reason) => (Destination { route: Snapshot::REFUSED.into(), backend: None }, reason),
         };
-    let cost = Destination::cost_at(backend.as_deref(), row.usage);
+    let cost = Destination::cost_at(backend.as_deref(), row, &snapshot.config);
     Ok(Some(Placement { route, backend: backend.map(|backend| backend.name.to_string()), cost, reason }))
 }

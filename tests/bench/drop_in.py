@@ -51,7 +51,7 @@ class Mock(BaseHTTPRequestHandler):
         text, usage = json.dumps(own), {"input_tokens": 1, "output_tokens": 1}
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}
-        reply: Json = {"object": "chat.completion", "created": 1, "choices": [choice]}
+        reply: Json = {"object": "chat.completion", "created": 1, "choices": [choice], "service_tier": "auto"}
         if in_path:
             reply = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1, "totalTokenCount": 2}}
         elif self.path.endswith("/messages"):

@@ -1,7 +1,10 @@
 //! What a call is charged: what the backend reported, and estimates for what it did not. A refusal costs nothing.
 
 use pointsman_config::Price;
-use pointsman_wire::{Usage, relay::{Kind, Meter}};
+use pointsman_wire::{
+    Usage,
+    relay::{Kind, Meter},
+};
 
 use super::{Attempt, Prompt};
 use crate::outcome::Outcome;

@@ -152,7 +152,9 @@ def side_by_side(source: Path, mock: str) -> None:
 def has_fallbacks_on_the_mock(source: Path) -> bool:
     written = yaml.safe_load(source.read_text())
     settings = [entry["litellm_params"] for entry in written["model_list"]]
-    is_movable = all("api_base" not in it and it["model"].split("/")[0] in [*PROVIDERS, "auto_router"] for it in settings)
+    is_movable = all(
+        "api_base" not in it and it["model"].split("/")[0] in [*PROVIDERS, "auto_router"] for it in settings
+    )
     return is_movable and bool(written.get("router_settings", {}).get("fallbacks"))
 
 
@@ -196,7 +198,9 @@ routes: [{{name: chat, backend: large}}]""")
         before = megabytes(gateway.pid)
         gateway.forget_peak_memory()
         upload(UPLOAD)
-        print(f"\nAn upload of {UPLOAD / 1e6:.0f} MB adds {megabytes(gateway.pid, 'VmHWM') - before:.0f} MB at its peak.")
+        print(
+            f"\nAn upload of {UPLOAD / 1e6:.0f} MB adds {megabytes(gateway.pid, 'VmHWM') - before:.0f} MB at its peak."
+        )
         print(f"Open WebUI's menu: {', '.join(open_webuis_menu(gateway.origin))}")
 
 

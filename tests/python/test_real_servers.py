@@ -83,7 +83,9 @@ def llama(spawn, tmp_path):
 
 def start_llama(spawn, home, *options):
     port = free_port()
-    server = spawn("llama-server", *options, "--port", port, "--offline", env={"PATH": os.environ["PATH"], "HOME": home})
+    server = spawn(
+        "llama-server", *options, "--port", port, "--offline", env={"PATH": os.environ["PATH"], "HOME": home}
+    )
 
     def is_ready():
         assert server.poll() is None, server.output.read_text()

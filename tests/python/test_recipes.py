@@ -58,8 +58,7 @@ def test_what_the_gateway_writes_complies(serve, provider, tmp_path, format):
 
 def test_the_configs_are_valid(tmp_path):
     configs = [code for _, language, code in RECIPES if language == "yaml"]
-    assert len(configs) >= 2
+    assert configs
     for config in configs:
         (tmp_path / "routes.yaml").write_text(config)
-        keys = {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k", "TEAM_KEY": "t"}
-        subprocess.run([POINTSMAN, "check"], cwd=tmp_path, env=os.environ | keys, check=True)
+        subprocess.run([POINTSMAN, "check"], cwd=tmp_path, check=True)

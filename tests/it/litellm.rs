@@ -99,7 +99,7 @@ model_list:
   - {model_name: ears, litellm_params: {model: whisper-1, input_cost_per_second: 0.0001, num_retries: 0}}
   - {model_name: llama, litellm_params: {model: 'ollama_chat/llama3.2:3b', api_base: 'http://gpu-1:11434'}}
   - {model_name: llama, litellm_params: {model: 'ollama_chat/llama3.2:3b', api_base: 'http://gpu-2:11434/'}}
-  - {model_name: sorter, litellm_params: {model: cohere/rerank-v3.5, input_cost_per_query: 0.002}}
+  - {model_name: trié, litellm_params: {model: cohere/rerank-v3.5, input_cost_per_query: 0.002}}
 router_settings: {num_retries: 3, enable_pre_call_checks: true}
 litellm_settings: {max_budget: 100, budget_duration: 30d}
 general_settings: {master_key: os.environ/MASTER}
@@ -126,7 +126,7 @@ fn providers_prices_retries_and_budgets_carry_over_however_the_file_is_saved() {
         "ears": {"provider": "openai", "model": "whisper-1", "api_key": "${OPENAI_API_KEY}", "api": "audio", "retries": 0,
                  "price": {"minute": 0.006}},
         "llama": {"provider": "ollama", "model": "llama3.2:3b", "retries": 3, "urls": ["http://gpu-1:11434/v1", "http://gpu-2:11434/v1"]},
-        "sorter": {"model": "rerank-v3.5", "url": "https://api.cohere.com/v2", "api_key": "${COHERE_API_KEY}", "api": "rerank",
+        "trié": {"model": "rerank-v3.5", "url": "https://api.cohere.com/v2", "api_key": "${COHERE_API_KEY}", "api": "rerank",
                    "retries": 3, "price": {"search": 0.002}},
     });
     assert_eq!(config["backends"], expected);

@@ -258,9 +258,9 @@ fn absorb(known: &mut Deployment, new: &Deployment) -> bool {
 
 /// A name for a backend or a route, made from a model's.
 fn free_name(model: &str, taken: &mut IndexSet<String>) -> String {
-    let letters = model.replace('*', "any").replace(|it: char| !it.is_ascii_alphanumeric() && !"._".contains(it), "-");
-    let wanted: String =
-        Some(letters.trim_matches('-')).filter(|it| !it.is_empty()).unwrap_or("model").chars().take(100).collect();
+    let letters = model.replace('*', "any").replace(|it: char| !it.is_alphanumeric() && !"._".contains(it), "-");
+    let wanted = Some(letters.trim_matches('-')).filter(|it| !it.is_empty()).unwrap_or("model");
+    let wanted = wanted[..wanted.floor_char_boundary(100)].to_string();
     let mut names = [wanted.clone()].into_iter().chain((2..).map(|count| format!("{wanted}-{count}")));
     let name = names.find(|name| !taken.contains(name)).unwrap_or_default();
     taken.insert(name.clone());

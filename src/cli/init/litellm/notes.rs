@@ -43,6 +43,10 @@ const REASONS: &[(&[&str], &str)] = &[
         &["allowed_fails", "cooldown_time", "retry_after", "retry_policy"],
         "The gateway sets a failing backend aside by its own rules",
     ),
+    (
+        &["fallbacks"],
+        "Only those under `router_settings` or `litellm_settings` carry over. Give the backend a `fallback`",
+    ),
     (&["context_window_fallbacks"], "Give the backend a `context_window`, and the larger model as a `fallback`"),
     (&["content_policy_fallbacks"], "A request that is refused for its content goes to no fallback"),
     (

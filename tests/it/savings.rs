@@ -52,7 +52,11 @@ async fn the_saving_is_net_of_the_judge_and_an_unpriced_call_is_no_part_of_it() 
     );
     assert_has(
         gateway.project.run(&["report"]).success(),
-        &["`large` would have cost 30.00", "saved 11.00 (36.7%)", "1 unpriced call"],
+        &[
+            "`large`, or to the priced model that it named, would have cost 30.00",
+            "saved 11.00 (36.7%)",
+            "1 unpriced call",
+        ],
     );
     assert_has(
         gateway.project.run(&["report", "--csv", "--by", "backend"]).success(),

@@ -12,7 +12,7 @@ fn history() -> Value {
 }
 
 async fn compact(gateway: &Gateway, body: Value) -> Reply {
-    Reply::to(gateway.post("/v1/responses/compact", body)).await
+    Reply::to(gateway.post("/v1/responses/compact", with(json!({"model": "auto"}), body))).await
 }
 
 #[tokio::test]
@@ -60,6 +60,7 @@ routes:
     assert_eq!(gateway.respond(json!({"input": hidden})).await.header("x-pointsman-route"), "private");
     assert_has(compact(&gateway, json!({"input": "ramble on this traceback"})).await.error(502), &["whole summary"]);
     assert_has(compact(&gateway, json!({"input": "hello"})).await.error(400), &["no model"]);
+    assert_has(compact(&gateway, with(history(), json!({"model": null}))).await.error(400), &["Name a `model`"]);
 }
 
 #[tokio::test]

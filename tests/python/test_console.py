@@ -45,6 +45,7 @@ def test_traffic_is_filtered_and_corrected_with_one_click(serve, model, page):
     expect(rows).to_have_count(3)
     page.get_by_label("Stage").select_option("default")
     expect(rows).to_have_count(1)
+    expect(rows).to_contain_text("asked for auto")
     rows.get_by_role("button", name="bank").click()
     expect(page.locator("#notice")).to_contain_text("Learned")
     assert json.loads(gateway.fetch("/admin/examples?format=jsonl")) == {
@@ -123,6 +124,7 @@ def test_spend_shows_costs_savings_and_budgets_and_exports_them(serve, model, pa
     for text in ["1 unpriced call", "8.00 of 100.00 a month"]:
         expect(page.locator("#spend-totals")).to_contain_text(text)
     expect(page.locator("#spend-groups .bars").last).to_have_text("large5.00small3.00freeunpriced")
+    expect(page.locator("#spend-groups")).to_contain_text("route/large5.00route/small3.00route/freeunpriced")
     expect(page.locator(".days g")).to_have_count(7)
     expect(page.locator("#spend-groups")).to_contain_text(formula)
     assert page.locator("main b").count() == 0 and page.evaluate("() => document.body.scrollWidth") == 360

@@ -13,7 +13,18 @@ use pointsman_routing::{Caller, Decision, Stage, Target, stopped_by};
 use pointsman_upstream::{Reply, Terms};
 use pointsman_wire::{ClientApi, Request, Stop};
 
-use super::{Decided, Origin};
+use super::{Conversation, Decided, Origin};
+
+impl Conversation {
+    /// The protocol requires a model here.
+    pub(super) fn parse_to_compact(body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
+        let conversation = Self::parse(ClientApi::Responses, body, origin)?;
+        if conversation.request.model().is_none() {
+            return Err(ApiError::invalid("model", "Name a `model`, such as `auto`."));
+        }
+        Ok(conversation)
+    }
+}
 
 impl Decided {
     pub fn compact(self) -> BoxFuture<'static, Result<Bytes, ApiError>> {

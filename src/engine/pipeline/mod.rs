@@ -115,7 +115,7 @@ impl Engine {
             Operation::Answer(api) => Task::Answer(Conversation::parse(api, &body, origin)?),
             Operation::Explain(api) => Task::Explain(Conversation::parse(api, &body, origin)?),
             Operation::Embed => Task::Embed(Embeddings::parse(&body, origin)?),
-            Operation::Compact => Task::Compact(Conversation::parse(ClientApi::Responses, &body, origin)?),
+            Operation::Compact => Task::Compact(Conversation::parse_to_compact(&body, origin)?),
             Operation::Relay(kind) => Task::Relay(Relay::parse(kind, &body, origin)?.into()),
             Operation::CountTokens => Task::CountTokens(body),
             Operation::Feedback => Task::Feedback(body),

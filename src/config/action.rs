@@ -8,7 +8,7 @@ use super::{Backend, Gate, Knowledge, Model, Tool, ToolKind, ToolUse};
 pub enum Action {
     Reply(String),
     Forward(Model),
-    Tools(ToolUse),
+    Tools(Box<ToolUse>),
     /// One tool, called with no model.
     Service(Arc<Tool>),
     Knowledge(Box<Grounding>),
@@ -35,7 +35,8 @@ impl Action {
         match self {
             Self::Reply(_) | Self::Service(_) => None,
             Self::Knowledge(grounding) => grounding.model.as_ref(),
-            Self::Forward(model) | Self::Tools(ToolUse { model, .. }) => Some(model),
+            Self::Forward(model) => Some(model),
+            Self::Tools(usage) => Some(&usage.model),
         }
     }
 

@@ -53,7 +53,7 @@ impl Resolver<'_> {
         }
         match (model, tools.into_iter().collect::<Option<Vec<_>>>()?) {
             (Some(model), tools) if tools.is_empty() => Some(Action::Forward(model)),
-            (Some(model), tools) => Some(Action::Tools(self.tool_use(place, route, model, tools))),
+            (Some(model), tools) => Some(Action::Tools(Box::new(self.tool_use(place, route, model, tools)))),
             (None, tools) => self.accept(place.clone(), service(&tools)),
         }
     }

@@ -33,6 +33,16 @@ async fn a_command_that_reads_leaves_it_to_the_last_release_and_forget_upgrades_
     assert!(!crate::healing::files_under(&project.path("store")).into_iter().any(has_text));
 }
 
+#[tokio::test]
+async fn a_command_adds_its_calls_to_the_ledger_without_upgrading_it() {
+    let backend = Backend::saying("4").await;
+    let project = Project::copy_of(FIXTURE).env("MODEL_URL", &backend.url);
+    project.write("prompts.csv", "prompt,reference\nDouble 2,4\n");
+    project.run_beside(&["grade", "prompts.csv", "--output", "outcomes.jsonl"]).await.success();
+    assert_eq!(project.run(&["report", "--json"]).json()["total"]["calls"], 8 + 2);
+    assert_has(project.run(&["report", "--by", "model"]).failure(), &["Start `pointsman serve` once"]);
+}
+
 async fn is_whole(project: &Project, backend: &Backend) {
     let report = project.run(&["report", "--by", "key", "--json"]).json();
     let figures = ["requests", "calls", "cost", "baseline_cost", "prompt_tokens"].map(|name| &report["total"][name]);

@@ -154,6 +154,10 @@ impl Journal {
 
     pub async fn append_to_table(&self, batches: Vec<RecordBatch>) -> lancedb::Result<()> {
         let latest = self.latest_or_new().await?;
+        // A command does not migrate, so its table may lack the last columns.
+        let width = latest.schema().fields.len();
+        let fitted = |batch: &RecordBatch| batch.project(&Vec::from_iter(0..width.min(batch.num_columns())));
+        let batches = batches.iter().map(fitted).collect::<Result<Vec<_>, _>>()?;
         let fragments = self.write_files(&latest, files::stream_of(batches)).await?;
         self.commit(latest, Operation::Append { fragments }, None).await.map(drop)
     }

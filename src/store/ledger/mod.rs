@@ -58,20 +58,13 @@ impl Ledger {
 impl LedgerTable for Ledger {
     async fn add(&self, batch: &Batch<LedgerRow>) -> Result<(), Fault> {
         let adding = async {
-            let latest = self.journal.latest().await?;
             if batch.was_tried
-                && let Some(latest) = &latest
+                && let Some(latest) = self.journal.latest().await?
                 && latest.count_rows(Some(format!("writer = {} AND batch = {}", self.writer, batch.number))).await? > 0
             {
                 return Ok(());
             }
-            let mut rows = rows::to_record_batch(&batch.rows, self.writer, batch.number)?;
-            // A command does not migrate, so its table may lack the last columns.
-            let width = latest.map_or(usize::MAX, |table| table.schema().fields.len());
-            if width < rows.num_columns() {
-                rows = rows.project(&Vec::from_iter(0..width))?;
-            }
-            self.journal.append(rows).await
+            self.journal.append(rows::to_record_batch(&batch.rows, self.writer, batch.number)?).await
         };
         adding.await.map_err(failed("write to"))
     }

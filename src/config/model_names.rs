@@ -69,7 +69,15 @@ impl ModelNames {
         if asked == AUTO || pin_in(asked).is_some() || asked.len() > MAX_MODEL_BYTES {
             return None;
         }
-        self.wildcards.iter().map(|at| &self.entries[*at]).find(|entry| matched(&entry.name, asked).is_some())
+        self.wildcards
+            .iter()
+            .map(|at| &self.entries[*at])
+            .find(|entry| matched_by_wildcard(&entry.name, asked).is_some())
+    }
+
+    /// What a backend with no model is asked for. `None` for a name that is not listed.
+    pub fn model_for(&self, asked: &str) -> Option<String> {
+        self.find(asked).map(|entry| entry.model_for(asked))
     }
 }
 
@@ -80,12 +88,12 @@ impl ModelName {
 
     /// What a backend with no model is asked for.
     pub fn model_for(&self, asked: &str) -> String {
-        self.model.replace('*', matched(&self.name, asked).unwrap_or_default())
+        self.model.replace('*', matched_by_wildcard(&self.name, asked).unwrap_or_default())
     }
 
     /// The other way round: what a client asks for, to get one of a backend's models.
     pub fn name_for(&self, model: &str) -> Option<String> {
-        Some(self.name.replace('*', matched(&self.model, model)?))
+        Some(self.name.replace('*', matched_by_wildcard(&self.model, model)?))
     }
 
     pub fn route(&self) -> Option<RouteId> {
@@ -98,7 +106,7 @@ impl ModelName {
 }
 
 /// What the pattern's `*` stands for in `text`. That is never nothing.
-fn matched<'a>(pattern: &str, text: &'a str) -> Option<&'a str> {
+pub fn matched_by_wildcard<'a>(pattern: &str, text: &'a str) -> Option<&'a str> {
     let (start, end) = pattern.split_once('*')?;
     text.strip_prefix(start)?.strip_suffix(end).filter(|middle| !middle.is_empty())
 }

@@ -62,8 +62,7 @@ impl Conversation {
         if let Some(marked) = snapshot.router.with_notes_marked(request) {
             *request = marked;
         }
-        let asked = request.model().unwrap_or_default();
-        if let Some(model) = snapshot.config.models.find(&asked).map(|entry| entry.model_for(&asked)) {
+        if let Some(model) = snapshot.config.models.model_for(&request.model().unwrap_or_default()) {
             request.ask_backends_for(model);
         }
         request.take_headers(&caller.headers);

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use pointsman_config::Split;
+use pointsman_config::{Split, matched_by_wildcard};
 
 use super::{deployment::Deployment, notes::Notes, settings::Fallbacks, source::Spot, variables::literal};
 
@@ -49,10 +49,7 @@ impl Groups {
         if self.by_name.contains_key(name) {
             return true;
         }
-        let matched = |pattern: &str| {
-            let (start, end) = pattern.split_once('*')?;
-            name.strip_prefix(start)?.strip_suffix(end).filter(|middle| !middle.is_empty() && !middle.contains('*'))
-        };
+        let matched = |pattern: &str| matched_by_wildcard(pattern, name).filter(|middle| !middle.contains('*'));
         let fitting =
             self.by_name.iter().filter_map(|(pattern, group)| Some((pattern.len(), matched(pattern)?, group)));
         let Some((_, middle, group)) = fitting.max_by_key(|(length, ..)| *length) else { return false };

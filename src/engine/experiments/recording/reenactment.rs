@@ -34,7 +34,7 @@ impl Destination {
         let Some(backend) = backend else { return Some(0.0) };
         let request = backend.model().is_none().then(|| request_of(row).ok()).flatten();
         let asked = request.as_ref().and_then(Request::model).unwrap_or_default();
-        let model = config.models.find(&asked).map_or(asked.to_string(), |entry| entry.model_for(&asked));
+        let model = config.models.model_for(&asked).unwrap_or_else(|| asked.into());
         Some(backend.price_for(&model)?.of(row.usage))
     }
 }

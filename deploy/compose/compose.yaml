@@ -12,7 +12,7 @@ services:
     # A folder, because a single mounted file never sees a save by rename.
     volumes: ["./config:/etc/pointsman:ro", "store:/home/nonroot"]
     depends_on: {pull: {condition: service_completed_successfully}}
-    stop_grace_period: 30s
+    stop_grace_period: 45s
     restart: unless-stopped
   ollama:
     image: ollama/ollama

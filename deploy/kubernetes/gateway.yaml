@@ -11,7 +11,7 @@ spec:
       labels: {app: pointsman}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
     spec:
-      terminationGracePeriodSeconds: 120
+      terminationGracePeriodSeconds: 135
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}

@@ -7,15 +7,18 @@ use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     background::{Background, Chore, Round, on_own_thread},
     error::Fault,
 };
 
-/// No later write would make up for the last one, so it is tried again for this long.
-const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(10);
-const LAST_WRITE_PAUSE: Duration = Duration::from_millis(250);
+/// How long the last write may take. Gateways that stop together take turns at a table, so some run out of this time.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(3);
+/// Nothing later would make up for the hand-over, so it is tried again for this long.
+const HAND_OVER_PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE_AT_STOP: Duration = Duration::from_millis(250);
 
 /// Where a queue's rows go, and how often.
 pub trait Sink: Send + Sync + 'static {
@@ -26,8 +29,11 @@ pub trait Sink: Send + Sync + 'static {
     /// From the start of one write to the next, unless the queue is hurried.
     fn period(&self) -> Duration;
 
-    /// After a failure, it is given the same batch again.
+    /// After a failure, it is given the same batch again. At the stop it may be cancelled at any point.
     fn write(&self, batch: &Batch<Self::Row>) -> impl Future<Output = Result<(), Fault>> + Send;
+
+    /// Leaves rows for another process to write, in a way that waits for no other writer.
+    fn hand_over(&self, batches: &[Batch<Self::Row>]) -> impl Future<Output = Result<(), Fault>> + Send;
 }
 
 /// The rows of one write.
@@ -136,12 +142,14 @@ pub struct Writer<S: Sink> {
     pub queue: Arc<Queue<S::Row>>,
     pub sink: S,
     writing: tokio::sync::Mutex<()>,
+    /// A write that went on beside the hand-over could store the same rows a second time.
+    handing_over: CancellationToken,
 }
 
 impl<S: Sink> Writer<S> {
     /// It writes until `background` stops, and once more then.
     pub fn start(queue: Arc<Queue<S::Row>>, sink: S, background: &Background) -> Arc<Self> {
-        let writer = Arc::new(Self { queue, sink, writing: Default::default() });
+        let writer = Arc::new(Self { queue, sink, writing: Default::default(), handing_over: Default::default() });
         background.repeat(writer.clone());
         background.at_stop(Box::pin(writer.clone().write_last()));
         writer
@@ -153,7 +161,11 @@ impl<S: Sink> Writer<S> {
             return Ok(());
         }
         let writer = self.clone();
-        on_own_thread(async move { writer.write().await }).await
+        on_own_thread(async move {
+            let outcome = writer.handing_over.run_until_cancelled(writer.write()).await;
+            outcome.unwrap_or_else(|| Err(Fault::new("the process is stopping")))
+        })
+        .await
     }
 
     async fn write(&self) -> Result<(), Fault> {
@@ -168,17 +180,36 @@ impl<S: Sink> Writer<S> {
     }
 
     async fn write_last(self: Arc<Self>) {
-        let mut failure = Fault::new("the store did not answer in time");
-        let trying = async {
-            while let Err(fault) = self.catch_up().await {
-                failure = fault;
-                sleep(LAST_WRITE_PAUSE).await;
-            }
-        };
-        if timeout(LAST_WRITE_PATIENCE, trying).await.is_err() {
-            tracing::error!(rows = self.queue.row_count(), "the last {} are lost: {failure}", S::ROWS);
+        if keep_trying(LAST_WRITE_PATIENCE, || self.catch_up()).await.is_ok() {
+            return;
+        }
+        self.handing_over.cancel();
+        let _writing = self.writing.lock().await;
+        let batches: Vec<_> = [self.queue.refused_batch(), self.queue.next_batch()].into_iter().flatten().collect();
+        let rows: usize = batches.iter().map(|batch| batch.rows.len()).sum();
+        if rows == 0 {
+            return;
+        }
+        match keep_trying(HAND_OVER_PATIENCE, || self.sink.hand_over(&batches)).await {
+            Ok(()) => tracing::info!(rows, "the last {} are left in the store's inbox", S::ROWS),
+            Err(fault) => tracing::error!(rows, "the last {} are lost: {fault}", S::ROWS),
         }
     }
+}
+
+/// The error is the latest failure.
+async fn keep_trying<F>(patience: Duration, attempt: impl Fn() -> F) -> Result<(), Fault>
+where
+    F: Future<Output = Result<(), Fault>>,
+{
+    let mut failure = Fault::new("the store did not answer in time");
+    let trying = async {
+        while let Err(fault) = attempt().await {
+            failure = fault;
+            sleep(PAUSE_AT_STOP).await;
+        }
+    };
+    timeout(patience, trying).await.map_err(|_| failure)
 }
 
 impl<S: Sink> Chore for Arc<Writer<S>> {
@@ -214,7 +245,9 @@ mod tests {
     #[derive(Default)]
     struct Table {
         is_down: AtomicBool,
+        is_stalled: AtomicBool,
         written: Mutex<Vec<(u64, bool, Vec<usize>)>>,
+        handed_over: Mutex<Vec<usize>>,
     }
 
     impl Sink for Table {
@@ -229,7 +262,15 @@ mod tests {
             if self.is_down.load(Relaxed) {
                 return Err(Fault::new("down"));
             }
+            if self.is_stalled.load(Relaxed) {
+                std::future::pending::<()>().await;
+            }
             self.written.lock().push((batch.number, batch.was_tried, batch.rows.to_vec()));
+            Ok(())
+        }
+
+        async fn hand_over(&self, batches: &[Batch<usize>]) -> Result<(), Fault> {
+            self.handed_over.lock().extend(batches.iter().flat_map(|batch| batch.rows.iter()));
             Ok(())
         }
     }
@@ -280,5 +321,20 @@ mod tests {
         background.stop().await;
         assert_eq!(*first.sink.written.lock(), [(1, false, vec![3])]);
         assert_eq!(*second.sink.written.lock(), [(1, false, vec![7])]);
+        assert!(first.sink.handed_over.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn the_stop_hands_over_the_batch_of_a_stalled_write_and_the_rows_behind_it() {
+        let background = Background::default();
+        let writer = writer(&background).await;
+        writer.sink.is_down.store(true, Relaxed);
+        writer.queue.push(6);
+        assert!(writer.catch_up().await.is_err());
+        writer.queue.push(4);
+        writer.sink.is_down.store(false, Relaxed);
+        writer.sink.is_stalled.store(true, Relaxed);
+        background.stop().await;
+        assert_eq!(*writer.sink.handed_over.lock(), [6, 4]);
     }
 }

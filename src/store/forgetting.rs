@@ -14,7 +14,6 @@ use super::{
     examples, failed,
     filters::is_one_of,
     format,
-    journal::Moved,
     migrations::EARLIER_TABLES,
     recordings, responses,
     table_files::{TableFiles, age_of, set_aside_of},
@@ -37,8 +36,7 @@ impl LanceStore {
     pub(super) async fn erase(&self, whose: &Whose) -> Result<Forgotten, Fault> {
         let preparing = async {
             self.migrate(format::read(&self.ground.database).await?).await?;
-            while !self.responses.journal.empty_inbox(Moved::All).await? {}
-            Ok(())
+            self.responses.journal.empty_whole_inbox().await
         };
         Box::pin(preparing).await.map_err(failed("erase from"))?;
         let (filter, of_responses, doubtful) = match whose {
@@ -66,7 +64,8 @@ impl LanceStore {
             let responses = self.responses.count(of_responses.clone()).await?;
             self.responses.journal.erase(of_responses).await?;
             self.responses.journal.remove_unfinished_notes().await?;
-            self.recordings.journal.erase(filter).await.map(|()| responses)
+            self.recordings.journal.erase(filter).await?;
+            self.recordings.journal.remove_unfinished_notes().await.map(|()| responses)
         };
         let responses = Box::pin(erasing).await.map_err(failed("erase from"))?;
         // The old versions are all that a power cut would otherwise leave of the examples.

@@ -43,7 +43,7 @@ use std::{
 
 use arrow::array::{Array, RecordBatch};
 use async_trait::async_trait;
-use futures::future::{BoxFuture, join_all};
+use futures::future::{BoxFuture, join_all, try_join_all};
 use lance_core::utils::tokio::{get_num_compute_intensive_cpus, spawn_cpu};
 use lancedb::{Connection, ObjectStoreRegistry, Session};
 
@@ -145,6 +145,11 @@ impl LanceStore {
         // A command leaves an older store as it is, because older gateways may still have to start on it.
         if version.is_none() || shared.healer.opener != Opener::Command {
             Box::pin(shared.migrate(version)).await.map_err(unusable)?;
+        }
+        // A gateway does this in its upkeep.
+        if shared.healer.opener == Opener::Command {
+            let journals = [&shared.ledger.journal, &shared.recordings.journal];
+            try_join_all(journals.map(|journal| Box::pin(journal.empty_whole_inbox()))).await.map_err(unusable)?;
         }
         Ok(Arc::new(Store {
             vectors: Arc::new(Vectors::open(&database).await.map_err(unusable)?),

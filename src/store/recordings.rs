@@ -34,7 +34,8 @@ pub struct Recordings {
 
 impl Recordings {
     pub(super) fn new(ground: &Arc<Ground>) -> Self {
-        Self { journal: Journal::new(ground, TABLE, schema_of(columns(&[])), Holds::Texts) }
+        let journal = Journal::new(ground, TABLE, schema_of(columns(&[])), Holds::Texts);
+        Self { journal: journal.with_handover(&["key", "request_id", "time_ms"]) }
     }
 
     /// The requests of these conversations, as far as `forget` must know them.
@@ -114,6 +115,14 @@ impl RecordingTable for Recordings {
                 let appending = async { self.journal.append(batch_of(columns(part))?).await };
                 Box::pin(appending).await.map_err(failed("write to"))?;
             }
+        }
+        Ok(())
+    }
+
+    async fn hand_over(&self, rows: &[&Recording]) -> Result<(), Fault> {
+        for part in self.journal.in_parts(rows, |row| size_of(row)) {
+            let leaving = async { self.journal.hand_over(&batch_of(columns(part))?).await };
+            leaving.await.map_err(failed("write to"))?;
         }
         Ok(())
     }

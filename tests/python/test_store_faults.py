@@ -139,7 +139,8 @@ def test_serve_loses_no_row_whichever_operation_fails(site):
                 promised = traffic(gateway.wait_until_ready(), re.sub(r"\W+", "-", f"for {kind} {fault}"))
             finally:
                 gateway.stop()
-        assert "damaged" not in gateway.log_file.read_text()
+        log = gateway.log_file.read_text()
+        assert "damaged" not in log and "are lost" not in log, log
         return promised, link
 
     promised, clean = attempt(None, None)
@@ -255,3 +256,63 @@ def test_a_write_that_stalls_while_another_gateway_writes_and_tidies_is_not_lost
         may_go_on.set()
         stalled.result()
     assert "play the slow one" in other.fetch("/admin/examples")
+
+
+def stalled_at_write(number, stalled_tables, may_go_on):
+    """A commit is three writes. The third lands, but the gateway never hears of that."""
+    writes = Counter()
+
+    def spoil(kind):
+        operation, table = kind
+        if table not in ("ledger", "recordings"):
+            return None
+        if writes[table] < number:
+            writes[table] += operation == "PUT"
+            if writes[table] < number:
+                return None
+            if number == 3:
+                return "a lost reply"
+        stalled_tables.add(table)
+        may_go_on.wait()
+        return "no connection"
+
+    return spoil
+
+
+def test_gateways_that_stop_together_keep_their_last_rows_once_though_no_commit_ends(site):
+    def stop_while_stalled(name, number):
+        stalled_tables, has_stopped = set(), threading.Event()
+        with Link(site.s3, stalled_at_write(number, stalled_tables, has_stopped)) as link:
+            gateway = site.launch(link).wait_until_ready()
+            try:
+                gateway.fetch("/v1/responses", {"input": name, "store": False}, RED | {"x-request-id": name})
+                eventually(lambda: len(stalled_tables) == 2, "both writes have stalled")
+                all_have_stalled.wait(600)
+            finally:
+                gateway.stop()
+                has_stopped.set()
+
+    def stop_three(group):
+        names = [f"{group}-{number}" for number in (1, 2, 3)]
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(stop_while_stalled, names, (1, 2, 3)))
+        assert copies(names) == [0, 0, 1] * 2
+        return names
+
+    def copies(names):
+        rows = site.rows_if_none_is_lost()
+        ids = [[row["request_id"] for row in rows[table]] for table in ("ledger", "recordings")]
+        return [own.count(name) for own in ids for name in names]
+
+    def requests():
+        return json.loads(site.run(site.s3, "report", "--json").stdout)["total"]["requests"]
+
+    all_have_stalled = threading.Barrier(3)
+    at_first = requests()
+    before_a_command = stop_three("first")
+    assert requests() == at_first + 3
+    assert copies(before_a_command) == [1] * 6
+
+    before_a_start = stop_three("second")
+    site.empty_inbox()
+    assert copies(before_a_command + before_a_start) == [1] * 12

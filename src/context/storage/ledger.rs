@@ -19,6 +19,9 @@ pub trait LedgerTable: Send + Sync {
     /// Batches must be added in the order of their numbers. One that is added again after a failure is stored once.
     async fn add(&self, batch: &Batch<LedgerRow>) -> Result<(), Fault>;
 
+    /// Leaves the batches for another process to add, unless the table turns out to have them.
+    async fn hand_over(&self, batches: &[Batch<LedgerRow>]) -> Result<(), Fault>;
+
     /// A page of requests, the newest first, and where the next page begins if there may be one.
     async fn list(&self, listing: &Listing) -> Result<(Vec<RequestRow>, Option<Position>), Fault>;
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use pointsman_base::error::Fault;
 use pointsman_wire::Usage;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recording {
     pub time_ms: i64,
     pub expires_ms: i64,
@@ -55,6 +55,9 @@ pub struct Pages {
 pub trait RecordingTable: Send + Sync {
     /// With `was_tried`, those rows are left out that an earlier write did store, although it seemed to fail.
     async fn add(&self, rows: &[&Recording], was_tried: bool) -> Result<(), Fault>;
+
+    /// Leaves the rows for another process to add, unless the table turns out to have them.
+    async fn hand_over(&self, rows: &[&Recording]) -> Result<(), Fault>;
 
     /// For the latest `most` rows among `times`. No version of the table has to last while they are all read.
     async fn pages(&self, times: &Range<i64>, most: usize) -> Result<Pages, Fault>;

@@ -36,4 +36,8 @@ impl Sink for LedgerSink {
     async fn write(&self, batch: &Batch<LedgerRow>) -> Result<(), Fault> {
         self.table.add(batch).await
     }
+
+    async fn hand_over(&self, batches: &[Batch<LedgerRow>]) -> Result<(), Fault> {
+        self.table.hand_over(batches).await
+    }
 }

@@ -22,10 +22,13 @@ use crate::{health::is_disk_full, opening::only_version};
 /// Other gateways may keep taking the next version.
 const MAX_COMMITS: usize = 20;
 
-/// They keep their own columns, which may be more or fewer than this program's.
-pub fn stream_of(batches: Vec<RecordBatch>) -> SendableRecordBatchStream {
+/// Rows may have fewer columns than the table. They have more only in a command, which does not migrate the table.
+pub fn fitted_to(table: &Dataset, batches: &[RecordBatch]) -> lancedb::Result<SendableRecordBatchStream> {
+    let width = table.schema().fields.len();
+    let fitted = |batch: &RecordBatch| batch.project(&Vec::from_iter(0..width.min(batch.num_columns())));
+    let batches = batches.iter().map(fitted).collect::<Result<Vec<_>, _>>()?;
     let schema = batches.first().map_or_else(|| Arc::new(Schema::empty()), RecordBatch::schema);
-    Box::pin(SimpleRecordBatchStream::new(stream::iter(batches.into_iter().map(Ok)), schema))
+    Ok(Box::pin(SimpleRecordBatchStream::new(stream::iter(batches.into_iter().map(Ok)), schema)))
 }
 
 pub fn rows_in(fragment: &Fragment) -> usize {
@@ -62,7 +65,7 @@ impl Journal {
     /// Appends rows that another process may be appending too. False if the precondition has ceased to hold.
     pub async fn append_if(&self, batches: Vec<RecordBatch>, precondition: &dyn Precondition) -> lancedb::Result<bool> {
         let base = self.latest_or_new().await?;
-        let fragments = self.write_files(&base, stream_of(batches)).await?;
+        let fragments = self.write_files(&base, fitted_to(&base, &batches)?).await?;
         let paths = paths_of(&base, &fragments);
         // The rows' other copy is about to be removed.
         self.ground.place.sync(&paths).await?;

@@ -1,4 +1,4 @@
-//! Rows on their way into a journal's table, which every gateway can already read.
+//! Rows on their way into a journal's table, where every gateway can already read them.
 //!
 //! A commit takes four requests and tens of milliseconds, and only one gateway can make the next. A note in
 //! `inbox/TABLE/` takes one request and waits for nobody. Its writer later moves many notes into the table at once.
@@ -23,11 +23,13 @@ use parking_lot::Mutex;
 use pointsman_base::clock::unix_time_ms;
 
 use super::{Journal, Precondition, files::in_parts};
-use crate::{Place, permissions, table_files::age_of};
+use crate::{Place, permissions, retry::retry_if_pruned, table_files::age_of};
 
 const FOLDER: &str = "inbox";
 const EXTENSION: &str = "arrow";
 const READ_AT_ONCE: usize = 16;
+/// Other gateways may be moving the same notes.
+const MAX_EMPTYINGS: usize = 20;
 /// By then a note's writer would have moved it, if it were still running.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
 
@@ -162,11 +164,21 @@ impl Precondition for StillThere<'_> {
 }
 
 impl Journal {
+    /// For a reader that must find every row in the table.
+    pub async fn empty_whole_inbox(&self) -> lancedb::Result<()> {
+        for _ in 0..MAX_EMPTYINGS {
+            if retry_if_pruned(|_| self.empty_inbox(Moved::All)).await? {
+                return Ok(());
+            }
+        }
+        Err(self.failure("keeps being changed by others. Run the command again"))
+    }
+
     /// False if some of the notes are left, because another process got in the way.
     pub async fn empty_inbox(&self, moved: Moved) -> lancedb::Result<bool> {
         let Some(inbox) = &self.inbox else { return Ok(true) };
         let mut notes = inbox.notes().await?;
-        notes.retain(|note| moved == Moved::All || inbox.is_to_move(note));
+        notes.retain(|note| moved == Moved::All || self.identity.is_some() || inbox.is_to_move(note));
         // Another release's notes may have other columns.
         let columns = |note: &Note| note.rows.as_ref().map(RecordBatch::num_columns);
         let alike = notes.chunk_by(|a, b| columns(a) == columns(b));
@@ -179,7 +191,13 @@ impl Journal {
             }
             let batches = part.iter().filter_map(|note| note.rows.clone()).filter(|rows| rows.num_rows() > 0);
             let batches: Vec<RecordBatch> = batches.collect();
-            if !batches.is_empty() && !self.append_if(batches, &StillThere(inbox, part)).await? {
+            let still_there = StillThere(inbox, part);
+            let is_moved = match self.identity {
+                _ if batches.is_empty() => true,
+                Some(identity) => Box::pin(self.append_lacking(batches, identity, &still_there)).await?,
+                None => self.append_if(batches, &still_there).await?,
+            };
+            if !is_moved {
                 return Ok(false);
             }
             self.ground.place.remove(part.iter().map(|note| note.path.clone()).collect()).await?;

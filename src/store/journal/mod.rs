@@ -7,6 +7,7 @@
 mod backlog;
 mod by_age;
 mod files;
+mod handover;
 mod inbox;
 mod merging;
 mod removal;
@@ -39,7 +40,7 @@ use backlog::Backlog;
 pub use by_age::ByAge;
 pub use files::{Precondition, in_parts, rows_in};
 use inbox::Inbox;
-pub use inbox::{Moved, Note};
+pub use inbox::Note;
 pub use removal::{Doomed, Expiry};
 pub use scan::{PerFile, Scan, Span, Summary, fragment_of, within};
 pub use tending::Claim;
@@ -72,6 +73,8 @@ pub struct Journal {
     holds: Holds,
     versions: Versions,
     inbox: Option<Inbox>,
+    /// Set if the inbox is only for the rows that a stopping process hands over.
+    identity: Option<handover::Identity>,
     backlog: Backlog,
     weights: PerFile<merging::Weight>,
     rounds: tokio::sync::Mutex<tending::Rounds>,
@@ -89,6 +92,7 @@ impl Journal {
             holds,
             versions: Versions::new(&ground.database, name),
             inbox: None,
+            identity: None,
             backlog: Backlog::default(),
             weights: PerFile::default(),
             rounds: Default::default(),
@@ -139,10 +143,11 @@ impl Journal {
 
     async fn append_once(&self, batch: &RecordBatch) -> lancedb::Result<()> {
         let writing = async {
-            if self.holds == Holds::Texts || self.inbox.is_some() {
+            let inbox = self.inbox.as_ref().filter(|_| self.identity.is_none());
+            if self.holds == Holds::Texts || inbox.is_some() {
                 self.backlog.wait_for_room().await?;
             }
-            match &self.inbox {
+            match inbox {
                 Some(inbox) => inbox.put(batch).await,
                 None => self.append_to_table(vec![batch.clone()]).await,
             }
@@ -154,11 +159,7 @@ impl Journal {
 
     pub async fn append_to_table(&self, batches: Vec<RecordBatch>) -> lancedb::Result<()> {
         let latest = self.latest_or_new().await?;
-        // A command does not migrate, so its table may lack the last columns.
-        let width = latest.schema().fields.len();
-        let fitted = |batch: &RecordBatch| batch.project(&Vec::from_iter(0..width.min(batch.num_columns())));
-        let batches = batches.iter().map(fitted).collect::<Result<Vec<_>, _>>()?;
-        let fragments = self.write_files(&latest, files::stream_of(batches)).await?;
+        let fragments = self.write_files(&latest, files::fitted_to(&latest, &batches)?).await?;
         self.commit(latest, Operation::Append { fragments }, None).await.map(drop)
     }
 

@@ -13,6 +13,7 @@ use std::{
     sync::Arc,
 };
 
+use arrow::compute::concat_batches;
 use async_trait::async_trait;
 
 use pointsman_base::{error::Fault, write_behind::Batch};
@@ -42,7 +43,7 @@ pub struct Ledger {
 impl Ledger {
     pub(super) fn new(ground: &Arc<Ground>) -> Self {
         Self {
-            journal: Journal::new(ground, TABLE, rows::schema(), Holds::Figures),
+            journal: Journal::new(ground, TABLE, rows::schema(), Holds::Figures).with_handover(&["writer", "batch"]),
             writer: fastrand::u64(1..1 << 63),
             spans: PerFile::default(),
             ids: PerFile::default(),
@@ -67,6 +68,16 @@ impl LedgerTable for Ledger {
             self.journal.append(rows::to_record_batch(&batch.rows, self.writer, batch.number)?).await
         };
         adding.await.map_err(failed("write to"))
+    }
+
+    async fn hand_over(&self, batches: &[Batch<LedgerRow>]) -> Result<(), Fault> {
+        let leaving = async {
+            let parts = batches.iter().map(|batch| rows::to_record_batch(&batch.rows, self.writer, batch.number));
+            // In one note, because budgets would miss a batch that reached the table after a later one.
+            let rows = concat_batches(&rows::schema(), &parts.collect::<Result<Vec<_>, _>>()?)?;
+            self.journal.hand_over(&rows).await
+        };
+        leaving.await.map_err(failed("write to"))
     }
 
     async fn list(&self, listing: &Listing) -> Result<(Vec<RequestRow>, Option<Position>), Fault> {

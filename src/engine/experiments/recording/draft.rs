@@ -154,9 +154,9 @@ impl Drop for Draft {
 
 impl Unmasked {
     /// `None` if the masked body is no longer a request.
-    pub async fn masked(self, gateway: &Gateway) -> Option<Recording> {
-        let mut row = self.row;
-        let mut backend = self.backend;
+    pub async fn masked(&self, gateway: &Gateway) -> Option<Recording> {
+        let mut row = self.row.clone();
+        let mut backend = self.backend.clone();
         let snapshot = gateway.snapshot();
         let gate = snapshot.gate();
         let mut masking = Masking {

@@ -5,8 +5,7 @@ mod reenactment;
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use pointsman_base::{
     error::Fault,
@@ -74,22 +73,34 @@ impl Sink for RecordingSink {
     }
 
     async fn write(&self, batch: &Batch<Queued>) -> Result<(), Fault> {
-        let mut rows = Vec::new();
-        for queued in batch.rows.iter() {
-            if let Some(row) = queued.masked.get_or_init(|| self.mask(queued)).await {
-                rows.push(row);
-            }
-        }
+        let rows = self.masked_rows(batch).await;
         self.gateway.services.store.recordings.add(&rows, batch.was_tried).await?;
         self.count("kept", rows.len());
+        Ok(())
+    }
+
+    async fn hand_over(&self, batches: &[Batch<Queued>]) -> Result<(), Fault> {
+        for batch in batches {
+            self.gateway.services.store.recordings.hand_over(&self.masked_rows(batch).await).await?;
+        }
         Ok(())
     }
 }
 
 impl RecordingSink {
+    async fn masked_rows<'a>(&self, batch: &'a Batch<Queued>) -> Vec<&'a Recording> {
+        let mut rows = Vec::new();
+        for queued in batch.rows.iter() {
+            rows.extend(queued.masked.get_or_init(|| self.mask(queued)).await);
+        }
+        rows
+    }
+
+    /// The request is let go only at the end, because a write can be cancelled.
     async fn mask(&self, queued: &Queued) -> Option<Recording> {
-        let unmasked = queued.unmasked.lock().take()?;
-        let row = unmasked.masked(&self.gateway).await;
+        let mut unmasked = queued.unmasked.lock().await;
+        let row = unmasked.as_ref()?.masked(&self.gateway).await;
+        *unmasked = None;
         if row.is_none() {
             self.count("dropped", 1);
         }

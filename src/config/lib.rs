@@ -50,7 +50,9 @@ pub use credentials::{BackendKey, Cloud, Credential, KeyForms, secrets_among};
 pub use diagnostics::did_you_mean;
 pub use env::supply_variables;
 pub use env_file::{EnvFile, export_process_settings};
-pub use file::{Failover, Flavor, Gate, Period, Pooling, Rates, Scope, Tier, ToolCalling, ToolMode, schema};
+pub use file::{
+    Failover, Flavor, Gate, Period, PicturePrice, Pooling, Rates, Scope, Tier, ToolCalling, ToolMode, schema,
+};
 pub use listed_keys::ListedKeys;
 pub use load::Location;
 pub use model::Model;

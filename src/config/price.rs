@@ -2,16 +2,17 @@
 
 use pointsman_wire::{
     Usage,
-    relay::{Kind, Measure, Meter},
+    relay::{Kind, Measure, Meter, Picture},
 };
 
-use super::{Rates, Tier};
+use super::{PicturePrice, Rates, Tier};
 
 #[derive(Clone, PartialEq)]
 pub struct Price {
     pub rates: Rates,
     /// The lowest first.
     pub tiers: Vec<Tier>,
+    pub pictures: Vec<PicturePrice>,
 }
 
 impl Price {
@@ -22,7 +23,7 @@ impl Price {
 
     pub fn new(rates: Rates, mut tiers: Vec<Tier>) -> Self {
         tiers.sort_by_key(|tier| tier.tokens);
-        Self { rates, tiers }
+        Self { rates, tiers, pictures: Vec::new() }
     }
 
     pub fn of(&self, usage: Usage) -> f64 {
@@ -83,22 +84,29 @@ impl Price {
     }
 
     /// The rates add up, except that speech with a price for `characters` has none for its minutes.
-    pub fn of_relayed(&self, Measure { usage, units }: Measure) -> f64 {
+    pub fn of_relayed(&self, Measure { usage, units }: Measure, picture: &Picture) -> f64 {
         let rates = &self.rates;
         let of_sound = match rates.characters.filter(|_| units.characters > 0) {
             Some(rate) => units.characters as f64 * rate / 1e6,
             None => units.seconds / 60.0 * rates.minute.unwrap_or_default(),
         };
-        let of_images = units.images as f64 * rates.image.unwrap_or_default();
+        let of_images = units.images as f64 * self.of_picture(picture);
         let of_searches = units.searches as f64 * rates.search.unwrap_or_default();
         let surcharge = rates.image_input.map_or(0.0, |rate| rate - rates.input.unwrap_or_default());
         let of_image_tokens = units.image_tokens.min(usage.prompt) as f64 * surcharge / 1e6;
         self.of(usage) + of_sound + of_images + of_searches + of_image_tokens
     }
 
+    /// Of two entries that fit equally well, the dearer applies.
+    fn of_picture(&self, picture: &Picture) -> f64 {
+        let fitting = self.pictures.iter().filter(|price| price.fits(picture));
+        let best = fitting.max_by(|a, b| a.exactness().cmp(&b.exactness()).then(a.image.total_cmp(&b.image)));
+        best.map(|price| price.image).or(self.rates.image).unwrap_or_default()
+    }
+
     /// The most that a relayed call is likely to cost.
     pub fn likely_for(&self, meter: &Meter) -> f64 {
-        self.of_relayed(meter.likely(Self::counts_tokens(Some(self), meter.kind)))
+        self.of_relayed(meter.likely(Self::counts_tokens(Some(self), meter.kind)), &meter.picture)
     }
 
     /// As one line of YAML.
@@ -113,7 +121,10 @@ impl Price {
             [only] => format!(", above: {only}"),
             several => format!(", above: [{}]", several.join(", ")),
         };
-        format!("{{{}{above}}}", pairs(&self.rates))
+        let pictures: Vec<String> = self.pictures.iter().map(PicturePrice::written).collect();
+        let pictures =
+            if pictures.is_empty() { String::new() } else { format!(", pictures: [{}]", pictures.join(", ")) };
+        format!("{{{}{above}{pictures}}}", pairs(&self.rates))
     }
 
     /// For an uncached prompt of this many tokens, and an answer of the usual length.
@@ -128,6 +139,23 @@ impl Price {
 
     pub fn rewards_caching(&self) -> bool {
         self.rates.cached_input.is_some_and(|cached| Some(cached) < self.rates.input)
+    }
+}
+
+impl PicturePrice {
+    fn fits(&self, picture: &Picture) -> bool {
+        let fits = |own: &Option<String>, drawn: &str| own.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(drawn));
+        fits(&self.size, &picture.size) && fits(&self.quality, &picture.quality)
+    }
+
+    pub(crate) fn exactness(&self) -> usize {
+        self.size.iter().chain(&self.quality).count()
+    }
+
+    fn written(&self) -> String {
+        let named = [("size", &self.size), ("quality", &self.quality)];
+        let named = named.into_iter().filter_map(|(key, word)| Some(format!("{key}: {:?}, ", word.as_ref()?)));
+        format!("{{{}image: {}}}", named.collect::<String>(), self.image)
     }
 }
 

@@ -127,3 +127,52 @@ fn each_service_takes_one_kind_of_price_from_a_list() {
     );
     assert_has(project.run(&["check"]).failure(), &["add `image`"]);
 }
+
+#[test]
+fn a_lists_sizes_and_qualities_become_the_pictures_of_their_model() {
+    let entry = |provider: &str, costs| with(json!({"litellm_provider": provider, "mode": "image_generation"}), costs);
+    let list = json!({
+        "hd/1000-x-2000/pen": entry("openai", json!({"input_cost_per_pixel": 5.99999e-8})),
+        "pen": entry("openai", json!({"input_cost_per_image": 0.04})),
+        "500-x-500/pen": entry("openai", json!({"input_cost_per_image": 0.02, "input_cost_per_pixel": 1e-9})),
+        "100-x-100/pen": entry("openai", json!({"input_cost_per_pixel": 0})),
+        "xai/standard/1000-x-1000/pen": entry("xai", json!({"input_cost_per_pixel": 5e-8})),
+        "xai/hd/1000-x-1000/pen": entry("xai", json!({"input_cost_per_pixel": 9e-8})),
+        "brush": entry("openai", json!({"input_cost_per_token": 5e-6, "output_cost_per_image_token": 4e-5})),
+        "high/1000-x-1000/brush": entry("openai", json!({"input_cost_per_image": 0.2})),
+    });
+    let rows = [
+        (
+            "provider: openai, model: pen",
+            r#"{image: 0.04, pictures: [{size: "1000x2000", quality: "hd", image: 0.12}, {size: "500x500", image: 0.02}]}"#,
+        ),
+        (
+            "provider: xai, api_key: k, model: pen",
+            r#"{image: 0.09, pictures: [{size: "1000x1000", quality: "standard", image: 0.05}, {size: "1000x1000", quality: "hd", image: 0.09}]}"#,
+        ),
+        ("provider: openai, model: brush", "{input: 5, output: 40}"),
+    ];
+    let backends = rows.iter().zip(0..).map(|((keys, _), at)| format!("  b{at}: {{api: images, {keys}}}\n"));
+    let project = with_list(&format!("backends:\n{}{ROUTES}", backends.collect::<String>()), &list.to_string());
+    project.run(&["prices", "list.json", "--write"]).success();
+    for (keys, price) in rows {
+        assert_has(project.read("routes.yaml"), &[&format!("{keys}, price: {price}}}")]);
+    }
+    assert_has(project.run(&["prices", "list.json", "--update"]).success(), &["There is nothing to add"]);
+
+    let slips = [
+        ("input: 1, pictures: [{size: 1x1, image: 1}]", "add `image` beside it"),
+        ("image: 1, pictures: [{image: 1}]", "name a `size`, a `quality` or both"),
+        ("image: 1, pictures: [{size: 1024 x 1792, image: 1}]", "no picture has `1024 x 1792`"),
+        ("image: 1, pictures: [{quality: auto, image: 1}]", "no picture has `auto`"),
+        ("image: 1, pictures: [{quality: hd}]", "pictures[0].image: this key is required"),
+        ("image: 1, pictures: [{quality: hd, image: -1}]", "pictures[0].image"),
+    ];
+    for (price, message) in slips {
+        project.write(
+            "routes.yaml",
+            format!("backends: {{b: {{provider: openai, api: images, price: {{{price}}}}}}}\n{ROUTES}"),
+        );
+        assert_has(project.run(&["check"]).failure(), &[message]);
+    }
+}

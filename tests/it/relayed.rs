@@ -117,6 +117,40 @@ async fn each_kind_fails_over_and_is_priced_in_its_own_units() {
 }
 
 #[tokio::test]
+async fn a_picture_is_charged_by_its_size_and_quality() {
+    let painter = Backend::start(|call| match call.body.contains("choose for me") {
+        true => replies(200, json!({"data": [{"url": "a"}], "size": "1024x1792", "quality": "hd"})),
+        false => replies(200, json!({"data": [{"url": "a"}]})),
+    })
+    .await;
+    let pictures = "[{size: 1024x1792, image: 2}, {quality: hd, image: 3}, {size: 1024x1792, quality: hd, image: 5}, \
+        {size: 256x256, image: 4}, {size: 512x512, quality: standard, image: 0.5}]";
+    let backend =
+        format!("{{url: '{}', model: m, api: images, price: {{image: 1, pictures: {pictures}}}}}", painter.url);
+    let gateway = Gateway::start(&format!("backends: {{pen: {backend}}}\nroutes: [{{name: a, reply: ok}}]")).await;
+    let drawings = [
+        (json!({}), 1.0),
+        (json!({"size": "auto", "quality": null}), 1.0),
+        (json!({"size": "1792x1024"}), 1.0),
+        (json!({"size": "1024x1792"}), 2.0),
+        (json!({"quality": "HD"}), 3.0),
+        (json!({"size": "1024x1792", "quality": "hd"}), 5.0),
+        (json!({"size": "256x256", "quality": "hd"}), 4.0),
+        (json!({"size": "512x512"}), 0.5),
+        (json!({"size": "auto", "prompt": "choose for me"}), 5.0),
+    ];
+    let mut spent = 0.0;
+    for (fields, price) in drawings {
+        assert_eq!(post(&gateway, "images/generations", with(json!({"prompt": "a cat"}), fields)).await.status, 200);
+        spent += price;
+        gateway.await_metric("cost_total", &[], spent).await;
+    }
+    Reply::to(upload(&gateway, "/v1/images/edits", form(b"PNG", &[("prompt", "a hat"), ("size", "1024x1792")]))).await;
+    gateway.await_metric("cost_total", &[], spent + 2.0).await;
+    assert_eq!(gateway.metric("cost_total", &[]).await, spent + 2.0);
+}
+
+#[tokio::test]
 async fn a_name_in_models_reaches_any_endpoint_also_by_azures_paths() {
     let backend = services().await;
     let gateway = Gateway::start(&format!(

@@ -54,7 +54,7 @@ pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
         changes.push((&*backend.name, change));
     }
     let rows = changes.iter().flat_map(|(name, change)| change.lines().map(|line| vec![name.to_string(), line]));
-    print(section(&format!("From {name}, in US dollars for a million tokens:"), rows).trim_start())?;
+    print(section(&format!("From {name}, in US dollars, with tokens by the million:"), rows).trim_start())?;
     let mut kept = 0;
     if !options.update {
         kept = changes.iter_mut().filter_map(|(_, change)| change.new_price.take()).count();

@@ -13,6 +13,22 @@ pub struct Price {
     pub rates: Rates,
     /// Other prices for the whole of a call whose prompt is longer: one tier, or a list of them.
     pub above: Option<OneOrMany<Tier>>,
+    /// Prices that take the place of `image` for pictures of some size or quality. The most exact that fits applies.
+    #[serde(default)]
+    pub pictures: Vec<PicturePrice>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["image"]))]
+pub struct PicturePrice {
+    /// As clients write it, such as 1024x1792. Omitted: any.
+    pub size: Option<String>,
+    /// As clients write it, such as hd. Omitted: any.
+    pub quality: Option<String>,
+    /// For one such picture.
+    #[schemars(range(min = 0))]
+    pub image: f64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]

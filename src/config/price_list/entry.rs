@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::{Flaw, Listed};
-use crate::{Price, Rates, Tier};
+use super::{Flaw, Listed, Variant};
+use crate::{PicturePrice, Price, Rates, Tier};
 
 /// Each list's keys for input, output, cached input, cache writes, those for an hour, reasoning, and sound in and out.
 type Keys = [&'static str; 8];
@@ -92,6 +92,15 @@ impl<'a> Reader<'a> {
             _ => {}
         }
         Ok(Some(rates).filter(|rates| *rates != Rates::default()))
+    }
+
+    /// `None` if it is listed with no price, or as free.
+    pub fn picture(&self, fields: &Fields, variant: &Variant) -> Result<Option<PicturePrice>, Flaw> {
+        let whole = self.units(fields, "image_generation")?.and_then(|rates| rates.image);
+        // The list divided a picture's price by its pixels, and rounded that.
+        let of_all_pixels = |rate: f64| (rate * variant.pixels() * 1e6).round() / 1e6;
+        let by_pixel = self.number(fields, "input_cost_per_pixel")?.map(of_all_pixels);
+        Ok(whole.or(by_pixel).filter(|image| *image > 0.0).map(|image| variant.at(image)))
     }
 
     pub fn models_dev(&self, fields: &Fields<'a>) -> Result<Listed, Flaw> {

@@ -1,11 +1,13 @@
 //! The public price lists of models.dev and of LiteLLM.
 
 mod entry;
+mod pictures;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Backend, Cloud, Credential, Price};
 use entry::{Fields, Reader, fields_of};
+use pictures::{Variant, add_pictures};
 
 /// The lists' names for the providers that the config names otherwise. A `*` stands for any ending.
 const OUR_NAMES: &[(&str, &str)] = &[
@@ -60,6 +62,7 @@ impl PriceList {
             alike.reserve_exact(1);
             alike.push(Entry { provider: ours(provider), listed });
         };
+        let mut pictures = BTreeMap::<(String, String), Vec<_>>::new();
         for (name, json) in top {
             let fields = fields_of(json).unwrap_or_default();
             if let Some(models) = fields.get("models").and_then(|models| fields_of(models)) {
@@ -72,8 +75,16 @@ impl PriceList {
             {
                 let provider = fields.get("litellm_provider").map_or("", |it| it.get().trim_matches('"'));
                 let prefixed = name.split_once('/').filter(|(prefix, _)| ours(prefix) == ours(provider));
-                add(prefixed.map_or(&name, |(_, model)| model), provider, reader.litellm(&fields));
+                let model = prefixed.map_or(&*name, |(_, model)| model);
+                add(model, provider, reader.litellm(&fields));
+                if let Some(variant) = Variant::in_name(model) {
+                    let of_model = pictures.entry((variant.model.to_lowercase(), ours(provider))).or_default();
+                    of_model.extend(reader.picture(&fields, &variant).transpose());
+                }
             }
+        }
+        for ((model, provider), prices) in pictures.into_iter().filter(|(_, prices)| !prices.is_empty()) {
+            add_pictures(entries.entry(model).or_default(), provider, prices.into_iter().collect());
         }
         if entries.is_empty() { Err((1, unknown.into())) } else { Ok(Self(entries)) }
     }

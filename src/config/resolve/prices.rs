@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use pointsman_wire::relay::Service;
+use pointsman_wire::relay::{Picture, Service};
 
 use super::{Place, Resolver, file};
-use crate::{Backend, Price, PriceList, Rates};
+use crate::{Backend, PicturePrice, Price, PriceList, Rates};
 
 /// No model is this cheap, so a price below it was meant for one token.
 const LOWEST_LIKELY_PRICE: f64 = 0.001;
@@ -52,7 +52,26 @@ impl Resolver<'_> {
             }
             self.check_rates(place, &tier.rates, backend);
         }
-        Price::new(written.rates, tiers)
+        self.check_pictures(&place.key("pictures"), &written.pictures, &written.rates);
+        Price { pictures: written.pictures, ..Price::new(written.rates, tiers) }
+    }
+
+    fn check_pictures(&mut self, place: &Place, pictures: &[PicturePrice], rates: &Rates) {
+        if !pictures.is_empty() && rates.image.is_none() {
+            self.error(place.clone(), "add `image` beside it, the price of any other picture");
+        }
+        for (index, picture) in pictures.iter().enumerate() {
+            if picture.exactness() == 0 {
+                self.error(place.item(index), "name a `size`, a `quality` or both");
+            }
+            // Such an entry would fit no request, so its pictures would be charged at another price.
+            let mut words = picture.size.iter().chain(&picture.quality);
+            if let Some(word) = words.find(|word| !Picture::can_have(word)) {
+                let message =
+                    format!("no picture has `{}`. Write one word, such as 1024x1792 or hd", word.escape_debug());
+                self.error(place.item(index), message);
+            }
+        }
     }
 
     fn check_rates(&mut self, place: Place, rates: &Rates, backend: &Backend) {

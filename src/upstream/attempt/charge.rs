@@ -55,6 +55,6 @@ fn of_relayed(meter: &Meter, price: Option<&Price>) -> Charge {
     // No provider says how long its speech is.
     let is_by_length = |price: &Price| price.rates.characters.is_none() && price.rates.minute.is_some();
     let is_estimated = is_estimated || (meter.kind == Kind::Speech && price.is_some_and(is_by_length));
-    let cost = price.map(|price| price.of_relayed(measure));
+    let cost = price.map(|price| price.of_relayed(measure, &meter.picture));
     Charge { usage: measure.usage, units: measure.units.count(), cost, is_estimated }
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Body, Kind, Request};
+use super::{Body, Kind, Picture, Request};
 use crate::{Json, Usage, estimate_tokens, size::Characters};
 
 /// Of ordinary speech.
@@ -55,6 +55,8 @@ pub enum Reading {
 #[derive(Clone)]
 pub struct Meter {
     pub kind: Kind,
+    /// Empty unless it draws.
+    pub picture: Picture,
     /// By the request alone.
     asked: Measure,
     /// The length of the recording is known from its own header.
@@ -72,13 +74,18 @@ impl Meter {
         let mut asked = Measure::default();
         asked.usage.prompt = request.inputs().map(|input| tokens_of(&input)).sum();
         let mut is_timed = false;
+        let mut picture = Picture::default();
         match kind {
             Kind::Transcription | Kind::Translation => (asked.units.seconds, is_timed) = length_of_recording(request),
             Kind::Speech => {
                 asked.units.characters = request.field("input").text().chars().count() as u64;
                 asked.units.seconds = asked.units.characters as f64 / CHARACTERS_A_SECOND;
             }
-            Kind::Drawing | Kind::Editing => asked.units.images = choices,
+            Kind::Drawing | Kind::Editing => {
+                asked.units.images = choices;
+                picture = Picture::usual();
+                picture.read(&request.field("size"), &request.field("quality"));
+            }
             Kind::Rerank => {
                 let documents = request.field("documents");
                 let count = documents.items().count() as u64;
@@ -93,7 +100,7 @@ impl Meter {
                 asked.usage.completion = each.saturating_mul(choices).saturating_mul(prompts as u64);
             }
         }
-        Self { kind, asked, is_timed, reported: Measure::default(), written_tokens: 0, written_seconds: 0.0 }
+        Self { kind, picture, asked, is_timed, reported: Measure::default(), written_tokens: 0, written_seconds: 0.0 }
     }
 
     /// The most that the call is likely to use.
@@ -121,6 +128,8 @@ impl Meter {
         units.searches += meta.get("billed_units").get("search_units").count();
         if matches!(self.kind, Kind::Drawing | Kind::Editing) {
             units.images += data.items().count() as u64 + u64::from(kind.text().ends_with(".completed"));
+            let [size, quality] = json.at(["size", "quality"]);
+            self.picture.read(&size, &quality);
         }
         if self.kind.listens() {
             // A stream's last event repeats what its deltas said.

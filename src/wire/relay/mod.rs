@@ -3,6 +3,7 @@
 mod form;
 mod kind;
 mod meter;
+mod picture;
 
 use bytes::Bytes;
 use http::{HeaderValue, header};
@@ -19,6 +20,7 @@ use super::{
 use form::Form;
 pub use kind::{Kind, Service};
 pub use meter::{Measure, Meter, Reading, Units};
+pub use picture::Picture;
 
 /// The fields that the gateway reads.
 const KEYS: &[&str] = &[

@@ -60,7 +60,7 @@ start_clippy() {
 
 # The Python tests that mostly wait run beside all the others.
 all_tests() {
-  local beside=(python/test_{clouds,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep}.py)
+  local beside=(python/test_{clouds,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep,agent_sessions}.py)
   local running status=0
   "$it" "${NEED_IDLE_CORES[@]}"
   (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &

@@ -12,7 +12,9 @@ pub fn run(location: &Location) -> Result<Config, Fault> {
     }
     config.refuse_own_address(config.server.listen)?;
     if config.names_missing_key {
-        return Err(Fault::new("the config names a key that it does not have. Correct that name, or remove it"));
+        return Err(Fault::new(
+            "the config names a key that it does not have. Correct that name, or remove it. For keys in the store, use `team`",
+        ));
     }
     let utterances = config.routes.iter().map(|route| route.examples().count()).sum();
     let counts = [

@@ -1,5 +1,6 @@
 //! The command line, with one file for each command.
 
+mod audit;
 mod check;
 mod compare;
 mod discover;
@@ -9,6 +10,7 @@ mod examples;
 mod forget;
 mod grade;
 mod init;
+mod keys;
 mod live;
 mod offline;
 mod output;
@@ -87,7 +89,12 @@ enum Command {
     Replay(replay::Options),
     /// Propose routes for the recorded requests that matched none
     Discover(discover::Options),
-    /// Erase a key's or a request's text from the store
+    /// Add, list, change, rotate and revoke the keys in the store
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Show what admins have changed, and who did it
+    Audit(audit::Options),
+    /// Erase a key's, a user's or a request's text from the store
     Forget(forget::Options),
     /// List what a knowledge base holds, or show one file as a model gets it
     Documents(documents::Options),
@@ -144,6 +151,8 @@ fn execute(Arguments { command, config, store, listen }: Arguments) -> Result<()
         Command::Report(options) => block_on(report::run(&location, options)),
         Command::Replay(options) => block_on(replay::run(&location, options)),
         Command::Discover(options) => block_on(discover::run(&location, options)),
+        Command::Keys(command) => block_on(keys::run(&location, command)),
+        Command::Audit(options) => block_on(audit::run(&location, options)),
         Command::Forget(options) => block_on(forget::run(&location, options)),
         Command::Tune(options) => block_on(tune::run(&location, options)),
         Command::Test => block_on(test::run(&location)),

@@ -8,18 +8,38 @@ use pointsman_context::{storage::Store, telemetry::Metrics};
 use pointsman_engine::{
     gateway::{Gateway, Services},
     learning::teacher::Standing,
+    people::{Change, Deed, Keyring},
     spending::write_ledger,
 };
 use pointsman_store::Opener;
 
-use crate::output::complain;
+use crate::output::{complain, one_line};
 
 pub async fn store(settings: &pointsman_config::Store) -> Result<Arc<Store>, Fault> {
     pointsman_store::open(Opener::Command, settings).await
 }
 
 pub async fn services(settings: &pointsman_config::Store) -> Result<Services, Fault> {
-    Ok(Services::new(store(settings).await?, Arc::new(Metrics::new()?)))
+    let services = Services::new(store(settings).await?, Arc::new(Metrics::new()?));
+    services.keyring.load().await.map(|()| services)
+}
+
+pub async fn keyring(store: &Store) -> Result<Keyring, Fault> {
+    let keyring = Keyring::new(store.changes.clone());
+    keyring.load().await.map(|()| keyring)
+}
+
+/// What the record of changes calls the one who runs a command. It is their own system's word.
+pub fn operator() -> Arc<str> {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let host = hostname::get().unwrap_or_default();
+    one_line(&format!("{} on {}", user.as_deref().unwrap_or("a command"), host.display()), 128).into()
+}
+
+/// For a change that has been made already.
+pub async fn record(store: &Store, deed: Deed, subject: &str) -> Result<(), Fault> {
+    let recording = async { keyring(store).await?.record(Change::now(&operator(), deed, subject)).await };
+    recording.await.map_err(|fault| Fault(format!("the change is made, but not who made it: {fault}")))
 }
 
 pub async fn gateway(config: Config) -> Result<Gateway, Fault> {

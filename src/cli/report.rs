@@ -23,7 +23,7 @@ pub struct Options {
     /// The same, for the end. A date is not included
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// One or more of day, key, model, route, backend, stage and purpose, with commas [default: route]
+    /// One or more of day, key, team, user, model, route, backend, stage and purpose, with commas [default: route]
     #[arg(long, value_name = "GROUPS")]
     by: Vec<String>,
     /// Print it as `GET /admin/spend` does

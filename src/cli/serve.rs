@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use pointsman_base::error::{Fault, counted};
-use pointsman_config::{Config, Location, Route};
+use pointsman_config::{Location, Route};
 use pointsman_context::telemetry::{Metrics, start_tracing};
 use pointsman_engine::gateway::{Gateway, keep_current};
 use pointsman_server::{Port, Server};
@@ -48,7 +48,7 @@ pub async fn run(location: Location) -> Result<(), Fault> {
     if let Some(started) = server.stopping.run_until_cancelled(starting).await {
         let gateway = Arc::new(started?);
         server.open(&gateway);
-        let _ = print(&welcome(&config, &location, address, admin_address.unwrap_or(address)));
+        let _ = print(&welcome(&gateway, &location, address, admin_address.unwrap_or(address)));
         keep_current(&gateway, location, sources, address, reload);
     }
     let served = serving.await.map_err(|error| Fault(format!("the server failed: {error}")));
@@ -74,10 +74,12 @@ fn obey_signals(server: Arc<Server>, reload: Arc<Notify>) -> std::io::Result<()>
     Ok(())
 }
 
-fn welcome(config: &Config, location: &Location, mut address: SocketAddr, console: SocketAddr) -> String {
+fn welcome(gateway: &Gateway, location: &Location, mut address: SocketAddr, console: SocketAddr) -> String {
     const MAX_LISTED: usize = 20;
+    let config = &gateway.snapshot().config.clone();
+    let needs_key = config.server.needs_key || gateway.services.keyring.closes(config);
     let scheme = if config.server.tls.is_some() { "https" } else { "http" };
-    let key = if config.server.api_keys.is_empty() { "" } else { " -H \"authorization: Bearer $KEY\"" };
+    let key = if needs_key { " -H \"authorization: Bearer $KEY\"" } else { "" };
     let listening =
         format!("Pointsman is listening on {scheme}://{address}/v1\nIts console is at {scheme}://{console}/ui\n");
     if address.ip().is_unspecified() {

@@ -11,6 +11,7 @@ use pointsman_engine::{
         teacher::Teacher,
         tuning::{Findings, LeftOut, Offered, Tuning, undo},
     },
+    people::Deed,
 };
 
 use super::{
@@ -43,10 +44,13 @@ pub struct Options {
 pub async fn run(location: &Location, options: Options) -> Result<(), Fault> {
     let config = location.load().0?;
     if options.undo {
-        return match undo(&*offline::store(&config.store).await?).await? {
-            0 => Err(Fault::new("the store holds no labels from `tune`")),
-            count => print(&format!("Removed the {} of the latest run.", counted(count, "label"))),
+        let store = offline::store(&config.store).await?;
+        let labels = match undo(&store).await? {
+            0 => return Err(Fault::new("the store holds no labels from `tune`")),
+            count => counted(count, "label"),
         };
+        offline::record(&store, Deed::RemoveExamples, &format!("{labels} from tune")).await?;
+        return print(&format!("Removed the {labels} of the latest run."));
     }
     // Read first, so that a bad file is reported before the encoder loads.
     let prompts = options.file.as_deref().map(read_prompts).transpose()?;
@@ -81,6 +85,7 @@ async fn tune(gateway: &Gateway, offered: Vec<Offered>, options: &Options) -> Re
         return print("\nNothing was changed.");
     }
     learning::save_all(&gateway.services.store, &findings.rows).await?;
+    offline::record(&gateway.services.store, Deed::AddExamples, &format!("{labels} from tune")).await?;
     print(&format!(
         "\nApplied {labels}. A running gateway follows by itself, and `pointsman tune --undo` takes them back."
     ))

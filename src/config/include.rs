@@ -1,6 +1,9 @@
 //! `include`: merges other files into the main one.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Map, Value};
 
@@ -91,8 +94,10 @@ fn append(place: &Place, own: Value, all: &mut Value, diagnostics: &mut Diagnost
 
 /// One file may list a name twice, for a rotation. Across files, that would let a team spend as another.
 fn add_keys(place: &Place, own: Value, all: &mut Value, diagnostics: &mut Diagnostics) {
+    let names = all.as_array().map_or(&[][..], Vec::as_slice).iter().map(|key| key["name"].as_str());
+    let positions: HashMap<_, usize> = names.enumerate().rev().map(|(position, name)| (name, position)).collect();
     for (position, key) in own.as_array().into_iter().flatten().enumerate() {
-        if let Some(first) = all.as_array().into_iter().flatten().position(|it| it["name"] == key["name"]) {
+        if let Some(&first) = positions.get(&key["name"].as_str()) {
             diagnostics.defined_twice(place.item(position).key("name"), "another key has this name", place.item(first));
         }
     }

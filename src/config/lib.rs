@@ -13,12 +13,14 @@ mod file;
 mod file_pattern;
 mod include;
 mod key_files;
+mod key_terms;
 mod listed_keys;
 mod load;
 mod model;
 mod model_names;
 mod outcomes;
 mod own_address;
+mod people;
 mod presets;
 mod price;
 mod price_list;
@@ -31,6 +33,7 @@ mod requests;
 mod resolve;
 mod resolved;
 mod rule;
+mod secret;
 mod server;
 mod shape;
 mod slips;
@@ -53,21 +56,27 @@ pub use env_file::{EnvFile, export_process_settings};
 pub use file::{
     Failover, Flavor, Gate, Period, PicturePrice, Pooling, Rates, Scope, Tier, ToolCalling, ToolMode, schema,
 };
+pub use key_terms::{BudgetTerms, KeyTerms};
 pub use listed_keys::ListedKeys;
 pub use load::Location;
 pub use model::Model;
 pub use model_names::*;
 pub use outcomes::{Outcome, Prompt, parse_outcomes, read_prompts};
+pub use people::*;
 pub use presets::{PRESETS, Preset, example_lines};
 pub use price::Price;
 pub use price_list::{Listed, PriceList};
 pub use private_data::{PrivateData, Seal};
 pub use providers::Provider;
 
-pub use resolve::{prices::lacking as lacking_rates, values::address};
+pub use resolve::{
+    prices::lacking as lacking_rates,
+    values::{address, moment_ms},
+};
 pub use resolved::*;
 pub use rule::Rule;
-pub use server::{ApiKey, KeyBudget, Limits, ServerSettings, is_loopback};
+pub use secret::{KeyHash, Secret};
+pub use server::{Limits, ServerSettings, is_loopback};
 pub use sources::Sources;
 pub use tool::*;
 pub use trials::{Shadow, Split};

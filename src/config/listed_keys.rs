@@ -6,9 +6,8 @@ use std::{
 };
 
 use super::{
-    Config, EnvFile, Location, Sources, env,
+    Config, EnvFile, KeyHash, Location, Sources, env,
     file_pattern::FilePattern,
-    server::hashed,
     yaml::{self, Node},
 };
 
@@ -18,7 +17,7 @@ const KEYLESS_SECTIONS: [&str; 2] = ["routes", "tests"];
 /// It is read leniently, so that a slip elsewhere in a file revokes nothing.
 #[derive(Default)]
 pub struct ListedKeys {
-    hashes: HashSet<blake3::Hash>,
+    hashes: HashSet<KeyHash>,
     key_files: HashSet<PathBuf>,
     /// Files that cannot be made out, and whose keys therefore stand.
     illegible: HashSet<PathBuf>,
@@ -61,7 +60,8 @@ impl ListedKeys {
             _ => {}
         }
         for value in values.into_iter().filter_map(|value| env::expand(value, |name| variables.variable(name)).ok()) {
-            self.hashes.extend(hashed(&value));
+            self.hashes.extend(KeyHash::of_written(&value));
+            self.hashes.extend(KeyHash::from_hex(&value));
             self.key_files.insert(file.with_file_name(value));
         }
         tree.filter(|tree| matches!(tree, Node::Map(_)))
@@ -69,12 +69,12 @@ impl ListedKeys {
 
     /// Revokes the config's keys that are no longer listed, and restores those that are listed again.
     pub fn apply_to(&self, config: &Config) {
-        let has = |hash: Option<blake3::Hash>| hash.is_some_and(|hash| self.hashes.contains(&hash));
-        for key in &config.server.api_keys {
+        let has = |hash: Option<KeyHash>| hash.is_some_and(|hash| self.hashes.contains(&hash));
+        for listed in config.server.api_keys.iter() {
             let is_listed =
-                key.file.as_ref().map_or_else(|| has(key.secret.hash()), |file| self.key_files.contains(file));
-            if key.secret.set_listed(is_listed || self.illegible.contains(&key.written_in)) {
-                tracing::warn!(key = &*key.name, "a client key is no longer in the config, so it is revoked");
+                listed.file.as_ref().map_or_else(|| has(listed.secret.hash()), |file| self.key_files.contains(file));
+            if listed.secret.set_listed(is_listed || self.illegible.contains(&listed.written_in)) {
+                tracing::warn!(key = &*listed.key.name, "a client key is no longer in the config, so it is revoked");
             }
         }
         if let Some(secret) = &config.server.admin_key
@@ -109,12 +109,12 @@ fn included_by(main: &Node, path: &Path, variables: &EnvFile, sources: &mut Sour
     Some(files)
 }
 
-/// The values of `key`, `key_file` and `admin_key`, at any depth.
+/// The values of `key`, `key_file`, `key_sha256` and `admin_key`, at any depth.
 fn collect_keys<'a>(node: &'a Node, values: &mut Vec<&'a str>) {
     match node {
         Node::Map(entries) => {
             for (name, value) in entries {
-                if ["key", "key_file", "admin_key"].contains(&&**name) {
+                if ["key", "key_file", "key_sha256", "admin_key"].contains(&&**name) {
                     values.extend(text_of(value));
                 }
                 collect_keys(value, values);

@@ -104,8 +104,10 @@ fn keep_what_decides(file: &mut File) {
     for (position, key) in api_keys.iter_mut().enumerate() {
         key.key = Some(position.to_string());
         key.key_file = None;
+        key.key_sha256 = None;
     }
-    file.server = file::ServerSection { api_keys, ..Default::default() };
+    let teams = std::mem::take(&mut file.server.teams);
+    file.server = file::ServerSection { api_keys, teams, ..Default::default() };
     file.store = Default::default();
     file.encoder = Default::default();
     for backend in file.backends.values_mut() {

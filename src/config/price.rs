@@ -26,6 +26,10 @@ impl Price {
         Self { rates, tiers, pictures: Vec::new() }
     }
 
+    pub(super) fn charges_tokens(&self) -> bool {
+        self.rates.of_tokens().any(|(_, rate)| rate > 0.0)
+    }
+
     pub fn of(&self, usage: Usage) -> f64 {
         let length = if usage.longest_prompt > 0 { usage.longest_prompt } else { usage.prompt };
         let rates = self.tiers.iter().rfind(|tier| length > tier.tokens).map_or(&self.rates, |tier| &tier.rates);
@@ -76,10 +80,9 @@ impl Price {
 
     /// Whether tokens that a backend does not report must be estimated.
     pub fn counts_tokens(price: Option<&Self>, kind: Kind) -> bool {
-        let charges_tokens = |price: &Self| price.rates.of_tokens().any(|(_, rate)| rate > 0.0);
         match price {
             Some(price) if price.has_units_for(kind) => false,
-            price => kind.is_textual() || price.is_some_and(charges_tokens),
+            price => kind.is_textual() || price.is_some_and(Self::charges_tokens),
         }
     }
 

@@ -26,6 +26,7 @@ pub struct Rule {
     pub header_patterns: Vec<(HeaderName, Regex)>,
     pub apis: Option<Vec<ClientApi>>,
     pub keys: Option<Vec<String>>,
+    pub teams: Option<Vec<String>>,
     pub has_images: Option<bool>,
     pub has_tools: Option<bool>,
     pub min_tokens: Option<usize>,
@@ -36,7 +37,8 @@ impl Rule {
     /// Whether `contains` is its one condition.
     pub fn is_only_contains(&self) -> bool {
         let flags = self.has_images.or(self.has_tools).is_some() || self.min_tokens.or(self.max_tokens).is_some();
-        let of_caller = self.keys.is_some() || !self.headers.is_empty() || !self.header_patterns.is_empty();
+        let of_key = self.keys.is_some() || self.teams.is_some();
+        let of_caller = of_key || !self.headers.is_empty() || !self.header_patterns.is_empty();
         let of_request = self.keywords.is_some() || !self.patterns.is_empty() || self.models.is_some();
         self.contains.is_some() && !(flags || of_caller || of_request || self.apis.is_some())
     }

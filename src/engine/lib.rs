@@ -4,6 +4,7 @@ pub mod answer;
 pub mod experiments;
 pub mod gateway;
 pub mod learning;
+pub mod people;
 pub mod pipeline;
 pub mod responses;
 pub mod spending;

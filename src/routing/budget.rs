@@ -1,4 +1,4 @@
-//! The `budget` stage: a key that has spent its budget goes on through the route named for that.
+//! The `budget` stage: a request whose budget is spent goes on through the route named for that.
 
 use http::StatusCode;
 
@@ -18,13 +18,11 @@ impl Decider<'_> {
         }
         let mut meant = decision.routes().into_iter().filter(|id| *id != cheaper).map(|id| &routes[id]);
         if let Some(route) = meant.find(|route| self.keeps_its_text(route) && !stays_within(&routes[cheaper], route)) {
-            let message = format!(
-                "This key has spent its budget, and the route `{}` lets its requests go to no other backend.",
-                route.name
-            );
+            let message =
+                format!("A budget is spent, and the route `{}` lets its requests go to no other backend.", route.name);
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "insufficient_quota", message).without_retry());
         }
-        let reason = format!("the key's budget is spent, or else it would go to `{}`", decision.label(self.config));
+        let reason = format!("a budget is spent, or else it would go to `{}`", decision.label(self.config));
         Ok(Decision { scores: decision.scores, ..Decision::new(Target::Route(cheaper), Stage::Budget, 1.0, reason) })
     }
 

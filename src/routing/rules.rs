@@ -113,6 +113,12 @@ impl<'a> Subject<'a> {
                 format_args!("the client's key"),
             )?;
         }
+        if let Some(teams) = &rule.teams {
+            require(
+                self.caller.team_name().is_some_and(|name| teams.iter().any(|team| team == name)),
+                format_args!("the client's team"),
+            )?;
+        }
         if let Some(wanted) = rule.has_tools {
             require(request.has_tools() == wanted, format_args!("has_tools: {wanted}"))?;
         }

@@ -1,145 +1,144 @@
-//! Who may use what: client keys, the admin key, and web pages.
+//! Who is asking: a client with a key or a token, or a visitor of `/admin` with a role.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts, uri::Authority};
+use http::{HeaderMap, HeaderValue, StatusCode, request::Parts};
 
 use pointsman_base::error::ApiError;
-use pointsman_config::{ApiKey, ServerSettings};
+use pointsman_config::{ApiKey, KeyHash, SIGNED_IN, ServerSettings};
 use pointsman_context::{ClientCredentials, bearer_token, keys_in};
+use pointsman_engine::{
+    gateway::{Gateway, Snapshot},
+    people::{KEY_PREFIX, NoAccess},
+};
 use pointsman_wire::ClientApi;
 
-const EXPOSED: &str = "x-request-id, x-pointsman-route, x-pointsman-stage, x-pointsman-confidence, x-pointsman-backend, \
-    x-pointsman-path, x-pointsman-on-error, x-pointsman-dropped, x-pointsman-cache, request-id, \
-    retry-after, retry-after-ms, x-should-retry";
+use super::{
+    Server,
+    pages::{is_forwarded, refuse_foreign_pages},
+    roles::{Role, Visitor},
+    sign_in::{Audience, Person, is_from_issuer},
+};
 
 /// Where the usual headers hold the client's own credentials, the gateway's key has one of its own.
-fn presented(headers: &HeaderMap) -> impl Iterator<Item = blake3::Hash> {
+fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
     let own = headers.get("x-pointsman-key").map(HeaderValue::as_bytes);
     let own = own.map(|key| bearer_token(key).unwrap_or(key).trim_ascii());
-    own.into_iter().chain(keys_in(headers).map(|(_, key)| key)).map(blake3::hash)
+    own.into_iter().chain(keys_in(headers).map(|(_, key)| key))
 }
 
-/// What a backend with `auth: client` may be given. It is never one of the gateway's own keys.
+/// What a backend with `auth: client` may be given. It is never a key or a token for the gateway itself.
 pub fn own_credentials(
     config: &ServerSettings,
     api: Option<ClientApi>,
     headers: &HeaderMap,
 ) -> Option<ClientCredentials> {
     ClientCredentials::of(api, headers, |key| {
-        let hash = blake3::hash(key);
-        config.api_keys.iter().map(|known| &known.secret).chain(&config.admin_key).any(|secret| secret.is(hash))
+        let hash = KeyHash::of(key);
+        key.starts_with(KEY_PREFIX.as_bytes())
+            || config.api_keys.find(hash).is_some()
+            || config.admin_key.as_ref().is_some_and(|secret| secret.is(hash))
+            || config.sign_in.as_ref().is_some_and(|settings| is_from_issuer(key, settings))
     })
 }
 
-fn unauthorized(message: &str) -> ApiError {
+pub fn unauthorized(message: impl Into<String>) -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message).with_header("www-authenticate", "Bearer")
 }
 
-/// The client's key, or `None` on a gateway that has no keys. `is_local` says that it listens on loopback.
-pub fn client(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<Option<Arc<ApiKey>>, ApiError> {
-    if !config.needs_key {
-        return refuse_foreign_pages(config, head, is_local, &config.cors_origins).map(|()| None);
+fn forbidden(code: &'static str, message: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::FORBIDDEN, code, message)
+}
+
+fn needs_key(snapshot: &Snapshot) -> bool {
+    snapshot.config.server.needs_key || snapshot.keyring.closes(&snapshot.config)
+}
+
+impl Server {
+    /// The client's key, or `None` on a gateway that has no keys.
+    pub(super) async fn client(
+        &self,
+        gateway: &Gateway,
+        snapshot: &Snapshot,
+        head: &Parts,
+    ) -> Result<Option<Arc<ApiKey>>, ApiError> {
+        let config = &snapshot.config;
+        if !needs_key(snapshot) {
+            return refuse_foreign_pages(&config.server, head, self.is_local, &config.server.cors_origins)
+                .map(|()| None);
+        }
+        let known = presented(&head.headers).find_map(|key| snapshot.keyring.find(KeyHash::of(key), config));
+        match known {
+            Some(Ok(key)) => return Ok(Some(key)),
+            Some(Err(NoAccess::Ended(message))) => return Err(unauthorized(message)),
+            Some(Err(NoAccess::Unusable(message))) => return Err(forbidden("key_unusable", message)),
+            None => {}
+        }
+        match Box::pin(self.person(gateway, &config.server, &head.headers, Audience::Clients)).await? {
+            Some(person) => key_of(person, &config.server).map(|key| Some(Arc::new(key))),
+            None if presented(&head.headers).next().is_none() => {
+                Err(unauthorized("Send a key, as `Authorization: Bearer KEY` or as `x-api-key`."))
+            }
+            None if config.server.sign_in.is_some() => {
+                Err(unauthorized("That is neither one of this gateway's keys, nor a token from its issuer."))
+            }
+            None => Err(unauthorized("The key is not one of this gateway's.")),
+        }
     }
-    let mut hashes = presented(&head.headers).peekable();
-    hashes.peek().ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY` or as `x-api-key`."))?;
-    // Every hash is compared, each in constant time.
-    let key = hashes.find_map(|hash| {
-        config.api_keys.iter().fold(None, |found, key| if key.secret.is(hash) { Some(key) } else { found })
-    });
-    key.cloned().map(Some).ok_or_else(|| unauthorized("The key is not one of this gateway's."))
-}
 
-/// `is_local` says that every address of the gateway is on loopback.
-pub fn admin(config: &ServerSettings, head: &Parts, is_local: bool) -> Result<(), ApiError> {
-    match config.admin_key {
-        Some(_) if has_admin_key(config, &head.headers) => Ok(()),
-        Some(_) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
-        None if is_forwarded(&head.headers) => Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "admin_disabled",
-            "This request came through a proxy, so it may be anyone's. Set `server.admin_key` to use /admin that way.",
-        )),
-        None if is_local && !config.needs_key => refuse_foreign_pages(config, head, true, &[]),
-        None => Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "admin_disabled",
-            "Set `server.admin_key` to use /admin on this gateway.",
-        )),
+    pub(super) async fn visitor(&self, gateway: &Gateway, head: &Parts) -> Result<Visitor, ApiError> {
+        let snapshot = gateway.snapshot();
+        let config = &snapshot.config.server;
+        if let Some(visitor) = self.known_visitor(gateway, config, &head.headers).await? {
+            return Ok(visitor);
+        }
+        match (&config.admin_key, &config.sign_in) {
+            (_, Some(_)) => Err(unauthorized("Sign in, or send the admin key as `Authorization: Bearer KEY`.")),
+            (Some(_), None) => Err(unauthorized("Send the admin key, as `Authorization: Bearer KEY`.")),
+            (None, None) if is_forwarded(&head.headers) => Err(forbidden(
+                "admin_disabled",
+                "This request came through a proxy, so it may be anyone's. Set `server.admin_key` to use /admin that way.",
+            )),
+            (None, None) if self.is_all_local && !needs_key(&snapshot) => {
+                refuse_foreign_pages(config, head, true, &[]).map(|()| Visitor::admin("this machine"))
+            }
+            (None, None) => Err(forbidden("admin_disabled", "Set `server.admin_key` to use /admin on this gateway.")),
+        }
+    }
+
+    /// One who has shown the admin key or a token. No cookie counts, so another site's page cannot act as them.
+    pub(super) async fn known_visitor(
+        &self,
+        gateway: &Gateway,
+        config: &ServerSettings,
+        headers: &HeaderMap,
+    ) -> Result<Option<Visitor>, ApiError> {
+        if config.admin_key.as_ref().is_some_and(|secret| presented(headers).any(|key| secret.is(KeyHash::of(key)))) {
+            return Ok(Some(Visitor::admin("the admin key")));
+        }
+        let person = self.person(gateway, config, headers, Audience::ClientsOrConsole).await?;
+        Ok(person.map(|Person { user, role, .. }| Visitor { role, name: user.clone(), user: Some(user) }))
+    }
+
+    /// `None` if the request has no token that claims to be from the issuer.
+    async fn person(
+        &self,
+        gateway: &Gateway,
+        config: &ServerSettings,
+        headers: &HeaderMap,
+        audience: Audience,
+    ) -> Result<Option<Person>, ApiError> {
+        let Some(settings) = &config.sign_in else { return Ok(None) };
+        let Some(token) = presented(headers).find(|token| is_from_issuer(token, settings)) else { return Ok(None) };
+        self.providers.of(settings, gateway).person_in(token, settings, audience).await.map(Some)
     }
 }
 
-pub fn has_admin_key(config: &ServerSettings, headers: &HeaderMap) -> bool {
-    config.admin_key.as_ref().is_some_and(|secret| presented(headers).any(|hash| secret.is(hash)))
-}
-
-/// Behind a proxy on the same machine, every visitor comes from loopback.
-fn is_forwarded(headers: &HeaderMap) -> bool {
-    let is_of_proxy = |name: &str| {
-        name.contains("forwarded")
-            || ["via", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip"].contains(&name)
-    };
-    headers.keys().any(|name| is_of_proxy(name.as_str()))
-}
-
-/// With no key to ask for, any web page could reach the gateway through its visitor's browser, directly or by
-/// pointing its own host name at loopback.
-fn refuse_foreign_pages(
-    config: &ServerSettings,
-    head: &Parts,
-    is_local: bool,
-    origins: &[String],
-) -> Result<(), ApiError> {
-    let forbidden = |code, message: &str| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
-    let authority = head.uri.authority().map(|authority| authority.as_str().as_bytes());
-    let authority = authority.or_else(|| Some(head.headers.get(header::HOST)?.as_bytes()));
-    if is_local && authority.is_some_and(|authority| !is_own_host(config, authority)) {
-        return forbidden(
-            "host_forbidden",
-            "This gateway has no keys, and does not answer to that host name. List it in `server.allowed_hosts`.",
-        );
+/// Where there are teams, a person in none of them would escape every budget.
+fn key_of(person: Person, config: &ServerSettings) -> Result<ApiKey, ApiError> {
+    let team = config.teams.values().find(|team| person.groups.iter().any(|group| *group == *team.name));
+    if team.is_none() && !config.teams.is_empty() && person.role != Role::Admin {
+        return Err(forbidden("no_team", "None of the token's groups is one of this gateway's teams."));
     }
-    let Some(origin) = head.headers.get(header::ORIGIN) else { return Ok(()) };
-    let is_own = [&b"http://"[..], b"https://"]
-        .iter()
-        .any(|scheme| authority.is_some() && origin.as_bytes().strip_prefix(*scheme) == authority);
-    if is_own || is_listed(origins, origin) {
-        return Ok(());
-    }
-    forbidden(
-        "origin_forbidden",
-        "This gateway has no keys, and does not answer other sites' pages. List the origin in `server.cors_origins`.",
-    )
-}
-
-fn is_own_host(config: &ServerSettings, authority: &[u8]) -> bool {
-    if authority.strip_prefix(b"127.0.0.1:").is_some_and(|port| port.iter().all(u8::is_ascii_digit)) {
-        return true;
-    }
-    let Ok(authority) = Authority::try_from(authority) else { return false };
-    let host = authority.host().to_lowercase();
-    let is_loopback = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    is_loopback || host == "localhost" || host.ends_with(".localhost") || config.allowed_hosts.contains(&host)
-}
-
-fn is_listed(origins: &[String], origin: &HeaderValue) -> bool {
-    origins.iter().any(|listed| listed == "*" || origin == listed)
-}
-
-/// The headers that let a listed page read a reply, or ask ahead whether it may. `None` for anyone else.
-pub fn cors_headers(config: &ServerSettings, request: &HeaderMap) -> Option<Box<HeaderMap>> {
-    let origin = request.get(header::ORIGIN).filter(|origin| is_listed(&config.cors_origins, origin))?;
-    let mut headers = HeaderMap::from_iter([
-        (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone()),
-        (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED)),
-        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
-        (header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600")),
-        (header::VARY, HeaderValue::from_static("origin")),
-    ]);
-    headers.extend(
-        request
-            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
-            .map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())),
-    );
-    Some(Box::new(headers))
+    Ok(ApiKey { user: Some(person.user), ..ApiKey::plain(SIGNED_IN.into(), team.cloned()) })
 }

@@ -8,7 +8,7 @@ use pointsman_base::error::ApiError;
 use pointsman_engine::pipeline::Operation;
 use pointsman_wire::{ClientApi, relay::Kind};
 
-use self::Path::{Api, ApiItem, ApiUnder, Exact, Under};
+use self::Path::{Api, ApiItem, ApiUnder, Exact, Item, Under};
 use super::{HttpRequest, Port};
 
 /// What follows the `?` of a URL.
@@ -21,15 +21,18 @@ pub enum Endpoint {
     Route,
     StoredResponse,
     Models,
+    Usage,
     Health,
     Readiness,
     Metrics,
     Console,
+    SignIn,
     Admin(Admin),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Admin {
+    Session,
     Status,
     Routes,
     Decisions,
@@ -42,6 +45,10 @@ pub enum Admin {
     Chat,
     Examples,
     Example,
+    Keys,
+    Key,
+    Rotation,
+    Audit,
     /// Only the admin is told that nothing is there.
     Unknown,
 }
@@ -55,6 +62,8 @@ enum Path {
     /// The same, but the id may have slashes in it.
     ApiUnder(&'static str),
     Exact(&'static str),
+    /// What comes before an id, and what after it.
+    Item(&'static str, &'static str),
     Under(&'static str),
 }
 
@@ -81,9 +90,12 @@ const ENDPOINTS: &[(Path, &str, Endpoint)] = &[
     (ApiItem("/responses/"), "GET, DELETE", Endpoint::StoredResponse),
     (Api("/models"), "GET, HEAD", Endpoint::Models),
     (ApiUnder("/models/"), "GET, HEAD", Endpoint::Models),
+    (Api("/usage"), "GET", Endpoint::Usage),
+    (Exact("/ui/sign-in"), "GET, POST", Endpoint::SignIn),
     (Exact("/ui"), "GET, HEAD", Endpoint::Console),
     (Under("/ui/"), "GET, HEAD", Endpoint::Console),
     (Exact("/metrics"), "GET, HEAD", Endpoint::Metrics),
+    (Exact("/admin/session"), "GET", Endpoint::Admin(Admin::Session)),
     (Exact("/admin/status"), "GET", Endpoint::Admin(Admin::Status)),
     (Exact("/admin/routes"), "GET", Endpoint::Admin(Admin::Routes)),
     (Exact("/admin/decisions"), "GET", Endpoint::Admin(Admin::Decisions)),
@@ -96,6 +108,10 @@ const ENDPOINTS: &[(Path, &str, Endpoint)] = &[
     (Exact("/admin/chat"), "POST", Endpoint::Admin(Admin::Chat)),
     (Exact("/admin/examples"), "GET, POST", Endpoint::Admin(Admin::Examples)),
     (Under("/admin/examples/"), "DELETE", Endpoint::Admin(Admin::Example)),
+    (Exact("/admin/keys"), "GET, POST", Endpoint::Admin(Admin::Keys)),
+    (Item("/admin/keys/", "/rotate"), "POST", Endpoint::Admin(Admin::Rotation)),
+    (Under("/admin/keys/"), "PATCH, DELETE", Endpoint::Admin(Admin::Key)),
+    (Exact("/admin/audit"), "GET", Endpoint::Admin(Admin::Audit)),
     (Under("/admin/"), "", Endpoint::Admin(Admin::Unknown)),
     (Exact("/healthz"), "GET, HEAD", Endpoint::Health),
     // Claude Code asks for this as it starts.
@@ -135,6 +151,7 @@ pub fn find(method: &Method, path: &str, port: Port) -> Result<Found, ApiError> 
         ApiItem(start) => bare.strip_prefix(start).is_some_and(|id| !id.contains('/')),
         ApiUnder(start) => bare.starts_with(start),
         Exact(own) => trimmed == own,
+        Item(start, end) => trimmed.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         Under(start) => trimmed.starts_with(start),
     };
     match ENDPOINTS.iter().find(|(own, ..)| fits(*own)) {
@@ -162,7 +179,7 @@ impl Found {
 
 impl Endpoint {
     pub fn is_for_clients(self) -> bool {
-        matches!(self, Self::Pipeline(_) | Self::Route | Self::StoredResponse | Self::Models)
+        matches!(self, Self::Pipeline(_) | Self::Route | Self::StoredResponse | Self::Models | Self::Usage)
     }
 
     fn is_on(self, port: Port) -> bool {
@@ -183,7 +200,7 @@ pub fn not_found(port: Port) -> ApiError {
         match path {
             Api(path) => Some(format!("{method} /v1{path}")),
             Exact(path) => Some(format!("{method} {path}")),
-            ApiItem(_) | ApiUnder(_) | Under(_) => None,
+            ApiItem(_) | ApiUnder(_) | Item(..) | Under(_) => None,
         }
     });
     let message = format!("Nothing is at this path. Here Pointsman serves {}.", named.collect::<Vec<_>>().join(", "));

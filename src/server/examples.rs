@@ -6,11 +6,12 @@ use serde_json::json;
 
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
-use pointsman_context::storage::Extent;
+use pointsman_context::storage::{Extent, Source};
 use pointsman_engine::{
     experiments::recording::earlier_turns,
     gateway::Gateway,
     learning::{self, Forecast, store_failed},
+    people::{Change, Deed},
     pipeline::Engine,
 };
 use pointsman_wire::without_bom;
@@ -19,6 +20,7 @@ use super::{
     Response, Server,
     endpoint::QueryString,
     respond,
+    roles::Visitor,
     traffic::{KeptMessage, with_recordings},
 };
 
@@ -43,26 +45,35 @@ pub async fn list(gateway: &Gateway, config: &Config, query: &QueryString<'_>) -
     }
 }
 
-pub async fn delete(engine: &Engine, path: &str) -> Result<Response, ApiError> {
+pub async fn delete(engine: &Engine, visitor: &Visitor, path: &str) -> Result<Response, ApiError> {
     let id = path.trim_end_matches('/').strip_prefix("/admin/examples/").unwrap_or_default();
-    match engine.learner.forget(&engine.gateway, id).await? {
-        true => Ok(respond::json(&json!({"id": id, "deleted": true}))),
-        false => Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id.")),
+    if !engine.learner.forget(&engine.gateway, id).await? {
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id."));
     }
+    engine.keys.record(Change::now(&visitor.name, Deed::RemoveExamples, "1 example")).await?;
+    Ok(respond::json(&json!({"id": id, "deleted": true})))
 }
 
 impl Server {
     pub(super) async fn add_example(
         &self,
         engine: &Engine,
+        visitor: &Visitor,
         config: &Config,
         body: &[u8],
     ) -> Result<Response, ApiError> {
         let (text, route, request) = self.new_example(engine, body).await?;
         let mut example = learning::checked(config, &text, &route)?;
-        example.origin = request.as_ref().map(|request| (request.key.clone(), request.id.clone()));
+        example.origin = request.as_ref().map(|request| Source {
+            request_id: request.id.clone(),
+            key: request.key.clone(),
+            team: None,
+            user: request.user.clone(),
+        });
         let forecast = Forecast::of(&engine.gateway, &example, request.as_ref().map(|it| &it.decided)).await?;
         engine.learner.correct(example.clone()).await?;
+        let subject = format!("1 example for {}", example.route);
+        engine.keys.record(Change::now(&visitor.name, Deed::AddExamples, &subject)).await?;
         let mut reply = json!(example);
         reply["effect"] = json!(Box::pin(forecast.confirmed(&engine.gateway)).await);
         let mut response = respond::json(&reply);

@@ -36,11 +36,21 @@ impl AsRef<[u8]> for Held {
 
 pub async fn read(
     headers: &HeaderMap,
+    body: Incoming,
+    config: &ServerSettings,
+    buffered: &Counter,
+) -> Result<Bytes, ApiError> {
+    read_at_most(config.max_body, headers, body, config, buffered).await
+}
+
+pub async fn read_at_most(
+    limit: usize,
+    headers: &HeaderMap,
     mut body: Incoming,
     config: &ServerSettings,
     buffered: &Counter,
 ) -> Result<Bytes, ApiError> {
-    let result = collect(headers, &mut body, config, buffered).await;
+    let result = collect(limit, headers, &mut body, config, buffered).await;
     if result.as_ref().is_err_and(|error| error.status != StatusCode::REQUEST_TIMEOUT) {
         discard(headers, body);
     }
@@ -82,6 +92,7 @@ pub async fn drain(request: super::HttpRequest) {
 }
 
 async fn collect(
+    limit: usize,
     headers: &HeaderMap,
     body: &mut Incoming,
     config: &ServerSettings,
@@ -94,9 +105,9 @@ async fn collect(
             "Send the body without compression.",
         ));
     }
-    let limit = config.max_body;
     let too_large = || {
-        let message = format!("The request is larger than the limit of {limit} bytes, which `server.max_body` sets.");
+        let setting = if limit == config.max_body { ", which `server.max_body` sets" } else { "" };
+        let message = format!("The request is larger than the limit of {limit} bytes{setting}.");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
     };
     let room = |size| memory_for(size, config);

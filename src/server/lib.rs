@@ -14,14 +14,19 @@ mod endpoint;
 mod examples;
 mod headers;
 mod incoming;
+mod keys;
 mod listen;
 mod models;
+mod pages;
 mod pipeline;
 mod relayed;
 mod respond;
+mod roles;
+mod sign_in;
 mod spend;
 mod stalls;
 mod traffic;
+mod usage;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -40,7 +45,7 @@ use pointsman_base::error::ApiError;
 use pointsman_config::{Config, is_loopback};
 use pointsman_context::telemetry::Metrics;
 use pointsman_engine::{
-    gateway::Gateway,
+    gateway::{Gateway, Snapshot},
     pipeline::{Engine, Operation},
 };
 use pointsman_routing::Caller;
@@ -50,6 +55,8 @@ use capacity::{ClientConnection, Counter};
 use endpoint::{Endpoint, Found};
 pub use listen::{bind, serve};
 use pipeline::Sender;
+use roles::Role;
+use sign_in::Providers;
 
 type HttpRequest = http::Request<hyper::body::Incoming>;
 type Response = http::Response<body::ResponseBody>;
@@ -84,6 +91,7 @@ pub struct Server {
     is_local: bool,
     is_all_local: bool,
     client_port: u16,
+    providers: Providers,
     metrics: Arc<Metrics>,
     requests: Counter,
     buffered: Counter,
@@ -115,6 +123,7 @@ impl Server {
             is_local: bound.first().copied().is_some_and(is_loopback),
             is_all_local: bound.iter().copied().all(is_loopback),
             client_port: bound.first().map_or(0, SocketAddr::port),
+            providers: Providers::default(),
             requests: Counter::default(),
             buffered: Counter::default(),
             metrics,
@@ -154,8 +163,7 @@ impl Handler {
         };
         let is_from_page = request.headers().contains_key(header::ORIGIN)
             && found.as_ref().is_ok_and(|found| found.endpoint.is_for_clients());
-        let cors =
-            is_from_page.then(|| access::cors_headers(&self.server.config().server, request.headers())).flatten();
+        let cors = is_from_page.then(|| pages::cors_headers(&self.server.config().server, request.headers())).flatten();
         let is_preflight = cors.is_some() && method == Method::OPTIONS;
         let allowed = found.and_then(|found| match found.endpoint {
             // Its key is checked first, so that a stranger learns nothing of its paths.
@@ -201,10 +209,24 @@ impl Handler {
     }
 
     /// Checks the key of a request that has no body.
-    fn caller(&self, config: &Config, request: HttpRequest) -> Result<Caller, ApiError> {
+    async fn caller(&self, gateway: &Gateway, snapshot: &Snapshot, request: HttpRequest) -> Result<Caller, ApiError> {
         let (head, _) = request.into_parts();
-        let key = self.authenticate(config, &head, Sender::Client)?;
-        Ok(Caller { headers: head.headers, key, ..Caller::default() })
+        let (key, user) = self.authenticate(gateway, snapshot, &head, Sender::Client).await?;
+        Ok(Caller { headers: head.headers, key, user, ..Caller::default() })
+    }
+
+    async fn metrics(&self, request: HttpRequest) -> Response {
+        let server = &*self.server;
+        let mut shows_keys = self.port == Port::Admin;
+        if let Some(engine) = server.engine.get() {
+            let visitor = server.known_visitor(&engine.gateway, &server.config().server, request.headers()).await;
+            shows_keys |= visitor.is_ok_and(|visitor| visitor.is_some_and(|visitor| visitor.role >= Role::Viewer));
+            engine.gateway.measure();
+            if shows_keys {
+                engine.ledger.budgets.measure();
+            }
+        }
+        respond::text(prometheus::TEXT_FORMAT, server.metrics.render(shows_keys))
     }
 
     async fn stored_response(&self, engine: &Engine, request: HttpRequest) -> Result<Response, ApiError> {
@@ -212,9 +234,9 @@ impl Handler {
         let responses = &engine.responses;
         let id = endpoint::id_in(request.uri().path());
         let deletes = request.method() == Method::DELETE;
-        let caller = self.caller(&config, request)?;
+        let caller = self.caller(&engine.gateway, &engine.gateway.snapshot(), request).await?;
         engine.count_request(&caller, &config).await.inspect_err(|error| self.server.count_refusal(error))?;
-        let owner = caller.key_name().unwrap_or_default();
+        let owner = &caller.owner().unwrap_or_default();
         let json = match deletes {
             true => responses.delete(owner, &id, &config).await.map(|()| deletion(&id)),
             false => responses.get(owner, &id, &config).await,
@@ -237,9 +259,17 @@ impl Handler {
                 let gateway = &server.ready().await?.gateway;
                 let wanted = endpoint::id_in(request.uri().path());
                 let api = endpoint::error_shape(&request);
-                let caller = self.caller(&gateway.snapshot().config, request)?;
+                let caller = Box::pin(self.caller(gateway, &gateway.snapshot(), request)).await?;
                 Box::pin(models::list(gateway, &caller, api, &wanted)).await
             }
+            Endpoint::Usage => {
+                let engine = server.ready().await?;
+                let snapshot = engine.gateway.snapshot();
+                let uri = request.uri().clone();
+                let caller = Box::pin(self.caller(&engine.gateway, &snapshot, request)).await?;
+                Box::pin(usage::usage(engine, &snapshot.config, caller, &uri)).await
+            }
+            Endpoint::SignIn => Box::pin(server.sign_in(&server.ready().await?.gateway, request)).await,
             Endpoint::Admin(admin) => Box::pin(self.administer(server.ready().await?, admin, found, request)).await,
             Endpoint::Console => console::file(request.uri().path()).ok_or_else(|| endpoint::not_found(self.port)),
             Endpoint::Health => Ok(respond::text("text/plain", "ok\n")),
@@ -250,15 +280,7 @@ impl Handler {
                 let but = trouble.map(|trouble| format!(", but {}", trouble.in_words())).unwrap_or_default();
                 Ok(respond::text("text/plain", format!("ready{but}\n")))
             }
-            Endpoint::Metrics => {
-                if let Some(engine) = server.engine.get() {
-                    engine.gateway.measure();
-                    engine.ledger.budgets.measure();
-                }
-                let shows_keys =
-                    self.port == Port::Admin || access::has_admin_key(&server.config().server, request.headers());
-                Ok(respond::text(prometheus::TEXT_FORMAT, server.metrics.render(shows_keys)))
-            }
+            Endpoint::Metrics => Ok(Box::pin(self.metrics(request)).await),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{StatusCode, request::Parts};
+use http::{HeaderMap, StatusCode, request::Parts};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
@@ -17,8 +17,8 @@ use pointsman_context::{
     telemetry::{Span, Trace},
 };
 use pointsman_engine::{
-    gateway::Gateway,
-    pipeline::{Decided, Engine, Operation, Origin, Task},
+    gateway::{Gateway, Snapshot},
+    pipeline::{Decided, Engine, Operation, Origin, Task, user_in_headers},
 };
 use pointsman_routing::Caller;
 use pointsman_wire::{ClientApi, Json, Request, token_count};
@@ -82,7 +82,7 @@ impl Handler {
             if sender == Sender::Client {
                 keep_credentials(operation, &origin);
             }
-            let mut task = Engine::parse(operation, body, &origin)?;
+            let mut task = Engine::parse(operation, body, &mut origin)?;
             if let Task::Answer(conversation) | Task::Explain(conversation) | Task::Compact(conversation) = &mut task
                 && let Some(history) = engine.find_history(conversation, &origin, &mut permits.allowance).await?
             {
@@ -171,45 +171,49 @@ impl Handler {
         let snapshot = gateway.snapshot();
         let context = record.context.clone();
         let (head, body) = request.into_parts();
-        let checked = self
-            .check_room(&snapshot.config, &context)
-            .and_then(|()| self.authenticate(&snapshot.config, &head, sender));
-        let key = match checked {
-            Ok(key) => key,
+        let checking = async {
+            self.check_room(&snapshot.config, &context)?;
+            self.authenticate(gateway, &snapshot, &head, sender).await
+        };
+        let (key, user) = match checking.await {
+            Ok(known) => known,
             Err(error) => {
                 incoming::discard(&head.headers, body);
                 return Err(error);
             }
         };
-        if let Some(key) = &key {
-            context.trace.attribute(|attribution| attribution.key = Some(key.name.clone()));
-            if !key.is_recorded {
-                context.clearance.withhold();
-            }
+        if key.as_ref().is_some_and(|key| !key.is_recorded) {
+            context.clearance.withhold();
         }
-        let body = self.read_body(&snapshot.config, &head, body, permits).await?;
-        let caller = Caller {
+        let mut caller = Caller {
             deployment: endpoint::deployment_in(head.uri.path()),
             headers: head.headers,
             key,
+            user,
             is_admin: sender == Sender::Admin,
-            diverted_to: None,
-            decide_by: Some(Instant::now() + ENCODER_PATIENCE),
+            ..Caller::default()
         };
+        context.trace.attribute(|attribution| attribution.whom = caller.whom());
+        let body = self.read_body(&snapshot.config, &caller.headers, body, permits).await?;
+        caller.decide_by = Some(Instant::now() + ENCODER_PATIENCE);
         Ok((Origin { caller, snapshot, context }, body))
     }
 
-    /// The client's key, if it needs one. Endpoints with no body go through this phase alone.
-    pub(super) fn authenticate(
+    /// The client's key, if it needs one, and the user that the key or a header names. Endpoints with no body go
+    /// through this phase alone.
+    pub(super) async fn authenticate(
         &self,
-        config: &Config,
+        gateway: &Gateway,
+        snapshot: &Snapshot,
         head: &Parts,
         sender: Sender,
-    ) -> Result<Option<Arc<ApiKey>>, ApiError> {
-        match sender {
-            Sender::Client => access::client(&config.server, head, self.server.is_local),
-            Sender::Admin => Ok(None),
-        }
+    ) -> Result<(Option<Arc<ApiKey>>, Option<Arc<str>>), ApiError> {
+        let key = match sender {
+            Sender::Client => self.server.client(gateway, snapshot, head).await?,
+            Sender::Admin => None,
+        };
+        let holder = key.as_ref().and_then(|key| key.user.clone());
+        Ok((key, holder.or_else(|| user_in_headers(&head.headers, &snapshot.config.server))))
     }
 
     fn check_room(&self, config: &Config, context: &RequestContext) -> Result<(), ApiError> {
@@ -227,11 +231,11 @@ impl Handler {
     async fn read_body(
         &self,
         config: &Config,
-        head: &Parts,
+        headers: &HeaderMap,
         body: Incoming,
         permits: &mut Permits,
     ) -> Result<Bytes, ApiError> {
-        let body = incoming::read(&head.headers, body, &config.server, &self.server.buffered).await?;
+        let body = incoming::read(headers, body, &config.server, &self.server.buffered).await?;
         // Taken only now, so that slow senders hold no place.
         permits.request =
             Some(self.server.requests.take(1, config.server.limits.requests).ok_or_else(too_many_requests)?);

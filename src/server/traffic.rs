@@ -10,6 +10,7 @@ use pointsman_base::{
     background::on_own_thread,
     error::{ApiError, Fault},
 };
+use pointsman_config::user_name;
 use pointsman_context::{
     storage::{ALL_TIME, Extent, Learned, Listing, Recording, RequestRow, Store},
     telemetry::Entry,
@@ -31,6 +32,7 @@ const REVIEWED: usize = 5000;
 pub struct KeptMessage {
     pub id: String,
     pub key: Option<String>,
+    pub user: Option<String>,
     pub time: i64,
     pub text: String,
     pub confidence: f64,
@@ -39,10 +41,13 @@ pub struct KeptMessage {
 
 impl From<Recording> for KeptMessage {
     fn from(row: Recording) -> Self {
-        let Recording { request_id: id, key, time_ms, text, confidence, route, stage, reason, has_history, .. } = row;
+        let Recording {
+            request_id: id, key, user, time_ms, text, confidence, route, stage, reason, has_history, ..
+        } = row;
         Self {
             id,
             key,
+            user,
             time: time_ms / 1000,
             text,
             confidence,
@@ -55,12 +60,13 @@ impl Server {
     /// The newest first.
     pub(super) fn recent_messages(&self) -> Vec<KeptMessage> {
         let spoken = self.metrics.recent.all(self.config().server.log_text).into_iter().filter_map(|entry| {
-            let Entry { id, key, time, text, confidence, route, stage, reason, has_history, .. } = entry;
+            let Entry { id, key, user, time, text, confidence, route, stage, reason, has_history, .. } = entry;
             let decided =
                 Corrected { route: route.to_string(), stage: stage.into(), reason, has_history, earlier: None };
             let id = id.to_str().ok()?.into();
             let key = key.as_deref().map(String::from);
-            Some(KeptMessage { id, key, time: time as i64, text: text?, confidence, decided })
+            let user = user.as_deref().map(String::from);
+            Some(KeptMessage { id, key, user, time: time as i64, text: text?, confidence, decided })
         });
         spoken.collect()
     }
@@ -181,10 +187,12 @@ fn listing_in(query: &QueryString) -> Result<Listing, ApiError> {
     let mut listing = Listing { most: PAGE, ..Listing::default() };
     for (name, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
         let wrong = |what: &str| ApiError::invalid("query", format!("`{name}` must be {what}."));
-        let column =
-            ["key", "model", "route", "stage", "backend", "request_id"].into_iter().find(|column| column == name);
+        let column = ["key", "team", "model", "route", "stage", "backend", "request_id"]
+            .into_iter()
+            .find(|column| column == name);
         match (&**name, column) {
             (_, Some(column)) => listing.equal.push((column, value.to_string())),
+            ("user", _) => listing.equal.extend(user_name(value).map(|name| ("user", name.to_string()))),
             ("id", _) => listing.equal.push(("request_id", value.to_string())),
             ("status", _) => listing.status = Some(value.parse().map_err(|_| wrong("a number"))?),
             ("confidence_below", _) => listing.confidence_below = Some(value.parse().map_err(|_| wrong("a number"))?),
@@ -198,8 +206,7 @@ fn listing_in(query: &QueryString) -> Result<Listing, ApiError> {
                 listing.before = Some(position.ok_or_else(|| wrong("the `next` of an earlier page"))?);
             }
             _ => {
-                let message =
-                    "Traffic takes id, key, model, route, stage, backend, status, confidence_below, limit and before.";
+                let message = "Traffic takes id, key, team, user, model, route, stage, backend, status, confidence_below, limit and before.";
                 return Err(ApiError::invalid("query", message));
             }
         }
@@ -213,7 +220,8 @@ fn described(row: RequestRow) -> Value {
         json!({"backend": backend, "purpose": row.purpose, "outcome": row.outcome, "start_ms": 0, "duration_ms": rounded(row.call_ms)})
     });
     let mut request = json!({
-        "id": row.id, "time": row.time_ms / 1000, "api": row.api, "key": row.key, "model": row.model, "route": row.route, "stage": row.stage,
+        "id": row.id, "time": row.time_ms / 1000, "api": row.api, "key": row.key, "team": row.team, "user": row.user,
+        "model": row.model, "route": row.route, "stage": row.stage,
         "confidence": rounded(row.confidence), "reason": row.reason, "backend": row.backend, "on_error": null,
         "status": row.status, "error": null, "duration_ms": rounded(row.duration_ms), "tokens": row.tokens,
         "cost": row.cost.unwrap_or(0.0), "unpriced_calls": usize::from(call.is_some() && row.cost.is_none()),

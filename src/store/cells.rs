@@ -41,6 +41,11 @@ impl<'a> Cells<'a> {
         Ok(self.text(name)?.map(String::from))
     }
 
+    /// For a column that a store of an earlier format lacks.
+    pub fn later(self, name: &str) -> lancedb::Result<Option<String>> {
+        if self.0.column_by_name(name).is_some() { self.owned(name) } else { Ok(None) }
+    }
+
     pub fn string(self, name: &str) -> lancedb::Result<String> {
         Ok(self.text(name)?.unwrap_or_default().into())
     }

@@ -1,4 +1,4 @@
-//! Takes a key's or a request's text out of every table, out of their old versions, and out of the files.
+//! Takes a key's, a user's or a request's text out of every table, out of their old versions, and out of the files.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -13,9 +13,9 @@ use super::{
     conversation::{Conversation, conversation_of},
     examples, failed,
     filters::is_one_of,
-    format,
+    format, ledger,
     migrations::EARLIER_TABLES,
-    recordings, responses,
+    origins, recordings, responses,
     table_files::{TableFiles, age_of, set_aside_of},
     versions::Versions,
 };
@@ -25,6 +25,8 @@ const LONGEST_COMMIT: Duration = Duration::from_secs(30);
 
 /// The tables that hold users' text.
 const TABLES: [&str; 3] = [examples::TABLE, responses::TABLE, recordings::TABLE];
+/// The others that hold their names.
+const NAMING_TABLES: [&str; 2] = [ledger::TABLE, origins::TABLE];
 
 /// For the column `key`.
 fn is_of(key: Option<&str>) -> DfExpr {
@@ -41,6 +43,7 @@ impl LanceStore {
         Box::pin(preparing).await.map_err(failed("erase from"))?;
         let (filter, of_responses, doubtful) = match whose {
             Whose::Key(name) => (is_of(Some(name)), responses::is_owned_by(name), Vec::new()),
+            Whose::User(name) => (col("user").eq(lit(name)), col("user").eq(lit(name)), Vec::new()),
             Whose::Request { id, key } => {
                 let key = if key.is_some() { key.clone() } else { self.key_of(id).await? };
                 let Conversation { request_ids, serials, doubtful } = self.conversation(key.as_deref(), id).await?;
@@ -73,11 +76,32 @@ impl LanceStore {
         for table in TABLES {
             Box::pin(self.drop_history(table)).await.map_err(failed("erase from"))?;
         }
-        let set_aside = Box::pin(set_aside_of(&self.ground.place, &[&TABLES[..], &EARLIER_TABLES].concat()))
-            .await
-            .map_err(failed("read"))?;
-        let damaged_copies = set_aside.into_iter().map(|(name, _)| name).collect();
-        Ok(Forgotten { recordings: recordings.len(), responses, examples: examples.len(), doubtful, damaged_copies })
+        let mut searched = [&TABLES[..], &EARLIER_TABLES].concat();
+        let mut ledger_rows = 0;
+        if let Whose::User(name) = whose {
+            ledger_rows = Box::pin(self.erase_name(name)).await.map_err(failed("erase from"))?;
+            searched.extend(NAMING_TABLES);
+        }
+        let set_aside = Box::pin(set_aside_of(&self.ground.place, &searched)).await.map_err(failed("read"))?;
+        Ok(Forgotten {
+            recordings: recordings.len(),
+            responses,
+            examples: examples.len(),
+            ledger_rows,
+            doubtful,
+            damaged_copies: set_aside.into_iter().map(|(name, _)| name).collect(),
+        })
+    }
+
+    /// The amounts stay, because they still count against the key's budget and the team's.
+    async fn erase_name(&self, user: &str) -> lancedb::Result<usize> {
+        let rows = self.ledger.journal.blank("user", user).await?;
+        self.ledger.journal.remove_unfinished_notes().await?;
+        self.examples.origins.0.blank("user", user).await?;
+        for table in NAMING_TABLES {
+            self.drop_history(table).await?;
+        }
+        Ok(rows)
     }
 
     /// `None` for a request that came with no key, or of which nothing is stored.
@@ -86,7 +110,7 @@ impl LanceStore {
         let recordings = self.recordings.find(own.clone(), Extent::Gist).await?;
         let mut keys: BTreeSet<Option<String>> = recordings.into_iter().map(|row| row.key).collect();
         keys.extend(self.examples.origins.examples(own).await?.into_iter().map(|(key, _)| key));
-        let owners = Box::pin(self.responses.owners_of(request_id)).await.map_err(failed("read"))?;
+        let owners = Box::pin(self.responses.keys_of(request_id)).await.map_err(failed("read"))?;
         keys.extend(owners.into_iter().map(|owner| Some(owner).filter(|owner| !owner.is_empty())));
         if keys.len() > 1 {
             let names = Vec::from_iter(keys.into_iter().flatten()).join(", ");

@@ -4,6 +4,7 @@
 #![recursion_limit = "256"]
 
 mod cells;
+mod changes;
 mod chunks;
 mod claims;
 mod conversation;
@@ -50,6 +51,7 @@ use lancedb::{Connection, ObjectStoreRegistry, Session};
 use pointsman_base::error::Fault;
 use pointsman_context::storage::{Forgotten, Growing, Holding, Retention, Store, Trouble, Upkeep, Whose};
 
+use changes::Changes;
 use chunks::Chunks;
 pub use claims::Holder;
 pub use environment::withhold_foreign_variables;
@@ -160,6 +162,7 @@ impl LanceStore {
             grades: shared.grades.clone(),
             recordings: shared.recordings.clone(),
             responses: shared.responses.clone(),
+            changes: Arc::new(Changes(place)),
             upkeep: shared,
         }))
     }

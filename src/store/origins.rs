@@ -6,7 +6,7 @@ use arrow::array::{Int64Array, StringArray};
 use lancedb::expr::DfExpr;
 
 use pointsman_base::{clock::unix_time_ms, error::Fault};
-use pointsman_context::storage::{Learned, RequestName};
+use pointsman_context::storage::{Learned, Source};
 
 use super::{
     cells::{Cells, Columns, batch_of, schema_of},
@@ -16,14 +16,17 @@ use super::{
 
 pub(super) const TABLE: &str = "origins";
 
-pub struct Origins(Journal);
+pub struct Origins(pub Journal);
 
-fn columns(rows: &[(&str, &RequestName)]) -> Columns {
+fn columns(rows: &[(&str, &Source)]) -> Columns {
+    let text =
+        |cell: fn(&Source) -> Option<&str>| Arc::new(rows.iter().map(|row| cell(row.1)).collect::<StringArray>());
     vec![
         ("time_ms", Arc::new(Int64Array::from_value(unix_time_ms(), rows.len()))),
         ("example", Arc::new(StringArray::from_iter_values(rows.iter().map(|(example, _)| example)))),
-        ("key", Arc::new(rows.iter().map(|(_, (key, _))| key.as_deref()).collect::<StringArray>())),
-        ("request_id", Arc::new(StringArray::from_iter_values(rows.iter().map(|(_, (_, id))| id)))),
+        ("key", text(|source| source.key.as_deref())),
+        ("request_id", text(|source| Some(&source.request_id))),
+        ("user", text(|source| source.user.as_deref())),
     ]
 }
 
@@ -44,7 +47,7 @@ impl Origins {
         adding.await.map_err(failed("write to"))
     }
 
-    /// The examples whose `key` and `request_id` pass the filter, each as its key and its id.
+    /// The examples whose `key`, `user` and `request_id` pass the filter, each as its key and its id.
     pub(super) async fn examples(&self, filter: DfExpr) -> Result<Vec<(Option<String>, String)>, Fault> {
         let read = |cells: Cells| Ok((cells.owned("key")?, cells.string("example")?));
         self.0.find(&["key", "example"], filter, read).await.map_err(failed("read"))

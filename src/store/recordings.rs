@@ -197,6 +197,8 @@ fn columns(rows: &[&Recording]) -> Columns {
         ("body", text(|row| Some(&row.body))),
         ("answers", text(|row| row.answers.as_deref())),
         ("vectors", Arc::new(BinaryArray::from_iter_values(rows.iter().map(|row| &row.vectors)))),
+        ("team", text(|row| row.team.as_deref())),
+        ("user", text(|row| row.user.as_deref())),
     ]
 }
 
@@ -208,6 +210,8 @@ fn row_of(cells: Cells, extent: Extent) -> lancedb::Result<Recording> {
         expires_ms: cells.number::<Int64Type>("expires_ms")?,
         request_id: cells.string("request_id")?,
         key: cells.owned("key")?,
+        team: cells.later("team")?,
+        user: cells.later("user")?,
         api: cells.string("api")?,
         conversation: cells.optional::<Int64Type>("conversation")?,
         lot: cells.number::<UInt16Type>("lot")?,

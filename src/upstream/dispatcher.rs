@@ -226,7 +226,7 @@ impl Work {
     pub(super) fn fits(&self, backend: &Backend, context: &RequestContext) -> Result<(), ApiError> {
         if context.trace.needs_prices() && !backend.is_self_hosted() && !self.is_priced_at(backend) {
             let message = format!(
-                "This key has a budget, and the backend `{}` has no price for this model. Add it to the `price_list`, or \
+                "A budget applies, and the backend `{}` has no price for this model. Add it to the `price_list`, or \
                  give the backend a `price`.",
                 backend.name
             );

@@ -17,7 +17,7 @@ use super::{
 pub const PATH: &str = "embeddings";
 /// OpenAI's own limit.
 const MAX_INPUTS: usize = 2048;
-static SHAPE: Shape = Shape::flat(&["model", "input", "encoding_format", "dimensions"]);
+static SHAPE: Shape = Shape::flat(&["model", "input", "encoding_format", "dimensions", "user"]);
 
 #[derive(Clone)]
 pub struct Request(Object);
@@ -39,6 +39,10 @@ impl Request {
 
     pub fn model(&self) -> String {
         self.0["model"].text().into()
+    }
+
+    pub fn end_user(&self) -> Option<String> {
+        super::end_user::named_in(&self.0)
     }
 
     pub fn set_model(&mut self, model: &str) {

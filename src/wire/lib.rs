@@ -13,6 +13,7 @@ mod dialect;
 mod dropped;
 mod edits;
 pub mod embeddings;
+mod end_user;
 mod errors;
 mod for_services;
 mod gemini;

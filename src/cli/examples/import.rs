@@ -7,7 +7,10 @@ use indexmap::IndexMap;
 use pointsman_base::error::{Fault, counted};
 use pointsman_config::{Location, read_routed};
 use pointsman_context::storage::Learned;
-use pointsman_engine::learning::{self, broken_tests, named_tests};
+use pointsman_engine::{
+    learning::{self, broken_tests, named_tests},
+    people::Deed,
+};
 
 use crate::{
     offline,
@@ -35,7 +38,9 @@ pub async fn run(location: &Location, file: &Path) -> Result<(), Fault> {
     let examples: Vec<Learned> = examples.into_values().map(|(_, example)| example).collect();
     // Without tests there is nothing to check, and so no need of the encoder.
     let gateway = if config.tests.is_empty() { None } else { Some(offline::gateway(location.load().0?).await?) };
-    learning::save_all(&*offline::store(&config.store).await?, &examples).await?;
+    let store = offline::store(&config.store).await?;
+    learning::save_all(&store, &examples).await?;
+    offline::record(&store, Deed::AddExamples, &counted(examples.len(), "imported example")).await?;
 
     let mut counts = BTreeMap::<&str, usize>::new();
     for example in &examples {

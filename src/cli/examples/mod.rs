@@ -10,7 +10,10 @@ use serde_json::json;
 use pointsman_base::error::{Fault, counted};
 use pointsman_config::{Config, Location};
 use pointsman_context::storage::Learned;
-use pointsman_engine::learning::{self, Forecast, Listed};
+use pointsman_engine::{
+    learning::{self, Forecast, Listed},
+    people::{Change, Deed},
+};
 
 use super::{
     offline,
@@ -71,6 +74,7 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
         }
         Command::Remove { ids } => {
             let store = store().await?;
+            let keyring = offline::keyring(&store).await?;
             for id in ids {
                 if !learning::remove(&store, &id).await? {
                     return Err(Fault(format!(
@@ -78,6 +82,7 @@ pub async fn run(location: &Location, command: Command) -> Result<(), Fault> {
                         one_line(&id, 40)
                     )));
                 }
+                keyring.record(Change::now(&offline::operator(), Deed::RemoveExamples, "1 example")).await?;
                 print(&format!("Removed {id}."))?;
             }
             Ok(())
@@ -102,6 +107,7 @@ async fn add(location: &Location, config: &Config, example: Learned) -> Result<(
     let forecast = forecast.await;
     let store = offline::store(&config.store).await?;
     learning::save_all(&store, std::slice::from_ref(&example)).await?;
+    offline::record(&store, Deed::AddExamples, &format!("1 example for {}", example.route)).await?;
     let effect = match forecast {
         Ok((forecast, gateway)) => forecast.confirmed(&gateway).await.message,
         Err(fault) => format!("Its effect could not be checked: {fault}"),

@@ -199,6 +199,8 @@ pub struct When {
     pub api: Option<OneOrMany<ClientApi>>,
     /// Names of client keys.
     pub key: Option<OneOrMany<String>>,
+    /// Names of teams.
+    pub team: Option<OneOrMany<String>>,
     /// Whether any message holds an image.
     pub has_images: Option<bool>,
     /// Whether the client sent tools.

@@ -1,7 +1,10 @@
 //! `server`, `store` and `encoder`, as they are written.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::{ApiKey, SignIn, Team};
 
 /// How the gateway listens.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -19,6 +22,11 @@ pub struct ServerSection {
     pub api_keys: Vec<ApiKey>,
     /// The bearer token for /admin and the console.
     pub admin_key: Option<String>,
+    /// Groups of keys and of people who sign in, each with a budget, limits and routes.
+    pub teams: IndexMap<String, Team>,
+    /// Headers that name the end user. They come before the body's `user`.
+    pub user_headers: Vec<String>,
+    pub sign_in: Option<SignIn>,
     /// Moves /metrics, /admin and /ui to a second address. A change needs a restart.
     pub admin_listen: Option<String>,
     /// The web pages that may call the gateway, such as https://chat.example.com, or "*".
@@ -68,26 +76,6 @@ pub struct Tls {
     /// The certificate, followed by its chain.
     pub cert: String,
     pub key: String,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["name"]))]
-pub struct ApiKey {
-    /// Shown in the log. Two entries of one name share their limits, as they do during a rotation.
-    pub name: String,
-    pub key: Option<String>,
-    /// A file that holds the key. A change to it applies at once.
-    pub key_file: Option<String>,
-    #[schemars(range(min = 1))]
-    pub requests_per_minute: Option<u32>,
-    #[schemars(range(min = 1))]
-    pub tokens_per_minute: Option<u32>,
-    /// The only routes that it may use. Default: all.
-    pub routes: Option<Vec<String>>,
-    pub budget: Option<super::KeyBudget>,
-    /// If false, this key's text is not recorded, logged or learned, and its stored responses are sealed.
-    pub record: Option<bool>,
 }
 
 /// The LanceDB store that keeps vectors between restarts.

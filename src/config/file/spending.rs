@@ -1,7 +1,7 @@
-//! `ledger`, and a key's `budget`, as they are written.
+//! `ledger`, and a `budget`, as they are written.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The record of every call to a backend. `off` writes none.
 #[derive(Deserialize, JsonSchema)]
@@ -40,32 +40,36 @@ pub struct Record {
     pub size: Option<String>,
 }
 
-/// The most that a key may spend.
+/// The most that may be spent.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["amount", "per"]))]
-pub struct KeyBudget {
+pub struct Budget {
     /// In the currency of the backends' prices.
     #[schemars(range(min = 0))]
     pub amount: f64,
-    /// Days and months begin at midnight UTC.
+    /// Each begins at midnight UTC, and a week on Monday.
     pub per: Period,
     /// The route that answers once it is spent. Omitted: requests are refused.
     pub then: Option<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Period {
     #[default]
     Day,
+    Week,
     Month,
 }
 
 impl Period {
+    pub const ALL: [Self; 3] = [Self::Day, Self::Week, Self::Month];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Day => "day",
+            Self::Week => "week",
             Self::Month => "month",
         }
     }

@@ -55,10 +55,9 @@ impl<'a> Reader<'a> {
             }
         }
         let of_tokens = price_of(self.with_images(fields, rates_in(fields, "")?)?, tiers);
-        let is_free = |price: &Price| price.rates.of_tokens().all(|(_, rate)| rate == 0.0);
         let mode = fields.get("mode").map_or("", |mode| mode.get().trim_matches('"'));
         // Speech comes with no count of tokens. Elsewhere, a price in other units only restates that of the tokens.
-        let prefers_units = mode == "audio_speech" || of_tokens.as_ref().is_none_or(is_free);
+        let prefers_units = mode == "audio_speech" || !of_tokens.as_ref().is_some_and(Price::charges_tokens);
         let of_units = self.units(fields, mode)?.filter(|_| prefers_units).map(|rates| Price::new(rates, Vec::new()));
         Ok(Listed { price: of_units.or(of_tokens), context_window: self.window(fields, "max_input_tokens")? })
     }

@@ -40,8 +40,7 @@ pub fn add_pictures(entries: &mut Vec<Entry>, provider: String, pictures: Result
         entries.len() - 1
     });
     let Ok(listed) = &mut entries[at].listed else { return };
-    let charges_tokens = |price: &Price| price.rates.of_tokens().any(|(_, rate)| rate > 0.0);
-    if listed.price.as_ref().is_some_and(charges_tokens) {
+    if listed.price.as_ref().is_some_and(Price::charges_tokens) {
         return;
     }
     match pictures {

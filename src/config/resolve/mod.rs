@@ -11,13 +11,15 @@ mod dialects;
 mod judge;
 mod knowledge;
 mod models;
+mod people;
 pub(super) mod prices;
 mod private_data;
 mod routes;
 mod rules;
 mod server;
 mod settings;
-mod spending;
+mod sign_in;
+pub(super) mod spending;
 mod tools;
 mod trials;
 pub(super) mod values;
@@ -52,6 +54,7 @@ struct Resolver<'a> {
     knowledge: IndexMap<String, Arc<Knowledge>>,
     route_names: Vec<String>,
     key_names: Vec<String>,
+    team_names: Vec<String>,
     names_missing_key: bool,
     has_models: bool,
     wants_prices: bool,
@@ -81,6 +84,7 @@ pub fn resolve(
     let has_includes = file.include.is_some();
     let route_names = file.routes.iter().map(routes::name_of).collect();
     let key_names = file.server.api_keys.iter().map(|key| key.name.clone()).collect();
+    let team_names = file.server.teams.keys().cloned().collect();
     let fallbacks = file.backends.iter().map(|(name, backend)| (name.clone(), backend.fallback.clone())).collect();
     let mut resolver = Resolver {
         location,
@@ -95,6 +99,7 @@ pub fn resolve(
         knowledge: Default::default(),
         route_names,
         key_names,
+        team_names,
         names_missing_key: false,
         has_models: !file.models.is_empty(),
         wants_prices,
@@ -161,10 +166,8 @@ pub fn resolve(
         warnings: Vec::new(),
         names_missing_key: resolver.names_missing_key,
     };
-    for (index, key) in config.server.api_keys.iter().enumerate().filter(|_| wants_prices) {
-        if let Some(gap) = spending::gap_in_budget(key, &config) {
-            diagnostics.error(Place::top("server").key("api_keys").item(index).key("budget"), gap);
-        }
+    if wants_prices {
+        spending::refuse_gaps(&config, diagnostics);
     }
     models::warn_of_idle_rules(&config, diagnostics);
     config
@@ -234,6 +237,11 @@ impl Resolver<'_> {
         self.diagnostics.warn(place, message);
         self.names_missing_key = true;
         false
+    }
+
+    fn team_named(&mut self, place: Place, name: &str) -> Option<usize> {
+        let found = look_up("team", name, self.team_names.iter());
+        self.accept(place, found)
     }
 
     fn route_named(&mut self, place: Place, name: &str) -> Option<usize> {

@@ -190,7 +190,7 @@ impl Resolver<'_> {
         server: &ServerSettings,
         models: &ModelNames,
     ) {
-        let after_budgets = server.budgets().filter_map(|(_, budget)| budget.then);
+        let after_budgets = server.budgets().filter_map(|budget| budget.then);
         let by_name = models.iter().filter_map(ModelName::route);
         let reached: BTreeSet<RouteId> =
             routes.iter().filter_map(|route| route.on_error).chain(after_budgets).chain(by_name).collect();

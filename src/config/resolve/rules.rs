@@ -45,6 +45,10 @@ impl Resolver<'_> {
         for name in keys.iter().flatten() {
             self.has_key(place.key("key"), name);
         }
+        let teams = self.entries(place.key("team"), when.team);
+        for name in teams.iter().flatten() {
+            self.team_named(place.key("team"), name);
+        }
         let header_patterns = when.header_regex.iter().filter_map(|(name, pattern)| {
             let place = place.key("header_regex").key(name);
             Some((self.accept(place.clone(), values::header_name(name))?, self.accept(place, regex(pattern))?))
@@ -59,6 +63,7 @@ impl Resolver<'_> {
             header_patterns,
             apis: when.api.map(OneOrMany::into_vec),
             keys,
+            teams,
             keywords: keywords.and_then(|keywords| self.accept(place.key("keywords"), Keywords::new(keywords))),
             patterns: patterns.iter().filter_map(|pattern| self.accept(place.key("regex"), regex(pattern))).collect(),
             scope: contains

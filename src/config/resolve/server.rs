@@ -2,7 +2,6 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -11,10 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use url::Url;
 
 use super::{Place, Resolver, file, values};
-use crate::{
-    ApiKey, Ledger, Limits, ServerSettings, is_loopback,
-    server::{Secret, hashed},
-};
+use crate::{KeyHash, Ledger, Limits, Secret, ServerSettings, is_loopback};
 
 impl Resolver<'_> {
     pub(super) fn server(
@@ -31,15 +27,19 @@ impl Resolver<'_> {
         if max_body == 0 {
             self.error(place.key("max_body"), "must be above zero");
         }
-        let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys, ledger);
-        let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), hashed(&key)));
-        if let Some(key) = api_keys.iter().find(|key| admin_key.is_some_and(|hash| key.secret.is(hash))) {
+        let teams = self.teams(&place.key("teams"), server.teams, ledger);
+        let api_keys = self.api_keys(&place.key("api_keys"), server.api_keys, &teams, ledger);
+        let admin_key = server.admin_key.and_then(|key| self.accept(place.key("admin_key"), KeyHash::of_written(&key)));
+        if let Some(key) = admin_key.and_then(|hash| api_keys.find(hash)) {
             self.error(place.key("admin_key"), format!("the client `{}` has the same key", key.name));
         }
+        let is_for_people = !teams.is_empty() || server.sign_in.is_some();
         // Removing the last file of keys must neither stop a start, nor open the gateway to all.
-        let has_lost_its_keys = api_keys.is_empty() && has_includes && !server.allow_anonymous && !is_loopback(listen);
-        if has_lost_its_keys {
-            self.diagnostics.warn(place.key("listen"), "no file has `server.api_keys`, so every client is refused");
+        let expects_keys = (has_includes || admin_key.is_some()) && !is_loopback(listen);
+        let needs_key = !api_keys.is_empty() || (!server.allow_anonymous && (is_for_people || expects_keys));
+        if needs_key && api_keys.is_empty() && !is_for_people && has_includes {
+            let warning = "no file has `server.api_keys`, so every client is refused but those with keys in the store";
+            self.diagnostics.warn(place.key("listen"), warning);
         }
         let shutdown = place.key("shutdown");
         let server = ServerSettings {
@@ -50,8 +50,15 @@ impl Resolver<'_> {
             max_body,
             log_text: server.log_text,
             allow_anonymous: server.allow_anonymous,
-            needs_key: !api_keys.is_empty() || has_lost_its_keys,
+            needs_key,
             api_keys,
+            teams,
+            user_headers: server
+                .user_headers
+                .iter()
+                .filter_map(|text| self.accept(place.key("user_headers"), user_header(text)))
+                .collect(),
+            sign_in: server.sign_in.and_then(|written| self.company_sign_in(&place.key("sign_in"), written)),
             admin_key: admin_key.map(|hash| Secret::new(Some(hash))),
             cors_origins: server
                 .cors_origins
@@ -130,61 +137,12 @@ impl Resolver<'_> {
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Some(Arc::new(config))
     }
+}
 
-    fn api_keys(&mut self, place: &Place, listed: Vec<file::ApiKey>, ledger: &Ledger) -> Vec<Arc<ApiKey>> {
-        let mut keys: Vec<Arc<ApiKey>> = Vec::new();
-        for (index, key) in listed.into_iter().enumerate() {
-            let place = place.item(index);
-            let written_in = self.enter(&place).into();
-            self.accept(place.key("name"), values::name(&key.name));
-            let file = key.key_file.as_deref().map(|file| self.path(file));
-            let hash = match (key.key, &file) {
-                (Some(secret), None) => self.accept(place.key("key"), hashed(&secret)),
-                (None, Some(file)) => self.key_in(place.key("key_file"), file),
-                _ => self.accept(place.clone(), Err("set either `key` or `key_file`")),
-            };
-            let secret = Secret::new(hash);
-            if let Some(other) = keys.iter().find(|other| other.secret.is_same_as(&secret)) {
-                self.error(place.key("key"), format!("`{}` has the same key", other.name));
-            }
-            let routes = key.routes.map(|names| {
-                let mut routes: Vec<_> =
-                    names.iter().filter_map(|name| self.route_named(place.key("routes"), name)).collect();
-                routes.sort_unstable();
-                routes
-            });
-            let requests_per_minute = key.requests_per_minute;
-            let tokens_per_minute = key.tokens_per_minute;
-            let name = key.name.into();
-            let is_recorded = key.record != Some(false);
-            let budget = key.budget.map(|budget| self.budget(&place.key("budget"), budget, routes.as_deref(), ledger));
-            let key = ApiKey {
-                name,
-                secret,
-                file,
-                written_in,
-                requests_per_minute,
-                tokens_per_minute,
-                routes,
-                budget,
-                is_recorded,
-            };
-            self.check_shared_budget(&place, &key, &keys);
-            if keys.iter().any(|other| other.name == key.name && other.is_recorded != key.is_recorded) {
-                self.error(place, format!("give the keys named `{}` the same `record`", key.name));
-            }
-            keys.push(Arc::new(key));
-        }
-        self.enter(place);
-        keys
-    }
-
-    /// Removing a key's file is how it is revoked, so that is no error.
-    fn key_in(&mut self, place: Place, file: &Path) -> Option<blake3::Hash> {
-        let text = self.sources.read(file).map_err(|fault| fault.0);
-        let hash = text.and_then(|text| hashed(&text).map_err(|cause| format!("{}: {cause}", file.display())));
-        hash.map_err(|cause| self.diagnostics.warn(place, format!("this key is revoked: {cause}"))).ok()
-    }
+fn user_header(text: &str) -> Result<http::HeaderName, &'static str> {
+    let name = values::header_name(text.trim())?;
+    let holds_key = ["authorization", "api-key", "x-api-key", "x-pointsman-key", "cookie"].contains(&name.as_str());
+    if holds_key { Err("this header holds a secret, and users' names are stored") } else { Ok(name) }
 }
 
 fn origin(text: &str) -> Result<String, &'static str> {

@@ -114,7 +114,7 @@ impl Resolver<'_> {
             let route = test.route.and_then(|name| self.route_named(place.key("route"), &name));
             let key = match test.key {
                 Some(name) if !self.has_key(place.key("key"), &name) => return None,
-                name => name.and_then(|name| server.key_named(&name).cloned()),
+                name => name.and_then(|name| server.api_keys.named(&name).cloned()),
             };
             let headers = self.headers(&place.key("headers"), &test.headers);
             let mut request = self.accept(place, requests::request_from(test.text, test.messages))?;

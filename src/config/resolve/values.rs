@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use chrono::{DateTime, NaiveDate, NaiveTime};
 use http::{HeaderName, HeaderValue};
 use url::Url;
 
@@ -13,6 +14,12 @@ const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = humantime::parse_duration(text).ok().filter(|parsed| !parsed.is_zero() && *parsed <= MAX_DURATION);
     parsed.ok_or_else(|| "expected a duration above zero with its unit, such as 500ms, 5s or 2m".into())
+}
+
+/// A date's beginning in UTC, or an RFC 3339 time, in milliseconds since 1970.
+pub fn moment_ms(text: &str) -> Option<i64> {
+    let date = text.parse::<NaiveDate>().map(|date| date.and_time(NaiveTime::MIN).and_utc());
+    date.or_else(|_| DateTime::parse_from_rfc3339(text).map(|time| time.to_utc())).ok().map(|it| it.timestamp_millis())
 }
 
 pub fn size(text: &str) -> Result<usize, String> {
@@ -54,6 +61,10 @@ pub fn http_url(text: &str) -> Result<Url, String> {
 pub fn name(text: &str) -> Result<(), &'static str> {
     let valid = (1..=128).contains(&text.len()) && text.trim() == text && !text.contains(char::is_control);
     valid.then_some(()).ok_or("a name is 1 to 128 bytes on one line, with no space at either end")
+}
+
+pub fn key_name(text: &str) -> Result<(), &'static str> {
+    if text == crate::SIGNED_IN { Err("this name stands for those who sign in") } else { name(text) }
 }
 
 pub fn header_name(text: &str) -> Result<HeaderName, &'static str> {

@@ -7,17 +7,17 @@ use http::HeaderValue;
 use pointsman_base::clock::unix_time_ms;
 use pointsman_wire::Usage;
 
-use super::{Account, Baseline, LedgerCall, LedgerRow, RequestSummary, Trial};
+use super::{Account, Baseline, LedgerCall, LedgerRow, RequestSummary, Trial, Whom};
 use crate::telemetry::{Metrics, NONE};
 
 /// Who a request's calls are put down to, and what they are measured against.
 #[derive(Default)]
 pub struct CostAttribution {
-    pub key: Option<Arc<str>>,
+    pub whom: Whom,
     pub baseline: Option<Baseline>,
     /// The name that the client asked for, as far as it is fit for a log.
     pub model: Option<Arc<str>>,
-    /// The key has a budget, which a call with no price would get round.
+    /// A budget applies, which a call with no price would get round.
     pub needs_prices: bool,
     /// The purpose of a request that is no conversation, such as one for embeddings. Routing can save nothing on it.
     pub relayed_as: Option<&'static str>,
@@ -43,11 +43,11 @@ impl CostAttribution {
         let route = self.route.as_deref().unwrap_or(NONE);
         let time_ms = unix_time_ms();
         let enter = |call: Option<LedgerCall>, baseline_cost, summary: Option<RequestSummary>| {
-            metrics.count_costs(self.key.as_deref(), route, call.as_ref().and_then(|call| call.cost), baseline_cost);
+            metrics.count_costs(&self.whom, route, call.as_ref().and_then(|call| call.cost), baseline_cost);
             metrics.ledger.push(LedgerRow {
                 time_ms,
                 request_id: id.clone(),
-                key: self.key.clone(),
+                whom: self.whom.clone(),
                 model: self.model.clone(),
                 route: self.route.clone(),
                 stage: self.stage,

@@ -1,7 +1,6 @@
 //! The ledger's rows on their way to the store. A request only ever adds to this, and never waits.
 
 use std::{
-    collections::{BTreeMap, HashMap},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,13 +12,10 @@ use http::HeaderValue;
 use parking_lot::{Mutex, MutexGuard};
 use prometheus::IntCounter;
 
-use pointsman_base::{
-    clock::DAY_MS,
-    write_behind::{Capacity, Queue},
-};
+use pointsman_base::write_behind::{Capacity, Queue};
 use pointsman_wire::Usage;
 
-use super::RequestSummary;
+use super::{Calendar, RequestSummary, Spent, Whom};
 
 /// About 40 MB, and some seconds of the most that a core can serve.
 const MAX_WAITING: usize = 100_000;
@@ -28,7 +24,7 @@ const MAX_WAITING: usize = 100_000;
 pub struct LedgerRow {
     pub time_ms: i64,
     pub request_id: HeaderValue,
-    pub key: Option<Arc<str>>,
+    pub whom: Whom,
     pub model: Option<Arc<str>>,
     pub route: Option<Arc<str>>,
     pub stage: Option<&'static str>,
@@ -53,37 +49,11 @@ pub struct LedgerCall {
     pub took: Duration,
 }
 
-/// What each key has spent on each day. Days are counted from 1970, in UTC.
-#[derive(Default)]
-pub struct DailyCosts(HashMap<Arc<str>, BTreeMap<i64, f64>>);
-
-impl DailyCosts {
-    pub fn add(&mut self, key: &str, time_ms: i64, cost: f64) {
-        let day = time_ms.div_euclid(DAY_MS);
-        match self.0.get_mut(key) {
-            Some(days) => *days.entry(day).or_default() += cost,
-            None => drop(self.0.insert(key.into(), [(day, cost)].into())),
-        }
-    }
-
-    pub fn absorb(&mut self, other: Self) {
-        for (key, days) in other.0 {
-            for (day, cost) in days {
-                self.add(&key, day * DAY_MS, cost);
-            }
-        }
-    }
-
-    pub fn since(&self, key: &str, first_day: i64) -> f64 {
-        self.0.get(key).map_or(0.0, |days| days.range(first_day..).map(|(_, cost)| cost).sum())
-    }
-}
-
 pub struct LedgerQueue {
     is_on: AtomicBool,
     pub rows: Arc<Queue<LedgerRow>>,
-    /// Of this process, whether or not the rows reach the store.
-    spent: Mutex<DailyCosts>,
+    /// This process's costs, whether or not the rows reach the store. The budgets add those of the others.
+    spent: Mutex<Spent>,
     dropped: IntCounter,
 }
 
@@ -105,15 +75,19 @@ impl LedgerQueue {
         if !self.is_on.load(Ordering::Relaxed) {
             return;
         }
-        if let Some((key, cost)) = row.key.as_ref().zip(row.call.as_ref().and_then(|call| call.cost)) {
-            self.spent().add(key, row.time_ms, cost);
+        if let Some(cost) = row.whom.key.as_ref().and(row.call.as_ref()).and_then(|call| call.cost) {
+            let calendar = Calendar::at(row.time_ms);
+            let mut spent = self.spent();
+            for payer in row.whom.payers() {
+                spent.add(payer, row.time_ms, cost, calendar);
+            }
         }
         if !self.rows.push(row) {
             self.dropped.inc();
         }
     }
 
-    pub fn spent(&self) -> MutexGuard<'_, DailyCosts> {
+    pub fn spent(&self) -> MutexGuard<'_, Spent> {
         self.spent.lock()
     }
 }

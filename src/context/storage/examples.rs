@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use pointsman_base::{clock::unix_time_ms, error::Fault};
 
-use super::{Key, RequestName};
+use super::Key;
 
 /// What put a row there. Later ones outrank earlier ones.
 ///
@@ -66,7 +66,16 @@ pub struct Learned {
     pub created_ms: i64,
     /// Known only until it is stored.
     #[serde(skip)]
-    pub origin: Option<RequestName>,
+    pub origin: Option<Source>,
+}
+
+/// The request that an example was taken from.
+#[derive(Clone, PartialEq)]
+pub struct Source {
+    pub request_id: String,
+    pub key: Option<String>,
+    pub team: Option<String>,
+    pub user: Option<String>,
 }
 
 impl Learned {

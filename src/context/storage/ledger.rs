@@ -12,7 +12,7 @@ use pointsman_base::{error::Fault, write_behind::Batch};
 use pointsman_wire::Usage;
 
 use super::{Feedback, RequestName};
-use crate::accounts::{DailyCosts, LedgerRow, Trial};
+use crate::accounts::{Calendar, LedgerRow, Spent, Trial};
 
 #[async_trait]
 pub trait LedgerTable: Send + Sync {
@@ -29,12 +29,11 @@ pub trait LedgerTable: Send + Sync {
     /// an id, and the latest counts.
     async fn requests(&self, wanted: &HashSet<RequestName>) -> Result<HashMap<RequestName, Feedback>, Fault>;
 
-    /// `times` are in milliseconds since 1970.
-    async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault>;
+    /// `times` are in milliseconds since 1970. With a `user`, only that one's rows count.
+    async fn sums(&self, by: &[Dimension], times: Range<i64>, user: Option<&str>) -> Result<Vec<Group>, Fault>;
 
-    /// The keys' costs in other processes' rows that `tail` has not seen. Those before `since_ms` may be left out.
-    /// After a failure, `tail` is as it was.
-    async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault>;
+    /// The costs in other processes' rows that `tail` has not seen. After a failure, `tail` is as it was.
+    async fn new_costs(&self, tail: &mut Tail, calendar: Calendar) -> Result<Spent, Fault>;
 
     /// Visits the requests that were split or shadowed.
     async fn trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault>;
@@ -60,6 +59,8 @@ pub struct RequestRow {
     pub time_ms: i64,
     pub id: String,
     pub key: Option<String>,
+    pub team: Option<String>,
+    pub user: Option<String>,
     pub model: Option<String>,
     pub route: String,
     pub stage: String,
@@ -82,6 +83,8 @@ pub struct RequestRow {
 pub enum Dimension {
     Day,
     Key,
+    Team,
+    User,
     Model,
     Route,
     Backend,
@@ -90,13 +93,24 @@ pub enum Dimension {
 }
 
 impl Dimension {
-    pub const ALL: [Self; 7] =
-        [Self::Day, Self::Key, Self::Model, Self::Route, Self::Backend, Self::Stage, Self::Purpose];
+    pub const ALL: [Self; 9] = [
+        Self::Day,
+        Self::Key,
+        Self::Team,
+        Self::User,
+        Self::Model,
+        Self::Route,
+        Self::Backend,
+        Self::Stage,
+        Self::Purpose,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Day => "day",
             Self::Key => "key",
+            Self::Team => "team",
+            Self::User => "user",
             Self::Model => "model",
             Self::Route => "route",
             Self::Backend => "backend",

@@ -2,6 +2,7 @@
 //!
 //! Each table is a `dyn` trait with boxed futures, so that LanceDB's code is compiled once, and not in every caller.
 
+mod changes;
 mod chunks;
 mod examples;
 mod key;
@@ -14,12 +15,15 @@ mod vectors;
 
 use std::{ops::Range, sync::Arc};
 
+pub use changes::ChangeLog;
 pub use chunks::{CHUNK_TABLE_PREFIX, ChunkRow, ChunkTable, ChunkTables, chunk_table_name};
-pub use examples::{Author, ExampleTable, Learned};
+pub use examples::{Author, ExampleTable, Learned, Source};
 pub use key::Key;
 pub use ledger::{Dimension, Group, LedgerTable, Listing, Position, RequestRow, Sums, Tail, TrialVisitor};
 pub use recordings::{Extent, Pages, Recording, RecordingTable};
-pub use responses::{Head, Name, Parent, Reading, ResponseTable, StoredResponse, Texts, running_digests, short_hash};
+pub use responses::{
+    Head, Name, OWNER_BREAK, Parent, Reading, ResponseTable, StoredResponse, Texts, running_digests, short_hash,
+};
 pub use scores::{Feedback, RequestName, ScoreTable};
 pub use upkeep::{Forgotten, Growing, Holding, Retention, Trouble, Upkeep, Whose};
 pub use vectors::{Vector, VectorTable};
@@ -36,5 +40,6 @@ pub struct Store {
     pub grades: Arc<dyn ScoreTable>,
     pub recordings: Arc<dyn RecordingTable>,
     pub responses: Arc<dyn ResponseTable>,
+    pub changes: Arc<dyn ChangeLog>,
     pub upkeep: Arc<dyn Upkeep>,
 }

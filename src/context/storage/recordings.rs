@@ -13,6 +13,8 @@ pub struct Recording {
     pub expires_ms: i64,
     pub request_id: String,
     pub key: Option<String>,
+    pub team: Option<String>,
+    pub user: Option<String>,
     pub api: String,
     /// Of the masked text.
     pub conversation: Option<i64>,

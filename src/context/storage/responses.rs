@@ -10,6 +10,9 @@ use bytes::Bytes;
 use pointsman_base::error::Fault;
 use pointsman_wire::{Json, last_id_among, named_items};
 
+/// No key has it in its name.
+pub const OWNER_BREAK: char = '\n';
+
 #[async_trait]
 pub trait ResponseTable: Send + Sync {
     /// Once this returns, every gateway on the store finds the rows. For each it says whether its chain is whole, because
@@ -124,8 +127,9 @@ pub enum Reading {
 pub struct StoredResponse {
     pub serial: u64,
     pub time_ms: i64,
-    /// The name of the client's key, or nothing.
+    /// The name of the client's key, or nothing. For one who has signed in, `OWNER_BREAK` and their own mark follow.
     pub owner: String,
+    pub user: Option<String>,
     pub request_id: Option<String>,
     /// Of the response, and of its output items.
     pub names: Vec<Name>,

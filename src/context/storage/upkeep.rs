@@ -120,6 +120,8 @@ impl Retention {
 
 pub enum Whose {
     Key(String),
+    /// Under every key. Their name also leaves the ledger.
+    User(String),
     /// With the rest of its conversation. Clients choose their own ids, so `key` may be needed to tell whose it is.
     Request {
         id: String,
@@ -131,6 +133,8 @@ pub struct Forgotten {
     pub recordings: usize,
     pub responses: usize,
     pub examples: usize,
+    /// The rows of the ledger that no longer name the user.
+    pub ledger_rows: usize,
     /// Requests that were left, because they may as well be turns of someone else's conversation.
     pub doubtful: Vec<String>,
     /// Folders of the store that a repair has set aside. They cannot be searched.

@@ -9,8 +9,8 @@ use prometheus::{
 
 use pointsman_base::error::Fault;
 
-use super::{Recent, line_limit::LineLimit};
-use crate::accounts::{Account, LedgerQueue, Purpose, Strayed};
+use super::{Recent, key_costs::KeyCosts, line_limit::LineLimit};
+use crate::accounts::{Account, LedgerQueue, Purpose, Strayed, Whom};
 
 const REQUEST_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const ROUTING_SECONDS: &[f64] = &[0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
@@ -43,9 +43,11 @@ pub struct Metrics {
     pub upstream_attempts: IntCounterVec,
     pub tool_calls: IntCounterVec,
     cost: CounterVec,
-    key_cost: CounterVec,
+    key_cost: KeyCosts,
+    team_cost: CounterVec,
     baseline_cost: CounterVec,
     pub budget_used: GaugeVec,
+    pub team_budget_used: GaugeVec,
     pub(crate) knowledge_answers: IntCounterVec,
     pub(crate) tokens_saved: IntCounterVec,
     pub retrieval_duration: HistogramVec,
@@ -132,11 +134,16 @@ impl Metrics {
                 &["tool", "outcome"],
             )?,
             cost: amounts("cost_total", "Tokens times their backend's price.", by_backend)?,
-            key_cost: amounts("key_cost_total", "The same, by the client's key.", &["key"])?,
+            key_cost: KeyCosts::new(amounts("key_cost_total", "The same, by the client's key.", &["key"])?),
+            team_cost: amounts("team_cost_total", "The same, by team.", &["team"])?,
             baseline_cost: amounts("baseline_cost_total", "What the baseline backend would have cost.", &["route"])?,
             budget_used: add(
                 &registry,
                 GaugeVec::new(options("budget_used_ratio", "The share of its budget that a key has spent."), &["key"]),
+            )?,
+            team_budget_used: add(
+                &registry,
+                GaugeVec::new(options("team_budget_used_ratio", "The same for a team."), &["team"]),
             )?,
             ledger: LedgerQueue::new(add(
                 &registry,
@@ -242,9 +249,12 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn count_costs(&self, key: Option<&str>, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {
-        if let Some((key, cost)) = key.zip(cost) {
-            self.key_cost.with_label_values(&[key]).inc_by(cost);
+    pub(crate) fn count_costs(&self, whom: &Whom, route: &str, cost: Option<f64>, baseline_cost: Option<f64>) {
+        if let Some((key, cost)) = whom.key.as_ref().zip(cost) {
+            self.key_cost.add(key, cost);
+        }
+        if let Some((team, cost)) = whom.team.as_deref().zip(cost) {
+            self.team_cost.with_label_values(&[team]).inc_by(cost);
         }
         if let Some(cost) = baseline_cost {
             self.baseline_cost.with_label_values(&[route]).inc_by(cost);
@@ -273,10 +283,10 @@ impl Metrics {
         families.iter().flat_map(|family| family.get_metric()).map(|it| it.get_counter().get_value() as u64).sum()
     }
 
-    /// The series by key say who the clients are and what each spends, so not everyone is shown them.
+    /// The series by key and by team say who the clients are and what each spends, so not everyone is shown them.
     pub fn render(&self, shows_keys: bool) -> String {
         let mut families = self.registry.gather();
-        let is_by_key = |series: &Metric| series.get_label().iter().any(|label| label.name() == "key");
+        let is_by_key = |series: &Metric| series.get_label().iter().any(|label| matches!(label.name(), "key" | "team"));
         families.retain(|family| shows_keys || !family.get_metric().iter().any(is_by_key));
         TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }

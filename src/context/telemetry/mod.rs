@@ -2,6 +2,7 @@
 
 mod facts;
 mod json_lines;
+mod key_costs;
 mod line_limit;
 mod log_queue;
 mod logs;
@@ -13,6 +14,7 @@ mod trace;
 
 pub(crate) use facts::Facts;
 pub use facts::Grounded;
+pub use key_costs::MAX_KEY_SERIES;
 pub use logs::{Verbosity, start_logging};
 pub use metrics::Metrics;
 pub(crate) use metrics::NONE;

@@ -17,6 +17,8 @@ pub struct Entry {
     pub time: u64,
     pub api: &'static str,
     pub key: Option<Arc<str>>,
+    pub team: Option<Arc<str>>,
+    pub user: Option<Arc<str>>,
     pub model: Option<Arc<str>>,
     pub route: Arc<str>,
     pub stage: &'static str,

@@ -13,7 +13,7 @@ use std::{net::SocketAddr, sync::Arc};
 use arc_swap::{ArcSwap, ArcSwapOption};
 
 use pointsman_base::{background::Background, error::Fault};
-use pointsman_config::Config;
+use pointsman_config::{Config, ListedKey};
 use pointsman_context::{
     RequestContext,
     gate::Withheld,
@@ -25,7 +25,7 @@ use pointsman_knowledge::Library;
 use pointsman_tools::McpClients;
 use pointsman_upstream::Upstream;
 
-use crate::experiments::shadow::Shadows;
+use crate::{experiments::shadow::Shadows, people::Keyring};
 pub use checks::FailedTest;
 pub use snapshot::Snapshot;
 use snapshot::SnapshotUse;
@@ -36,6 +36,7 @@ pub struct Services {
     pub upstream: Arc<Upstream>,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
+    pub keyring: Arc<Keyring>,
     pub background: Background,
     pub shadows: Shadows,
     pub withheld: Withheld,
@@ -55,6 +56,7 @@ impl Services {
             spare_encoder: Default::default(),
             shadows: Shadows::new(background.clone()),
             withheld: Withheld::default(),
+            keyring: Arc::new(Keyring::new(store.changes.clone())),
             upstream,
             metrics,
             store,
@@ -84,6 +86,7 @@ impl Gateway {
     pub async fn start(config: Arc<Config>, store: Arc<Store>, metrics: Arc<Metrics>) -> Result<Self, Fault> {
         metrics.ledger.switch(config.ledger.is_on);
         let services = Services::new(store, metrics);
+        services.keyring.load().await?;
         let learned = services.store.examples.all().await?.into();
         let snapshot = Snapshot::build(config.clone(), learned, &services, None, SnapshotUse::Serving).await?;
         Ok(Self {
@@ -132,14 +135,15 @@ impl Gateway {
         config.refuse_own_address(bound)?;
         let server = &config.server;
         let running = self.snapshot().config.clone();
-        if !server.needs_key && !server.allow_anonymous && running.server.needs_key {
+        let is_open = !server.needs_key && !self.services.keyring.closes(config);
+        if is_open && !server.allow_anonymous && running.server.needs_key {
             return Err(Fault::new(
                 "it removes the last client key. Set `server.allow_anonymous: true` if that is meant",
             ));
         }
-        for key in server.api_keys.iter().filter(|key| key.budget.is_some()) {
-            let mut earlier = running.server.api_keys.iter();
-            if let Some(earlier) = earlier.find(|it| it.name != key.name && it.secret.is_same_as(&key.secret)) {
+        for ListedKey { key, secret, .. } in server.api_keys.iter().filter(|it| it.key.caps.budget.is_some()) {
+            let earlier = secret.hash().and_then(|hash| running.server.api_keys.find(hash));
+            if let Some(earlier) = earlier.filter(|earlier| earlier.name != key.name) {
                 tracing::warn!(
                     "the key `{}` is renamed to `{}`, so its budget starts again. Spending is counted by name: lower the \
                      `amount` for this period by what it has spent, or undo the renaming",

@@ -18,12 +18,17 @@ use pointsman_upstream::Dispatcher;
 use pointsman_wire::Request;
 
 use super::Services;
-use crate::answer::{Answerer, Preview};
+use crate::{
+    answer::{Answerer, Preview},
+    people::Keyring,
+};
 
 pub struct Snapshot {
     pub config: Arc<Config>,
     pub router: Router,
     pub answerer: Arc<Answerer>,
+    /// Not part of the snapshot: it follows the store.
+    pub keyring: Arc<Keyring>,
     /// 1 at start-up, and one more for each reload.
     pub version: u64,
     /// Differs between any two snapshots, so that the console knows when to look again.
@@ -126,6 +131,7 @@ impl Snapshot {
             router: Router::new(config.clone(), reader, dispatcher),
             version: previous.map_or(1, |previous| previous.version + 1),
             revision: fastrand::u64(..),
+            keyring: services.keyring.clone(),
             preparing: Arc::new(AbortOnDropHandle::new(tokio::spawn(answerer.clone().prepare()))),
             learned,
             config,
@@ -152,6 +158,7 @@ impl Snapshot {
             router: self.router.with_reader(reader),
             version: self.version,
             revision: fastrand::u64(..),
+            keyring: services.keyring.clone(),
             embedder: Some(embedder),
             config,
             answerer,

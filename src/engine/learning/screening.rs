@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use pointsman_base::error::Fault;
 use pointsman_config::RouteId;
+use pointsman_context::storage::Source;
 use pointsman_routing::{Caller, Mode, Stage};
 use pointsman_sensitive::with_stand_ins;
 use pointsman_wire::{Message, Request};
@@ -46,12 +47,13 @@ impl Screen<'_> {
     }
 
     /// Whether a guard takes the request for more than its text, such as its system prompt or its key.
-    pub async fn is_guarded(&self, request: &Request, key: Option<&str>) -> bool {
+    pub async fn is_guarded(&self, request: &Request, source: Option<&Source>) -> bool {
         let config = &self.snapshot.config;
         if !config.routes.iter().any(|route| route.guard) {
             return false;
         }
-        let caller = Caller { key: key.and_then(|name| config.server.key_named(name)).cloned(), ..Caller::default() };
+        let key = source.and_then(|it| self.snapshot.keyring.recall(it.key.as_ref()?, it.team.as_deref(), config));
+        let caller = Caller { key, ..Caller::default() };
         let context = self.services.internal_context();
         let decision = self.snapshot.decide_as(Mode::WithoutJudge, request, &caller, &context).await;
         decision.is_err() || !context.clearance.may_keep_in_clear()

@@ -1,4 +1,4 @@
-//! The phase that holds a request against its key's budget and rate limits.
+//! The phase that holds a request against the budgets and rate limits of its user, its key and its team.
 
 use pointsman_base::error::ApiError;
 use pointsman_config::Config;
@@ -6,7 +6,7 @@ use pointsman_config::Config;
 use super::{Conversation, Embeddings, Engine, Origin, Task};
 use crate::spending::{Admission, Demand, Hold, Likely, Reservation};
 
-/// What a request has taken of its key's limits. It must outlive the request's record.
+/// What a request has taken of its limits. It must outlive the request's record.
 #[derive(Default)]
 pub struct Allowance {
     pub(super) reservation: Option<Box<Reservation>>,
@@ -16,26 +16,24 @@ pub struct Allowance {
 }
 
 impl Engine {
-    /// A conversation that its key's budget has no room for may be diverted to another route.
+    /// A conversation that a budget has no room for may be diverted to another route.
     pub async fn admit(&self, task: &mut Task, origin: &mut Origin, allowance: &mut Allowance) -> Result<(), ApiError> {
         let Origin { caller, snapshot, context } = origin;
         let config = &snapshot.config;
-        if let Some(key) = &caller.key {
-            if task.may_call_backend() {
-                context.trace.attribute(|attribution| attribution.needs_prices = key.budget.is_some());
-                match self.ledger.budgets.admit(key, || task.likely_cost(config), context).await? {
-                    Admission::Granted(hold) => allowance.hold = hold,
-                    Admission::Diverted(_, refusal) if matches!(task, Task::Embed(_) | Task::Relay(_)) => {
-                        return Err(refusal);
-                    }
-                    Admission::Diverted(route, _) => caller.diverted_to = Some(route),
-                }
+        if task.may_call_backend() && caller.key.as_ref().is_some_and(|key| key.budgets().next().is_some()) {
+            context.trace.attribute(|attribution| attribution.needs_prices = true);
+            let admitting = self.ledger.budgets.admit(caller, task.likely_cost(config), context);
+            let Admission { hold, diversion } = admitting.await?;
+            allowance.hold = hold;
+            match diversion {
+                Some((_, refusal)) if matches!(task, Task::Embed(_) | Task::Relay(_)) => return Err(refusal),
+                diversion => caller.diverted_to = diversion.map(|(route, _)| route),
             }
-            if !matches!(task, Task::CountTokens(_)) {
-                let reserving =
-                    self.limiter.admit(&config.server, key, allowance.is_counted, || task.prompt_tokens(), context);
-                allowance.reservation = Box::pin(reserving).await?;
-            }
+        }
+        if caller.key.is_some() && !matches!(task, Task::CountTokens(_)) {
+            let reserving =
+                self.limiter.admit(&config.server, caller, allowance.is_counted, || task.prompt_tokens(), context);
+            allowance.reservation = Box::pin(reserving).await?;
         }
         if let Task::Answer(Conversation { asked: Some(asked), .. }) = task {
             self.responses.admit(asked, config).await?;

@@ -17,7 +17,7 @@ use super::{Conversation, Decided, Origin};
 
 impl Conversation {
     /// The protocol requires a model here.
-    pub(super) fn parse_to_compact(body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
+    pub(super) fn parse_to_compact(body: &Bytes, origin: &mut Origin) -> Result<Self, ApiError> {
         let conversation = Self::parse(ClientApi::Responses, body, origin)?;
         if conversation.request.model().is_none() {
             return Err(ApiError::invalid("model", "Name a `model`, such as `auto`."));

@@ -27,14 +27,15 @@ pub struct Conversation {
     pub writer: Box<dyn ReplyWriter>,
     /// Set if its response is to be stored.
     pub(super) asked: Option<Asked>,
-    /// Set only for a key with a budget.
+    /// Set only where a budget applies.
     pub(super) demand: Demand,
 }
 
 impl Conversation {
-    pub(super) fn parse(api: ClientApi, body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
-        let Origin { caller, context, .. } = origin;
+    pub(super) fn parse(api: ClientApi, body: &Bytes, origin: &mut Origin) -> Result<Self, ApiError> {
         let mut request = Request::parse(api, body)?;
+        origin.note_user(|| request.end_user());
+        let Origin { caller, context, .. } = &*origin;
         if let Some(name) = &caller.deployment {
             request.set_model(name);
         }
@@ -66,8 +67,9 @@ impl Conversation {
             request.ask_backends_for(model);
         }
         request.take_headers(&caller.headers);
-        request.owner = caller.key.as_ref().map(|key| key.name.clone());
-        let asked = |input| Asked { owner: request.owner.clone().unwrap_or_default(), input, past };
+        request.owner = caller.owner();
+        let owner = request.owner.clone();
+        let asked = |input| Asked { owner: owner.unwrap_or_default(), user: caller.user.clone(), input, past };
         self.asked = request.input_to_store().map(asked);
     }
 }

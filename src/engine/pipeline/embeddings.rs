@@ -18,8 +18,9 @@ pub struct Embeddings {
 }
 
 impl Embeddings {
-    pub(super) fn parse(body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
+    pub(super) fn parse(body: &Bytes, origin: &mut Origin) -> Result<Self, ApiError> {
         let mut request = Request::parse(body)?;
+        origin.note_user(|| request.end_user());
         if let Some(name) = &origin.caller.deployment {
             request.set_model(name);
         }

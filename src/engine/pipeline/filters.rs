@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future::BoxFuture};
 
 use pointsman_base::error::ApiError;
+use pointsman_context::storage::Source;
 use pointsman_context::{RequestContext, storage::Learned};
 use pointsman_routing::Decision;
 use pointsman_upstream::{Piece, Reply, ReplyFilter, Verdict};
@@ -122,8 +123,13 @@ impl Engine {
     fn learn(&self, Decided { request, decision, origin }: &Decided) -> Filtered {
         let Origin { caller, snapshot, context } = origin;
         if let Some(lesson) = lesson_in(decision, request, caller, &snapshot.config, &context.clearance) {
-            let request_name = (caller.key_name().map(String::from), context.trace.id_text().into());
-            self.learner.offer(Learned { origin: Some(request_name), ..lesson });
+            let source = Source {
+                request_id: context.trace.id_text().into(),
+                key: caller.key_name().map(String::from),
+                team: caller.team_name().map(String::from),
+                user: caller.user.as_deref().map(String::from),
+            };
+            self.learner.offer(Learned { origin: Some(source), ..lesson });
         }
         Filtered::Pass
     }

@@ -11,6 +11,7 @@ mod by_name;
 mod compaction;
 mod conversation;
 mod embeddings;
+mod end_user;
 mod feedback;
 mod filters;
 mod relay;
@@ -31,18 +32,21 @@ use crate::{
     experiments::recording::Recorder,
     gateway::{Gateway, Snapshot},
     learning::Learner,
+    people::KeyOffice,
     responses::Responses,
     spending::{Ledger, Limiter},
 };
 pub use admit::Allowance;
 pub use conversation::Conversation;
 pub use embeddings::Embeddings;
+pub use end_user::user_in_headers;
 pub use filters::Decided;
 pub use relay::Relay;
 
 /// A gateway with all that serving adds to it.
 pub struct Engine {
     pub gateway: Arc<Gateway>,
+    pub keys: KeyOffice,
     pub learner: Learner,
     pub ledger: Ledger,
     pub responses: Arc<Responses>,
@@ -104,13 +108,14 @@ impl Engine {
             recorder: Recorder::start(&gateway),
             responses: Responses::start(&gateway),
             ledger: Ledger::start(&gateway),
+            keys: KeyOffice::start(&gateway),
             learner: Learner::start(&gateway),
             limiter: Arc::new(Limiter::new(gateway.services.metrics.clone())),
             gateway,
         })
     }
 
-    pub fn parse(operation: Operation, body: Bytes, origin: &Origin) -> Result<Task, ApiError> {
+    pub fn parse(operation: Operation, body: Bytes, origin: &mut Origin) -> Result<Task, ApiError> {
         Ok(match operation {
             Operation::Answer(api) => Task::Answer(Conversation::parse(api, &body, origin)?),
             Operation::Explain(api) => Task::Explain(Conversation::parse(api, &body, origin)?),

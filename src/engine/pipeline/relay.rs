@@ -21,10 +21,11 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub(super) fn parse(kind: Kind, body: &Bytes, origin: &Origin) -> Result<Self, ApiError> {
-        let Origin { caller, snapshot, .. } = origin;
-        let content_type = caller.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    pub(super) fn parse(kind: Kind, body: &Bytes, origin: &mut Origin) -> Result<Self, ApiError> {
+        let content_type = origin.caller.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let mut request = Request::parse(kind, content_type.unwrap_or_default(), body)?;
+        origin.note_user(|| request.end_user());
+        let Origin { caller, snapshot, .. } = &*origin;
         if let Some(name) = &caller.deployment {
             request.model = name.clone();
         }

@@ -16,17 +16,15 @@ impl Engine {
         allowance: &mut Allowance,
     ) -> Result<Option<History>, ApiError> {
         let Some(wanted) = conversation.request.references() else { return Ok(None) };
-        caller.key.as_ref().map_or(Ok(()), |key| self.ledger.budgets.refuse_if_spent(key))?;
+        self.ledger.budgets.refuse_if_spent(caller)?;
         self.count_request(caller, &snapshot.config).await?;
         allowance.is_counted = true;
-        Box::pin(self.responses.find(wanted, caller.key_name().unwrap_or_default(), &snapshot.config)).await.map(Some)
+        let owner = caller.owner().unwrap_or_default();
+        Box::pin(self.responses.find(wanted, &owner, &snapshot.config)).await.map(Some)
     }
 
     pub async fn count_request(&self, caller: &Caller, config: &Config) -> Result<(), ApiError> {
-        match &caller.key {
-            Some(key) => Box::pin(self.limiter.count_request(&config.server, key)).await,
-            None => Ok(()),
-        }
+        Box::pin(self.limiter.count_request(&config.server, caller)).await
     }
 
     pub async fn fill_in(
@@ -35,7 +33,7 @@ impl Engine {
         history: History,
         origin: &Origin,
     ) -> Result<(), ApiError> {
-        let owner = origin.caller.key_name().unwrap_or_default();
+        let owner = &origin.caller.owner().unwrap_or_default();
         let config = &origin.snapshot.config;
         let expanding = self.responses.expand(&conversation.request, history, owner, config, &origin.context.clearance);
         let (request, past) = Box::pin(expanding).await?;

@@ -39,6 +39,7 @@ pub type ResponseSaver = Box<dyn FnOnce(Json) -> BoxFuture<'static, Result<(), A
 /// A request whose response is to be stored.
 pub struct Asked {
     pub owner: Arc<str>,
+    pub user: Option<Arc<str>>,
     /// With all of its history.
     pub input: Vec<Json>,
     pub past: Option<Past>,
@@ -112,6 +113,7 @@ impl Responses {
         let row = |parent: Option<Parent>, time_ms: i64| {
             let row = StoredResponse {
                 request_id: Some(context.trace.id_text().into()),
+                user: asked.user.as_deref().map(String::from),
                 follows,
                 parent,
                 digest: digests.last().copied().unwrap_or(0),

@@ -124,7 +124,7 @@ fn unscored(row: &LedgerRow) -> Feedback {
     Feedback {
         time_ms: row.time_ms,
         request_id: row.request_id.to_str().unwrap_or_default().into(),
-        key: row.key.as_deref().map(String::from),
+        key: row.whom.key.as_deref().map(String::from),
         route: row.route.as_deref().map(String::from),
         backend: row.call.as_ref().map(|call| call.backend.to_string()),
         features: row.features.as_deref().map(Vec::from),

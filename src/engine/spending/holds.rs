@@ -5,15 +5,20 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 
-use pointsman_config::{Action, Backend, Model};
-use pointsman_context::RequestContext;
+use pointsman_config::{Action, Backend, Budget, Model};
+use pointsman_context::{
+    RequestContext,
+    accounts::{Mark, Payer},
+};
 use pointsman_wire::{Request, Usage, relay::Meter};
 
-/// What an answer with no limit is taken to need: before anything is known of a key's requests, and afterwards.
+/// What an answer with no limit is taken to need: before anything is known of a payer's requests, and afterwards.
 const FIRST_OUTPUT_TOKENS: u64 = 32_000;
 const LONG_OUTPUT_TOKENS: u64 = 4096;
-/// How much of a key's dearest request is still expected, for each one after it.
+/// How much of a payer's dearest request is still expected, for each one after it.
 const FADING: f64 = 0.9;
+/// With this many payers known, the users and keys that have no open request are forgotten.
+const MAX_REMEMBERED: usize = 50_000;
 
 /// What a request asks of any backend.
 #[derive(Clone, Default)]
@@ -85,8 +90,9 @@ impl std::iter::Sum for Likely {
 struct Open {
     held: f64,
     requests: usize,
-    /// The most that one of the key's requests has cost lately. An estimate misses what tools and documents add.
+    /// The most that one of the payer's requests has cost lately. An estimate misses what tools and documents add.
     dearest: f64,
+    is_team: bool,
 }
 
 impl Open {
@@ -95,40 +101,47 @@ impl Open {
     }
 }
 
-/// By the key's name.
 #[derive(Default)]
 pub struct Holds {
-    open: Mutex<HashMap<Arc<str>, Open>>,
+    open: Mutex<HashMap<Mark, Open>>,
     eased: Notify,
 }
 
 /// One request's. It must outlive the request's record, so that the cost is never counted in neither.
 pub struct Hold {
     holds: Arc<Holds>,
-    key: Arc<str>,
-    amount: f64,
+    amounts: Vec<(Mark, f64)>,
     context: Arc<RequestContext>,
 }
 
 impl Holds {
-    /// `room` is what the key has left to spend. `None` if its open requests already hold all of that.
+    /// Holds against all the budgets, or none. The error is the position of one whose `room` is all held already.
     pub fn take(
         self: &Arc<Self>,
-        key: &Arc<str>,
-        room: impl FnOnce() -> f64,
+        budgets: &[(Payer, Budget)],
+        room: impl Fn(Payer, Budget) -> f64,
         likely: Likely,
         context: &Arc<RequestContext>,
-    ) -> Option<Hold> {
+    ) -> Result<Hold, usize> {
+        let mut amounts: Vec<(Mark, f64)> = budgets.iter().map(|(payer, _)| (payer.mark(), 0.0)).collect();
         let mut all = self.open.lock();
-        let open = all.entry(key.clone()).or_default();
-        // Asked under the lock, because a request that is ending is first counted as spent, and then let go.
-        if open.held >= room() {
-            return None;
+        for (position, ((payer, budget), (mark, _))) in budgets.iter().zip(&amounts).enumerate() {
+            // Asked under the lock, because a request that is ending is first counted as spent, and then let go.
+            if all.get(mark).map_or(0.0, |open| open.held) >= room(*payer, *budget) {
+                return Err(position);
+            }
         }
-        let amount = open.amount_for(likely);
-        open.held += amount;
-        open.requests += 1;
-        Some(Hold { holds: self.clone(), key: key.clone(), amount, context: context.clone() })
+        if all.len() >= MAX_REMEMBERED {
+            all.retain(|_, open| open.requests > 0 || open.is_team);
+        }
+        for ((payer, _), (mark, amount)) in budgets.iter().zip(&mut amounts) {
+            let open = all.entry(*mark).or_default();
+            *amount = open.amount_for(likely);
+            open.held += *amount;
+            open.requests += 1;
+            open.is_team = matches!(payer, Payer::Team(_));
+        }
+        Ok(Hold { holds: self.clone(), amounts, context: context.clone() })
     }
 
     /// Ends once any request holds less than it did.
@@ -140,10 +153,20 @@ impl Holds {
 impl Hold {
     /// For when it is known where the request goes.
     pub fn revise(&mut self, likely: Likely) {
-        if let Some(open) = self.holds.open.lock().get_mut(&self.key) {
+        self.ease(|open, held| {
             let amount = open.amount_for(likely);
-            open.held += amount - std::mem::replace(&mut self.amount, amount);
+            open.held += amount - std::mem::replace(held, amount);
+        });
+    }
+
+    fn ease(&mut self, change: impl Fn(&mut Open, &mut f64)) {
+        let mut all = self.holds.open.lock();
+        for (mark, held) in &mut self.amounts {
+            if let Some(open) = all.get_mut(mark) {
+                change(open, held);
+            }
         }
+        drop(all);
         self.holds.eased.notify_waiters();
     }
 }
@@ -151,12 +174,11 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         let cost = self.context.trace.cost();
-        if let Some(open) = self.holds.open.lock().get_mut(&self.key) {
+        self.ease(|open, held| {
             open.requests -= 1;
             // Adding and taking away leaves noise behind.
-            open.held = if open.requests == 0 { 0.0 } else { open.held - self.amount };
+            open.held = if open.requests == 0 { 0.0 } else { open.held - *held };
             open.dearest = cost.max(open.dearest * FADING);
-        }
-        self.holds.eased.notify_waiters();
+        });
     }
 }

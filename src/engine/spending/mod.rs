@@ -1,10 +1,12 @@
-//! What is spent: the ledger and its reports, each key's budget and rate limits, and clients' feedback.
+//! What is spent: the ledger and its reports, budgets and rate limits, and clients' feedback.
 
 mod budgets;
 mod feedback;
 mod holds;
+mod others;
 mod rate;
 mod report;
+mod standing;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
@@ -20,6 +22,7 @@ use feedback::FeedbackQueue;
 pub use holds::{Demand, Hold, Likely};
 pub use rate::{Limiter, Reservation};
 pub use report::{Report, Selection, times_between, without_noise};
+pub use standing::Standing;
 use writer::LedgerWriter;
 pub use writer::write_ledger;
 

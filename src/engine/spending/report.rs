@@ -2,19 +2,18 @@
 
 use std::{cmp::Ordering, ops::Range, sync::Arc};
 
-use chrono::{DateTime, NaiveDate};
 use serde_json::{Map, Value, json};
 
 use pointsman_base::{clock::unix_time_ms, error::Fault, spreadsheet};
-use pointsman_config::{Config, did_you_mean};
+use pointsman_config::{Config, did_you_mean, moment_ms};
 use pointsman_context::storage::{ALL_TIME, Dimension, Group, Store, Sums};
-
-use super::budgets::start_ms;
 
 /// Which rows a report covers, and how it groups them.
 pub struct Selection {
     pub by: Vec<Dimension>,
     pub times: Range<i64>,
+    /// Only this user's rows.
+    pub user: Option<Arc<str>>,
 }
 
 impl Selection {
@@ -31,7 +30,7 @@ impl Selection {
                 dimensions.push(dimension);
             }
         }
-        Ok(Self { by: dimensions, times: times_between(since, until)? })
+        Ok(Self { by: dimensions, times: times_between(since, until)?, user: None })
     }
 }
 
@@ -51,9 +50,7 @@ pub fn times_between(since: Option<&str>, until: Option<&str>) -> Result<Range<i
 
 fn time_ms(text: &str) -> Option<i64> {
     let age = || i64::try_from(humantime::parse_duration(text).ok()?.as_millis()).ok();
-    let date = text.parse::<NaiveDate>().ok().map(start_ms);
-    let time = || Some(DateTime::parse_from_rfc3339(text).ok()?.timestamp_millis());
-    date.or_else(time).or_else(|| Some(unix_time_ms() - age()?))
+    moment_ms(text).or_else(|| Some(unix_time_ms() - age()?))
 }
 
 pub struct Report {
@@ -66,8 +63,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn of(store: &Store, config: &Config, Selection { by, times }: Selection) -> Result<Self, Fault> {
-        let mut groups = store.ledger.sums(&by, times).await?;
+    pub async fn of(store: &Store, config: &Config, Selection { by, times, user }: Selection) -> Result<Self, Fault> {
+        let mut groups = store.ledger.sums(&by, times, user.as_deref()).await?;
         let mut total = Sums::default();
         let day = by.iter().position(|dimension| *dimension == Dimension::Day);
         groups.sort_by(|a, b| {

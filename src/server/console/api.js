@@ -25,10 +25,13 @@
  * @typedef {{text: string, route: string, place: [number, number], rival: ?string}} Point
  * @typedef {{backend: string, written: string[], waiting: string[], refused: {route: string, reason: string}[]}} Teacher
  * @typedef {{id: string, text: string, route: string, source: string, in_use: boolean}} Example
- * @typedef {{day: string, key: ?string, model: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
+ * @typedef {{day: string, team: ?string, user: ?string, key: ?string, model: ?string, route: ?string, backend: ?string, requests: number, calls: number, cost: ?number,
  *   baseline_cost: ?number, saving: ?number, estimated_calls: number, unpriced_calls: number}} Sums
  * @typedef {{baseline: ?string, total: Sums, groups: Sums[],
- *   budgets: {key: string, amount: number, per: string, spent: number}[]}} Spend
+ *   budgets: {key?: string, team?: string, amount: number, per: string, spent: number}[]}} Spend
+ * @typedef {{role: "admin" | "viewer" | "user", user: ?string, teams: ?string[], ledger: boolean}} Session
+ * @typedef {{name: string, source: string, team: ?string, user: ?string, budget: ?{amount: number, per: string, then?: string},
+ *   expires: ?string, expired: boolean, ends_in?: string, earlier_key_until?: ?string, spent: Record<string, number>}} Key
  */
 
 export const STAGES = ["guard", "pin", "continuation", "rule", "semantic", "context", "judge", "clarify", "default", "budget"];
@@ -42,10 +45,11 @@ export class Unreachable extends Error {
 /** Ends every call that was made with the last key, so that no reply comes in after a lock. */
 let session = new AbortController();
 
-/** Kept only until the tab is closed. @param {?string} key */
-export function useKey(key) {
+/** The admin key, or the token of a sign-in. Kept only until the tab is closed. @param {?string} key */
+export function useKey(key, isToken = false) {
   session.abort();
   session = new AbortController();
+  sessionStorage.setItem("kind", isToken ? "token" : "key");
   if (key === null) sessionStorage.removeItem("key");
   else sessionStorage.setItem("key", /^[ -~]*$/.test(key) ? key.trim() : "?");
 }
@@ -67,12 +71,13 @@ async function respond(method, path, body, signal) {
   const response = await fetch(`/admin/${path}`, { ...options, signal: AbortSignal.any([session.signal, signal ?? session.signal]) }).catch((error) => {
     throw wasCancelled(error) ? error : new Unreachable();
   });
-  if (response.status === 401) throw new NeedsKey(key ? "That is not the admin key." : "");
+  const refusal = sessionStorage.getItem("kind") === "token" ? "Your sign-in has ended. Sign in again." : "That is not the admin key.";
+  if (response.status === 401) throw new NeedsKey(key ? refusal : "");
   return response;
 }
 
 /** @param {Response} response */
-async function accepted(response) {
+export async function accepted(response) {
   if (response.ok) return response;
   const reply = await response.json().catch(() => null);
   throw new Error(reply?.error?.message ?? `The gateway answered ${response.status}.`);

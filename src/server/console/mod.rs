@@ -18,11 +18,13 @@ pub fn file(path: &str) -> Option<Response> {
         "/ui/compare.js" => (SCRIPT, include_str!("compare.js")),
         "/ui/corrector.js" => (SCRIPT, include_str!("corrector.js")),
         "/ui/dom.js" => (SCRIPT, include_str!("dom.js")),
+        "/ui/keys.js" => (SCRIPT, include_str!("keys.js")),
         "/ui/main.js" => (SCRIPT, include_str!("main.js")),
         "/ui/replay.js" => (SCRIPT, include_str!("replay.js")),
         "/ui/review.js" => (SCRIPT, include_str!("review.js")),
         "/ui/routes.js" => (SCRIPT, include_str!("routes.js")),
         "/ui/send.js" => (SCRIPT, include_str!("send.js")),
+        "/ui/sign-in.js" => (SCRIPT, include_str!("sign-in.js")),
         "/ui/spend.js" => (SCRIPT, include_str!("spend.js")),
         "/ui/traffic.js" => (SCRIPT, include_str!("traffic.js")),
         "/ui/try.js" => (SCRIPT, include_str!("try.js")),
@@ -32,6 +34,8 @@ pub fn file(path: &str) -> Option<Response> {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // The address holds a code for a moment, after a sign-in.
+        (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-cache"),
     ];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -144,12 +144,14 @@ function health(status) {
   ];
 }
 
-/** @param {import("./api.js").Status} status */
-export async function refreshRoutes(status) {
+/** @param {import("./api.js").Status} status @param {import("./api.js").Session} session */
+export async function refreshRoutes(status, session) {
   const lines = make("ul", "list", ...health(status));
   // Left alone if nothing changed, so that an error can be selected and copied.
   if (!find("health", HTMLElement).lastChild?.isEqualNode(lines)) fill("health", make("h2", "", "Health"), lines);
-  if (drawnFor === status.revision) return;
+  // Learned examples are users' messages, so a viewer sees only the health.
+  for (const id of ["route-card", "map"]) find(id, HTMLElement).hidden = session.role !== "admin";
+  if (session.role !== "admin" || drawnFor === status.revision) return;
   if (!drawnFor) {
     fill("routes-note", "Loading the routes…");
     fill("map", make("h2", "", "Map of the utterances"), make("p", "quiet", "Drawing…"));

@@ -56,14 +56,16 @@ function track(share, kind, mark) {
 
 /** @param {Spend} spend */
 function budgets({ budgets }) {
-  const rows = budgets.map(({ key, spent, amount: most, per }) => {
-    const [share, figure] = [most > 0 ? spent / most : 1, `${amount(spent)} of ${amount(most)} a ${per}`];
-    return make("li", "", make("div", "row", key, make("span", "quiet grow number", figure)), track(share, share >= 0.8 ? "over" : "spent"));
+  const all = budgets.map((budget) => ({ ...budget, share: budget.amount > 0 ? budget.spent / budget.amount : 1 }));
+  const shown = all.length > LISTED ? all.sort((a, b) => b.share - a.share).slice(0, LISTED) : all;
+  const rows = shown.map(({ key, team, share, spent, amount: most, per }) => {
+    const figure = `${amount(spent)} of ${amount(most)} a ${per}`;
+    return make("li", "", make("div", "row", key ?? `Team ${team}`, make("span", "quiet grow number", figure)), track(share, share >= 0.8 ? "over" : "spent"));
   });
-  return rows.length > 0 && card("Budgets", make("ul", "list", ...rows));
+  return rows.length > 0 && card("Budgets", make("ul", "list", ...rows), all.length > LISTED && make("p", "quiet", `These are the fullest of ${all.length}.`));
 }
 
-/** @param {Spend} spend @param {"key" | "model" | "route" | "backend"} by */
+/** @param {Spend} spend @param {"team" | "user" | "key" | "model" | "route" | "backend"} by */
 function breakdown({ groups }, by) {
   const all = [...Map.groupBy(groups, (group) => group[by])].map(([name, own]) => ({ name: name ?? `no ${by}`, ...added(own) }));
   const shown = all.sort((a, b) => b.cost - a.cost).slice(0, LISTED);
@@ -96,23 +98,35 @@ function query() {
   return `spend?by=day,key,model,route,backend&since=${days()[0]}`;
 }
 
-/** @param {import("./api.js").Status} status */
-export async function refreshSpend(status) {
+/** Apart from the other groupings, because each person would multiply them. */
+function peopleQuery() {
+  return `spend?by=team,user&since=${days()[0]}`;
+}
+
+/** @param {Spend} people */
+function byPeople(people) {
+  const named = /** @type {const} */ (["team", "user"]).filter((by) => people.groups.some((group) => group[by] !== null));
+  return named.map((by) => breakdown(people, by));
+}
+
+/** @param {import("./api.js").Session} session */
+export async function refreshSpend(session) {
   const wanted = query();
   if (wanted === shownFor && Date.now() - shownAt < REFRESH_MS) return;
   if (wanted !== shownFor) fill("spend-note", "Adding up the ledger…");
-  /** @type {Spend} */
-  const spend = await call("GET", wanted);
+  /** @type {Spend[]} */
+  const [spend, people] = await Promise.all([call("GET", wanted), call("GET", peopleQuery())]);
   if (wanted !== query()) return;
   [shownFor, shownAt] = [wanted, Date.now()];
   const isEmpty = spend.groups.length === 0;
   const note = isEmpty ? "Nothing was spent in this period." : "Days are in UTC. A mark shows what the baseline would have cost.";
-  fill("spend-note", status.ledger ? note : "The config says ledger: off, so nothing is being added.");
+  fill("spend-note", session.ledger ? note : "The config says ledger: off, so nothing is being added.");
   fill("spend-totals", ...(isEmpty ? [] : totals(spend)), budgets(spend));
   fill("spend-days", !isEmpty && byDay(spend));
-  fill("spend-groups", ...(isEmpty ? [] : [breakdown(spend, "key"), breakdown(spend, "model"), breakdown(spend, "route"), breakdown(spend, "backend")]));
+  fill("spend-groups", ...(isEmpty ? [] : [...byPeople(people), breakdown(spend, "key"), breakdown(spend, "model"), breakdown(spend, "route"), breakdown(spend, "backend")]));
 }
 
 find("export", HTMLElement).onclick = () => download(`${query()}&format=csv`, "spend.csv").catch((error) => announce(error.message));
+find("export-people", HTMLElement).onclick = () => download(`${peopleQuery()}&format=csv`, "people.csv").catch((error) => announce(error.message));
 addEventListener("hashchange", () => (shownAt = 0));
 onLock(() => (shownFor = ""));

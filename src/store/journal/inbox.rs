@@ -23,13 +23,11 @@ use parking_lot::Mutex;
 use pointsman_base::clock::unix_time_ms;
 
 use super::{Journal, Precondition, files::in_parts};
-use crate::{Place, permissions, retry::retry_if_pruned, table_files::age_of};
+use crate::{Place, permissions, table_files::age_of};
 
 const FOLDER: &str = "inbox";
 const EXTENSION: &str = "arrow";
 const READ_AT_ONCE: usize = 16;
-/// Other gateways may be moving the same notes.
-const MAX_EMPTYINGS: usize = 20;
 /// By then a note's writer would have moved it, if it were still running.
 const ABANDONED_AFTER: Duration = Duration::from_secs(120);
 
@@ -166,12 +164,7 @@ impl Precondition for StillThere<'_> {
 impl Journal {
     /// For a reader that must find every row in the table.
     pub async fn empty_whole_inbox(&self) -> lancedb::Result<()> {
-        for _ in 0..MAX_EMPTYINGS {
-            if retry_if_pruned(|_| self.empty_inbox(Moved::All)).await? {
-                return Ok(());
-            }
-        }
-        Err(self.failure("keeps being changed by others. Run the command again"))
+        self.until_done(|| self.empty_inbox(Moved::All)).await
     }
 
     /// False if some of the notes are left, because another process got in the way.

@@ -5,6 +5,7 @@
 //! compaction.
 
 mod backlog;
+mod blanking;
 mod by_age;
 mod files;
 mod handover;
@@ -42,7 +43,7 @@ pub use files::{Precondition, in_parts, rows_in};
 use inbox::Inbox;
 pub use inbox::Note;
 pub use removal::{Doomed, Expiry};
-pub use scan::{PerFile, Scan, Span, Summary, fragment_of, within};
+pub use scan::{PerFile, Scan, Span, Summary, fragment_of, present_in, within};
 pub use tending::Claim;
 
 /// What all the journals of a store share.
@@ -185,6 +186,7 @@ impl Journal {
         let finding = || async {
             let mut rows = Vec::new();
             if let Some(latest) = self.latest().await? {
+                let columns = &present_in(&latest, columns);
                 let scan = Scan { columns, filter: Some(filter.clone()), fragments: latest.fragments() };
                 let take = |batch: &RecordBatch| each_row(batch).try_for_each(|it| read(it).map(|row| rows.push(row)));
                 scan.run(&latest, take).await?;

@@ -23,14 +23,15 @@ use pointsman_context::storage::Retention;
 
 use super::{
     Holds, Journal, Scan,
+    blanking::Blanked,
     files::{bytes_in, in_parts, paths_of},
     fragment_of,
     inbox::Moved,
 };
 use crate::{cells::each_row, column, retry::retry_if_pruned};
 
-/// Other gateways may merge the same files meanwhile.
-const MAX_ERASURES: usize = 20;
+/// Other gateways may merge the same files, or move the same notes, meanwhile.
+const MAX_TRIES: usize = 20;
 
 /// Which of a journal's rows have had their time.
 #[async_trait]
@@ -53,11 +54,13 @@ pub struct Doomed {
     rows: BTreeMap<u64, BTreeSet<u32>>,
     /// How many of them go before their time, for want of room.
     pub early: u64,
+    /// A cell that the surviving rows lose.
+    pub(super) blanked: Option<Blanked>,
 }
 
 impl Doomed {
     pub fn none_of(version: Dataset) -> Self {
-        Self { version, fragments: BTreeSet::new(), rows: BTreeMap::new(), early: 0 }
+        Self { version, fragments: BTreeSet::new(), rows: BTreeMap::new(), early: 0, blanked: None }
     }
 
     pub fn add(&mut self, address: u64) {
@@ -130,8 +133,16 @@ impl Journal {
             self.remove(&doomed, None).await?;
             Ok(is_inbox_empty && doomed.touched().is_empty())
         };
-        for _ in 0..MAX_ERASURES {
-            if retry_if_pruned(|_| is_erased()).await? {
+        self.until_done(is_erased).await
+    }
+
+    /// For work that returns false if another process has got in its way.
+    pub(super) async fn until_done<F>(&self, work: impl Fn() -> F) -> lancedb::Result<()>
+    where
+        F: Future<Output = lancedb::Result<bool>>,
+    {
+        for _ in 0..MAX_TRIES {
+            if retry_if_pruned(|_| work()).await? {
                 return Ok(());
             }
         }
@@ -179,12 +190,14 @@ impl Journal {
         // The table's own, because a later release may have added columns while this gateway runs.
         let schema = Arc::new(Schema::from(doomed.version.schema()));
         let of_table = schema.clone();
+        let blanked = doomed.blanked.clone();
         let batches = Box::pin(scanner.try_into_stream()).await?.map(move |batch| {
             let batch = batch?;
             let stays = |it: &u64| left_out.get(&fragment_of(*it)).is_none_or(|rows| !rows.contains(&(*it as u32)));
             let staying = column::<UInt64Array>(&batch, "_rowaddr")?.values().iter().map(|it| Some(stays(it)));
             let rows = RecordBatch::try_new(Arc::clone(&schema), batch.columns()[..schema.fields().len()].into())?;
-            Ok(filter_record_batch(&rows, &staying.collect::<BooleanArray>())?)
+            let rows = filter_record_batch(&rows, &staying.collect::<BooleanArray>())?;
+            blanked.iter().try_fold(rows, |rows, cell| cell.taken_from(&rows))
         });
         Ok(Box::pin(SimpleRecordBatchStream::new(batches, of_table)))
     }

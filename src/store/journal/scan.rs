@@ -53,6 +53,11 @@ impl Scan<'_> {
     }
 }
 
+/// Commands do not migrate a store, so they may meet a table that lacks the latest columns.
+pub fn present_in<'a>(table: &Dataset, columns: &[&'a str]) -> Vec<&'a str> {
+    columns.iter().copied().filter(|name| name.starts_with("_row") || table.schema().field(name).is_some()).collect()
+}
+
 /// A row's address begins with its fragment's id, and ends with its position there.
 pub fn fragment_of(address: u64) -> u64 {
     address >> 32

@@ -18,10 +18,12 @@ use crate::{
 const ROWS_AT_ONCE: usize = 4096;
 /// A page whose filter matches little ends after this many rows, unless it is a search for an id.
 const MAX_SEARCHED_ROWS: usize = 1 << 20;
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 21] = [
     "time_ms",
     "request_id",
     "key",
+    "team",
+    "user",
     "model",
     "route",
     "stage",
@@ -111,6 +113,8 @@ fn row_of(cells: Cells) -> lancedb::Result<RequestRow> {
         time_ms: cells.number::<Int64Type>("time_ms")?,
         id: cells.string("request_id")?,
         key: cells.owned("key")?,
+        team: cells.owned("team")?,
+        user: cells.owned("user")?,
         model: cells.owned("model")?,
         route: cells.string("route")?,
         stage: cells.string("stage")?,

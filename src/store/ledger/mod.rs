@@ -18,7 +18,7 @@ use async_trait::async_trait;
 
 use pointsman_base::{error::Fault, write_behind::Batch};
 use pointsman_context::{
-    accounts::{DailyCosts, LedgerRow},
+    accounts::{Calendar, LedgerRow, Spent},
     storage::{
         Dimension, Feedback, Group, LedgerTable, Listing, Position, RequestName, RequestRow, Tail, TrialVisitor,
     },
@@ -88,12 +88,12 @@ impl LedgerTable for Ledger {
         retry_if_pruned(|_| self.read_requests(wanted)).await.map_err(failed("read"))
     }
 
-    async fn sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
-        self.read_sums(by, times).await
+    async fn sums(&self, by: &[Dimension], times: Range<i64>, user: Option<&str>) -> Result<Vec<Group>, Fault> {
+        self.read_sums(by, times, user).await
     }
 
-    async fn new_costs(&self, tail: &mut Tail, since_ms: i64) -> Result<DailyCosts, Fault> {
-        self.read_new_costs(tail, since_ms).await
+    async fn new_costs(&self, tail: &mut Tail, calendar: Calendar) -> Result<Spent, Fault> {
+        self.read_new_costs(tail, calendar).await
     }
 
     async fn trials(&self, times: &Range<i64>, visit: TrialVisitor<'_>) -> Result<(), Fault> {

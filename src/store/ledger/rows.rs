@@ -41,7 +41,7 @@ fn columns(rows: &[LedgerRow], writer: u64, batch: u64) -> Vec<(&'static str, Ar
     vec![
         ("time_ms", Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.time_ms)))),
         ("request_id", text(|row| row.request_id.to_str().ok())),
-        ("key", text(|row| row.key.as_deref())),
+        ("key", text(|row| row.whom.key.as_deref())),
         ("route", text(|row| row.route.as_deref())),
         ("stage", text(|row| row.stage)),
         ("status", Arc::new(served().map(|it| Some(it?.status)).collect::<UInt16Array>())),
@@ -69,5 +69,7 @@ fn columns(rows: &[LedgerRow], writer: u64, batch: u64) -> Vec<(&'static str, Ar
         ("batch", Arc::new(UInt64Array::from_value(batch, rows.len()))),
         ("model", text(|row| row.model.as_deref())),
         ("units", Arc::new(calls().map(|call| call?.units).collect::<Float64Array>())),
+        ("team", text(|row| row.whom.team.as_deref())),
+        ("user", text(|row| row.whom.user.as_deref())),
     ]
 }

@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use futures::future::try_join_all;
 use lance::Dataset;
 use lance_table::format::Fragment;
+use lancedb::expr::{DfExpr, col, lit};
 
 use pointsman_base::{background::on_own_thread, clock::DAY_MS, error::Fault};
 use pointsman_context::storage::{Dimension, Group, Sums};
@@ -28,18 +29,28 @@ const TOKENS: [&str; 5] =
 const SUMMED: [&str; 6] = ["time_ms", "status", "duration_ms", "estimated", "cost", "baseline_cost"];
 
 impl Ledger {
-    pub(super) async fn read_sums(&self, by: &[Dimension], times: Range<i64>) -> Result<Vec<Group>, Fault> {
+    pub(super) async fn read_sums(
+        &self,
+        by: &[Dimension],
+        times: Range<i64>,
+        user: Option<&str>,
+    ) -> Result<Vec<Group>, Fault> {
         let finding = async {
             let Some(latest) = self.journal.latest().await? else { return Ok(None) };
             Ok(Some((within(&latest, latest.fragments(), &times).await?, latest)))
         };
         let Some((fragments, latest)) = Box::pin(finding).await.map_err(failed("read"))? else { return Ok(Vec::new()) };
-        if by.contains(&Dimension::Model) && latest.schema().field(Dimension::Model.name()).is_none() {
-            return Err(Fault::new("this store has no models' names yet. Start `pointsman serve` once to upgrade it"));
+        if let Some(lacking) = by.iter().find(|it| **it != Dimension::Day && latest.schema().field(it.name()).is_none())
+        {
+            let name = lacking.name();
+            return Err(Fault(format!(
+                "this store has no {name}s' names yet. Start `pointsman serve` once to upgrade it"
+            )));
         }
+        let filter = user.map(|user| col("user").eq(lit(user)));
         let parts = (0..READERS).map(|reader| {
             let own = fragments.iter().skip(reader).step_by(READERS).cloned().collect();
-            on_own_thread(add_up(latest.clone(), own, by.into(), times.clone()))
+            on_own_thread(add_up(latest.clone(), own, by.into(), times.clone(), filter.clone()))
         });
         let mut all = Groups::default();
         for (id, group) in try_join_all(parts).await?.into_iter().flatten() {
@@ -57,11 +68,12 @@ async fn add_up(
     fragments: Vec<Fragment>,
     by: Vec<Dimension>,
     times: Range<i64>,
+    filter: Option<DfExpr>,
 ) -> Result<Groups, Fault> {
     let named = by.iter().map(|it| it.name()).filter(|name| *name != "day");
     let columns = named.chain(SUMMED).chain(TOKENS).collect::<Vec<_>>();
     let mut groups = Groups::default();
-    let scan = Scan { columns: &columns, filter: None, fragments: &fragments };
+    let scan = Scan { columns: &columns, filter, fragments: &fragments };
     Box::pin(scan.run(&version, |batch| add_batch(batch, &by, &times, &mut groups))).await.map_err(failed("read"))?;
     Ok(groups)
 }

@@ -5,7 +5,7 @@
 //! gateways can run them at the same time, so each must bear being run again and beside itself.
 
 mod v2_turns;
-mod v3_models;
+mod v3_columns;
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ trait Migration: Sync {
 }
 
 /// The first leads from format 1 to format 2. Released ones never change their places.
-const ALL: [&dyn Migration; 2] = [&v2_turns::ResponsesAsTurns, &v3_models::LedgerWithModels];
+const ALL: [&dyn Migration; 2] = [&v2_turns::ResponsesAsTurns, &v3_columns::ModelsAndPeople];
 
 pub const VERSION: u32 = ALL.len() as u32 + 1;
 /// The tables that only earlier formats have.

@@ -86,6 +86,7 @@ fn columns(rows: &[&StoredResponse], deletes: &[Option<u64>]) -> Columns {
         ("envelope", text(|texts| &texts.envelope)),
         ("parent_id", text(|texts| &texts.parent_id)),
         ("items", text(|texts| &texts.items)),
+        ("user", Arc::new(each().map(|row| row.user.as_deref()).collect::<StringArray>())),
     ]
 }
 

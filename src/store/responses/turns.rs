@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use arrow::datatypes::UInt64Type;
 use lancedb::expr::{DfExpr, col, lit};
 
-use pointsman_context::storage::{Head, Name, Reading, Texts};
+use pointsman_context::storage::{Head, Name, OWNER_BREAK, Reading, Texts};
 use pointsman_wire::{ClientApi, Json, request_with};
 
 use super::{
@@ -21,8 +21,10 @@ use crate::{
 
 const READ_AT_ONCE: u64 = 16 << 20;
 
-pub fn is_owned_by(owner: &str) -> DfExpr {
-    col("owner").eq(lit(owner)).and(col("deletes").is_null())
+/// Those who sign in share one key's name, and each has a mark after it.
+pub fn is_owned_by(key: &str) -> DfExpr {
+    let is_marked = col("owner").between(lit(format!("{key}{OWNER_BREAK}")), lit(format!("{key}{OWNER_BREAK}~")));
+    col("owner").eq(lit(key)).or(is_marked).and(col("deletes").is_null())
 }
 
 struct Linked {
@@ -34,8 +36,9 @@ struct Linked {
 
 /// All of these read the table alone, so empty the inbox first.
 impl Responses {
-    pub async fn owners_of(&self, request_id: &str) -> lancedb::Result<Vec<String>> {
-        self.journal.find(&["owner"], col("request_id").eq(lit(request_id)), |cells| cells.string("owner")).await
+    pub async fn keys_of(&self, request_id: &str) -> lancedb::Result<Vec<String>> {
+        let key_in = |cells: Cells| Ok(cells.string("owner")?.split(OWNER_BREAK).next().unwrap_or_default().into());
+        self.journal.find(&["owner"], col("request_id").eq(lit(request_id)), key_in).await
     }
 
     pub async fn count(&self, filter: DfExpr) -> lancedb::Result<usize> {

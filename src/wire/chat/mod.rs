@@ -49,6 +49,7 @@ pub static SHAPE: Shape = Shape {
         "n",
         "metadata",
         "user",
+        "safety_identifier",
         "store",
         "functions",
         "function_call",

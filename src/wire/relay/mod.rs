@@ -36,6 +36,7 @@ const KEYS: &[&str] = &[
     "n",
     "best_of",
     "max_tokens",
+    "user",
 ];
 static SHAPE: Shape = Shape::flat(KEYS);
 /// Far more than any provider takes in a form's field.
@@ -82,6 +83,10 @@ impl Request {
     fn count(&self, name: &str) -> Option<u64> {
         let field = self.field(name);
         field.read::<f64>().or_else(|| field.text().trim().parse().ok()).map(|count| count as u64)
+    }
+
+    pub fn end_user(&self) -> Option<String> {
+        super::end_user::name_of(self.field("user"))
     }
 
     /// Whether it asks for server-sent events.

@@ -42,6 +42,7 @@ pub static SHAPE: Shape = Shape {
         "store",
         "metadata",
         "user",
+        "safety_identifier",
         "temperature",
         "top_p",
         "reasoning",

@@ -92,8 +92,11 @@ impl Answerer {
             values.any(|value| value.to_lowercase().contains(word))
         };
         let is_plain = decision.intents.is_empty() && decision.question.is_none() && request.is_repeatable();
-        let place =
-            if is_plain && !forbids("no-store") { self.place_of(route, caching, request, context).await } else { None };
+        let place = if is_plain && !forbids("no-store") {
+            self.place_of(route, caching, request, caller, context).await
+        } else {
+            None
+        };
         let mut found = place.as_ref().filter(|_| !forbids("no-cache")).and_then(|place| place.cache.get(&place.key));
         if let Some((asked, earlier)) =
             place.as_ref().and_then(|it| it.question.as_ref()).zip(found.as_ref().and_then(|it| it.question.as_ref()))
@@ -113,11 +116,15 @@ impl Answerer {
         route: RouteId,
         caching: Caching,
         request: &Request,
+        caller: &Caller,
         context: &Arc<RequestContext>,
     ) -> Option<Place> {
         let question = caching.by_meaning.then(|| Gist::of(request.lone_question()?)).flatten();
         let mut key = blake3::Hasher::new();
         key.update(&route.to_le_bytes()).update(request.digest(!caching.is_shared, question.is_none()).as_bytes());
+        if let Some(user) = caller.user.as_ref().filter(|_| !caching.is_shared) {
+            key.update(blake3::hash(user.as_bytes()).as_bytes());
+        }
         // An answer that one client's own account paid for is not another's.
         for own_key in context.credentials.get().iter().filter(|_| !caching.is_shared).flat_map(|it| it.keys()) {
             key.update(blake3::hash(own_key.as_bytes()).as_bytes());

@@ -91,6 +91,8 @@ impl Recorder {
             expires_ms: time_ms + settings.keep.as_millis() as i64,
             request_id: context.trace.id_text().into(),
             key: caller.key_name().map(String::from),
+            team: caller.team_name().map(String::from),
+            user: caller.user.as_deref().map(String::from),
             api: request.api().name().into(),
             lot: request.lot(),
             is_diverted: caller.diverted_to.is_some(),

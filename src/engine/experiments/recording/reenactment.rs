@@ -56,13 +56,14 @@ pub fn earlier_turns(row: &Recording) -> Option<Request> {
 }
 
 /// `None` if the config has keys, and this request's is not one of them.
-fn caller_of(row: &Recording, config: &Config) -> Option<Caller> {
-    let key = row.key.as_ref().and_then(|name| config.server.key_named(name)).cloned();
+fn caller_of(row: &Recording, Snapshot { config, keyring, .. }: &Snapshot) -> Option<Caller> {
+    let key = row.key.as_ref().and_then(|name| keyring.recall(name, row.team.as_deref(), config));
     let headers: Vec<(String, String)> = serde_json::from_str(&with_stand_ins(&row.headers)).unwrap_or_default();
     let headers = headers.into_iter().filter_map(|(name, value)| {
         Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?))
     });
-    let diverted_to = key.as_ref().filter(|_| row.is_diverted).and_then(|key| key.budget?.then);
+    let diverted_to =
+        key.as_ref().filter(|_| row.is_diverted).and_then(|key| key.budgets().find_map(|budget| budget.then));
     (key.is_some() || !config.server.needs_key).then(|| Caller {
         headers: headers.collect(),
         key,
@@ -77,7 +78,7 @@ pub async fn reenact(
     snapshot: &Snapshot,
     context: &Arc<RequestContext>,
 ) -> Result<Result<Decision, String>, Fault> {
-    let Some(caller) = caller_of(row, &snapshot.config) else { return Ok(Err("The config has no such key.".into())) };
+    let Some(caller) = caller_of(row, snapshot) else { return Ok(Err("The config has no such key.".into())) };
     let request = match request_of(row) {
         Ok(request) => snapshot.router.with_notes_marked(&request).unwrap_or(request),
         Err(error) => return Ok(Err(error.message)),

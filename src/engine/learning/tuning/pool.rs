@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use pointsman_base::error::Fault;
 use pointsman_config::Prompt;
 use pointsman_context::{
-    storage::{ALL_TIME, Extent, Learned, RequestName, Store},
+    storage::{ALL_TIME, Extent, Learned, Source, Store},
     telemetry::progress,
 };
 use pointsman_routing::{has_history, shortened};
@@ -29,7 +29,7 @@ pub struct Offered {
     text: String,
     /// Of a file, which may hold more than the text.
     request: Option<Request>,
-    origin: Option<RequestName>,
+    origin: Option<Source>,
     has_history: bool,
     /// A guard, a rule or a pin took it, perhaps for its key or its headers, which the text does not show.
     was_forced: bool,
@@ -57,7 +57,7 @@ impl Offered {
                     "semantic" | "default" | "judge" | "clarify" | "context" | "continuation"
                 ),
                 has_history: row.has_history || row.stage == "continuation",
-                origin: Some((row.key, row.request_id)),
+                origin: Some(Source { request_id: row.request_id, key: row.key, team: row.team, user: row.user }),
                 text: row.text,
                 request: None,
             }));
@@ -69,7 +69,7 @@ impl Offered {
 pub(super) struct Pooled {
     /// As it was decided before any label.
     pub screened: Screened,
-    pub origin: Option<RequestName>,
+    pub origin: Option<Source>,
 }
 
 /// How many requests cannot be labelled, for each reason.
@@ -107,7 +107,7 @@ pub(super) async fn gather(screen: &Screen<'_>, offered: Vec<Offered>) -> Result
     let bar = progress("deciding", count);
     let screening = stream::iter(fresh).map(async |Offered { text, request, origin, .. }| {
         let request = request.unwrap_or_else(|| Request::new(vec![Message::user(&with_stand_ins(&text))]));
-        let is_guarded = screen.is_guarded(&request, origin.as_ref().and_then(|(key, _)| key.as_deref())).await;
+        let is_guarded = screen.is_guarded(&request, origin.as_ref()).await;
         // The whole text is screened, and only then cut.
         let screened = if is_guarded { None } else { screen.pass(&text).await? };
         bar.inc(1);

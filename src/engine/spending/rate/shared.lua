@@ -1,4 +1,4 @@
--- The twin of `spend_locally`, on the server's own clock. ARGV: the two costs, and 1 if they are forced.
+-- The twin of `Local::spend`, on the server's own clock. ARGV: the two costs, and 1 if they are forced.
 local time = redis.call('TIME')
 local now, minute = time[1] * 1000 + time[2] / 1000, 60000
 local whole_at, waits = redis.call('HMGET', KEYS[1], 'requests', 'tokens'), {0, 0}

@@ -9,7 +9,8 @@ use redis::{
 };
 
 use pointsman_base::breaker::{Breaker, Policy};
-use pointsman_context::telemetry::Metrics;
+use pointsman_config::pseudonym;
+use pointsman_context::{accounts::Payer, telemetry::Metrics};
 
 use super::Costs;
 
@@ -51,6 +52,10 @@ impl Shared {
         Self { script: Script::new(include_str!("shared.lua")), metrics, server: Mutex::new(RedisServer::at(None)) }
     }
 
+    pub fn is_set(&self) -> bool {
+        self.server.lock().url.is_some()
+    }
+
     pub fn point_at(&self, url: Option<&str>) {
         let mut server = self.server.lock();
         if server.url.as_deref() != url {
@@ -59,9 +64,9 @@ impl Shared {
     }
 
     /// `None` if there is no server, or if it is down.
-    pub async fn spend(&self, name: &str, costs: Costs, is_forced: bool) -> Option<Costs> {
+    pub async fn spend(&self, payer: Payer<'_>, costs: Costs, is_forced: bool) -> Option<Costs> {
         let mut connection = self.server.lock().connection()?;
-        let mut call = self.script.key(format!("pointsman:limits:{name}"));
+        let mut call = self.script.key(redis_key(payer));
         call.arg(&costs[..]).arg(u8::from(is_forced));
         let reply = tokio::time::timeout(CALL_TIME, call.invoke_async::<(f64, f64)>(&mut connection)).await;
         let mut server = self.server.lock();
@@ -82,5 +87,14 @@ impl Shared {
             tracing::warn!(cause, "`server.shared_limits` is down, so each replica counts for itself");
         }
         None
+    }
+}
+
+/// Redis is not given users' names.
+fn redis_key(payer: Payer) -> String {
+    match payer {
+        Payer::Key(name) => format!("pointsman:limits:{name}"),
+        Payer::Team(name) => format!("pointsman:team-limits:{name}"),
+        Payer::User { team, name } => format!("pointsman:user-limits:{team}:{}", pseudonym(name.unwrap_or_default())),
     }
 }

@@ -1,0 +1,26 @@
+//! Whose request it is. The key or the token says so first, then a header, and then the body.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+
+use pointsman_config::{ServerSettings, user_name};
+
+use super::Origin;
+
+pub fn user_in_headers(headers: &HeaderMap, settings: &ServerSettings) -> Option<Arc<str>> {
+    let mut values = settings.user_headers.iter().filter_map(|name| headers.get(name));
+    values.find_map(|value| user_name(&String::from_utf8_lossy(value.as_bytes())))
+}
+
+impl Origin {
+    /// `in_body` is asked only if nothing else has named the user.
+    pub(super) fn note_user(&mut self, in_body: impl FnOnce() -> Option<String>) {
+        if self.caller.user.is_some() {
+            return;
+        }
+        let user = in_body().as_deref().and_then(user_name);
+        self.context.trace.attribute(|attribution| attribution.whom.user = user.clone());
+        self.caller.user = user;
+    }
+}

@@ -60,7 +60,7 @@ start_clippy() {
 
 # The Python tests that mostly wait run beside all the others.
 all_tests() {
-  local beside=(python/test_{clouds,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep,agent_sessions}.py)
+  local beside=(python/test_{clouds,keys,live_checks,matrix,mcp_restarts,mending,replicas,silences,stand_ins,store,store_faults,store_upkeep,agent_sessions}.py)
   local running status=0
   "$it" "${NEED_IDLE_CORES[@]}"
   (cd tests && pytest -q "${beside[@]}" >"$LOCAL/beside.log" 2>&1) &
@@ -120,14 +120,14 @@ case "$task" in
   bench)
     [ -d "${3:-}" ] || fail "name the folder of suites, as in: make bench SUITES=FOLDER. docs/benchmarks.md describes it"
     python_environment peers tests/bench/requirements.txt
-    if [[ "$2" =~ ^(decisions|overhead|client|paths|conversations|soak|store|ledger|cache|replay|discover|shadow)$ ]]; then
+    if [[ "$2" =~ ^(decisions|overhead|client|paths|conversations|soak|store|ledger|cache|replay|discover|shadow|people)$ ]]; then
       export PATH="$PATH:/usr/sbin"
       { have nginx && have wrk; } || apt_install nginx-light wrk || fail "this needs wrk, and nginx with its echo module"
     fi
     if [[ "$2" =~ ^(pdfs|documents)$ ]]; then need_producers; fi
-    if [ "$2" = store ]; then need weed seaweedfs; fi
+    if [[ "$2" =~ ^(store|people)$ ]]; then need weed seaweedfs; fi
     if [ "$2" = contains ]; then node_environment; fi
-    if [ "$2" = drop_in ]; then need_producers && python_environment open-webui tests/bench/requirements-open-webui.txt; fi
+    if [[ "$2" =~ ^(drop_in|people)$ ]]; then need_producers && python_environment open-webui tests/bench/requirements-open-webui.txt; fi
     if [[ "$2" =~ ^(overhead|drop_in)$ ]]; then python_environment litellm tests/bench/requirements-litellm.txt; fi
     if [ "$2" = paths ]; then python_environment smg tests/bench/requirements-smg.txt; fi
     build=(cargo build --locked --release)

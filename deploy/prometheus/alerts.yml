@@ -41,6 +41,10 @@ groups:
         expr: max by (key) (pointsman_budget_used_ratio) >= 0.8
         labels: {severity: ticket}
         annotations: {summary: "This key has spent 80% of its budget."}
+      - alert: PointsmanTeamBudgetNearlySpent
+        expr: max by (team) (pointsman_team_budget_used_ratio) >= 0.8
+        labels: {severity: ticket}
+        annotations: {summary: "This team has spent 80% of its budget."}
       - alert: PointsmanStoreTrouble
         expr: max by (cause) (pointsman_store_trouble) == 1
         for: 2m

@@ -64,6 +64,7 @@ pub enum Binding {
     User,
     Metadata(String),
     KeyName,
+    KeyUser,
 }
 
 /// How a route's model uses tools.

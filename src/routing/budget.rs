@@ -18,8 +18,10 @@ impl Decider<'_> {
         }
         let mut meant = decision.routes().into_iter().filter(|id| *id != cheaper).map(|id| &routes[id]);
         if let Some(route) = meant.find(|route| self.keeps_its_text(route) && !stays_within(&routes[cheaper], route)) {
-            let message =
-                format!("A budget is spent, and the route `{}` lets its requests go to no other backend.", route.name);
+            let message = format!(
+                "This key, its user or its team has spent its budget, and the route `{}` lets its requests go to no other backend.",
+                route.name
+            );
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "insufficient_quota", message).without_retry());
         }
         let reason = format!("a budget is spent, or else it would go to `{}`", decision.label(self.config));

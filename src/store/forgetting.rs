@@ -1,11 +1,12 @@
 //! Takes a key's, a user's or a request's text out of every table, out of their old versions, and out of the files.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use lancedb::expr::{DfExpr, col, lit};
 use object_store::{ObjectMeta, path::Path};
 
 use pointsman_base::error::Fault;
+use pointsman_config::pseudonym;
 use pointsman_context::storage::{ExampleTable, Extent, Forgotten, Learned, Whose};
 
 use super::{
@@ -33,6 +34,11 @@ fn is_of(key: Option<&str>) -> DfExpr {
     key.map_or(col("key").is_null(), |key| col("key").eq(lit(key)))
 }
 
+/// A gateway that was not set up for people has stored an address under its pseudonym.
+fn forms_of(user: &str) -> [Arc<str>; 2] {
+    [user.into(), pseudonym(user)]
+}
+
 impl LanceStore {
     /// It can be run again after a failure: the rows that lead to the others go last, and every run clears the files.
     pub(super) async fn erase(&self, whose: &Whose) -> Result<Forgotten, Fault> {
@@ -43,7 +49,10 @@ impl LanceStore {
         Box::pin(preparing).await.map_err(failed("erase from"))?;
         let (filter, of_responses, doubtful) = match whose {
             Whose::Key(name) => (is_of(Some(name)), responses::is_owned_by(name), Vec::new()),
-            Whose::User(name) => (col("user").eq(lit(name)), col("user").eq(lit(name)), Vec::new()),
+            Whose::User(name) => {
+                let is_theirs = is_one_of("user", &forms_of(name));
+                (is_theirs.clone(), is_theirs, Vec::new())
+            }
             Whose::Request { id, key } => {
                 let key = if key.is_some() { key.clone() } else { self.key_of(id).await? };
                 let Conversation { request_ids, serials, doubtful } = self.conversation(key.as_deref(), id).await?;
@@ -95,9 +104,12 @@ impl LanceStore {
 
     /// The amounts stay, because they still count against the key's budget and the team's.
     async fn erase_name(&self, user: &str) -> lancedb::Result<usize> {
-        let rows = self.ledger.journal.blank("user", user).await?;
+        let mut rows = 0;
+        for name in forms_of(user) {
+            rows += self.ledger.journal.blank("user", &name).await?;
+            self.examples.origins.0.blank("user", &name).await?;
+        }
         self.ledger.journal.remove_unfinished_notes().await?;
-        self.examples.origins.0.blank("user", user).await?;
         for table in NAMING_TABLES {
             self.drop_history(table).await?;
         }

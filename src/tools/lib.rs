@@ -16,7 +16,7 @@ use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
 use pointsman_base::error::ApiError;
-use pointsman_config::{Binding, Knowledge, Lookup, ToolKind};
+use pointsman_config::{ApiKey, Binding, Knowledge, Lookup, ToolKind};
 use pointsman_context::{
     RequestContext,
     accounts::{ToolAccount, milliseconds},
@@ -48,7 +48,7 @@ pub struct Invocation<'a> {
     /// As the client sent it.
     pub request: &'a Request,
     pub headers: &'a HeaderMap,
-    pub key_name: Option<&'a str>,
+    pub key: Option<&'a ApiKey>,
     pub dispatcher: &'a Dispatcher,
     pub documents: &'a dyn Documents,
     pub context: &'a Arc<RequestContext>,
@@ -164,7 +164,9 @@ impl Function {
                 },
                 Binding::User => invocation.request.user().read(),
                 Binding::Metadata(key) => invocation.request.metadata().get(key).read(),
-                Binding::KeyName => invocation.key_name.map(Value::from),
+                // All who sign in share one name, which would give each the others' data.
+                Binding::KeyName => invocation.key.filter(|key| !key.is_signed_in()).map(|key| Value::from(&*key.name)),
+                Binding::KeyUser => invocation.key.and_then(|key| key.user.as_deref()).map(Value::from),
             };
             let value = value.filter(|value| {
                 value.is_number() || value.is_boolean() || value.as_str().is_some_and(|text| !text.is_empty())

@@ -20,6 +20,7 @@ from threading import Thread
 import load
 import yaml
 from harness import POINTSMAN, SCRATCH, Json, megabytes, print_header, print_row, running, serving, wait_until
+from others import alone, open_webui
 from playwright.sync_api import sync_playwright
 
 KEY = "sk-master"
@@ -67,13 +68,6 @@ class Mock(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
-
-
-def alone(variables: dict[str, str]) -> list[str]:
-    """A command's prefix, for an empty environment in which anything but loopback is out of reach."""
-    closed = {"HTTP_PROXY": "http://127.0.0.1:1", "HTTPS_PROXY": "http://127.0.0.1:1", "NO_PROXY": "127.0.0.1"}
-    all_of_them = {"HOME": str(SCRATCH), "PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
-    return ["env", "-i", *(f"{name}={value}" for name, value in (all_of_them | closed | variables).items())]
 
 
 def variables_for(text: str) -> dict[str, str]:
@@ -159,18 +153,11 @@ def has_fallbacks_on_the_mock(source: Path) -> bool:
 
 
 def open_webuis_menu(origin: str) -> list[str]:
-    port = load.free_port()
-    variables = {"OPENAI_API_BASE_URL": f"{origin}/v1", "OPENAI_API_KEY": "unused", "DATA_DIR": str(SCRATCH / "webui")}
-    variables |= {"WEBUI_AUTH": "False", "OFFLINE_MODE": "True", "ENABLE_OLLAMA_API": "False", "WEBUI_SECRET_KEY": KEY}
-    variables |= {"RAG_EMBEDDING_ENGINE": "openai", "ENABLE_EVALUATION_ARENA_MODELS": "False"}
-    (SCRATCH / "webui").mkdir()
-    command = [*alone(variables), os.environ["OPEN_WEBUI"], "serve", "--host", "127.0.0.1", "--port", str(port)]
-    with running(command, "webui") as process, sync_playwright() as playwright:
-        wait_until(lambda: load.is_open(port) or process.poll() is not None, 600)
+    with open_webui(origin, "unused", WEBUI_AUTH="False") as address, sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
-        page.goto(f"http://127.0.0.1:{port}")
+        page.goto(address)
         page.get_by_role("button", name="Okay, Let's Go!").click()
         page.locator("[id^=model-selector-][id$=-button]").first.click()
         page.get_by_role("option").first.wait_for()

@@ -103,8 +103,8 @@ def running(command: Sequence[str], name: str) -> Iterator["subprocess.Popen[byt
 
 
 @contextmanager
-def serving(config: Path, store: str = "store", prefix: Sequence[str] = ()) -> Iterator[Gateway]:
-    options = ["-c", str(config), "--store", str(SCRATCH / store), "--listen", "127.0.0.1:0"]
+def serving(config: Path, store: str = "store", prefix: Sequence[str] = (), uri: str = "") -> Iterator[Gateway]:
+    options = ["-c", str(config), "--store", uri or str(SCRATCH / store), "--listen", "127.0.0.1:0"]
     banner, log = SCRATCH / f"{store}.out", SCRATCH / f"{store}.log"
     with running([*prefix, POINTSMAN, "serve", *options], store) as process:
         wait_until(lambda: "Try:" in banner.read_text() or process.poll() is not None)

@@ -72,7 +72,7 @@ async fn with_a_cheaper_route_it_goes_on_and_only_guards_and_fixed_replies_stay(
 async fn a_budget_that_could_not_hold_is_refused() {
     let pair = Pair::start().await;
     for (budget, more, cause) in [
-        ("{amount: 1, per: week}", "", "Valid: day, month"),
+        ("{amount: 1, per: year}", "", "Valid: day, week, month"),
         ("{per: day}", "", "required"),
         ("{amount: 1, per: day, then: chep}", "", "Did you mean `cheap`?"),
         ("{amount: 1, per: day, then: cheap}, routes: [chat]", "", "add this route"),

@@ -89,6 +89,6 @@ async fn decisions_can_be_filtered() {
             .collect::<String>();
         assert_eq!(found, ids, "{query}");
     }
-    assert_has(get("user=a").await.error(400), &["filtered by"]);
+    assert_has(get("colour=a").await.error(400), &["filtered by"]);
     get("status=bad").await.error(400);
 }

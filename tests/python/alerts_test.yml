@@ -86,6 +86,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'pointsman_budget_used_ratio{key="team"}', values: 0.79x10 0.85x30}
+      - {series: 'pointsman_team_budget_used_ratio{team="support"}', values: 0.79x10 0.85x30}
       - {series: 'pointsman_store_trouble{cause="disk_full"}', values: 0x10 1x30}
       - {series: 'pointsman_ledger_dropped_total', values: 0x10 0+5x30}
     alert_rule_test:
@@ -102,6 +103,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, key: team}
             exp_annotations: {summary: "This key has spent 80% of its budget."}
+      - {alertname: PointsmanTeamBudgetNearlySpent, eval_time: 10m}
+      - alertname: PointsmanTeamBudgetNearlySpent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: ticket, team: support}
+            exp_annotations: {summary: "This team has spent 80% of its budget."}
       - alertname: PointsmanLedgerDropping
         eval_time: 35m
         exp_alerts:

@@ -1,4 +1,4 @@
-"""What the tests of keys, teams and sign-in share: a config whose calls cost 1 each, and a real OpenID Connect server."""
+"""For the tests of keys, teams and sign-in: a config whose calls cost 1 each, and a real OpenID Connect server."""
 
 import json
 import os
@@ -43,7 +43,9 @@ def read(gateway, path, key=ADMIN, **options):
 
 
 def chat(gateway, key, text="hello", headers=None, **fields):
-    return call(gateway, "POST", "/v1/chat/completions", key, {"model": "auto", "messages": user(text)} | fields, headers)
+    return call(
+        gateway, "POST", "/v1/chat/completions", key, {"model": "auto", "messages": user(text)} | fields, headers
+    )
 
 
 def refusal(reply, status):
@@ -129,4 +131,5 @@ class Provider:
         return {name: value for name, value in claims.items() if value is not None}
 
     def token(self, person, key=None, kid="first", **changes):
-        return jwt.encode(self.claims(person, **changes), key or self.keys[kid], "RS256", {"kid": kid})
+        signing = jwt.Key.load(key or self.keys[kid], "RS256")
+        return jwt.encode(self.claims(person, **changes), signing, "RS256", {"kid": kid})

@@ -11,6 +11,7 @@ import pytest
 from company import ADMIN, Provider, add_key, call, chat, command, config, costs, new_signing_key, read, refusal
 from conftest import CHECKOUT, user
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from scripted import calls, results
 
 TEAMS = "teams: {support: {each_user: {budget: {amount: 2, per: week}}}}, user_headers: [x-user]"
 
@@ -43,12 +44,18 @@ def test_a_token_stands_for_its_user_and_their_team(gateway, provider):
     assert refusal(chat(gateway, None), 401)
     shown = gateway.log_file.read_text() + call(gateway, "GET", "/metrics").text
     assert "agent@" not in shown and token.split(".")[2] not in shown
-    assert json.loads(command(gateway, "replay", gateway.config, "--json").stdout)["changed"] == 0
+    gateway.stop()
+    replay = json.loads(command(gateway, "replay", gateway.config, "--json").stdout)
+    assert (replay["requests"], replay["changed"]) == (3, 0)
 
 
 def test_a_token_that_is_wrong_in_any_way_gets_401(gateway, provider, backend):
     def encoded(part):
-        return base64.urlsafe_b64encode(part if isinstance(part, bytes) else json.dumps(part).encode()).strip(b"=").decode()
+        return (
+            base64.urlsafe_b64encode(part if isinstance(part, bytes) else json.dumps(part).encode())
+            .strip(b"=")
+            .decode()
+        )
 
     now, claims = int(time.time()), provider.claims("admin")
     public = provider.keys["first"].public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
@@ -115,17 +122,36 @@ def test_people_share_no_stored_response_or_cached_answer(serve, backend, provid
     reply = call(gateway, "POST", "/v1/responses", one, {"input": "my okapi"})
     path = f"/v1/responses/{reply.json()['id']}"
     assert [call(gateway, "GET", path, it).status_code for it in [one, another]] == [200, 404]
-    assert refusal(call(gateway, "POST", "/v1/responses", another, {"input": "?", "previous_response_id": path[14:]}), 400)
+    assert refusal(
+        call(gateway, "POST", "/v1/responses", another, {"input": "?", "previous_response_id": path[14:]}), 400
+    )
     assert "1 stored response" in command(gateway, "forget", "--request", reply.headers["x-request-id"]).stdout
 
 
 def test_neither_a_token_nor_a_stored_key_goes_on_as_the_clients_own(serve, backend, provider):
     own = f"{{own: {{url: '{backend.url}', auth: client}}}}"
-    gateway = serve(f"server: {{admin_key: {ADMIN}, {provider.settings()}}}\nbackends: {own}\nroutes: [{{name: a, backend: own}}]")
+    gateway = serve(
+        f"server: {{admin_key: {ADMIN}, {provider.settings()}}}\nbackends: {own}\nroutes: [{{name: a, backend: own}}]"
+    )
     for credential in [provider.token("agent"), add_key(gateway, "app")]:
         assert chat(gateway, credential, model="m").status_code != 200
         assert chat(gateway, "own-key", headers={"x-pointsman-key": credential}, model="m").status_code == 200
     assert [headers["authorization"] for headers in backend.headers] == ["Bearer own-key"] * 2
+
+
+def test_a_tool_is_bound_to_the_person_and_never_to_the_name_that_all_tokens_share(serve, model, provider):
+    service = model(lambda _: "unused")
+    asking = model(lambda request: "Done." if results(request) else calls(("by_user", {}), ("by_key", {})))
+    tools = "".join(
+        f"  by_{by}: {{description: Looks up, http: {{url: '{service.url}'}}, bind: {{whose: key.{field}}}}}\n"
+        for by, field in [("user", "user"), ("key", "name")]
+    )
+    routes = "routes: [{name: a, backend: m, tools: [by_user, by_key]}]"
+    gateway = serve(
+        f"server: {{{provider.settings()}}}\nbackends: {{m: {{url: '{asking.url}'}}}}\ntools:\n{tools}{routes}"
+    )
+    assert chat(gateway, provider.token("agent"), user="other").status_code == 200
+    assert service.requests == [{"whose": "agent@acme.example"}]
 
 
 EVERYONE = {"nobody", "a client's key", "the admin key", "admin", "viewer", "agent"}

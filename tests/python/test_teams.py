@@ -1,14 +1,16 @@
 """`deploy/examples/teams`, with the official client and real coding agents in front of it. The models are scripted."""
 
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import openai
 import pytest
 from agents import CODEX, PROGRAMS
 from confined import run_confined
-from conftest import EXAMPLES, eventually, user
+from conftest import CHECKOUT, EXAMPLES, POINTSMAN, eventually, user
 from providers import KEY, Responses, Say
 
 CODE = "Write a Python function that reverses a string"
@@ -49,10 +51,35 @@ def test_it_routes_by_need_and_keeps_each_budget(teams):
     assert hosted.requests == []
     assert backend_for("ENGINEERING", CODE) == "strong"
     assert backend_for("SUPPORT", "Who reads the mail to support@acme.example?") == "cheap"
-    eventually(lambda: gateway.metric("budget_used_ratio", "support", key="ADMIN_KEY") > 1, "the budgets are spent")
+    eventually(
+        lambda: gateway.metric("team_budget_used_ratio", "support", key="ADMIN_KEY") > 1, "the budgets are spent"
+    )
     assert backend_for("ENGINEERING", CODE) == "cheap"
     with pytest.raises(openai.RateLimitError):
         backend_for("SUPPORT", "hello again")
+
+
+def test_the_manuals_walk_through_works_as_it_is_written(teams):
+    gateway, _, _ = teams(lambda _: Say("hi"))
+    walk = (
+        (CHECKOUT / "docs/people.md").read_text().split("## Keys")[0].replace("http://127.0.0.1:8080", gateway.origin)
+    )
+    steps = re.findall(r"(?s)```sh\n(.*?)```", walk)
+    # A person takes longer between two steps than the gateway needs to follow them.
+    script = "sleep 2\n".join(steps)
+    environment = {"PATH": f"{Path(POINTSMAN).parent}:{os.environ['PATH']}", "POINTSMAN_STORE": str(gateway.store)}
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=gateway.config.parent, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    expected = [
+        '"content":\\s*"hi"',
+        '"amount":50.0',
+        "engineering +developer@acme.example +1 ",
+        "out of 1 row",
+        "revoke_key +laptop",
+    ]
+    assert re.search("(?s)" + ".*".join(expected), done.stdout), done.stdout
 
 
 def claude_code(gateway):

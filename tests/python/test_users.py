@@ -1,14 +1,16 @@
-"""Teams and their users: who pays, who is refused, and who can be forgotten. The model is scripted, and a call costs 1."""
+"""Teams and users: who pays, who is refused, and who is forgotten. The model is scripted, and a call costs 1."""
 
 import json
 import re
+import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import lancedb
 import pytest
 from company import add_key, call, chat, command, config, costs, read, refusal, stored_with
-from conftest import POINTSMAN, eventually, free_port, is_open, user
+from conftest import CHECKOUT, POINTSMAN, eventually, free_port, is_open, user
 
 HEADER = "x-openwebui-user-email"
 
@@ -45,7 +47,10 @@ def test_a_users_a_keys_and_a_teams_budget_all_apply_across_replicas_and_restart
     assert "The team `support` has spent its budget of 6 a month" in refusal(chat(another, "w", user="u6"), 429)
     assert another.metric("team_cost_total", 'team="support"', key="sesame") == 1
     assert another.metric("team_budget_used_ratio", key="sesame") == 1
-    assert "u5" not in call(another, "GET", "/metrics").text and "support" not in call(another, "GET", "/metrics", None).text
+    assert (
+        "u5" not in call(another, "GET", "/metrics").text
+        and "support" not in call(another, "GET", "/metrics", None).text
+    )
 
 
 def test_inventing_users_side_by_side_does_not_pass_the_teams_budget(serve, model):
@@ -96,7 +101,9 @@ def test_the_key_names_the_user_first_then_a_header_and_then_the_body(serve, bac
     call(gateway, "POST", "/v1/responses", "w", {"input": "hi", "safety_identifier": "safety"})
     for session in "12":
         of_claude_code = {"user_id": json.dumps({"device_id": "device", "account_uuid": "", "session_id": session})}
-        call(gateway, "POST", "/v1/messages", "w", {"messages": user("hi"), "max_tokens": 9, "metadata": of_claude_code})
+        call(
+            gateway, "POST", "/v1/messages", "w", {"messages": user("hi"), "max_tokens": 9, "metadata": of_claude_code}
+        )
     call(gateway, "POST", "/v1/embeddings", "w", {"model": "local", "input": "hi", "user": "embedder"})
     chat(gateway, "a")
     expected = {"None/holder": 1, "support/header@acme.example": 2, "support/=body()": 1, "support/safety": 1}
@@ -105,7 +112,7 @@ def test_the_key_names_the_user_first_then_a_header_and_then_the_body(serve, bac
     assert len(read(gateway, "/admin/traffic?user=Header@acme.example&team=support")["requests"]) == 2
     groups = json.loads(command(gateway, "report", "--by", "user,team", "--json").stdout)["groups"]
     assert {f"{it['team']}/{it['user']}": it["cost"] for it in groups} == expected
-    assert "\n'=body(),support," in command(gateway, "report", "--by", "user,team", "--csv").stdout
+    assert """\n"'=body()","support",1""" in command(gateway, "report", "--by", "user,team", "--csv").stdout
     assert "acme.example" not in gateway.log_file.read_text()
 
 
@@ -117,8 +124,20 @@ def test_a_name_that_is_unfit_to_store_is_counted_under_a_pseudonym(serve, backe
     assert "out of 1 row" in command(gateway, "forget", "--user", names[0]).stdout
 
 
+def test_a_config_that_says_nothing_of_people_stores_no_address(serve, backend):
+    gateway = serve(config(backend, "api_keys: [{name: app, key: k}]", "ledger: {record: {}}"))
+    statuses(gateway, ("k", "Leaver@acme.example"), ("k", "leaver@acme.example"), ("k", "u1"))
+    (hidden, twice), plain = sorted(costs(gateway, "user").items())
+    assert (hidden[0], twice, plain) == ("#", 2, ("u1", 1))
+    gateway.stop()
+    assert stored_with(gateway.store, "eaver@") == []
+    printed = command(gateway, "forget", "--user", "leaver@acme.example").stdout
+    assert "2 recorded requests" in printed and "out of 2 rows" in printed
+
+
 def test_usage_tells_a_caller_where_they_stand(serve, backend):
-    team = "{budget: {amount: 9, per: month}, routes: [chat], each_user: {budget: {amount: 3, per: week}, tokens_per_minute: 900}}"
+    each_user = "each_user: {budget: {amount: 3, per: week}, tokens_per_minute: 900}"
+    team = f"{{budget: {{amount: 9, per: month}}, routes: [chat], {each_user}}}"
     gateway = serve(company(backend, team))
     statuses(gateway, ("w", "u1"), ("w", "u2"), ("o", "u1"), ("a", "u1"))
     usage = read(gateway, "/v1/usage", "w", headers={HEADER: "u1"})
@@ -147,6 +166,20 @@ def test_forgetting_a_user_erases_their_text_and_name_and_keeps_the_teams_total(
     assert call(gateway, "GET", f"/v1/responses/{kept}", "o").status_code == 200
     assert [it["action"] for it in read(gateway, "/admin/audit")["changes"]] == ["forget", "add_examples"]
     assert statuses(serve(gateway.config, gateway.store), ("w", "u1"), ("w", "u2")) == [200, 429]
+
+
+def test_a_budget_of_the_last_release_goes_on_from_what_was_spent(serve, backend, tmp_path):
+    folder = shutil.copytree(CHECKOUT / "tests/fixtures/store-1-traffic", tmp_path / "released")
+    ledger = lancedb.connect(folder / "store").open_table("ledger")
+    ledger.update(values={"time_ms": int(time.time() * 1000)})
+    assert "user" not in ledger.schema.names
+    edited = (folder / "routes.yaml").read_text().replace("amount: 1000", "amount: 0.05")
+    edited = edited.replace("red-key,", "red-key, team: t,").replace("  api_keys:", "  teams: {t: {}}\n  api_keys:")
+    (folder / "routes.yaml").write_text(edited)
+    gateway = serve(folder / "routes.yaml", folder / "store", MODEL_URL=backend.url)
+    assert read(gateway, "/v1/usage", "red-key")["key"]["budget"]["spent"] == 0.039
+    assert statuses(gateway, ("red-key", "u1"), ("red-key", "u1")) == [200, 429]
+    assert costs(gateway, "team,user") == {"None/None": 0.455, "t/u1": 0.013}
 
 
 @pytest.mark.parametrize(

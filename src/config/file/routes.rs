@@ -231,6 +231,8 @@ pub struct Test {
     pub messages: Option<Vec<Value>>,
     /// The name of the client's key.
     pub key: Option<String>,
+    /// In place of `key`: a team, for any of its keys or people.
+    pub team: Option<String>,
     /// The request's headers.
     pub headers: IndexMap<String, String>,
     /// The model name that the client sends.

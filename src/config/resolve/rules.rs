@@ -23,7 +23,8 @@ impl Resolver<'_> {
         let reads_text = reads_words || when.contains.is_some();
         let flags = when.has_images.or(when.has_tools).is_some() || when.min_tokens.or(when.max_tokens).is_some();
         let reads_headers = !when.headers.is_empty() || !when.header_regex.is_empty();
-        if !(reads_text || flags || reads_headers || when.model.is_some() || when.key.is_some() || when.api.is_some()) {
+        let reads_caller = reads_headers || when.key.is_some() || when.team.is_some();
+        if !(reads_text || flags || reads_caller || when.model.is_some() || when.api.is_some()) {
             self.error(place.clone(), "this block has no condition, so it would match every request");
         } else if when.scope.is_some() && !reads_text {
             self.error(place.key("scope"), "this applies only with `keywords`, `regex` or `contains`");

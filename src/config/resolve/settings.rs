@@ -1,9 +1,13 @@
 //! `store`, `encoder`, `routing` and `tests`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Place, Resolver, file, values};
-use crate::{Encoder, EncoderSource, Model, Routing, ServerSettings, Store, Test, requests, resolved::DEFAULT_ENCODER};
+use crate::{
+    ApiKey, Encoder, EncoderSource, Model, Routing, SIGNED_IN, ServerSettings, Store, Test, requests,
+    resolved::DEFAULT_ENCODER,
+};
 
 /// What coding agents wrap around the user's words.
 const DEFAULT_IGNORED_TAGS: [&str; 18] = [
@@ -112,9 +116,15 @@ impl Resolver<'_> {
         let cases = tests.into_iter().enumerate().filter_map(|(index, test)| {
             let place = Place::top("tests").item(index);
             let route = test.route.and_then(|name| self.route_named(place.key("route"), &name));
-            let key = match test.key {
-                Some(name) if !self.has_key(place.key("key"), &name) => return None,
-                name => name.and_then(|name| server.api_keys.named(&name).cloned()),
+            let key = match (test.key, test.team) {
+                (Some(_), Some(_)) => self.accept(place.clone(), Err("set either `key` or `team`")),
+                (Some(name), None) if !self.has_key(place.key("key"), &name) => return None,
+                (Some(name), None) => server.api_keys.named(&name).cloned(),
+                (None, Some(name)) => {
+                    let team = server.teams[self.team_named(place.key("team"), &name)?].clone();
+                    Some(Arc::new(ApiKey::plain(SIGNED_IN.into(), Some(team))))
+                }
+                (None, None) => None,
             };
             let headers = self.headers(&place.key("headers"), &test.headers);
             let mut request = self.accept(place, requests::request_from(test.text, test.messages))?;

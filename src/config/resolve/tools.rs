@@ -116,6 +116,7 @@ fn binding(source: &str) -> Result<Binding, &'static str> {
         ["request", "user"] => Ok(Binding::User),
         ["request", "metadata", name] => Ok(Binding::Metadata(name.into())),
         ["key", "name"] => Ok(Binding::KeyName),
-        _ => Err("expected request.headers.NAME, request.user, request.metadata.NAME or key.name"),
+        ["key", "user"] => Ok(Binding::KeyUser),
+        _ => Err("expected request.headers.NAME, request.user, request.metadata.NAME, key.name or key.user"),
     }
 }

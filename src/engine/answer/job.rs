@@ -227,11 +227,10 @@ impl Job {
 
     pub fn invocation(&self) -> Invocation<'_> {
         let headers = &self.caller.headers;
-        let key_name = self.caller.key_name();
         Invocation {
             request: &self.original,
             headers,
-            key_name,
+            key: self.caller.key.as_deref(),
             dispatcher: &self.answerer.dispatcher,
             documents: self,
             context: &self.context,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use pointsman_config::{ServerSettings, user_name};
+use pointsman_config::{ServerSettings, pseudonym, user_name};
+use pointsman_sensitive::KindSet;
 
 use super::Origin;
 
@@ -19,8 +20,18 @@ impl Origin {
         if self.caller.user.is_some() {
             return;
         }
-        let user = in_body().as_deref().and_then(user_name);
+        let name = in_body().as_deref().and_then(user_name);
+        let user = name.map(|name| if self.may_store(&name) { name } else { pseudonym(&name) });
         self.context.trace.attribute(|attribution| attribution.whom.user = user.clone());
         self.caller.user = user;
+    }
+
+    /// Apps send addresses unasked. They are stored only by a gateway that has been set up for people.
+    fn may_store(&self, name: &str) -> bool {
+        let server = &self.snapshot.config.server;
+        let is_for_people = !server.teams.is_empty() || !server.user_headers.is_empty() || server.sign_in.is_some();
+        is_for_people
+            || !self.snapshot.keyring.is_empty()
+            || self.snapshot.gate().search().kinds_in(KindSet::ALL, [name]).is_empty()
     }
 }

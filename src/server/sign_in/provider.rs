@@ -196,3 +196,27 @@ pub(super) fn unreachable_provider() -> ApiError {
         "The sign-in provider cannot be asked now. The gateway's log says why.",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn keys_that_cannot_be_fetched_again_are_trusted_for_five_minutes() {
+        let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let closed = "http://127.0.0.1:1";
+        let metadata = serde_json::from_value(serde_json::json!({"issuer": closed, "jwks_uri": closed})).unwrap();
+        let provider = Arc::new(Provider {
+            issuer: closed.into(),
+            discovery: closed.parse().unwrap(),
+            upstream: Arc::new(Upstream::new(Default::default())),
+            published: Mutex::new(Some(Arc::new(Published { metadata, keys: Vec::new(), fetched: Instant::now() }))),
+            last_fetch: Arc::default(),
+            exchanges: Semaphore::new(1),
+        });
+        tokio::time::sleep(Duration::from_secs(280)).await;
+        assert!(provider.published().await.is_ok());
+        tokio::time::sleep(Duration::from_secs(21)).await;
+        assert_eq!(provider.published().await.err().unwrap().code, "sign_in_unavailable");
+    }
+}

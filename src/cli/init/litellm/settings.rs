@@ -113,6 +113,7 @@ impl Settings {
             let amount = section.get("max_budget")?.number().filter(|amount| *amount > 0.0)?;
             let per = section.take_as("budget_duration", |item| match &*item.text()? {
                 "1d" | "24h" | "daily" => Some("day"),
+                "7d" | "1w" | "weekly" => Some("week"),
                 "30d" | "31d" | "1mo" | "monthly" => Some("month"),
                 _ => None,
             })?;

@@ -1,5 +1,7 @@
 //! The terms of a key in the store. They name a team and routes, so each config resolves them anew.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,9 +14,9 @@ use super::{
 #[serde(default)]
 pub struct KeyTerms {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub team: Option<Box<str>>,
+    pub team: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<Box<str>>,
+    pub user: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_ms: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +51,7 @@ impl BudgetTerms {
 
 impl Config {
     /// What this config lacks only ever narrows what the key may do. The error says why it cannot be used at all.
-    pub fn key_with(&self, name: &std::sync::Arc<str>, terms: &KeyTerms) -> Result<ApiKey, String> {
+    pub fn key_with(&self, name: &Arc<str>, terms: &KeyTerms) -> Result<ApiKey, String> {
         let team = terms.team.as_deref().map(|team| {
             let missing = || format!("its team `{team}` is not in `server.teams`");
             self.server.teams.get(team).cloned().ok_or_else(missing)
@@ -69,7 +71,7 @@ impl Config {
         }
         key.caps =
             Caps { budget, requests_per_minute: terms.requests_per_minute, tokens_per_minute: terms.tokens_per_minute };
-        key.user = terms.user.as_deref().map(Into::into);
+        key.user = terms.user.clone();
         key.expires_ms = terms.expires_ms;
         key.is_recorded = terms.record != Some(false);
         Ok(key)

@@ -20,6 +20,11 @@ impl KeyHash {
         Self(bytes)
     }
 
+    /// Its first 64 bits.
+    pub fn start(self) -> u64 {
+        self.0.first_chunk().copied().map_or(0, u64::from_le_bytes)
+    }
+
     pub(super) fn of_written(key: &str) -> Result<Self, &'static str> {
         let key = key.trim();
         let is_usable = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());

@@ -19,7 +19,9 @@ from harness import SCRATCH, Gateway, Json, megabytes, print_header, print_row, 
 from others import open_webui
 
 MANY = 100_000
-ROUNDS = 9
+ROUNDS = 15
+# Seconds in which a gateway gives its free memory back.
+REST = 20
 HEADER = "x-openwebui-user-email"
 ROOMY = {"budget": {"amount": 1e9, "per": "month"}, "requests_per_minute": 1_000_000_000}
 
@@ -84,36 +86,43 @@ def run(served: Gateway, keys: list[str], user: str, seconds: int) -> tuple[floa
     return requests, (load.cpu_seconds(served.pid) - before) / requests * 1e6
 
 
+def memory_of(served: Gateway) -> float:
+    """Without the pages of the program itself."""
+    return megabytes(served.pid, "RssAnon")
+
+
 def many(mock: str) -> None:
     with gateway("one", mock) as one, gateway("many", mock) as crowded:
         sides = [(one, add_keys(one.origin, 1), "1"), (crowded, add_keys(crowded.origin, MANY), f"count % {MANY}")]
         for side in sides:
             if run(*side, 20)[0] < MANY:
                 raise RuntimeError("not every key and user was seen")
-        rounds = [[run(*side, 8)[1] for side in sides] for _ in range(ROUNDS)]
-        ratios = sorted(of_many / of_one for of_one, of_many in rounds)
-        print_header("Keys and users", "CPU for a request (µs)", "Memory (MB)")
+        rounds = [[(run(*side, 6)[1], memory_of(side[0])) for side in sides] for _ in range(ROUNDS)]
+        ratios = sorted(of_many / of_one for (of_one, _), (of_many, _) in rounds)
+        time.sleep(REST)
+        print_header("Keys and users", "CPU for a request (µs)", "Memory after a round (MB)", "At rest")
         for column, (count, served) in enumerate([(1, one), (MANY, crowded)]):
-            cost = statistics.median(each[column] for each in rounds)
-            print_row(f"{count:,}", f"{cost:.1f}", f"{megabytes(served.pid, 'RssAnon'):.0f}")
+            cost, memory = (statistics.median(each[column][figure] for each in rounds) for figure in [0, 1])
+            print_row(f"{count:,}", f"{cost:.1f}", f"{memory:.0f}", f"{memory_of(served):.0f}")
         print(f"\nThe ratio is {statistics.median(ratios):.2f}, from {ratios[0]:.2f} to {ratios[-1]:.2f}.")
     for name, (_, keys, _) in zip(["one", "many"], sides, strict=True):
         started = time.monotonic()
         with gateway(name, mock) as again:
             ready = time.monotonic() - started
             call_once(again.origin, "GET", "/v1/usage", keys[0])
-            memory = megabytes(again.pid, "RssAnon")
+            memory = memory_of(again)
             print(f"Started again with {len(keys):,}: ready in {ready:.1f} s, with {memory:.0f} MB.")
 
 
 def invented(mock: str) -> None:
-    print_header("Invented users", "Memory (MB)")
+    print_header("Invented users", "Memory at rest (MB)")
     with gateway("invented", mock, ROOMY) as served:
         keys, total = add_keys(served.origin, 1), 0.0
         for goal in [200_000, 1_000_000, 2_000_000]:
             while total < goal:
                 total += run(served, keys, f"count + {total}", 10)[0]
-            print_row(f"{total:,.0f}", f"{megabytes(served.pid, 'RssAnon'):.0f}")
+            time.sleep(REST)
+            print_row(f"{total:,.0f}", f"{memory_of(served):.0f}")
 
 
 def following(_: str) -> None:

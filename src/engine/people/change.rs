@@ -57,7 +57,7 @@ pub struct Change {
     pub subject: Arc<str>,
     /// The key as the change leaves it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub key: Option<Arc<StoredKey>>,
+    pub key: Option<StoredKey>,
 }
 
 impl Change {

@@ -25,7 +25,7 @@ pub enum Edit {
 /// Not `Debug`: it holds a secret.
 pub struct Edited {
     /// `None` once it is revoked.
-    pub key: Option<Arc<StoredKey>>,
+    pub key: Option<StoredKey>,
     /// A new secret, which exists nowhere else.
     pub secret: Option<String>,
 }
@@ -50,7 +50,8 @@ impl Keyring {
             let mut pending = HashMap::new();
             let mut outcomes = Vec::new();
             for order in orders {
-                let current = pending.get(&order.name).cloned().unwrap_or_else(|| self.named(&order.name));
+                let current =
+                    pending.get(&order.name).cloned().unwrap_or_else(|| self.named(&order.name).as_deref().cloned());
                 outcomes.push(self.decide(order, current, config).map(|(change, secret)| {
                     let key = change.key.clone();
                     pending.insert(&order.name, key.clone());
@@ -69,7 +70,7 @@ impl Keyring {
     fn decide(
         &self,
         Order { by, name, edit }: &Order,
-        current: Option<Arc<StoredKey>>,
+        current: Option<StoredKey>,
         config: &Config,
     ) -> Result<(Change, Option<String>), ApiError> {
         let is_listed = config.server.api_keys.named(name).is_some();
@@ -95,7 +96,7 @@ impl Keyring {
             }
             (_, None) => return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No key has that name.")),
             (Edit::Change(patch), Some(key)) => {
-                (Some(StoredKey { terms: checked(patch, key.terms.clone())?, ..(*key).clone() }), None)
+                (Some(StoredKey { terms: checked(patch, key.terms.clone())?, ..key }), None)
             }
             (Edit::Rotate { grace }, Some(_)) if *grace > LONGEST_GRACE => {
                 return Err(ApiError::invalid("grace", "The grace can be a year at most."));
@@ -105,11 +106,11 @@ impl Keyring {
                 let earlier = EarlierSecret { sha256: key.sha256, until_ms: change.time_ms + grace.as_millis() as i64 };
                 // With no grace it is dropped, so that a slow clock on another gateway cannot keep it alive.
                 let earlier = (!grace.is_zero()).then(|| Box::new(earlier));
-                (Some(StoredKey { sha256, ends_in, earlier, ..(*key).clone() }), Some(secret))
+                (Some(StoredKey { sha256, ends_in, earlier, ..key }), Some(secret))
             }
             (Edit::Revoke, Some(_)) => (None, None),
         };
-        Ok((Change { key: key.map(Arc::new), ..change }, secret))
+        Ok((Change { key, ..change }, secret))
     }
 }
 

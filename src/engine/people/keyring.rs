@@ -1,10 +1,11 @@
 //! The store's keys, all in memory, so that checking one never waits.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
+use foldhash::fast::RandomState;
 use parking_lot::RwLock;
 
 use pointsman_base::clock::unix_time_ms;
@@ -23,7 +24,10 @@ pub struct Keyring {
 #[derive(Default)]
 pub(super) struct Keys {
     pub by_name: BTreeMap<Arc<str>, Arc<StoredKey>>,
-    by_hash: HashMap<KeyHash, Arc<StoredKey>>,
+    /// By the start of each hash, which keeps the table small enough for the processor's cache.
+    by_hash: HashMap<u64, Arc<StoredKey>, RandomState>,
+    /// Each team's name is in memory once.
+    teams: HashSet<Arc<str>>,
     /// There has been a key, even if none is left.
     pub was_used: bool,
 }
@@ -37,16 +41,21 @@ impl Keys {
         }
     }
 
-    pub fn put(&mut self, key: Arc<StoredKey>) {
+    pub fn put(&mut self, mut key: StoredKey) {
         self.remove(&key.name);
-        self.by_hash.extend(key.hashes().map(|hash| (hash, key.clone())));
+        if let Some(team) = &mut key.terms.team {
+            *team = self.teams.get(team).unwrap_or(team).clone();
+            self.teams.insert(team.clone());
+        }
+        let key = Arc::new(key);
+        self.by_hash.extend(key.hashes().map(|hash| (hash.start(), key.clone())));
         self.by_name.insert(key.name.clone(), key);
         self.was_used = true;
     }
 
     fn remove(&mut self, name: &str) {
         for hash in self.by_name.remove(name).iter().flat_map(|key| key.hashes()) {
-            self.by_hash.remove(&hash);
+            self.by_hash.remove(&hash.start());
         }
     }
 }
@@ -78,7 +87,13 @@ impl Keyring {
         let key = match config.server.api_keys.find(hash) {
             Some(listed) => Ok(listed.clone()),
             None => {
-                let stored = self.keys.read().by_hash.get(&hash).cloned()?;
+                let stored = self
+                    .keys
+                    .read()
+                    .by_hash
+                    .get(&hash.start())
+                    .filter(|key| key.hashes().any(|own| own == hash))
+                    .cloned()?;
                 usable(&stored, hash, config)
             }
         };

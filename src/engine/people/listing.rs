@@ -58,8 +58,8 @@ pub fn described(key: &StoredKey) -> Value {
 fn of_config(key: &ApiKey, config: &Config) -> Value {
     let name_of = |route: usize| &*config.routes[route].name;
     let terms = KeyTerms {
-        team: key.team.as_ref().map(|team| (*team.name).into()),
-        user: key.user.as_deref().map(Into::into),
+        team: key.team.as_ref().map(|team| team.name.clone()),
+        user: key.user.clone(),
         expires_ms: key.expires_ms,
         budget: key.caps.budget.map(|budget| BudgetTerms {
             amount: budget.amount,
@@ -87,7 +87,7 @@ impl Change {
     pub fn described(&self) -> Value {
         json!({
             "time": time_text(self.time_ms), "by": self.by, "action": self.action, "subject": self.subject,
-            "key": self.key.as_deref().map(described),
+            "key": self.key.as_ref().map(described),
         })
     }
 }

@@ -32,7 +32,7 @@ impl Keyring {
             for line in lines_in(&summary) {
                 match line? {
                     Summary::WasUsed(was_used) => keys.was_used = was_used,
-                    Summary::Key(key) => keys.put(key),
+                    Summary::Key(key) => keys.put(Arc::unwrap_or_clone(key)),
                 }
             }
             *position = number;

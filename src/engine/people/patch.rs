@@ -21,7 +21,10 @@ impl Patch {
             let count = || read(value).ok_or_else(|| expected("a whole number"));
             match field.as_str() {
                 "team" => terms.team = read(value).ok_or_else(|| expected("a team's name"))?,
-                "user" => terms.user = unless_null(value, user_in).ok_or_else(|| expected("a user's name"))?,
+                "user" => {
+                    terms.user =
+                        unless_null(value, |name| user_name(name.as_str()?)).ok_or_else(|| expected("a user's name"))?
+                }
                 "expires" => {
                     let what =
                         "in the future: a time from now such as 90d, a date such as 2027-06-30, or an RFC 3339 time";
@@ -49,10 +52,6 @@ fn read<T: DeserializeOwned>(value: &Value) -> Option<T> {
 /// `None` if it is neither null nor what `read` takes.
 fn unless_null<T>(value: &Value, read: fn(&Value) -> Option<T>) -> Option<Option<T>> {
     if value.is_null() { Some(None) } else { read(value).map(Some) }
-}
-
-fn user_in(value: &Value) -> Option<Box<str>> {
-    user_name(value.as_str()?).map(|name| (*name).into())
 }
 
 fn budget_in(value: &Value) -> Option<BudgetTerms> {

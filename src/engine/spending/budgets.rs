@@ -37,7 +37,7 @@ pub struct Budgets {
 
 impl Budgets {
     pub(super) fn start(gateway: &Arc<Gateway>) -> Arc<Self> {
-        Arc::new(Self { gateway: gateway.clone(), others: OthersSpending::start(gateway), holds: Arc::default() })
+        Arc::new(Self { gateway: gateway.clone(), others: OthersSpending::start(gateway), holds: Holds::new() })
     }
 
     /// A request is admitted while, for each budget, what is spent and what open requests hold is under the amount.

@@ -1,6 +1,6 @@
 //! What open requests are likely to cost. It counts against a budget until their true cost does.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
@@ -12,13 +12,15 @@ use pointsman_context::{
 };
 use pointsman_wire::{Request, Usage, relay::Meter};
 
+use super::swept::Swept;
+
 /// What an answer with no limit is taken to need: before anything is known of a payer's requests, and afterwards.
 const FIRST_OUTPUT_TOKENS: u64 = 32_000;
 const LONG_OUTPUT_TOKENS: u64 = 4096;
 /// How much of a payer's dearest request is still expected, for each one after it.
 const FADING: f64 = 0.9;
 /// With this many payers known, the users and keys that have no open request are forgotten.
-const MAX_REMEMBERED: usize = 50_000;
+const MAX_REMEMBERED: usize = 4096;
 
 /// What a request asks of any backend.
 #[derive(Clone, Default)]
@@ -101,9 +103,8 @@ impl Open {
     }
 }
 
-#[derive(Default)]
 pub struct Holds {
-    open: Mutex<HashMap<Mark, Open>>,
+    open: Mutex<Swept<Open>>,
     eased: Notify,
 }
 
@@ -115,6 +116,10 @@ pub struct Hold {
 }
 
 impl Holds {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { open: Mutex::new(Swept::new(MAX_REMEMBERED)), eased: Notify::new() })
+    }
+
     /// Holds against all the budgets, or none. The error is the position of one whose `room` is all held already.
     pub fn take(
         self: &Arc<Self>,
@@ -127,15 +132,13 @@ impl Holds {
         let mut all = self.open.lock();
         for (position, ((payer, budget), (mark, _))) in budgets.iter().zip(&amounts).enumerate() {
             // Asked under the lock, because a request that is ending is first counted as spent, and then let go.
-            if all.get(mark).map_or(0.0, |open| open.held) >= room(*payer, *budget) {
+            if all.entries.get(mark).map_or(0.0, |open| open.held) >= room(*payer, *budget) {
                 return Err(position);
             }
         }
-        if all.len() >= MAX_REMEMBERED {
-            all.retain(|_, open| open.requests > 0 || open.is_team);
-        }
+        all.sweep_if_grown(|open| open.requests > 0 || open.is_team);
         for ((payer, _), (mark, amount)) in budgets.iter().zip(&mut amounts) {
-            let open = all.entry(*mark).or_default();
+            let open = all.entries.entry(*mark).or_default();
             *amount = open.amount_for(likely);
             open.held += *amount;
             open.requests += 1;
@@ -162,7 +165,7 @@ impl Hold {
     fn ease(&mut self, change: impl Fn(&mut Open, &mut f64)) {
         let mut all = self.holds.open.lock();
         for (mark, held) in &mut self.amounts {
-            if let Some(open) = all.get_mut(mark) {
+            if let Some(open) = all.entries.get_mut(mark) {
                 change(open, held);
             }
         }

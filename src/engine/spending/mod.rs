@@ -7,6 +7,7 @@ mod others;
 mod rate;
 mod report;
 mod standing;
+mod swept;
 mod writer;
 
 use std::{sync::Arc, time::Duration};

@@ -39,7 +39,7 @@ pub fn operator() -> Arc<str> {
 /// For a change that has been made already.
 pub async fn record(store: &Store, deed: Deed, subject: &str) -> Result<(), Fault> {
     let recording = async { keyring(store).await?.record(Change::now(&operator(), deed, subject)).await };
-    recording.await.map_err(|fault| Fault(format!("the change is made, but not who made it: {fault}")))
+    recording.await.map_err(|fault| Fault(format!("the change is made, but could not be recorded: {fault}")))
 }
 
 pub async fn gateway(config: Config) -> Result<Gateway, Fault> {

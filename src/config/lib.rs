@@ -76,7 +76,7 @@ pub use resolve::{
 pub use resolved::*;
 pub use rule::Rule;
 pub use secret::{KeyHash, Secret};
-pub use server::{Limits, ServerSettings, is_loopback};
+pub use server::{Limits, ServerSettings, is_loopback, is_on_loopback, is_protected};
 pub use sources::Sources;
 pub use tool::*;
 pub use trials::{Shadow, Split};

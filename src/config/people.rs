@@ -150,16 +150,6 @@ pub struct SignIn {
     pub viewers: Vec<String>,
 }
 
-/// Whether nobody on the way could change what a provider answers there.
-pub fn is_protected(url: &Url) -> bool {
-    let is_local = match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(url::Host::Domain("localhost")),
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && is_local)
-}
-
 /// The one form of a user's name that is stored and counted. `None` for one that names nobody.
 pub fn user_name(given: &str) -> Option<Arc<str>> {
     let given = given.trim();

@@ -4,6 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use http::HeaderName;
 use indexmap::IndexMap;
+use url::{Host, Url};
 
 use super::{Budget, KeyList, Secret, SignIn, Team};
 
@@ -41,6 +42,19 @@ pub struct Limits {
 
 pub fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
+}
+
+pub fn is_on_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// Whether nobody on the way could change what is answered there.
+pub fn is_protected(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_on_loopback(url))
 }
 
 impl ServerSettings {

@@ -47,10 +47,14 @@ pub async fn list(gateway: &Gateway, config: &Config, query: &QueryString<'_>) -
 
 pub async fn delete(engine: &Engine, visitor: &Visitor, path: &str) -> Result<Response, ApiError> {
     let id = path.trim_end_matches('/').strip_prefix("/admin/examples/").unwrap_or_default();
+    let missing = || ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id.");
+    let all = engine.gateway.services.store.examples.all().await.map_err(store_failed)?;
+    let example = all.iter().find(|it| it.id == id && it.source.is_of_examples()).ok_or_else(missing)?;
+    let subject = format!("1 example of {}", example.route);
+    engine.keys.record(Change::now(&visitor.name, Deed::RemoveExamples, &subject)).await?;
     if !engine.learner.forget(&engine.gateway, id).await? {
-        return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No example has that id."));
+        return Err(missing());
     }
-    engine.keys.record(Change::now(&visitor.name, Deed::RemoveExamples, "1 example")).await?;
     Ok(respond::json(&json!({"id": id, "deleted": true})))
 }
 
@@ -71,9 +75,9 @@ impl Server {
             user: request.user.clone(),
         });
         let forecast = Forecast::of(&engine.gateway, &example, request.as_ref().map(|it| &it.decided)).await?;
-        engine.learner.correct(example.clone()).await?;
         let subject = format!("1 example for {}", example.route);
         engine.keys.record(Change::now(&visitor.name, Deed::AddExamples, &subject)).await?;
+        engine.learner.correct(example.clone()).await?;
         let mut reply = json!(example);
         reply["effect"] = json!(Box::pin(forecast.confirmed(&engine.gateway)).await);
         let mut response = respond::json(&reply);

@@ -67,6 +67,14 @@ impl ChangeLog for Changes {
 }
 
 impl Changes {
+    /// `serve` makes the folders as it starts. One that a command made under `sudo` would be closed to it.
+    pub fn prepare(&self) {
+        if let Some(store) = &self.0.folder {
+            // A full disk must not stop a start. The first write tries again, and reports the cause.
+            let _ = [ENTRIES, SUMMARIES].into_iter().try_for_each(|kind| make_folder(store, kind));
+        }
+    }
+
     async fn fetch(&self, kind: &str, number: u64) -> lancedb::Result<Option<Bytes>> {
         let (store, root) = self.0.object_store().await?;
         match store.inner.get(&path_of(&root, kind, number)).await {
@@ -99,13 +107,11 @@ impl Changes {
 
 /// The bytes are on disk before the name is, so a power cut leaves the file whole or not at all.
 fn create_on_disk(store: &std::path::Path, kind: &str, number: u64, bytes: &[u8]) -> std::io::Result<bool> {
-    let sync = |folder: &std::path::Path| std::fs::File::open(folder)?.sync_all();
     let folder = store.join(FOLDER).join(kind);
     if number == 1 || !folder.exists() {
-        store.metadata()?;
-        permissions::make_closed(&store.join(FOLDER))?;
-        std::fs::create_dir_all(&folder)?;
-        folder.ancestors().skip(1).take(2).try_for_each(sync)?;
+        make_folder(store, kind)?;
+        sync(&store.join(FOLDER))?;
+        sync(store)?;
     }
     // The umask decides who may read it, as it does for the tables' files.
     let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
@@ -117,6 +123,17 @@ fn create_on_disk(store: &std::path::Path, kind: &str, number: u64, bytes: &[u8]
         Err(refused) if refused.error.kind() == ErrorKind::AlreadyExists => Ok(false),
         Err(refused) => Err(refused.error),
     }
+}
+
+/// It fails if the store itself is gone.
+fn make_folder(store: &std::path::Path, kind: &str) -> std::io::Result<()> {
+    store.metadata()?;
+    permissions::make_closed(&store.join(FOLDER))?;
+    std::fs::create_dir_all(store.join(FOLDER).join(kind))
+}
+
+fn sync(folder: &std::path::Path) -> std::io::Result<()> {
+    std::fs::File::open(folder)?.sync_all()
 }
 
 fn name_of(number: u64) -> String {

@@ -148,10 +148,13 @@ impl LanceStore {
         if version.is_none() || shared.healer.opener != Opener::Command {
             Box::pin(shared.migrate(version)).await.map_err(unusable)?;
         }
-        // A gateway does this in its upkeep.
+        let changes = Changes(place.clone());
+        // A gateway empties the inboxes in its upkeep.
         if shared.healer.opener == Opener::Command {
             let journals = [&shared.ledger.journal, &shared.recordings.journal];
             try_join_all(journals.map(|journal| Box::pin(journal.empty_whole_inbox()))).await.map_err(unusable)?;
+        } else {
+            changes.prepare();
         }
         Ok(Arc::new(Store {
             vectors: Arc::new(Vectors::open(&database).await.map_err(unusable)?),
@@ -162,7 +165,7 @@ impl LanceStore {
             grades: shared.grades.clone(),
             recordings: shared.recordings.clone(),
             responses: shared.responses.clone(),
-            changes: Arc::new(Changes(place)),
+            changes: Arc::new(changes),
             upkeep: shared,
         }))
     }

@@ -4,7 +4,9 @@ use std::{collections::HashMap, time::Duration};
 
 use parking_lot::RwLock;
 use reqwest::{Client, redirect};
-use url::{Host, Url};
+use url::Url;
+
+use pointsman_config::is_on_loopback;
 
 pub(super) const USER_AGENT: &str = concat!("pointsman/", env!("CARGO_PKG_VERSION"));
 
@@ -36,7 +38,7 @@ impl Clients {
     }
 
     fn with(&self, url: &Url, connect_timeout: Duration, follows_redirects: bool) -> reqwest::Result<Client> {
-        let loopback = is_loopback(url);
+        let loopback = is_on_loopback(url);
         let tls = url.scheme() == "https";
         let settings = Settings { connect_timeout, loopback, tls, follows_redirects };
         if let Some(client) = self.0.read().get(&settings) {
@@ -44,15 +46,6 @@ impl Clients {
         }
         let client = build(settings, idle_time(url))?;
         Ok(self.0.write().entry(settings).or_insert(client).clone())
-    }
-}
-
-/// No proxy is used for these.
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -50,11 +50,14 @@ impl KeyOffice {
         outcome.unwrap_or_else(|| Err(ApiError::overloaded("changes to keys")))
     }
 
-    /// For a change to something other than a key, which has been made already.
+    /// For a change to something other than a key, before it is made. So hanging up leaves no change unrecorded.
     pub async fn record(&self, change: Change) -> Result<(), ApiError> {
         let written = timeout(LONGEST_WRITE, self.keyring.record(change)).await;
         written.unwrap_or_else(|_| Err(Fault::new("the store is too slow"))).map_err(|fault| {
-            ApiError::unavailable("store_unavailable", format!("The change is made, but not who made it: {fault}."))
+            ApiError::unavailable(
+                "store_unavailable",
+                format!("The change cannot be recorded, so it is not made: {fault}."),
+            )
         })
     }
 }

@@ -31,7 +31,7 @@ use super::{
     head::Head,
     socket::{Connection, Socket},
 };
-use crate::clients::is_loopback;
+use pointsman_config::is_on_loopback;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -57,7 +57,7 @@ pub struct Connector {
 impl Connector {
     pub fn new(url: &Url, timeout: Duration) -> Self {
         let origin: Uri = url[..Position::AfterPort].parse().unwrap_or_default();
-        let proxy = Matcher::from_system().intercept(&origin).filter(|_| !is_loopback(url));
+        let proxy = Matcher::from_system().intercept(&origin).filter(|_| !is_on_loopback(url));
         let forwarding = proxy.as_ref().filter(|proxy| url.scheme() == "http" && !is_socks(proxy));
         let host = url[Position::BeforeHost..Position::AfterPort].parse().ok().map(|host| (header::HOST, host));
         let credentials = forwarding.and_then(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.basic_auth()?.clone())));

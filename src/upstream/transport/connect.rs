@@ -26,12 +26,13 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 use url::{Position, Url};
 
+use pointsman_config::is_on_loopback;
+
 use super::{
     closed_early,
     head::Head,
     socket::{Connection, Socket},
 };
-use pointsman_config::is_on_loopback;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 

@@ -27,7 +27,6 @@ pub enum Command {
         json: bool,
     },
     /// Change a key's terms. The value `none` takes one away
-    #[command(arg_required_else_help = true)]
     Change {
         name: String,
         #[command(flatten)]

@@ -80,6 +80,9 @@ impl Config {
     /// Holds new terms to all that a key in the config is held to.
     pub fn check_key(&self, name: &str, terms: &KeyTerms) -> Result<(), String> {
         values::key_name(name)?;
+        if matches!(name, "." | "..") {
+            return Err("a URL could not hold this name".into());
+        }
         if let Some(team) = terms.team.as_deref().filter(|team| !self.server.teams.contains_key(*team)) {
             let hint = match self.server.teams.is_empty() {
                 true => "Add it to `server.teams`".into(),

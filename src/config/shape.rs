@@ -76,8 +76,11 @@ impl Checker<'_> {
                 }
                 (None, other) => (key, other),
             };
-            // A key with nothing after it is the same as no key, except in free-form JSON.
+            // A key with nothing after it is the same as no key, except in free-form JSON and where a name is enough.
             if matches!(node, Node::Scalar { value: Value::Null, .. }) && !is_free_form(schema) {
+                if schema["x-name-is-enough"] == true {
+                    checked.insert(key.into(), Map::new().into());
+                }
                 continue;
             }
             given.push(key);

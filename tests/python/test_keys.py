@@ -97,6 +97,8 @@ def test_a_bad_change_is_refused_by_its_cause_and_leaves_nothing(gateway):
         ("POST", "", {"name": "x", "team": "suport"}, 400, "Did you mean `support`"),
         ("POST", "", {"name": "x", "budjet": 1}, 400, "Did you mean `budget`"),
         ("POST", "", {"name": "x", "team": "interns", "routes": ["chat"]}, 400, "team's"),
+        ("POST", "", {"name": ".."}, 400, "URL"),
+        ("PATCH", "/app", {}, 400, "at least one term"),
         ("PATCH", "/app", {"routes": ["chatt"]}, 400, "no route is named"),
         ("PATCH", "/app", {"budget": "20"}, 400, "such as 20/month"),
         ("PATCH", "/app", {"budget": "-1/day"}, 400, "at least 0"),

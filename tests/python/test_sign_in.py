@@ -194,7 +194,7 @@ def endpoints():
 
 
 def test_every_endpoint_lets_in_just_the_roles_of_its_row(serve, backend, provider):
-    server = f"{provider.settings()}, teams: {{support: {{}}}}, log_text: true"
+    server = f"{provider.settings()}, teams: {{support: }}, log_text: true"
     gateway = serve(config(backend, server, "ledger: {record: {}}"))
     assert set(endpoints()) == ALLOWED.keys()
     credentials = {"nobody": None, "a client's key": add_key(gateway, "app"), "the admin key": ADMIN}

@@ -36,6 +36,7 @@ pub struct ApiKey {
 /// What all of a team's keys and people may use together.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-name-is-enough" = true))]
 pub struct Team {
     pub budget: Option<Budget>,
     #[schemars(range(min = 1))]

@@ -95,6 +95,9 @@ impl Keyring {
                 (Some(key), Some(secret))
             }
             (_, None) => return Err(ApiError::new(StatusCode::NOT_FOUND, "not_found", "No key has that name.")),
+            (Edit::Change(patch), Some(_)) if patch.0.is_empty() => {
+                return Err(ApiError::invalid("key", "Name at least one term to change."));
+            }
             (Edit::Change(patch), Some(key)) => {
                 (Some(StoredKey { terms: checked(patch, key.terms.clone())?, ..key }), None)
             }

@@ -50,7 +50,7 @@ def test_with_150_routes_nothing_is_chosen_and_routes_has_search_loading_and_a_l
     expect(page.get_by_label("Legend").locator("li")).to_have_count(150)
     fits_wide_and_narrow(page, "routes-many")
     for wanted, found in [("ROUTE14", 10), ("topic149", 1), ("hello there", 1)]:
-        page.get_by_label("Search names").fill(wanted)
+        page.get_by_label("Search names, utterances").fill(wanted)
         expect(page.locator("#route-list > li")).to_have_count(found)
         expect(page.get_by_label("Legend").locator("li")).to_have_count(found)
     fits_wide_and_narrow(page, "routes-search")

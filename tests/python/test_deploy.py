@@ -63,7 +63,10 @@ def test_the_systemd_unit_is_valid(tmp_path):
 def test_every_dashboard_query_has_data_in_a_real_prometheus(serve, model, spawn, tmp_path):
     backend = model(lambda request: '{"route": "chat", "confidence": 1}')
     gateway = serve(f"""
-server: {{admin_key: admin, api_keys: [{{name: team, key: unused, budget: {{amount: 5, per: day}}}}]}}
+server:
+  admin_key: admin
+  teams: {{support: {{budget: {{amount: 50, per: week}}}}}}
+  api_keys: [{{name: desk, key: unused, team: support, budget: {{amount: 5, per: day}}}}]
 backends: {{m: {{url: {backend.url}, price: {{input: 1, output: 2}}}}}}
 tools: {{helper: {{agent: {{backend: m}}}}}}
 knowledge: {{all: {{paths: {EXAMPLES}/policies/documents}}}}

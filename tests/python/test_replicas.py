@@ -131,14 +131,21 @@ def test_only_the_documented_variables_reach_s3_and_an_idle_gateway_seldom_asks(
     environment = s3.environment | foreign | {"AWS_ENDPOINT": f"http://127.0.0.1:{recorder.server_address[1]}"}
     gateway = serve("server: {admin_key: '${TOKEN}'}\nroutes: [{name: a, reply: hi}]", STORE, **environment)
     assert gateway.fetch("/admin/status", headers={"Authorization": "Bearer someone-elses"})
+
+    def asked_in(seconds):
+        """How often it looked for a change to the keys, and what else it asked."""
+        start = len(seen)
+        time.sleep(seconds)
+        requests = [data[:80] for data in seen[start:]]
+        others = [line for line in requests if not line.startswith(b"GET /bucket/prefix/changes/entries/")]
+        return len(requests) - len(others), others
+
     # On a busy machine, the work of its start takes longer.
-    before = None
     for _ in range(4):
-        if before != len(seen):
-            before = len(seen)
-            time.sleep(3)
-    time.sleep(10)
-    assert before > 0 and len(seen) - before <= 1, [data[:80] for data in seen[before:]]
+        if not asked_in(3)[1]:
+            break
+    looks_for_keys, others = asked_in(10)
+    assert 0 < looks_for_keys <= 11 and len(others) <= 1, (looks_for_keys, others)
     assert not any(b"someone-elses" in data for data in seen)
     recorder.shutdown()
 

@@ -119,7 +119,7 @@ def test_the_last_releases_store_is_whole_after_a_kill_at_each_step_of_its_migra
             assert not s3.has_any(f"prefix/{last_step}/responses.lance/")
             assert database.open_table("exchanges").count_rows() == 2
             assert max(database.open_table("format").to_arrow()["version"].to_pylist()) == 3
-            assert database.open_table("ledger").schema.names[-2:] == ["model", "units"]
+            assert database.open_table("ledger").schema.names[-4:] == ["model", "units", "team", "user"]
             assert_whole(gateway, backend)
         finally:
             gateway.stop()

@@ -49,9 +49,13 @@ let session = new AbortController();
 export function useKey(key, isToken = false) {
   session.abort();
   session = new AbortController();
+  if (key === null) {
+    sessionStorage.removeItem("kind");
+    sessionStorage.removeItem("key");
+    return;
+  }
   sessionStorage.setItem("kind", isToken ? "token" : "key");
-  if (key === null) sessionStorage.removeItem("key");
-  else sessionStorage.setItem("key", /^[ -~]*$/.test(key) ? key.trim() : "?");
+  sessionStorage.setItem("key", /^[ -~]*$/.test(key) ? key.trim() : "?");
 }
 
 export function hasKey() {
